@@ -1,0 +1,44 @@
+"""The one kind of error that is not a bug."""
+
+import difflib
+from collections.abc import Iterable
+from typing import Any
+
+
+class UserError(Exception):
+    """A problem that a person or the model can act on.
+
+    The model gets it as a result's `error`, with the hint and the fields. A person gets one line.
+    `discreet` words the message without the table cells or log lines that it quotes, for a model
+    that may not see them.
+    """
+
+    def __init__(
+        self, message: str, *, hint: str = "", discreet: str = "", **fields: Any
+    ) -> None:
+        super().__init__(message)
+        self.message = message
+        self.hint = hint
+        self.discreet = discreet or message
+        self.fields = fields
+
+    def __str__(self) -> str:
+        return f"{self.message} {self.hint}".strip()
+
+    def _render_traceback_(self) -> list[str]:
+        # IPython shows this in place of a traceback.
+        return [str(self)]
+
+
+class Denied(UserError):
+    """A call that the policy or a person refused."""
+
+
+class NobodyToAsk(Denied):
+    """A call that needs a person's answer where there is no person. It ends the turn."""
+
+
+def suggest(wanted: str, known: Iterable[str]) -> str:
+    """A hint that names the known words nearest to a mistyped one; empty if none is near."""
+    nearest = difflib.get_close_matches(wanted, list(known), n=3, cutoff=0.5)
+    return f"Did you mean {' or '.join(map(repr, nearest))}?" if nearest else ""
