@@ -1,0 +1,1 @@
+"""Runs: the supervisor and its queue, the cache, workflows, and the runtimes under them."""
