@@ -1,0 +1,213 @@
+"""The model behind Anthropic's Messages API, or any server that speaks it."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from jupyter_agent.agent.model import (
+    Json,
+    Model,
+    ModelError,
+    NoKey,
+    Reply,
+    Request,
+    TooLong,
+    Transient,
+)
+from jupyter_agent.agent.turn import Listener
+from jupyter_agent.agent.usage import Usage
+
+if TYPE_CHECKING:
+    import anthropic
+
+# An error event in mid-stream comes with status 200, so only its type tells what it is.
+_STATUS_OF_TYPE = {
+    "invalid_request_error": 400,
+    "authentication_error": 401,
+    "billing_error": 402,
+    "permission_error": 403,
+    "not_found_error": 404,
+    "rate_limit_error": 429,
+    "overloaded_error": 529,
+}
+_TOO_LONG = re.compile(r"prompt is too long|exceeds?\b.*\bcontext", re.IGNORECASE)
+
+
+@contextmanager
+def connect(base_url: str | None, silence: float = 300) -> Iterator[Model]:
+    """A client for one turn, so that a key set in the meantime counts and no socket lingers."""
+    import anthropic
+
+    def client(api_key: str | None = None) -> anthropic.Anthropic:
+        timeout = anthropic.Timeout(silence, connect=10)
+        return anthropic.Anthropic(
+            api_key=api_key, base_url=base_url, max_retries=0, timeout=timeout
+        )
+
+    try:
+        sdk = client()
+    except anthropic.AnthropicError as error:
+        raise ModelError(f"Your Anthropic credentials could not be loaded: {error}") from None
+    if not (sdk.api_key or sdk.auth_token or sdk.credentials):
+        sdk.close()
+        if not (base_url or os.environ.get("ANTHROPIC_BASE_URL")):
+            raise NoKey(
+                "No API key: set ANTHROPIC_API_KEY before starting Jupyter,",
+                hint="or try the demo, which needs none: jupyter-agent demo DIR",
+            )
+        sdk = client("none")  # A local server wants no key, but the SDK insists on one.
+    with sdk:
+        yield MessagesApi(sdk)
+
+
+class MessagesApi:
+    def __init__(self, sdk: anthropic.Anthropic) -> None:
+        self._sdk = sdk
+
+    def reply(self, request: Request, listener: Listener, spend: Callable[[Usage], None]) -> Reply:
+        import anthropic
+
+        draft = _Draft(listener)
+        try:
+            with self._sdk.messages.create(stream=True, **_body(request)) as events:
+                for event in events:
+                    draft.add(event.to_dict(warnings=False))
+            return draft.finish()
+        except anthropic.APIStatusError as error:
+            raise _explain(error, request.model) from None
+        except anthropic.APITimeoutError:
+            raise Transient("The model went silent") from None
+        except anthropic.APIConnectionError:
+            raise Transient(f"The connection to {self._sdk.base_url.host} failed") from None
+        except anthropic.AnthropicError as error:
+            raise ModelError(f"The model could not be asked: {error}") from None
+        except json.JSONDecodeError:
+            raise Transient("The model's reply was garbled") from None
+        finally:
+            if draft.model is not None:
+                spend(draft.usage)
+
+
+class _Draft:
+    """A reply being put together.
+
+    The SDK's own accumulator parses a call's arguments leniently, so a broken call would look
+    whole. Here they must be complete JSON before the call can run.
+    """
+
+    def __init__(self, listener: Listener) -> None:
+        self.model: str | None = None
+        self._listener = listener
+        self._blocks: dict[int, Json] = {}
+        self._stop: Json = {}
+        self._counts: Json = {}
+
+    def add(self, event: Json) -> None:
+        match event:
+            case {"type": "message_start", "message": message}:
+                self.model = message.get("model") or ""
+                self._counts = message.get("usage") or {}
+            case {"type": "content_block_start", "index": index, "content_block": block}:
+                if block["type"] == "tool_use":
+                    self._listener.on_drafting(block["name"])
+                elif block["type"] == "text" and any(b.get("text") for b in self._blocks.values()):
+                    self._listener.on_text("\n\n")
+                self._blocks[index] = block
+            case {"type": "content_block_delta", "index": index, "delta": delta}:
+                block = self._blocks[index]
+                for key in delta.keys() & {"text", "thinking", "signature", "partial_json"}:
+                    block[key] = (block.get(key) or "") + delta[key]
+                if delta.get("text"):
+                    self._listener.on_text(delta["text"])
+                if delta.get("thinking"):
+                    self._listener.on_thinking(delta["thinking"])
+            case {"type": "message_delta", "delta": delta}:
+                self._stop = delta
+                self._counts |= {key: n for key, n in (event.get("usage") or {}).items() if n}
+
+    @property
+    def usage(self) -> Usage:
+        # Priced by the model that answered: a local server answers to any name.
+        return Usage(
+            requests=1,
+            input_tokens=self._counts.get("input_tokens") or 0,
+            output_tokens=self._counts.get("output_tokens") or 0,
+            cache_read_tokens=self._counts.get("cache_read_input_tokens") or 0,
+            cache_write_tokens=self._counts.get("cache_creation_input_tokens") or 0,
+        ).priced(self.model or "")
+
+    def finish(self) -> Reply:
+        reason = self._stop.get("stop_reason")
+        if not reason:
+            raise Transient("The model's reply broke off")
+        for block in self._blocks.values():
+            written = block.pop("partial_json", "")
+            if block["type"] == "tool_use":
+                # Under any other stop reason the call never runs, and its JSON may be cut.
+                block["input"] = json.loads(written) if written and reason == "tool_use" else {}
+                if not isinstance(block["input"], dict):
+                    raise Transient("The model's reply was garbled")
+        content = [{k: v for k, v in b.items() if v is not None} for b in self._blocks.values()]
+        explanation = (self._stop.get("stop_details") or {}).get("explanation") or ""
+        return Reply(content, reason, self.usage, explanation)
+
+
+def _body(request: Request) -> Json:
+    system: list[Json] = [{"type": "text", "text": layer} for layer in request.system]
+    tools, messages = request.tools, list(request.messages)
+    if request.cache:
+        # The four breakpoints: tools, system, the end of the previous request and of this one.
+        # The third keeps the cache in reach after a reply with more calls than one can look back.
+        tools, system = _marked(tools), _marked(system)
+        replies = [n for n, message in enumerate(messages) if message["role"] == "assistant"]
+        for n in {len(messages) - 1, *(n - 1 for n in replies[-1:])}:
+            messages[n] = {**messages[n], "content": _marked(messages[n]["content"])}
+    body: Json = {"model": request.model, "max_tokens": request.max_tokens, "messages": messages}
+    optional = {
+        "system": system,
+        "tools": tools,
+        "thinking": _thinks(request.model) and {"type": "adaptive", "display": "summarized"},
+        "output_config": request.effort and {"effort": request.effort},
+    }
+    return body | {key: value for key, value in optional.items() if value}
+
+
+def _marked(blocks: list[Json]) -> list[Json]:
+    return blocks[:-1] + [{**last, "cache_control": {"type": "ephemeral"}} for last in blocks[-1:]]
+
+
+def _thinks(model: str) -> bool:
+    """Whether it takes adaptive thinking, as Claude does from 4.6 on."""
+    version = re.search(r"claude-[a-z]+-(\d+)(?:-(\d\d?)\b)?", model)
+    return version is not None and (int(version[1]), int(version[2] or 0)) >= (4, 6)
+
+
+def _explain(error: anthropic.APIStatusError, model: str) -> ModelError:
+    status = error.status_code
+    if status == 200:
+        status = _STATUS_OF_TYPE.get(str(error.type), 500)
+    said = " ".join(str(error.api_message or error.message).split())[:300].rstrip(".")
+    if status == 413 or _TOO_LONG.search(said):
+        return TooLong(
+            f"The conversation does not fit in the model's window ({said}).",
+            hint="Start another with --new, or choose a model with a larger window.",
+        )
+    headers = error.response.headers
+    if (status in (408, 409, 429) or status >= 500) and headers.get("x-should-retry") != "false":
+        reasons = {429: "The model's rate limit was reached", 529: "The model is overloaded"}
+        asked = re.fullmatch(r"\d+(\.\d+)?", headers.get("retry-after", ""))
+        reason = reasons.get(status, f"The model's server failed ({status}: {said})")
+        return Transient(reason, float(asked[0]) if asked else None)
+    hints = {
+        400: "If this goes on, start another conversation with --new.",
+        401: "Check ANTHROPIC_API_KEY.",
+        404: f"Check the settings `model` ({model}) and `base_url`.",
+    }
+    return ModelError(
+        f"The model's server refused the request ({status}: {said}).", hint=hints.get(status, "")
+    )

@@ -1,0 +1,175 @@
+"""The records of a turn, and the listener through which a display follows one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from itertools import takewhile
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Protocol
+
+from pydantic import BaseModel, Field
+
+from jupyter_agent.agent.usage import Usage
+from jupyter_agent.errors import suggest
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".feather", ".xlsx")
+
+
+class ReplyStep(BaseModel, frozen=True):
+    """What the model said in one reply."""
+
+    type: Literal["reply"] = "reply"
+    text: str = ""
+    thinking: str = ""
+    stop_reason: str = "end_turn"
+
+
+class CallStep(BaseModel, frozen=True):
+    """One call: its arguments with references unresolved, and its result as a person sees it."""
+
+    type: Literal["call"] = "call"
+    tool: str
+    arguments: dict[str, Any]
+    result: dict[str, Any]
+
+    @property
+    def ok(self) -> bool:
+        """Whether it was allowed and did its work, and any run that it waited for succeeded."""
+        failed = self.result.get("status") in ("failed", "cancelled")
+        return "error" not in self.result and not failed and not self.result.get("exit_code")
+
+
+class Notice(BaseModel, frozen=True):
+    """One line from the program to the person."""
+
+    type: Literal["notice"] = "notice"
+    kind: Literal["retry", "compaction", "warning"]
+    text: str
+
+
+Step = Annotated[ReplyStep | CallStep | Notice, Field(discriminator="type")]
+
+
+class Turn(BaseModel):
+    """One prompt and all that followed from it. `--into` binds this."""
+
+    prompt: str = ""
+    """As typed, with nothing expanded."""
+    model: str = ""
+    status: Literal["running", "done", "interrupted", "failed"] = "running"
+    error: str = ""
+    steps: list[Step] = []
+    usage: Usage = Usage()
+
+    @property
+    def text(self) -> str:
+        """The answer: what the model said after its last call."""
+        last = takewhile(lambda step: not isinstance(step, CallStep), reversed(self.steps))
+        # There are several only where one reply was cut off and the next carried on.
+        return "".join(step.text for step in [*last][::-1] if isinstance(step, ReplyStep)).strip()
+
+    @property
+    def calls(self) -> list[CallStep]:
+        return [step for step in self.steps if isinstance(step, CallStep)]
+
+    @property
+    def runs(self) -> list[dict[str, Any]]:
+        """The result of each run, in order, failed ones too."""
+        runs = (call.result for call in self.calls if call.result.get("run_id"))
+        return list({run["run_id"]: run for run in runs}.values())
+
+    @property
+    def files(self) -> dict[str, Path]:
+        """What the last successful run of each node made, by the output's name.
+
+        Where two nodes use one name, the later has it and the earlier is `NODE/NAME`.
+        """
+        latest: dict[str, list[dict[str, Any]]] = {}
+        for result in (call.result for call in self.calls):
+            if result.get("success") and "outputs" in result:
+                node = result.get("analysis_node_id") or result.get("workflow_id", "")
+                latest.pop(node, None)
+                latest[node] = result["outputs"]
+        files: dict[str, Path] = {}
+        for node, outputs in reversed(latest.items()):
+            names = [output["name"] for output in outputs]
+            for output in outputs:
+                path = Path(output["path"])
+                # A pattern such as `*.png` gives all of its files one name.
+                name = output["name"] if names.count(output["name"]) == 1 else path.name
+                choices = (name, f"{node}/{name}", output["file_id"])
+                files[next((key for key in choices if key not in files), name)] = path
+        return files
+
+    @property
+    def tables(self) -> Tables:
+        """The files that are tables, as data frames."""
+        files = self.files.items()
+        return Tables({name: path for name, path in files if path.suffix.lower() in TABLE_SUFFIXES})
+
+    def __str__(self) -> str:
+        return self.text
+
+    def __repr__(self) -> str:
+        text = self.text if len(self.text) <= 60 else self.text[:59] + "…"
+        return f"<Turn {self.status}: text={text!r}, files={list(self.files)}>"
+
+
+class Tables(Mapping[str, "pd.DataFrame"]):
+    """Data frames by name, each read when it is asked for."""
+
+    def __init__(self, paths: dict[str, Path]) -> None:
+        self._paths = paths
+
+    def __getitem__(self, name: str) -> pd.DataFrame:
+        from jupyter_agent.tables import read_table
+
+        if name not in self._paths:
+            raise KeyError(
+                f"No table {name!r} among {list(self)}. {suggest(str(name), self)}".strip()
+            )
+        return read_table(self._paths[name])
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._paths
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._paths)
+
+    def __len__(self) -> int:
+        return len(self._paths)
+
+    def __repr__(self) -> str:
+        return f"<Tables {list(self)}>"
+
+
+class Listener(Protocol):
+    """Follows the model's side of a turn, in the thread that asked. Calls go to the observer."""
+
+    def on_text(self, delta: str) -> None:
+        """More of the reply's text."""
+
+    def on_thinking(self, delta: str) -> None:
+        """More of the model's summary of its thinking, which includes its narration."""
+
+    def on_drafting(self, tool: str) -> None:
+        """The model has begun to write a call, which takes a while if it holds a script."""
+
+    def on_reply(self, reply: ReplyStep) -> None:
+        """The reply that was streaming is whole."""
+
+    def on_discard(self) -> None:
+        """What has streamed since the last whole reply is void."""
+
+    def on_notice(self, notice: Notice) -> None:
+        """Something that the person should know of, such as a wait before a retry."""
+
+    def on_end(self, turn: Turn) -> None:
+        """The turn is over, whatever its status. If it is not `done`, an exception follows."""
+
+
+class Silent(Listener):
+    """Ignores everything. Subclass it to follow only some of a turn."""
