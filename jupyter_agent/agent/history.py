@@ -1,0 +1,101 @@
+"""What is sent to the model: a frozen head, and messages that are only ever added to.
+
+A thinking block's signature covers everything before it, so a history is never edited. When it
+cannot go on, another begins.
+"""
+
+from __future__ import annotations
+
+import json
+import secrets
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from jupyter_agent.agent.model import Json, Reply
+
+# Tables and code take more tokens than prose does, and guessing high is the safe side.
+CHARACTERS_PER_TOKEN = 3
+IMAGE_TOKENS = 2_500
+
+
+@dataclass(frozen=True)
+class Head:
+    """What a history is bound to."""
+
+    purpose: str
+    """`analyst`, a sub-agent's type, or `summarizer`."""
+    model: str
+    role: str
+    share: str
+    system: list[str]
+    tools: list[Json]
+
+
+@dataclass
+class History:
+    head: Head
+    id: str = field(default_factory=lambda: secrets.token_hex(8))
+    messages: list[Json] = field(default_factory=list)
+    sent: int = 0
+    """How many of the messages have been in a request."""
+    state: dict[str, str] = field(default_factory=dict)
+    """Each part of the state as the model last saw it."""
+    measured: tuple[int, int] = (0, 0)
+    """A number of messages, and the tokens that the API counted up to there."""
+
+    def add_user(self, blocks: Iterable[Json]) -> None:
+        self.messages.append({"role": "user", "content": list(blocks)})
+
+    def add_reply(self, reply: Reply) -> None:
+        """Add a reply, less what the API would refuse to take back."""
+        content = [b for b in reply.content if b["type"] != "text" or b["text"].strip()]
+        while content and content[-1]["type"] in ("thinking", "redacted_thinking"):
+            content.pop()
+        if content:
+            self.messages.append({"role": "assistant", "content": content})
+        if counted := reply.usage.total_input_tokens:
+            self.measured = (len(self.messages), counted + reply.usage.output_tokens)
+
+    @property
+    def unanswered(self) -> list[Json]:
+        """The calls whose results must come next."""
+        last = self.messages[-1]["content"] if self.messages else []
+        return [block for block in last if block["type"] == "tool_use"]
+
+    @property
+    def tokens(self) -> int:
+        """The size of the next request: counted up to the last reply, and estimated after it."""
+        count, tokens = self.measured
+        return (tokens or self.head_tokens) + sum(map(_estimate, self.messages[count:]))
+
+    @property
+    def head_tokens(self) -> int:
+        return _estimate({"system": self.head.system, "tools": self.head.tools})
+
+
+def text_block(text: str) -> Json:
+    # A file's name or a pasted prompt can hold a lone surrogate, which no request can carry.
+    return {"type": "text", "text": text.encode(errors="replace").decode()}
+
+
+def note_block(text: str) -> Json:
+    """Words of the program, as opposed to the person's."""
+    return text_block(f"<note>{text}</note>")
+
+
+def result_block(call: Json, result: Json, images: Iterable[Json] = ()) -> Json:
+    text = json.dumps(result, ensure_ascii=False, separators=(",", ":"), default=str)
+    block = {
+        "type": "tool_result",
+        "tool_use_id": call["id"],
+        "content": [text_block(text), *images],
+    }
+    return block | {"is_error": True} if "error" in result else block
+
+
+def _estimate(part: Json) -> int:
+    if part.get("type") == "image":
+        return IMAGE_TOKENS
+    if "content" in part:
+        return sum(map(_estimate, part["content"]))
+    return len(json.dumps(part, ensure_ascii=False).encode()) // CHARACTERS_PER_TOKEN

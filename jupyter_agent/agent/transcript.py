@@ -1,0 +1,40 @@
+"""A history as plain text of a bounded size, to be summarized."""
+
+from __future__ import annotations
+
+import json
+from bisect import bisect_right
+from collections.abc import Iterator
+
+from jupyter_agent.agent.model import Json
+
+SHORTEST_PIECE = 300
+
+
+def transcript(messages: list[Json], limit: int) -> str:
+    """Cut the longest pieces first, as those are logs and previews and not what people said."""
+    pieces = [piece for message in messages for piece in _pieces(message)]
+    lengths = [len(piece) + 2 for piece in pieces]
+    cap = bisect_right(range(limit), limit, key=lambda cap: sum(min(n, cap) for n in lengths)) - 3
+    return clip("\n\n".join(clip(piece, max(cap, SHORTEST_PIECE)) for piece in pieces), limit)
+
+
+def clip(text: str, limit: int) -> str:
+    """Keep the start and the end, where a result has its ids and a log its error."""
+    if len(text) <= limit:
+        return text
+    mark = "\n[… cut …]\n"
+    half = max(1, (limit - len(mark)) // 2)
+    return text[:half] + mark + text[-half:]
+
+
+def _pieces(message: Json) -> Iterator[str]:
+    speaker = "person" if message["role"] == "user" else "analyst"
+    for block in message["content"]:
+        if block["type"] == "tool_use":
+            yield f"[call] {block['name']} {json.dumps(block['input'], ensure_ascii=False)}"
+        elif block["type"] == "tool_result":
+            yield "[result] " + " ".join(b.get("text", "(an image)") for b in block["content"])
+        elif block["type"] == "text" and not block["text"].startswith("<state>"):
+            by_program = block["text"].startswith(("<note>", "<summary>"))
+            yield block["text"] if by_program else f"[{speaker}] {block['text']}"

@@ -1,0 +1,144 @@
+import os
+import socket
+import time
+from dataclasses import replace
+
+import pytest
+
+from jupyter_agent.agent.messages_api import connect
+from jupyter_agent.agent.model import ModelError, NoKey, Request, TooLong, reply_with_retries
+from jupyter_agent.agent.turn import Silent
+from jupyter_agent.agent.usage import Usage
+from jupyter_agent.testing import Call, Fault, Reply, ScriptedModel
+
+HELLO = {"role": "user", "content": [{"type": "text", "text": "hello"}]}
+REQUEST = Request("claude-sonnet-5-6", ["Be brief."], [], [HELLO], max_tokens=100)
+
+
+class Screen(Silent):
+    def __init__(self):
+        self.text, self.thinking, self.notices, self.spent = "", "", [], []
+
+    def on_text(self, delta):
+        self.text += delta
+
+    def on_thinking(self, delta):
+        self.thinking += delta
+
+    def on_discard(self):
+        self.text = ""
+
+    def on_notice(self, notice):
+        self.notices.append(notice.text)
+
+
+@pytest.fixture(autouse=True)
+def no_credentials(monkeypatch, tmp_path):
+    for name in [name for name in os.environ if name.startswith("ANTHROPIC_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.delenv("XDG_CONFIG_HOME", raising=False)
+
+
+@pytest.fixture(autouse=True)
+def waits(monkeypatch):
+    waits = []
+    monkeypatch.setattr(time, "sleep", waits.append)
+    return waits
+
+
+@pytest.fixture
+def server():
+    with ScriptedModel() as server:
+        yield server
+
+
+def ask(url, request=REQUEST, **options):
+    screen = Screen()
+    with connect(url, **options) as model:
+        return reply_with_retries(model, request, screen, screen.spent.append), screen
+
+
+def test_a_reply_streams_and_is_priced(server):
+    server.add(Reply("One moment, please.", "Adding.", Call("add", a="é" * 50), thinking="Hmm."))
+    reply, screen = ask(server.url)
+    assert screen.text == reply.step.text == "One moment, please.\n\nAdding."
+    assert screen.thinking == reply.step.thinking == "Hmm."
+    assert reply.calls[0]["input"] == {"a": "é" * 50}
+    assert screen.spent == [reply.usage]
+    written, output = reply.usage.cache_write_tokens, reply.usage.output_tokens
+    assert reply.usage.cost == pytest.approx((written * 2.5 + output * 10) / 1e6)
+
+
+@pytest.mark.parametrize(
+    ("fault", "reason"),
+    [
+        (Fault.status(429), "rate limit"),
+        (Fault.status(529), "overloaded"),
+        (Fault.status(503), "503"),
+        (Fault.mid_stream("Half a"), "overloaded"),
+        (Fault.early_close("Half a"), "broke off"),
+        (Fault.stall("Half a"), "silent"),
+    ],
+)
+def test_a_passing_failure_is_announced_and_tried_again(server, fault, reason):
+    server.add(fault)
+    server.default = "Whole."
+    reply, screen = ask(server.url, silence=0.5)
+    assert screen.text == reply.step.text == "Whole."
+    assert reason in screen.notices[0]
+    assert "attempt 2 of 7" in screen.notices[0]
+
+
+def test_the_wait_that_the_server_asks_for_is_kept_to_unless_it_is_long(server, waits):
+    server.add(Fault.status(429, retry_after=9), Fault.status(429, retry_after=3600))
+    with pytest.raises(ModelError, match="Ask again in 60 minutes"):
+        ask(server.url)
+    assert waits == [9]
+
+
+def test_waits_grow_and_end(waits):
+    with socket.socket() as unanswered:
+        unanswered.bind(("127.0.0.1", 0))
+        with pytest.raises(ModelError, match=r"127\.0\.0\.1 failed, after 7 attempts"):
+            ask(f"http://127.0.0.1:{unanswered.getsockname()[1]}")
+    assert len(waits) == 6
+    assert waits == sorted(waits)
+
+
+@pytest.mark.parametrize(
+    ("fault", "error", "words"),
+    [
+        (Fault.status(401), ModelError, "Check ANTHROPIC_API_KEY"),
+        (Fault.status(404), ModelError, "claude-sonnet-5-6"),
+        (Fault.status(400, "prompt is too long: 9 tokens > 8 maximum"), TooLong, "window"),
+        (Fault.status(400, "request exceeds the available context size"), TooLong, "window"),
+        (Fault.status(413), TooLong, "window"),
+    ],
+)
+def test_a_lasting_failure_is_one_line_and_not_tried_again(server, fault, error, words):
+    server.add(fault)
+    with pytest.raises(error, match=words):
+        ask(server.url)
+    assert len(server.requests) == 1
+
+
+def test_with_no_key_one_line_says_what_to_do():
+    with pytest.raises(NoKey, match=r"^No API key: set ANTHROPIC_API_KEY .* jupyter-agent demo"):
+        ask(None)
+
+
+@pytest.mark.parametrize(
+    ("model", "thinks"),
+    [("claude-opus-5", True), ("claude-haiku-4-5-20251001", False), ("smollm2", False)],
+)
+def test_other_models_get_only_what_they_take_and_show_no_cost(server, model, thinks):
+    server.add("Hi.")
+    reply, _ = ask(server.url, replace(REQUEST, model=model))
+    assert ("thinking" in server.requests[0].body) == thinks
+    assert "$" not in str(Usage() + reply.usage)
+
+
+def test_the_footer():
+    usage = Usage(input_tokens=2_000, cache_read_tokens=8_000, output_tokens=420)
+    assert str(usage.priced("claude-opus-5-6")) == "10.0k tokens in (80% cached) · 420 out · $0.020"
