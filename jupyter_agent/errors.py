@@ -1,25 +1,32 @@
-"""The one kind of error that is not a bug."""
+"""The one kind of error that is not a bug, and the wording of messages."""
 
 import difflib
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Self
+
+
+class Quoting(str):
+    """Text that quotes data, with a wording that doesn't, for a model that may not see the data."""
+
+    discreet: str
+
+    def __new__(cls, text: str, discreet: str = "") -> Self:
+        self = super().__new__(cls, text)
+        self.discreet = discreet
+        return self
 
 
 class UserError(Exception):
     """A problem that a person or the model can act on.
 
     The model gets it as a result's `error`, with the hint and the fields. A person gets one line.
-    `discreet` words the message without the table cells or log lines that it quotes, for a model
-    that may not see them.
+    `discreet` words the message without the table cells or log lines that it quotes.
     """
 
-    def __init__(
-        self, message: str, *, hint: str = "", discreet: str = "", **fields: Any
-    ) -> None:
+    def __init__(self, message: str, *, hint: str = "", discreet: str = "", **fields: Any) -> None:
         super().__init__(message)
-        self.message = message
+        self.message = Quoting(message, discreet) if discreet else message
         self.hint = hint
-        self.discreet = discreet or message
         self.fields = fields
 
     def __str__(self) -> str:
@@ -35,7 +42,7 @@ class Denied(UserError):
 
 
 class NobodyToAsk(Denied):
-    """A call that needs a person's answer where there is no person. It ends the turn."""
+    """A call that needs a person's approval where there is no person. It ends the turn."""
 
 
 def suggest(wanted: str, known: Iterable[str]) -> str:

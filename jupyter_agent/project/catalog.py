@@ -1,0 +1,99 @@
+"""A folder of named things: scripts, nodes, datasets, workflows or reports."""
+
+import errno
+import itertools
+import os
+import secrets
+import shutil
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Generic
+
+from jupyter_agent.errors import UserError, suggest
+from jupyter_agent.project import storage
+from jupyter_agent.project.folder import ProjectFolder
+from jupyter_agent.project.ids import slug
+from jupyter_agent.project.storage import S
+
+
+@dataclass(frozen=True)
+class Catalog(Generic[S]):
+    """Each `kind` lives in `analysis/<kind>s/<id>/`, with its manifest in `<kind>.json`."""
+
+    project: ProjectFolder
+    kind: str
+    model: type[S]
+
+    @property
+    def folder(self) -> Path:
+        return self.project.analysis / f"{self.kind}s"
+
+    def ids(self) -> list[str]:
+        try:
+            return sorted(name for name in os.listdir(self.folder) if name in self)  # noqa: PTH208
+        except FileNotFoundError:
+            return []
+
+    def __contains__(self, item_id: str) -> bool:
+        plain = item_id and not item_id.startswith(".") and "/" not in item_id
+        # Strings, because a list of ten thousand does this for each.
+        manifest = f"{self.project.analysis}/{self.kind}s/{item_id}/{self.kind}.json"
+        return bool(plain) and os.path.isfile(manifest)  # noqa: PTH113
+
+    def path(self, item_id: str) -> Path:
+        """The folder of an item that exists."""
+        if item_id not in self:
+            ids = self.ids()
+            known = f"There are: {', '.join(ids[:10])}." if ids else f"There is no {self.kind} yet."
+            raise UserError(
+                f"There is no {self.kind} `{item_id}`.", hint=suggest(item_id, ids) or known
+            )
+        return self._inside(self.folder / item_id)
+
+    def get(self, item_id: str) -> S:
+        manifest = self._inside(self.path(item_id) / f"{self.kind}.json")
+        return storage.load(manifest, self.model)
+
+    def save(self, item_id: str, manifest: S) -> None:
+        """Write the manifest of this very id, making its folder if need be."""
+        self.project.prepare()
+        storage.save(self._inside(self.folder / item_id) / f"{self.kind}.json", manifest)
+
+    def next_id(self, name: str) -> str:
+        """The id that `create` would give now. For a plan, which may not write."""
+        return next(each for each in _ids(name) if not os.path.lexists(self.folder / each))
+
+    def create(self, name: str, manifest: S, files: Mapping[str, str | bytes] | None = None) -> str:
+        """Add an item whole, under the first free id that its name gives, and return that id."""
+        self.project.prepare()
+        draft = self._inside(self.folder) / f".{secrets.token_hex(6)}.tmp"
+        try:
+            for file, content in {**(files or {}), f"{self.kind}.json": manifest.to_json()}.items():
+                storage.write_atomic(draft / file, content)
+            return next(each for each in _ids(name) if _claim(draft, self.folder / each))
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+
+    def _inside(self, path: Path) -> Path:
+        if not Path(os.path.realpath(path)).is_relative_to(self.project.root):
+            raise UserError(f"{path} is a link that leads outside the project.")
+        return path
+
+
+def _ids(name: str) -> Iterator[str]:
+    first = slug(name)
+    return itertools.chain([first], (f"{first}-{number}" for number in itertools.count(2)))
+
+
+def _claim(draft: Path, target: Path) -> bool:
+    # Renaming onto a folder that holds anything fails, so two processes never get one id.
+    if os.path.lexists(target):
+        return False
+    try:
+        draft.rename(target)
+    except OSError as error:
+        if error.errno in (errno.ENOTEMPTY, errno.EEXIST):
+            return False
+        raise UserError(f"Cannot write {target}: {error.strerror}.") from error
+    return True

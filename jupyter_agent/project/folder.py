@@ -1,0 +1,93 @@
+"""An open project: its root, settings, files and database."""
+
+import os
+from collections.abc import Callable, Hashable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+from jupyter_agent.errors import UserError
+from jupyter_agent.project import layers
+from jupyter_agent.project.database import Database
+from jupyter_agent.project.files import Files
+from jupyter_agent.project.home import Home
+from jupyter_agent.project.ids import slug
+from jupyter_agent.project.settings import SETTINGS_FILE
+from jupyter_agent.project.storage import write_atomic
+
+T = TypeVar("T")
+
+NEW_SETTINGS = "# This file marks the root of a jupyter-agent project, and holds its settings.\n"
+GITIGNORE = """\
+# Made by jupyter-agent: what a run makes, and what holds this machine's paths, stays out of git.
+/nodes/*/runs/
+/nodes/*/cached/
+/nodes/*/output
+/nodes/*/command.log
+/nodes/*/params.json
+/nodes/*/env.sh
+__pycache__/
+.ipynb_checkpoints/
+.*.tmp
+"""
+
+
+def find_root(start: Path) -> Path:
+    """The nearest folder upward with a settings file, else the git root, else `start`."""
+    home = Path.home().resolve()
+    # A stray file or a dotfiles repository must not make the whole home folder one project.
+    folders = [start, *(each for each in start.parents if not home.is_relative_to(each))]
+    for marker in (SETTINGS_FILE, ".git"):
+        for folder in folders:
+            if os.path.exists(folder / marker):  # noqa: PTH110 (never raises)
+                return folder
+    return start
+
+
+class ProjectFolder:
+    """One caller's view of a project. Opening it writes nothing.
+
+    Each kernel, command and request opens its own, so what one configures never reaches another.
+    """
+
+    def __init__(self, start: str | os.PathLike[str] = ".") -> None:
+        folder = Path(start).expanduser().resolve()
+        if not folder.is_dir():
+            raise UserError(f"There is no folder {folder}.")
+        self.root = find_root(folder)
+        self.id = slug(self.root.name)
+        self.analysis = self.root / "analysis"
+        self.state = self.root / ".jupyter-agent"
+        self.home = Home()
+        self.db = Database(self.state / "state.db", Path(__file__).with_name("migrations"))
+        self._configured: layers.Layer = {}
+        self._named: set[Path] = set()
+        self._remembered: dict[Hashable, Any] = {}
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Read the settings again, as each cell does, so that an edit needs no restart."""
+        settings, self.warnings = layers.load_settings(self.root, self.home.path)
+        if settings.role == "readonly":  # a role lowered earlier must not raise this one
+            self._configured.pop("role", None)
+        self.settings = layers.apply(settings, self._configured)
+        self.files = Files(self.root, self.settings.data_roots, self.home.path, self._named)
+
+    def configure(self, values: Mapping[str, Any]) -> None:
+        """Change settings for this view alone, as `%agent_config` does."""
+        self._configured |= layers.conversation_layer(values, self.settings)
+        self.refresh()
+
+    def prepare(self) -> None:
+        """Call before a write: it marks the root, so that a clone finds the same one."""
+        for path, text in (
+            (self.root / SETTINGS_FILE, NEW_SETTINGS),
+            (self.analysis / ".gitignore", GITIGNORE),
+        ):
+            if not os.path.lexists(path):
+                write_atomic(path, text)
+
+    def remember(self, key: Hashable, make: Callable[[], T]) -> T:
+        """Make something once for as long as this view lives, such as a probe of a runtime."""
+        if key not in self._remembered:
+            self._remembered[key] = make()
+        return cast(T, self._remembered[key])

@@ -1,0 +1,75 @@
+"""References such as `@file:data/a.csv`: the only thing in a prompt that is ever expanded."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal, cast, get_args
+
+Kind = Literal[
+    "file", "dataset", "script", "analysis_node", "container", "workflow", "report", "var"
+]
+
+_START = rf"@(?P<kind>{'|'.join(get_args(Kind))}):"
+_IN_PROSE = re.compile(
+    rf"(?<![A-Za-z0-9_@]){_START}"
+    r"""(?:"(?P<double>[^"\n]+)"|'(?P<single>[^'\n]+)'|“(?P<curly>[^”\n]+)”"""
+    r"""|(?P<bare>[^\s"'`“”’，。；：！？、（）]+))"""
+)
+# Chinese and Japanese put no space after a file's name.
+_BEFORE_IDEOGRAPHS = re.compile(r"(.+\.[A-Za-z0-9]+)[\u3040-\u9fff][^./]*")
+
+
+@dataclass(frozen=True)
+class Reference:
+    kind: Kind
+    id: str
+
+    @property
+    def variable(self) -> str | None:
+        """The notebook variable that this takes its value from, if any."""
+        if self.kind == "var":
+            return self.id
+        if self.kind == "file" and self.id.startswith("$") and self.id[1:].isidentifier():
+            return self.id[1:]
+        return None
+
+    def __str__(self) -> str:
+        plain = f"@{self.kind}:{self.id}"
+        if find_references(plain) == [self]:
+            return plain
+        quote = "'" if '"' in self.id else '"'
+        return f"@{self.kind}:{quote}{self.id}{quote}"
+
+
+def parse_reference(value: object) -> Reference | None:
+    """The reference that a whole value is, such as a tool's argument; None for anything else."""
+    match = isinstance(value, str) and re.fullmatch(rf"{_START}(?P<id>.+)", value, re.DOTALL)
+    if not match:
+        return None
+    name = match["id"]
+    if len(name) > 2 and name[0] == name[-1] and name[0] in "\"'":
+        name = name[1:-1]
+    return Reference(cast(Kind, match["kind"]), name)
+
+
+def find_references(prose: str) -> list[Reference]:
+    """Each reference in a prompt, once, in order. A sentence's punctuation is not part of an id."""
+    found = []
+    for match in _IN_PROSE.finditer(prose):
+        kind = cast(Kind, match["kind"])
+        name = match["double"] or match["single"] or match["curly"] or _trim(kind, match["bare"])
+        if name:
+            found.append(Reference(kind, name))
+    return list(dict.fromkeys(found))
+
+
+def _trim(kind: Kind, name: str) -> str:
+    if kind == "var" or name.startswith("$"):
+        variable = re.match(r"\$?(?:[^\W\u3040-\u9fff]+|\w+)", name)
+        return variable[0] if variable else ""
+    if match := _BEFORE_IDEOGRAPHS.fullmatch(name):
+        return match[1]
+    while name.endswith(tuple(".,;:!?*]}>")) or (
+        name.endswith(")") and name.count(")") > name.count("(")
+    ):
+        name = name[:-1]
+    return name

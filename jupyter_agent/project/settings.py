@@ -1,0 +1,65 @@
+"""Every setting, as one typed model."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import BeforeValidator, ByteSize, Field, model_validator
+
+from jupyter_agent.project.templates import Seconds, Section, Spec, Template
+
+SETTINGS_FILE = "jupyter-agent.toml"
+
+# Each of these lists its values from the loosest to the tightest.
+Mode = Literal["default", "audit", "readonly"]
+Role = Literal["admin", "operator", "readonly"]
+Share = Literal["sample", "schema"]
+Override = Literal["allow", "ask", "deny"]
+
+Operation = Literal["read", "write", "execute", "analysis_node", "network", "unisolated"]
+Grant = Literal[Operation, "recorded"]
+
+
+def _known_role(value: object) -> object:
+    return value if value in ("admin", "operator") else "readonly"
+
+
+def _listed(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    return [word for part in value.strip("[]").split(",") if (word := part.strip(" '\""))]
+
+
+class Settings(Section):
+    format_version: int = 1
+
+    model: str = Field(default="claude-sonnet-5-6", min_length=1)
+    base_url: str = ""
+    effort: Literal["", "low", "medium", "high", "xhigh", "max"] = ""
+    max_tokens: int = Field(default=32_000, gt=0)
+    context_window: int | None = Field(default=None, gt=0)
+    compact_at: float = Field(default=0.8, gt=0, le=1)
+    max_steps: int = Field(default=50, gt=0)
+    max_cost: float = Field(default=5.0, gt=0)
+    replay: Literal["auto", "only", "off"] = "auto"
+
+    mode: Mode = "default"
+    role: Annotated[Role, BeforeValidator(_known_role)] = "admin"
+    allow: Annotated[list[Grant], BeforeValidator(_listed)] = Field(default_factory=list)
+    tools: dict[str, Override] = Field(default_factory=dict)
+    share: Share = "sample"
+    approval_timeout: Seconds = 900
+
+    keep_runs: int = Field(default=10, ge=1)
+    keep_size: ByteSize = ByteSize(5 * 10**9)
+
+    data_roots: dict[Annotated[str, Field(pattern=r"^\w[\w-]*$")], str] = Field(
+        default_factory=dict
+    )
+    specs: dict[str, Spec] = Field(default_factory=dict)
+    templates: dict[str, Template] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _roots_are_absolute(self) -> Self:
+        for name, path in self.data_roots.items():
+            if not path.startswith(("/", "~")):
+                raise ValueError(f"the data root `{name}` needs a path that starts with / or ~")
+        return self

@@ -1,0 +1,95 @@
+"""Stored files: versioned, checked when read, and written atomically."""
+
+import json
+import os
+import secrets
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from jupyter_agent.errors import UserError
+
+
+class Stored(BaseModel):
+    """A JSON file of ours. A subclass that changes its format raises the default version."""
+
+    model_config = ConfigDict(extra="forbid", defer_build=True)
+
+    format_version: int = 1
+
+    def to_json(self) -> str:
+        return json.dumps(self.model_dump(mode="json"), indent=2, ensure_ascii=False) + "\n"
+
+
+S = TypeVar("S", bound=Stored)
+
+
+def write_atomic(path: Path, content: str | bytes, *, durable: bool = True) -> None:
+    """Replace a file whole or not at all. `durable=False` is for files that can be made again."""
+    data = content.encode() if isinstance(content, str) else content
+    draft = path.with_name(f".{secrets.token_hex(6)}.tmp")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with draft.open("xb") as file:
+                file.write(data)
+                if durable:
+                    file.flush()
+                    os.fsync(file.fileno())
+            if path.is_file():
+                draft.chmod(path.stat().st_mode)
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise UserError(f"Cannot write {path}: {error.strerror}.") from error
+
+
+def save(path: Path, stored: Stored) -> None:
+    write_atomic(path, stored.to_json())
+
+
+def load(path: Path, model: type[S]) -> S:
+    try:
+        content = path.read_bytes()
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}.") from error
+    return parse(content, model, str(path))
+
+
+def parse(content: str | bytes, model: type[S], where: str) -> S:
+    """Check a stored file's content; `where` names the file in messages."""
+    try:
+        data = json.loads(content)
+    except ValueError as error:
+        raise UserError(f"{where} is not valid JSON: {error}.") from error
+    if isinstance(data, dict):
+        check_version(
+            data.get("format_version"), model.model_fields["format_version"].default, where
+        )
+    try:
+        return model.model_validate(data)
+    except ValidationError as error:
+        raise UserError(f"{where} has a mistake: {explain(error)}.") from error
+
+
+def check_version(found: Any, supported: int, where: str) -> None:
+    if isinstance(found, int) and found > supported:
+        raise UserError(
+            f"{where} has format version {found}, and this jupyter-agent reads up to {supported}.",
+            hint="Upgrade jupyter-agent to open it.",
+        )
+
+
+def explain(error: ValidationError) -> str:
+    """A validation error on one line. It quotes no value, since a value may be data or a key."""
+    problems = []
+    for problem in error.errors()[:5]:
+        place = ".".join(map(str, problem["loc"]))
+        text = {"missing": "is required", "extra_forbidden": "is not known"}.get(problem["type"])
+        reason = problem["msg"].removeprefix("Value error, ")
+        problems.append(
+            f"`{place}` {text}" if text else f"`{place}`: {reason}" if place else reason
+        )
+    return "; ".join(problems)
