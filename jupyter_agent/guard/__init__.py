@@ -1,0 +1,1 @@
+"""Decisions on what a call may do, and the record of them."""

@@ -1,0 +1,48 @@
+"""What a call would do, as data. The policy decides on this alone."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import get_args
+
+from jupyter_agent.project.settings import Operation
+
+
+@dataclass(frozen=True)
+class Preview:
+    """Something to show before asking: code, a diff, parameters."""
+
+    title: str
+    text: str
+    language: str = "text"  # a Pygments name
+
+
+@dataclass(frozen=True)
+class Plan:
+    operations: frozenset[Operation]
+    summary: str = ""  # one line, as in "Run the script mass-by-species"
+    previews: tuple[Preview, ...] = ()
+    # The code that the call writes or runs, by its path from the project's root.
+    code: Mapping[str, bytes] = field(default_factory=dict)
+    template: str = ""  # the id of the template that it runs in
+    isolation: str = ""  # one line on where it runs and how well that isolates
+    always_asks: str = ""  # why no grant covers it, if none does
+    changes_mode: bool = False
+
+    @property
+    def only_reads(self) -> bool:
+        return self.operations <= {"read"} and not self.always_asks
+
+    @property
+    def needs(self) -> list[Operation]:
+        """The operations that need permission, in a fixed order."""
+        return [each for each in get_args(Operation) if each in self.operations and each != "read"]
+
+    @property
+    def code_hash(self) -> str:
+        if not self.code:
+            return ""
+        digest = hashlib.sha256()
+        for path, content in sorted(self.code.items()):
+            digest.update(f"{path!a}:{len(content)}:".encode() + content)
+        return digest.hexdigest()
