@@ -1,0 +1,1 @@
+"""The tools, and the one door through which every call goes."""

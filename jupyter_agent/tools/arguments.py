@@ -1,0 +1,40 @@
+"""Argument types and paging that all tools share."""
+
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any, TypeVar
+
+from pydantic import AfterValidator, Field
+
+from jupyter_agent.project.references import Kind, parse_reference
+from jupyter_agent.tools.calls import Result
+
+PAGE_SIZE = 20
+T = TypeVar("T")
+
+
+def _or_reference(kind: Kind) -> AfterValidator:
+    def plain_id(value: str) -> str:
+        reference = parse_reference(value)
+        if reference and reference.kind != kind:
+            raise ValueError(f"takes an id or @{kind}:ID, not @{reference.kind}:ID")
+        return reference.id if reference else value
+
+    return AfterValidator(plain_id)
+
+
+# A file's id stays a plain `str`, since its reference may name a variable: see `Context.file_id`.
+ScriptId = Annotated[str, _or_reference("script")]
+NodeId = Annotated[str, _or_reference("analysis_node")]
+DatasetId = Annotated[str, _or_reference("dataset")]
+TemplateId = Annotated[str, _or_reference("container")]
+WorkflowId = Annotated[str, _or_reference("workflow")]
+ReportId = Annotated[str, _or_reference("report")]
+Name = Annotated[str, Field(pattern=r"\S")]
+Page = Annotated[int, Field(ge=1)]
+
+
+def paged(key: str, items: Sequence[T], page: int, describe: Callable[[T], Any]) -> Result:
+    """One page of a list. Only that page's items are described."""
+    end = page * PAGE_SIZE
+    result = {"total": len(items), key: [describe(item) for item in items[end - PAGE_SIZE : end]]}
+    return result | {"next_page": page + 1} if len(items) > end else result

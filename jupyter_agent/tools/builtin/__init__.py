@@ -1,0 +1,1 @@
+"""One module for each resource. The registry offers every tool that it finds here."""

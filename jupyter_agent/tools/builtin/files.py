@@ -1,0 +1,207 @@
+"""Listing, viewing and writing files."""
+
+import base64
+import difflib
+import io
+import itertools
+import secrets
+import time
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field
+
+from jupyter_agent.errors import UserError
+from jupyter_agent.guard.plan import Plan, Preview
+from jupyter_agent.project.storage import write_atomic
+from jupyter_agent.tools.arguments import Page, paged
+from jupyter_agent.tools.calls import Action, Result
+from jupyter_agent.tools.context import Context
+from jupyter_agent.tools.definition import builtin
+
+VIEW_BYTES = 20_000
+LONGEST_LINE = 2_000
+LARGEST_EDIT = 10 * 2**20
+# Larger images are scaled down by the API anyway, and refused when there are many.
+IMAGE_PIXELS = 1568
+IMAGES = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".bmp", ".tif", ".tiff")
+LANGUAGES = {".py": "python", ".r": "r", ".sh": "bash", ".json": "json", ".md": "markdown"}
+
+
+@builtin("read")
+def list_files(ctx: Context, pattern: str = "", page: Page = 1) -> Result:
+    """List the project's files, with their ids and sizes. Then preview a table with
+    read_file_by_id, or look at any other file with view_file.
+
+    Args:
+        pattern: A folder, or a glob such as `*.csv` or `data/2025-*`. `NAME:` lists a data root.
+            Results of runs are listed only under `analysis/nodes/`.
+    """
+    files = ctx.project.files
+
+    def describe(file_id: str) -> Result:
+        path = files.locate(file_id)
+        return {"file_id": file_id, "path": str(path), "size": path.stat().st_size}
+
+    result = paged("files", files.matching(ctx.file_id(pattern)), page, describe)
+    if files.data_roots and not pattern:
+        result["message"] = f"Data roots: {', '.join(f'{name}:' for name in files.data_roots)}"
+    return result
+
+
+@builtin("read", structural=("offset", "lines", "next_offset", "width", "height"))
+def view_file(
+    ctx: Context,
+    path: str,
+    offset: Annotated[int, Field(ge=0)] = 1,
+    limit: Annotated[int, Field(ge=1)] = 400,
+) -> Result:
+    """Read lines of a text file, or look at an image such as a figure that a run made. For a
+    table, use read_file_by_id.
+
+    Args:
+        offset: The first line to show, counted from 1.
+        limit: The most lines to show.
+    """
+    real = ctx.readable(path)
+    if real.is_dir():
+        raise UserError(f"`{path}` is a folder.", hint="Use list_files.")
+    result = {"path": str(real), "file_id": ctx.project.files.id_of(real)}
+    if real.suffix.lower() in IMAGES:
+        return result | _image(real)
+    return result | _lines(ctx, real, max(offset, 1), limit)
+
+
+@builtin("write", destructive=True)
+def write_file(ctx: Context, path: str, content: str) -> Action:
+    """Create or replace a text file: a script's code or io_schema.json, a report's text, or
+    analysis/STATE.md. For a small change, use edit_file. Make new scripts with create_script.
+    """
+    real = ctx.project.files.writable(ctx.file_id(path))
+    return _writing(ctx, real, _current(real), content)
+
+
+@builtin("write", destructive=True)
+def edit_file(
+    ctx: Context, path: str, old: Annotated[str, Field(min_length=1)], new: str
+) -> Action:
+    """Replace one piece of a text file. After mending a script, run its node again.
+
+    Args:
+        old: The exact text to replace. It must occur exactly once.
+    """
+    real = ctx.project.files.writable(ctx.file_id(path))
+    before = _current(ctx.readable(path)) or b""
+    try:
+        text = before.decode()
+    except UnicodeDecodeError as error:
+        raise UserError(f"`{path}` is not UTF-8 text, so it cannot be edited.") from error
+    if "\r\n" in text and "\r" not in old:  # view_file shows Windows line ends as plain ones
+        old, new = old.replace("\n", "\r\n"), new.replace("\r\n", "\n").replace("\n", "\r\n")
+    first = text.find(old)
+    if first < 0:
+        raise UserError(f"`old` does not occur in `{path}`.", hint="Copy it from view_file.")
+    if text.find(old, first + 1) >= 0:
+        raise UserError(
+            f"`old` occurs more than once in `{path}`.", hint="Include the lines around it."
+        )
+    return _writing(ctx, real, before, text.replace(old, new))
+
+
+def _current(real: Path) -> bytes | None:
+    if not real.exists():
+        return None
+    if real.stat().st_size > LARGEST_EDIT:
+        raise UserError(f"{real.name} is over {LARGEST_EDIT // 2**20} MiB, too large to rewrite.")
+    return real.read_bytes()
+
+
+def _writing(ctx: Context, real: Path, before: bytes | None, content: str) -> Action:
+    project = ctx.project
+    file_id = project.files.id_of(real)
+    after = content.encode(errors="replace")
+    if before is None:
+        preview = Preview(file_id, content, LANGUAGES.get(real.suffix.lower(), "text"))
+    else:
+        preview = Preview(file_id, _diff(before.decode(errors="replace"), content), "diff")
+    plan = Plan(
+        frozenset({"write"}),
+        f"{'Write' if before is None else 'Change'} {file_id}",
+        (preview,),
+        {file_id: after},
+        always_asks=""
+        if project.files.covered_by_grant(real)
+        else "a file outside scripts, datasets and reports could run or steer without a container",
+    )
+
+    def perform() -> Result:
+        project.prepare()
+        result = {"path": str(real), "file_id": file_id, "size": len(after)}
+        if before is not None and before != after:
+            moment = f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
+            kept = project.state / "history" / moment / real.name
+            write_atomic(kept, before)
+            result["history_path"] = str(kept)
+        write_atomic(real, after)
+        return result | {"created": before is None}
+
+    return Action(plan, perform)
+
+
+def _diff(before: str, after: str) -> str:
+    lines = difflib.unified_diff(before.split("\n"), after.split("\n"), lineterm="")
+    return "\n".join(itertools.islice(lines, 2, None)) or "(no change)"
+
+
+def _lines(ctx: Context, real: Path, offset: int, limit: int) -> Result:
+    with real.open("rb") as file:
+        start = file.read(4096)
+    utf16 = start[:2] in (b"\xff\xfe", b"\xfe\xff")
+    if b"\0" in start and not utf16:
+        raise UserError(f"{real.name} is not text.", hint="For a table, use read_file_by_id.")
+    redact = ctx.redactor.text
+    lines: list[str] = []
+    room = VIEW_BYTES
+    result: Result = {"offset": offset}
+    with real.open(encoding="utf-16" if utf16 else "utf-8-sig", errors="replace") as file:
+        for number in itertools.count(1):
+            # In pieces, since one line may be the whole of a huge file.
+            line = piece = file.readline(2 * LONGEST_LINE)
+            while piece and not piece.endswith("\n"):
+                piece = file.readline(2**20)
+            if not line:
+                break
+            if number < offset:
+                continue
+            if len(line) > LONGEST_LINE:  # redacted first, or the cut could split a key
+                line = f"{redact(line)[:LONGEST_LINE]}… (line cut)\n"
+            room -= len(line.encode()) + line.count('"') + line.count("\t") + 1
+            if len(lines) == limit or room < 0:
+                result["next_offset"] = number
+                break
+            lines.append(line)
+    return result | {"lines": len(lines), "content": "".join(lines)}
+
+
+def _image(real: Path) -> Result:
+    from PIL import Image
+
+    try:
+        with Image.open(real) as opened:
+            width, height = opened.size
+            opened.thumbnail((IMAGE_PIXELS, IMAGE_PIXELS))
+            image = opened.convert("RGBA")
+    except (OSError, ValueError, Image.DecompressionBombError) as error:
+        raise UserError(f"{real.name} cannot be opened as an image: {error}.") from error
+    # On white, because dark lines on a clear ground would be invisible to the model.
+    flat = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")
+    for kind in ("png", "jpeg"):
+        flat.save(buffer := io.BytesIO(), kind)
+        if buffer.tell() < 2**20:
+            break
+    data = base64.b64encode(buffer.getvalue()).decode()
+    return {
+        "width": width,
+        "height": height,
+        "image": {"media_type": f"image/{kind}", "data": data},
+    }

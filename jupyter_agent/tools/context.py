@@ -1,0 +1,144 @@
+"""What a call knows besides its arguments. None of it comes from the model."""
+
+import os
+import secrets
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, Protocol
+
+from jupyter_agent.errors import UserError, suggest
+from jupyter_agent.guard.plan import Plan
+from jupyter_agent.guard.policy import Standing
+from jupyter_agent.guard.redaction import Redactor
+from jupyter_agent.guard.requests import Person
+from jupyter_agent.project.folder import ProjectFolder
+from jupyter_agent.project.references import parse_reference
+from jupyter_agent.project.settings import Grant, Mode
+from jupyter_agent.tools.calls import Call, Outcome, Progress, Result
+
+WayIn = Literal["model", "replay", "magic", "cli", "python", "http", "mcp"]
+
+
+class Notebook(Protocol):
+    """The kernel's side of a call."""
+
+    @property
+    def variables(self) -> Mapping[str, Any]:
+        """The user's own variables."""
+
+    def recent_cells(self) -> list[str]:
+        """The source of the last few cells that ran, oldest first."""
+
+    def last_error(self) -> BaseException | None:
+        """The exception of the last cell that failed."""
+
+    def run_python(self, code: str) -> Result:
+        """Run code in the namespace: its output, figures, and the variables that it changed."""
+
+    def insert_cell(self, code: str) -> None:
+        """Add a cell below, through the frontend."""
+
+
+class Observer:
+    """Follows calls, to show them. All that it gets is redacted. This one shows nothing."""
+
+    def started(self, call: Call, plan: Plan) -> None:
+        """The call was allowed and begins."""
+
+    def progressed(self, call: Call, progress: Progress) -> None:
+        """May come many times a second."""
+
+    def finished(self, outcome: Outcome) -> None:
+        """Comes for every call, also one that never started."""
+
+
+class Delegate(Protocol):
+    def __call__(self, ctx: "Context", agent_type: str, task: str) -> str:
+        """Run a sub-agent, and return its final text."""
+
+
+@dataclass
+class Permissions:
+    """What a person has decided for one conversation."""
+
+    conversation_id: str = field(default_factory=lambda: secrets.token_hex(8))
+    mode: Mode | None = None
+    grants: set[Grant] = field(default_factory=set)
+
+
+@dataclass(frozen=True)
+class Context:
+    project: ProjectFolder
+    way_in: WayIn
+    # A person typed or clicked the call, or their client confirmed it: it needs no approval.
+    confirmed: bool = False
+    permissions: Permissions | None = None  # None outside a conversation
+    person: Person | None = None
+    notebook: Notebook | None = None
+    observer: Observer = field(default_factory=Observer)
+    delegate: Delegate | None = None
+    allowlist: frozenset[str] | None = None  # the only tools that a sub-agent may call
+    user: str = ""  # who is calling, where that is not the process's own user
+    # How long a call waits for its run: its `timeout_seconds`, to the end, or not at all.
+    wait: Literal["timeout", "end", "no"] = "timeout"
+    force: bool = False  # runs ignore the cache
+    call: Call | None = None  # set by the dispatcher
+
+    @property
+    def mode(self) -> Mode:
+        return (self.permissions and self.permissions.mode) or self.project.settings.mode
+
+    @property
+    def conversation_id(self) -> str:
+        return self.permissions.conversation_id if self.permissions else ""
+
+    @property
+    def redactor(self) -> Redactor:
+        return Redactor(self.project.settings)
+
+    def standing(self, tool: str) -> Standing:
+        settings = self.project.settings
+        grants = frozenset(settings.allow).union(
+            self.permissions.grants if self.permissions else ()
+        )
+        return Standing(settings.role, self.mode, settings.tools.get(tool), grants, self.confirmed)
+
+    def report(self, progress: Progress) -> None:
+        """Tell whoever watches how this call is going."""
+        if self.call and type(self.observer) is not Observer:
+            self.observer.progressed(self.call, Progress(**self.redactor.value(vars(progress))))
+
+    def variable(self, name: str) -> Any:
+        if self.notebook is None:
+            raise UserError(f"The variable `{name}` is in a notebook, and there is none here.")
+        variables = self.notebook.variables
+        if name not in variables:
+            raise UserError(
+                f"The notebook has no variable `{name}`.", hint=suggest(name, variables)
+            )
+        return variables[name]
+
+    def file_id(self, value: str) -> str:
+        """The id or path in `data/a.csv`, `@file:data/a.csv`, `@file:$name` or `@var:name`."""
+        reference = parse_reference(value)
+        if reference is None:
+            return value
+        if reference.variable:
+            path = self.variable(reference.variable)
+            if not isinstance(path, str | os.PathLike):
+                raise UserError(
+                    f"`{reference.variable}` holds a {type(path).__name__}, not a path."
+                )
+            return os.fsdecode(path)
+        if reference.kind != "file":
+            raise UserError(f"`{value}` is not a file.")
+        return reference.id
+
+    def readable(self, value: str) -> Path:
+        """The real path of a file or folder that tools may read, from any form of its id."""
+        return self.project.files.readable(self.file_id(value))
+
+    def admit(self, value: str) -> None:
+        """Let tools read this file though it is outside. Only for a value that a person typed."""
+        self.project.files.admit(self.file_id(value))

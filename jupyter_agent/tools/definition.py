@@ -1,0 +1,209 @@
+"""A tool is a typed function with a docstring. Its schema is derived from them."""
+
+import inspect
+import re
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, get_args, get_type_hints, overload
+
+from pydantic import BaseModel, ConfigDict, ValidationError, create_model
+
+from jupyter_agent.errors import UserError, suggest
+from jupyter_agent.guard.plan import Plan
+from jupyter_agent.project.settings import Operation
+from jupyter_agent.project.storage import explain
+from jupyter_agent.tools.calls import Action
+from jupyter_agent.tools.context import Context
+
+Function = Callable[..., Any]
+_NOT_ISOLATED: tuple[Operation] = ("unisolated",)
+
+
+@dataclass(frozen=True)
+class Tool:
+    function: Function
+    least: Plan  # what every call of it needs; a call's own plan may need more
+    structural: frozenset[str] = frozenset()
+    needs_notebook: bool = False
+    destructive: bool = True
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.function(*args, **kwargs)
+
+    @property
+    def name(self) -> str:
+        return self.function.__name__
+
+    @property
+    def builtin(self) -> bool:
+        return str(self.function.__module__).startswith("jupyter_agent.")
+
+    @property
+    def description(self) -> str:
+        paragraphs = self._doc[0].strip().split("\n\n")
+        return "\n\n".join(" ".join(paragraph.split()) for paragraph in paragraphs)
+
+    @property
+    def plans(self) -> bool:
+        """Whether the function only plans, and so may be called before the decision."""
+        return self._hints.get("return") is Action
+
+    @cached_property
+    def input_schema(self) -> dict[str, Any]:
+        schema = self._model.model_json_schema()
+        plain: dict[str, Any] = _plain(schema, schema.pop("$defs", {}))
+        for entry in re.split(r"\n(?= {1,4}\w+:)", "\n" + self._doc[2]):
+            name, _, text = entry.strip().partition(":")
+            if name in plain["properties"]:
+                plain["properties"][name]["description"] = " ".join(text.split())
+        return plain
+
+    def describe(self) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "description": self.description,
+            "input_schema": self.input_schema,
+            "operations": [each for each in get_args(Operation) if each in self.least.operations],
+        }
+
+    def bind(self, ctx: Context, arguments: Mapping[str, Any]) -> Callable[[], Any]:
+        """Check the arguments, and return the call, not yet made."""
+        names = {field.alias: key for key, field in self._model.model_fields.items()}
+        for name in arguments:
+            if name not in names:
+                known = [str(each) for each in names]
+                raise UserError(
+                    f"{self.name} has no argument `{name}`.",
+                    hint=suggest(name, known) or f"It takes: {', '.join(known) or 'none'}.",
+                )
+        # Models often send null for an optional argument that they mean to leave out.
+        given = {
+            name: value
+            for name, value in arguments.items()
+            if value is not None or self._model.model_fields[names[name]].is_required()
+        }
+        try:
+            checked = self._model.model_validate(given)
+        except ValidationError as error:
+            raise UserError(f"Wrong arguments for {self.name}: {explain(error)}.") from error
+        values = {str(name): getattr(checked, key) for name, key in names.items()}
+        values |= {name: ctx for name, hint in self._hints.items() if hint is Context}
+        return lambda: self.function(**values)
+
+    @cached_property
+    def _doc(self) -> tuple[str, str, str]:
+        return (inspect.getdoc(self.function) or "").partition("\nArgs:\n")
+
+    @cached_property
+    def _hints(self) -> dict[str, Any]:
+        return get_type_hints(self.function, include_extras=True)
+
+    @cached_property
+    def _model(self) -> type[BaseModel]:
+        fields: dict[str, Any] = {}
+        for name, parameter in inspect.signature(self.function).parameters.items():
+            if self._hints.get(name) is not Context:
+                default = ... if parameter.default is parameter.empty else parameter.default
+                # The prefix keeps an argument such as `schema` or `json` off BaseModel's names.
+                fields[f"arg_{name}"] = (self._hints.get(name, Any), default)
+        config = ConfigDict(
+            extra="forbid",
+            coerce_numbers_to_str=True,
+            alias_generator=lambda key: key.removeprefix("arg_"),
+        )
+        return create_model(self.name, __config__=config, **fields)
+
+
+def builtin(
+    *operations: Operation,
+    structural: Collection[str] = (),
+    needs_notebook: bool = False,
+    destructive: bool = False,
+    always_asks: str = "",
+    changes_mode: bool = False,
+) -> Callable[[Function], Tool]:
+    """Declare one of our own tools, with the operations that every call of it needs."""
+    least = Plan(frozenset(operations), always_asks=always_asks, changes_mode=changes_mode)
+    return lambda function: Tool(
+        function, least, frozenset(structural), needs_notebook, destructive
+    )
+
+
+@overload
+def tool(function: Function, /) -> Tool: ...
+@overload
+def tool(
+    *, operations: Collection[Operation] = ..., structural: Collection[str] = ...
+) -> Callable[[Function], Tool]: ...
+def tool(
+    function: Function | None = None,
+    /,
+    *,
+    operations: Collection[Operation] = _NOT_ISOLATED,
+    structural: Collection[str] = (),
+) -> Tool | Callable[[Function], Tool]:
+    """Offer a typed function to the model. Its docstring tells the model when to use it.
+
+    Args:
+        operations: The permissions that a call needs. The default asks first, since the function
+            runs outside any container; `["read"]` never asks.
+        structural: Fields of the result that hold no data, and so may reach the model under
+            `share = "schema"`.
+    """
+    needed = [operations] if isinstance(operations, str) else list(operations)
+    if not needed or set(needed) - set(get_args(Operation)):
+        raise UserError(f"`operations` takes one or more of: {', '.join(get_args(Operation))}.")
+
+    def declare(function: Function) -> Tool:
+        made = Tool(function, Plan(frozenset(needed)), frozenset(structural))  # type: ignore[arg-type]
+        _check(made)
+        return made
+
+    return declare(function) if function else declare
+
+
+def _check(made: Tool) -> None:
+    """Fail where the tool is defined, and not in the middle of a later turn."""
+    if not re.fullmatch(r"[A-Za-z0-9_]{1,64}", made.name):
+        raise UserError(f"A tool's name takes up to 64 ASCII letters, digits and _: `{made.name}`.")
+    if not made.description:
+        raise UserError(f"The tool `{made.name}` needs a docstring: the model reads it.")
+    if inspect.iscoroutinefunction(made.function):
+        raise UserError(f"The tool `{made.name}` must be an ordinary function, not an async one.")
+    for each in inspect.signature(made.function).parameters.values():
+        if each.kind not in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY):
+            raise UserError(f"The tool `{made.name}` must take `{each.name}` as a named argument.")
+    try:
+        _ = made.input_schema
+    except (TypeError, RuntimeError, NameError) as error:
+        raise UserError(
+            f"The tool `{made.name}` has an argument whose type cannot be written in JSON.",
+            hint="Use str, int, float, bool, list, dict, Literal or a pydantic model.",
+        ) from error
+
+
+def _plain(schema: Any, definitions: dict[str, Any]) -> Any:
+    """A schema without references, titles and nulls, which cost tokens and trip some servers."""
+    if isinstance(schema, list):
+        return [_plain(item, definitions) for item in schema]
+    if not isinstance(schema, dict):
+        return schema
+    schema = dict(schema)
+    if "$ref" in schema:
+        schema = definitions[schema.pop("$ref").rpartition("/")[2]] | schema
+    choices = [each for each in schema.pop("anyOf", []) if each != {"type": "null"}]
+    if len(choices) == 1:
+        return _plain(choices[0] | schema, definitions)
+    if choices:
+        schema["anyOf"] = choices
+    plain = {}
+    for key, value in schema.items():
+        if key == "properties":
+            plain[key] = {name: _plain(each, definitions) for name, each in value.items()}
+        elif key in ("default", "enum", "const"):
+            if value not in (None, ""):
+                plain[key] = value
+        elif key != "title":
+            plain[key] = _plain(value, definitions)
+    return plain

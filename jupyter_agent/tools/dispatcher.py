@@ -1,0 +1,221 @@
+"""The one door. Every call is validated, planned, decided, approved, run, redacted, audited."""
+
+import dataclasses
+import json
+import math
+import os
+import time
+from collections.abc import Generator, Iterable, Mapping
+from contextlib import closing
+from typing import Any
+
+from jupyter_agent.errors import Denied, UserError
+from jupyter_agent.guard.audit import AuditChain
+from jupyter_agent.guard.outbound import Checkpoint
+from jupyter_agent.guard.plan import Plan
+from jupyter_agent.guard.policy import Decision, decide
+from jupyter_agent.tools import gate
+from jupyter_agent.tools.calls import Action, Call, Outcome, Result, Waiting
+from jupyter_agent.tools.context import Context
+from jupyter_agent.tools.definition import Tool
+from jupyter_agent.tools.limits import within_limits
+from jupyter_agent.tools.registry import find_tool
+
+
+def call_tool(ctx: Context, tool: str, arguments: Mapping[str, Any] | None = None) -> Outcome:
+    """Make one call. An error that someone can act on is in the outcome; a bug is raised."""
+    with closing(call_many(ctx, [Call(tool, arguments or {})])) as outcomes:
+        [outcome] = outcomes
+    return outcome
+
+
+def call_many(ctx: Context, calls: Iterable[Call]) -> Generator[Outcome, None, None]:
+    """Start calls in order, and yield each outcome when it is ready.
+
+    A call that starts a run doesn't hold up the next one, unless that may depend on it. An
+    interrupt, or closing the generator early, stops the runs that are being waited for.
+    """
+    going: list[_Dispatch] = []
+    try:
+        for call in calls:
+            dispatch = _Dispatch(ctx, call)
+            dispatch.prepare()
+            if any(dispatch.may_depend_on(earlier) for earlier in going):
+                yield from _wait_for(going)
+                dispatch.prepare()
+            going.append(dispatch)
+            if outcome := dispatch.start():
+                going.pop()
+                yield outcome
+        yield from _wait_for(going)
+    except BaseException as error:
+        for dispatch in going:
+            dispatch.abandon("crashed" if isinstance(error, Exception) else "interrupted")
+        raise
+
+
+def _wait_for(going: list["_Dispatch"]) -> Generator[Outcome, None, None]:
+    began = time.monotonic()
+    while going:
+        for dispatch in list(going):
+            if outcome := dispatch.poll():
+                going.remove(dispatch)
+                yield outcome
+        if going:  # quick to notice a short run, and cheap beside a long one
+            time.sleep(min(0.2, max(0.003, (time.monotonic() - began) / 30)))
+
+
+class _Dispatch:
+    """One call on its way through the door."""
+
+    def __init__(self, ctx: Context, call: Call) -> None:
+        self.call = call
+        self.safe_call = Call(call.tool, ctx.redactor.value(call.arguments), call.id)
+        self.ctx = dataclasses.replace(ctx, call=self.safe_call)
+        self.tool: Tool | None = None
+        self.action: Action | None = None
+        self.error: UserError | None = None
+        self.decision: Decision | None = None
+        self.waiting: Waiting | None = None
+        self.entry: int | None = None  # the audit entry of the decision
+        self.began = time.monotonic()
+
+    def prepare(self) -> None:
+        self.action = self.error = self.decision = None
+        try:
+            self.tool = tool = find_tool(self.ctx, self.call.tool)
+            # What is refused outright is not even planned.
+            decision = decide(tool.least, self.ctx.standing(tool.name))
+            if decision.verdict == "deny":
+                self.decision = decision
+                raise gate.refusal(self.ctx, self.call, tool.least, decision)
+            self.action = gate.plan_call(self.ctx, tool, self.call)
+        except (UserError, OSError) as error:
+            self.error = _explained(error)
+
+    def may_depend_on(self, earlier: "_Dispatch") -> bool:
+        if self.action is None or self.action.plan.only_reads or earlier.waiting is None:
+            return True
+        previews = [preview.text for preview in self.action.plan.previews]
+        text = json.dumps([self.call.arguments, previews], ensure_ascii=False, default=str)
+        return any(subject in text for subject in earlier.waiting.subjects)
+
+    def start(self) -> Outcome | None:
+        """Decide and perform. None means that the call has started something to wait for."""
+        if self.error or self.tool is None or self.action is None:
+            return self._finish(self.error)
+        try:
+            self.action, self.decision = gate.settle(self.ctx, self.tool, self.call, self.action)
+            if self.decision.verdict != "allow":
+                raise gate.refusal(self.ctx, self.call, self.action.plan, self.decision)
+            # Before anything happens, so that a kill cannot leave work unrecorded.
+            self.entry = self._audit("started") if not self.action.plan.only_reads else None
+            self.began = time.monotonic()
+            self.ctx.observer.started(self.safe_call, gate.shown(self.ctx, self.action.plan))
+            result = self.action.perform()
+        except (UserError, OSError) as error:
+            return self._finish(_explained(error))
+        if isinstance(result, Waiting):
+            self.waiting = result
+            return None
+        return self._finish(result if isinstance(result, dict) else {"result": result})
+
+    def poll(self) -> Outcome | None:
+        assert self.waiting
+        try:
+            result = self.waiting.poll()
+        except (UserError, OSError) as error:
+            return self._finish(_explained(error))
+        return None if result is None else self._finish(result)
+
+    def abandon(self, why: str) -> None:
+        if self.waiting and why == "interrupted":
+            self.waiting.stop()
+        self._finish(UserError(f"{self.call.tool} was {why}.", status="cancelled"), why)
+
+    def _finish(self, ended: Result | UserError | None, how: str = "") -> Outcome:
+        assert ended is not None
+        ctx, tool = self.ctx, self.tool
+        error = None
+        if isinstance(ended, UserError):
+            redact = ctx.redactor.value
+            error = type(ended)(redact(ended.message), hint=redact(ended.hint))
+            ids = {key: each for key, each in self.call.arguments.items() if key.endswith("_id")}
+            hint = {"hint": ended.hint} if ended.hint else {}
+            ended = {**ids, **ended.fields, "error": ended.message, **hint}
+        whole = ctx.redactor.value(_json_safe(ended))
+        result = within_limits(whole)
+        checkpoint = Checkpoint(ctx.project.settings)
+        if checkpoint.shares_data:
+            shared = result
+        else:  # sifted before it is cut, since cutting loses the discreet wordings
+            marks = (tool.structural, tool.builtin) if tool else ()
+            shared = within_limits(checkpoint.result(whole, *marks))
+        outcome = Outcome(
+            self.safe_call,
+            gate.shown(ctx, self.action.plan) if self.action else None,
+            result,
+            whole,
+            shared,
+            error,
+            time.monotonic() - self.began,
+            self.waiting.stop if self.waiting and whole.get("status") == "timeout" else None,
+        )
+        refused = isinstance(error, Denied)
+        if refused or self.entry or ctx.mode == "audit":
+            status = "refused" if refused else whole.get("status") if tool and tool.builtin else ""
+            self._audit(how or status or ("done" if outcome.ok else "error"), result)
+        ctx.observer.finished(outcome)
+        return outcome
+
+    def _audit(self, outcome: str, result: Result | None = None) -> int:
+        ctx = self.ctx
+        plan = self.action.plan if self.action else self.tool.least if self.tool else None
+        plan = plan or Plan(frozenset())
+        decision = self.decision or Decision("deny", "registry", "it is not offered, or not valid")
+        entry: dict[str, Any] = {
+            "way_in": ctx.way_in,
+            "conversation_id": ctx.conversation_id,
+            "mode": ctx.mode,
+            "tool": self.call.tool,
+            "summary": plan.summary,
+            "operations": sorted(plan.operations),
+            "code_hash": plan.code_hash,
+            "template": plan.template,
+            "decision": "allow" if decision.verdict == "allow" else "deny",
+            "rule": decision.rule,
+            "reason": decision.reason,
+            "decided_by": decision.by,
+            "outcome": outcome,
+            "user": ctx.user,
+            "started_in": self.entry,
+            "run_id": result and result.get("run_id"),
+        }
+        if ctx.mode == "audit":
+            logged = result and {k: v for k, v in result.items() if k not in ("image", "images")}
+            entry |= {"arguments": _json_safe(self.call.arguments), "result": logged}
+        given = {key: value for key, value in entry.items() if value not in (None, "")}
+        return AuditChain(ctx.project).append(**ctx.redactor.value(given))
+
+
+def _explained(error: UserError | OSError) -> UserError:
+    """A full disk or a missing permission is for a person to mend, not a bug."""
+    if isinstance(error, UserError):
+        return error
+    where = f": {os.fsdecode(error.filename)}" if isinstance(error.filename, str | bytes) else ""
+    return UserError(f"{error.strerror or error}{where}.")
+
+
+def _json_safe(value: Any) -> Any:
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else None
+    if isinstance(value, str):  # a file's name may hold bytes that are not UTF-8
+        clean = value if value.isascii() else value.encode(errors="replace").decode()
+        return value if clean == value else clean
+    if value is None or isinstance(value, int):
+        return value
+    if isinstance(value, Mapping):
+        return {str(key): _json_safe(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | set | frozenset):
+        return [_json_safe(item) for item in value]
+    return _json_safe(value.tolist() if hasattr(value, "tolist") else str(value))

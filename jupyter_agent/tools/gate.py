@@ -1,0 +1,123 @@
+"""From a call to an action that may go ahead: validate, plan, decide, approve."""
+
+import dataclasses
+import inspect
+import json
+import time
+from typing import Any
+
+from jupyter_agent.errors import Denied, NobodyToAsk, UserError
+from jupyter_agent.guard.plan import Plan, Preview
+from jupyter_agent.guard.policy import Decision, decide
+from jupyter_agent.guard.requests import Person, Request, Requests
+from jupyter_agent.tools.calls import Action, Call
+from jupyter_agent.tools.context import Context
+from jupyter_agent.tools.definition import Tool
+
+# How often to ask again about code that keeps changing while it is shown.
+MOST_ASKS = 5
+
+
+def plan_call(ctx: Context, tool: Tool, call: Call) -> Action:
+    """Check the arguments and work out what the call would do. This changes nothing."""
+    bound = tool.bind(ctx, call.arguments)
+    if not tool.plans:
+        return Action(_plain_plan(tool, call), bound)
+    action: Action = bound()
+    plan = dataclasses.replace(
+        action.plan,
+        operations=action.plan.operations | tool.least.operations,
+        always_asks=action.plan.always_asks or tool.least.always_asks,
+        changes_mode=tool.least.changes_mode,
+    )
+    return Action(plan, action.perform)
+
+
+def settle(ctx: Context, tool: Tool, call: Call, action: Action) -> tuple[Action, Decision]:
+    """Decide, asking a person if need be. The verdict is `ask` only if there is nobody."""
+    decision = decide(action.plan, ctx.standing(tool.name))
+    for _ in range(MOST_ASKS):
+        if decision.verdict != "ask" or ctx.person is None:
+            return action, decision
+        decision = _ask(ctx, ctx.person, call, action.plan, decision)
+        if decision.verdict == "deny":
+            return action, decision
+        approved, action = action.plan, plan_call(ctx, tool, call)
+        if action.plan == approved:
+            return action, decision
+        # Ask about the new code even if the answer has just granted its operations.
+        decision = Decision("ask", "changed", "it changed while you were being asked")
+    return action, Decision("deny", "approval", "it kept changing while it was being approved")
+
+
+def refusal(ctx: Context, call: Call, plan: Plan, decision: Decision) -> UserError:
+    """The error for a decision that is not `allow`."""
+    if decision.verdict == "deny":
+        return Denied(
+            f"{call.tool} was refused: {decision.reason}.",
+            hint="Do not try to do the same another way." if ctx.way_in == "model" else "",
+        )
+    if decision.rule != "ask":
+        return NobodyToAsk(
+            f"{call.tool} needs a person's approval, and nobody is here to ask: {decision.reason}."
+        )
+    grants = ",".join(dict.fromkeys([*ctx.project.settings.allow, *plan.needs]))
+    return NobodyToAsk(
+        f"{call.tool} was not run: {decision.reason}, and nobody is here to ask.",
+        hint=f"To grant that ahead, set JUPYTER_AGENT_ALLOW={grants}",
+    )
+
+
+def shown(ctx: Context, plan: Plan) -> Plan:
+    """A plan with credentials removed from all that a person sees of it."""
+    redact = ctx.redactor.text
+    previews = tuple(Preview(redact(p.title), redact(p.text), p.language) for p in plan.previews)
+    return dataclasses.replace(plan, summary=redact(plan.summary), previews=previews)
+
+
+def _ask(ctx: Context, person: Person, call: Call, plan: Plan, why: Decision) -> Decision:
+    safe = shown(ctx, plan)
+    request = Request(
+        kind="approval",
+        conversation_id=ctx.conversation_id,
+        expires=time.time() + ctx.project.settings.approval_timeout,
+        summary=safe.summary,
+        tool=call.tool,
+        arguments=ctx.redactor.value(call.arguments),
+        code_hash=plan.code_hash,
+        operations=list(plan.needs),
+        reason=why.reason,
+        previews=list(safe.previews),
+        template=plan.template,
+        isolation=plan.isolation,
+        grantable=why.rule == "ask" and ctx.permissions is not None,
+    )
+    answer = Requests(ctx.project).put_to(person, request)
+    if answer is None:
+        return Decision("deny", "expired", "the request for approval expired unanswered")
+    if answer.choice == "deny":
+        reason = f'the person said "{answer.text}"' if answer.text else "the person said no"
+        return Decision("deny", "approval", reason, answer.by)
+    if answer.choice == "allow" and request.grantable and ctx.permissions:
+        ctx.permissions.grants.update(plan.needs)
+        return Decision("allow", "approval", "allowed for this conversation", answer.by)
+    return Decision("allow", "approval", "approved", answer.by)
+
+
+def _plain_plan(tool: Tool, call: Call) -> Plan:
+    """The plan of a tool that makes none: its declared needs, and the arguments to look at."""
+    text = json.dumps(call.arguments, indent=2, ensure_ascii=False)
+    plan: dict[str, Any] = {
+        "summary": f"Call {tool.name}",
+        "previews": (Preview("Arguments", text, "json"),) if call.arguments else (),
+    }
+    if not tool.builtin:
+        plan["isolation"] = "Runs in this Python process, not isolated."
+        try:
+            source = inspect.getsource(tool.function)
+        except (OSError, TypeError):  # made by `exec`, or not written in Python
+            pass
+        else:
+            plan["code"] = {tool.name: source.encode()}
+            plan["previews"] += (Preview(f"The tool {tool.name}", source, "python"),)
+    return dataclasses.replace(tool.least, **plan)

@@ -1,0 +1,78 @@
+"""Keeping a result small enough for a model to read."""
+
+import copy
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from jupyter_agent.tools.calls import Result
+
+LOG_BYTES = 12_000
+RESULT_BYTES = 24 * 1024
+_CUT = (
+    "This result was cut to fit. For the rest, ask for less at a time (fewer rows, one sheet, the "
+    "next page), or read the file with view_file and an offset."
+)
+
+
+def within_limits(result: Result) -> Result:
+    """Keep the end of a log, then shorten whatever else is largest until the result fits."""
+    apart: Result = {key: result[key] for key in ("image", "images") if key in result}
+    notes = {}
+    for key in ("log", "output"):
+        if isinstance(text := result.get(key), str):
+            apart[key] = text
+            if len(data := text.encode(errors="replace")) > LOG_BYTES:
+                apart[key] = data[-LOG_BYTES:].decode(errors="ignore")
+                notes[f"{key}_truncated"] = True
+    rest = {key: value for key, value in result.items() if key not in apart}
+    if _size(rest) <= RESULT_BYTES:
+        return result | apart | notes
+    rest = copy.deepcopy(rest)
+    while (size := _size(rest)) > (room := RESULT_BYTES - 2 * len(_CUT)):
+        holder, key = _heaviest(rest)
+        _shorten(holder, key, size - room)
+    return rest | apart | notes | {"truncated": _CUT}
+
+
+def _size(value: Any) -> int:
+    return len(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
+
+
+def _children(value: Any) -> Iterator[tuple[Any, Any]]:
+    if isinstance(value, dict):
+        yield from value.items()
+    elif isinstance(value, list):
+        yield from enumerate(value)
+
+
+def _heaviest(result: Result) -> tuple[Any, Any]:
+    """Where to cut: down the heaviest branch, to where the weight is spread over many items."""
+    holder: Any = [result]
+    key: Any = 0
+    while True:
+        value = holder[key]
+        sizes = {name: _size(child) for name, child in _children(value)}
+        if not sizes:
+            return holder, key
+        name = max(sizes, key=sizes.__getitem__)
+        few = isinstance(value, dict) and len(value) <= 60
+        if sizes[name] < 200 or not (few or sizes[name] * 4 > sum(sizes.values())):
+            return holder, key
+        holder, key = value, name
+
+
+def _shorten(holder: Any, key: Any, excess: int) -> None:
+    value = holder[key]
+    if not isinstance(value, str | list | dict):
+        holder[key] = None
+        return
+    # At most half at a time, so that one field doesn't pay for all the others.
+    keep = min(len(value) - 2, int(len(value) * max(0.5, 1 - excess / _size(value))) - 1)
+    if isinstance(value, str):
+        holder[key] = value[: max(keep, 0)] + "…"
+    elif isinstance(value, list):
+        del value[max(keep + 1, 0) :]
+    else:
+        for name in list(value)[max(keep + 1, 0) :]:
+            del value[name]

@@ -1,0 +1,75 @@
+"""Which tools there are: our own, those of installed packages, and those of the notebook."""
+
+import pkgutil
+import warnings
+from collections.abc import Iterable
+from importlib import import_module
+
+from jupyter_agent.errors import Denied, UserError, suggest
+from jupyter_agent.guard.policy import decide
+from jupyter_agent.tools import builtin
+from jupyter_agent.tools.context import Context
+from jupyter_agent.tools.definition import Tool
+
+ENTRY_POINTS = "jupyter_agent.tools"
+
+
+def builtin_tools() -> dict[str, Tool]:
+    modules = pkgutil.iter_modules(builtin.__path__, f"{builtin.__name__}.")
+    return _among(value for each in modules for value in vars(import_module(each.name)).values())
+
+
+def all_tools(ctx: Context) -> dict[str, Tool]:
+    """Every tool by name, ours first. No other can take the name of one of ours."""
+    tools = dict(ctx.project.remember("builtin tools", builtin_tools))
+    added = ctx.project.remember("installed tools", _installed_tools)
+    if ctx.notebook:
+        added = added | _among(list(ctx.notebook.variables.values()))
+    for name, each in added.items():
+        if tools.setdefault(name, each) is not each:
+            warnings.warn(f"The tool `{name}` was left out: that name is built in.", stacklevel=1)
+    return tools
+
+
+def offered_tools(ctx: Context) -> list[Tool]:
+    """The tools that this caller can see. The mode has no say: it may change in a conversation."""
+
+    def offered(each: Tool) -> bool:
+        decision = decide(each.least, ctx.standing(each.name))
+        hidden = decision.rule == "role" or ctx.project.settings.tools.get(each.name) == "deny"
+        listed = ctx.allowlist is None or each.name in ctx.allowlist
+        return listed and not hidden and (ctx.notebook is not None or not each.needs_notebook)
+
+    return [each for each in all_tools(ctx).values() if offered(each)]
+
+
+def find_tool(ctx: Context, name: str) -> Tool:
+    # Ours first: looking through the installed packages is slow.
+    found = ctx.project.remember("builtin tools", builtin_tools).get(name)
+    found = found or all_tools(ctx).get(name)
+    if found is None:
+        names = [each.name for each in offered_tools(ctx)]
+        raise UserError(f"There is no tool `{name}`.", hint=suggest(name, names))
+    if ctx.allowlist is not None and name not in ctx.allowlist:
+        raise Denied(f"This agent may not use {name}.")
+    if found.needs_notebook and ctx.notebook is None:
+        raise UserError(f"{name} works only in a notebook.")
+    return found
+
+
+def _among(values: Iterable[object]) -> dict[str, Tool]:
+    # `type`, because `isinstance` would wake a lazy proxy among the notebook's variables.
+    return {value.name: value for value in values if type(value) is Tool}
+
+
+def _installed_tools() -> dict[str, Tool]:
+    from importlib.metadata import entry_points
+
+    tools: dict[str, Tool] = {}
+    for point in entry_points(group=ENTRY_POINTS):
+        try:
+            loaded = point.load()
+            tools |= _among([loaded] if isinstance(loaded, Tool) else vars(loaded).values())
+        except Exception as error:  # another package's bug must not take the agent down
+            warnings.warn(f"The tools of `{point.name}` were left out: {error!r}", stacklevel=1)
+    return tools
