@@ -2,7 +2,10 @@
 
 import threading
 
+from jupyter_agent.runs.runtimes.apptainer import Apptainer
 from jupyter_agent.runs.runtimes.base import Runtime, RuntimeName
+from jupyter_agent.runs.runtimes.host import Host
+from jupyter_agent.runs.runtimes.slurm import Slurm
 
 
 class Runtimes:
@@ -21,6 +24,13 @@ class Runtimes:
 
 
 def _make(name: RuntimeName) -> Runtime:
-    from jupyter_agent.runs.runtimes.host import Host
+    if name == "docker":
+        # Its SDK is slow to import.
+        from jupyter_agent.runs.runtimes.docker import Docker
 
+        return Docker()
+    if name == "apptainer":
+        return Apptainer()
+    if name == "slurm":
+        return Slurm({"host": Host(), "apptainer": Apptainer()})
     return Host()

@@ -117,6 +117,18 @@ class Exit:
 State = Unstarted | Running | Exit
 
 
+class Tty(Protocol):
+    """Our end of the terminal of a command that is running."""
+
+    def fileno(self) -> int:
+        """Reads what the command shows, and writes what is typed."""
+
+    def resize(self, rows: int, columns: int) -> None: ...
+
+    def close(self) -> Exit:
+        """End the command and all its processes, if they have not ended, and free the rest."""
+
+
 class Runtime(Protocol):
     """Safe to share among threads. A problem that a person can fix is a `UserError`."""
 
@@ -136,7 +148,7 @@ class Runtime(Protocol):
         """
 
     def interpreters(self, target: Target) -> frozenset[Interpreter] | None:
-        """Those that the template has, or None if its image is not here to ask.
+        """Those that the template has, or None if only a run can tell, or the image is not here.
 
         The first call for an image starts a container, so keep this off a good run's path.
         """
@@ -160,3 +172,6 @@ class Runtime(Protocol):
 
         What stays in the control folder is small, and is what keeps a late `start` harmless.
         """
+
+    def open_tty(self, launch: Launch) -> Tty:
+        """Run the command on a terminal, on this machine, with no log and no time limit."""

@@ -1,0 +1,180 @@
+"""The `apptainer` runtime: containers for clusters, which have no Docker."""
+
+import fcntl
+import hashlib
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+from jupyter_agent.errors import UserError
+from jupyter_agent.runs.runtimes.base import Interpreter, Launch, Probe, Progress, Target
+from jupyter_agent.runs.runtimes.control import Control
+from jupyter_agent.runs.runtimes.entry import (
+    ENTRY_INSIDE,
+    IMAGE_VARIABLES,
+    LIST_INTERPRETERS,
+    listed_interpreters,
+    write_entry,
+)
+from jupyter_agent.runs.runtimes.images import failed_pull, missing_image, must_pull, probe_image
+from jupyter_agent.runs.runtimes.mounts import Mount, plan_mounts
+from jupyter_agent.runs.runtimes.process import LAUNCHER_VARIABLES, ProcessRuntime
+
+# "bind-paths" are those that a cluster's administrators add to every container.
+_CONTAINED = ("--containall", "--no-eval", "--no-mount", "home,cwd,hostfs,bind-paths", "--pwd", "/")
+
+
+class Apptainer(ProcessRuntime):
+    def __init__(self) -> None:
+        self._interpreters: dict[str, frozenset[Interpreter]] = {}
+
+    def probe(self, target: Target) -> Probe:
+        try:
+            _program(target)
+        except UserError as error:
+            return Probe(usable=False, ready=False, reason=str(error))
+        present = _image(target).exists()
+        if not present and not _is_remote(target):
+            return Probe(usable=False, ready=False, reason=str(_no_such_file(target)))
+        return probe_image(target, present=present)
+
+    def prepare(self, target: Target, progress: Progress) -> None:
+        _program(target)
+        image = _image(target)
+        if not _is_remote(target):
+            self.identity(target)
+        elif must_pull(target, present=image.exists()):
+            image.parent.mkdir(parents=True, exist_ok=True)
+            with image.with_suffix(".lock").open("w") as lock:
+                fcntl.flock(lock, fcntl.LOCK_EX)
+                if must_pull(target, present=image.exists()):  # another may just have pulled it
+                    _pull(target, image, progress)
+
+    def identity(self, target: Target) -> str:
+        image = _image(target)
+        if not image.exists():
+            raise missing_image(target) if _is_remote(target) else _no_such_file(target)
+        digest = hashlib.sha256()
+        if image.is_dir():
+            for folder, names, _ in os.walk(image):  # an install changes some folder's time
+                names.sort()
+                digest.update(os.fsencode(f"{folder} {os.lstat(folder).st_mtime_ns}"))
+        else:
+            with image.open("rb") as file:
+                digest.update(file.read(4096))  # the header, with the build's unique id
+            digest.update(str(image.stat().st_size).encode())
+        return f"apptainer:{digest.hexdigest()}"
+
+    def interpreters(self, target: Target) -> frozenset[Interpreter] | None:
+        if target.template.setup or not self.probe(target).ready:
+            return None
+        identity = self.identity(target)
+        if identity not in self._interpreters:
+            inside = [str(_image(target)), "sh", "-c", LIST_INTERPRETERS]
+            done = subprocess.run(
+                [*_exec(target), *inside],
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                env=LAUNCHER_VARIABLES,
+                check=False,
+            )
+            if done.returncode:
+                return None
+            self._interpreters[identity] = listed_interpreters(done.stdout)
+        return self._interpreters[identity]
+
+    def enclose(self, launch: Launch, *, terminal: bool = False) -> list[str]:
+        control = Control(launch)
+        mounts = plan_mounts(launch)
+        shell = write_entry(launch, IMAGE_VARIABLES)
+        (control.temporary / "work").mkdir(parents=True, exist_ok=True)
+        command = _exec(launch.target)
+        command += ["--workdir", str(control.temporary / "work")]
+        command += ["--mount", _bind(control.entry, Path(ENTRY_INSIDE), writable=False)]
+        if not launch.network:
+            command += ["--net", "--network", "none"]
+        for number, mount in enumerate(mounts):
+            source = mount.path
+            if mount.access == "empty":
+                source = _mount_points(control.temporary / str(number), mount, mounts)
+            command += ["--mount", _bind(source, mount.path, writable=mount.access == "write")]
+        return [*command, str(_image(launch.target)), shell, ENTRY_INSIDE]
+
+
+def _program(target: Target) -> str:
+    if not target.kernel.apptainer:
+        raise UserError(
+            f"Template {target.template_id!r} needs Apptainer, which is not on the PATH.",
+            hint="On a cluster, try `module load apptainer` before starting Jupyter.",
+        )
+    return target.kernel.apptainer
+
+
+def _exec(target: Target) -> list[str]:
+    # Conda keeps Apptainer's helpers beside it.
+    path = f"{Path(_program(target)).parent}:{LAUNCHER_VARIABLES['PATH']}"
+    # Without a user namespace, root needs every capability, which it lacks inside a container.
+    namespace = ["--userns"] if os.getuid() == 0 else []
+    return ["env", f"PATH={path}", _program(target), "--silent", "exec", *namespace, *_CONTAINED]
+
+
+def _is_remote(target: Target) -> bool:
+    return "://" in target.template.image
+
+
+def _image(target: Target) -> Path:
+    name = target.template.image
+    if not _is_remote(target):
+        return Path(name).expanduser().absolute()
+    readable = re.sub(r"\W+", "-", name.rpartition("/")[2])[:60]
+    return target.kernel.images / f"{readable}-{hashlib.sha256(name.encode()).hexdigest()[:12]}.sif"
+
+
+def _no_such_file(target: Target) -> UserError:
+    return UserError(
+        f"The image {target.template.image} of template {target.template_id!r} does not exist.",
+        hint="Name a SIF file, a sandbox folder, or an address that starts with docker://.",
+    )
+
+
+def _pull(target: Target, image: Path, progress: Progress) -> None:
+    name, partial = target.template.image, image.with_suffix(".partial")
+    progress(f"Pulling {name}")
+    last = ""
+    with subprocess.Popen(
+        [_program(target), "pull", "--force", str(partial), name],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        errors="replace",
+    ) as pulling:
+        for line in filter(str.strip, pulling.stdout or ()):
+            last = re.sub(r"^[A-Z]+:\s+", "", line.strip())
+            progress(f"Pulling {name}: {last}")
+    if pulling.returncode:
+        partial.unlink(missing_ok=True)
+        raise failed_pull(target, last)
+    shutil.move(partial, image)
+    progress(f"Pulled {name}")
+
+
+def _mount_points(folder: Path, empty: Mount, mounts: list[Mount]) -> Path:
+    """Apptainer has no empty mount, so make a folder with only the places for those within."""
+    folder.mkdir(exist_ok=True)
+    for mount in mounts:
+        if empty.path in mount.path.parents:
+            point = folder / mount.path.relative_to(empty.path)
+            point.parent.mkdir(parents=True, exist_ok=True)
+            if mount.access == "empty" or mount.path.is_dir():
+                point.mkdir(exist_ok=True)
+            else:
+                point.touch()
+    return folder
+
+
+def _bind(source: Path, destination: Path, *, writable: bool) -> str:
+    """An argument of `--mount`, which is a row of CSV and so can hold any path."""
+    fields = ["type=bind", f"src={source}", f"dst={destination}", *([] if writable else ["ro"])]
+    return ",".join('"' + field.replace('"', '""') + '"' for field in fields)

@@ -1,0 +1,79 @@
+"""Isolation for `host`, on Linux."""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from jupyter_agent.runs.runtimes.base import Launch
+from jupyter_agent.runs.runtimes.control import Control
+from jupyter_agent.runs.runtimes.entry import ENTRY_INSIDE
+from jupyter_agent.runs.runtimes.mounts import plan_mounts
+
+_SYSTEM = (
+    "/usr",
+    "/etc",
+    "/opt",
+    "/nix/store",
+    "/sys/devices/system",
+    "/var/cache/fontconfig",
+    "/var/lib/texmf",
+)
+_OFTEN_LINKS = ("/bin", "/sbin", "/lib", "/lib32", "/lib64")
+# Root keeps its capabilities unless told, and could then make any mount writable.
+_NAMESPACES = ("--unshare-all", "--cap-drop", "ALL", "--die-with-parent")
+_DEVICES = ("--proc", "/proc", "--dev", "/dev")
+
+
+def find() -> str | None:
+    return shutil.which("bwrap")
+
+
+def why_not(bwrap: str | None) -> str:
+    """Why bubblewrap cannot isolate here; empty if it can. Only running it tells."""
+    if sys.platform != "linux":
+        return "only Linux has bubblewrap; a Docker template would isolate runs"
+    if not bwrap:
+        return "bubblewrap is not installed (`apt install bubblewrap`, or from conda-forge)"
+    command = [bwrap, *_NAMESPACES, "--ro-bind", "/", "/", *_DEVICES, "/bin/sh", "-c", ":"]
+    try:
+        done = subprocess.run(
+            command, stdin=subprocess.DEVNULL, capture_output=True, env={}, timeout=30, check=False
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        return f"bubblewrap does not work here ({error})"
+    complaint = done.stderr.decode(errors="replace").strip()
+    return f"bubblewrap is not allowed here ({complaint})" if done.returncode else ""
+
+
+def enclose(
+    bwrap: str, launch: Launch, environment: list[Path], shell: str, *, terminal: bool
+) -> list[str]:
+    control = Control(launch)
+    control.temporary.mkdir(exist_ok=True)
+    command = [bwrap, *_NAMESPACES, *_DEVICES, "--bind", str(control.temporary), "/tmp"]
+    if not terminal:
+        command.append("--new-session")  # or a script's `kill 0` would reach its wrapper
+    system = [Path(folder) for folder in _SYSTEM]
+    if launch.network:
+        command.append("--share-net")
+        system.append(Path("/etc/resolv.conf"))  # often a link to a file elsewhere
+    for folder in map(Path, _OFTEN_LINKS):
+        if folder.is_symlink():
+            command += ["--symlink", str(folder.readlink()), str(folder)]
+            environment = [path for path in environment if not path.is_relative_to(folder)]
+        else:
+            system.append(folder)
+
+    mounts = plan_mounts(launch, [*filter(Path.exists, system), *environment])
+    for mount in mounts:
+        path = str(mount.path)
+        if mount.access == "empty":
+            command += ["--tmpfs", path]
+        else:
+            command += ["--bind" if mount.access == "write" else "--ro-bind", path, path]
+    command += ["--ro-bind", str(control.entry), ENTRY_INSIDE]
+    # Last, since the mount points within them had to be made first.
+    for path in ("/", *(str(mount.path) for mount in mounts if mount.access == "empty")):
+        command += ["--remount-ro", path]
+    return [*command, "--chdir", "/", shell, ENTRY_INSIDE]

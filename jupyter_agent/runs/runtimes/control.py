@@ -1,0 +1,120 @@
+"""A run's control folder: that it started and how it ended, where its code cannot write."""
+
+import fcntl
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict
+from pathlib import Path
+
+from jupyter_agent.runs.runtimes.base import Exit, Launch
+
+CANCELLED = Exit("cancelled", detail="The run was stopped.")
+
+
+class Control:
+    def __init__(self, launch: Launch, record: str = "exit.json") -> None:
+        self.folder = launch.control
+        self.started = self.folder / "started"
+        self.exit = self.folder / record
+        self.lock = self.folder / "lock"
+        self.entry = self.folder / "entry.sh"
+        self.temporary = self.folder / "tmp"
+        # With no container to show it as /tmp, that path is too long for the sockets made in it.
+        digest = hashlib.sha256(launch.id.encode()).hexdigest()
+        self.short_temporary = Path(f"/tmp/jupyter-agent-{digest[:16]}")
+
+    def used(self) -> bool:
+        """Whether it is too late to start the run."""
+        return self.started.exists() or self.exit.exists()
+
+    def open_lock(self) -> int:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        return os.open(self.lock, os.O_RDWR | os.O_CREAT, 0o600)
+
+    @contextmanager
+    def locked(self) -> Iterator[int]:
+        lock = self.open_lock()
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            yield lock
+        finally:
+            os.close(lock)
+
+    def is_locked(self) -> bool:
+        try:
+            with self.lock.open("rb") as lock:
+                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+        except FileNotFoundError:
+            pass
+        return False
+
+    def record(self, ending: Exit) -> Exit:
+        """Write how the run ended, unless that is known already; return what stands."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        known = {key: value for key, value in asdict(ending).items() if value is not None}
+        # On a full disk the caller must still learn the ending, and a stop must still go ahead.
+        with suppress(OSError), self.exit.open("x") as file:
+            json.dump({"version": 1, **known}, file)
+        return self.recorded() or ending
+
+    def recorded(self) -> Exit | None:
+        try:
+            record = json.loads(self.exit.read_bytes())
+        except (FileNotFoundError, ValueError):  # not written, or not yet in full
+            return None
+        return Exit(
+            cause=record["cause"],
+            code=record.get("code"),
+            detail=record.get("detail", ""),
+            started=record.get("started") or _changed(self.started),
+            finished=record.get("finished") or _changed(self.exit),
+        )
+
+    def tidy(self) -> None:
+        self.entry.unlink(missing_ok=True)  # it holds the values of passed variables
+        remove_folder(self.temporary)
+        remove_folder(self.short_temporary)
+
+
+def out_of_time(launch: Launch) -> Exit:
+    target = launch.target
+    seconds = target.spec.time_limit
+    limit = f" Spec {target.spec_id!r} allows {seconds:g} s." if seconds else ""
+    return Exit("time limit", detail=f"The run reached its time limit.{limit}")
+
+
+def out_of_memory(launch: Launch) -> Exit:
+    target = launch.target
+    memory = target.spec.memory
+    limit = (
+        f" Spec {target.spec_id!r} allows {memory.human_readable(decimal=memory % 1000 == 0)}."
+        if memory
+        else ""
+    )
+    return Exit("out of memory", detail=f"The run ran out of memory.{limit}")
+
+
+def remove_folder(folder: Path) -> None:
+    """Remove what a run left, read-only folders too, without following its links."""
+    if folder.is_symlink() or not folder.exists():
+        return
+    shutil.rmtree(folder, ignore_errors=True)
+    for parent, names, _ in os.walk(folder):
+        for path in (Path(parent), *(Path(parent, name) for name in names)):
+            if not path.is_symlink():
+                with suppress(OSError):
+                    path.chmod(0o700)
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+def _changed(path: Path) -> float | None:
+    try:
+        return path.stat().st_mtime
+    except FileNotFoundError:
+        return None

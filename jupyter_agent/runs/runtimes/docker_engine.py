@@ -1,0 +1,124 @@
+"""One Docker or Podman engine: reaching it, and its images."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+import docker
+from docker.errors import APIError, DockerException, NotFound
+from docker.utils import kwargs_from_env, parse_repository_tag
+from requests import RequestException
+from urllib3.exceptions import HTTPError
+
+from jupyter_agent.errors import UserError
+from jupyter_agent.runs.runtimes.base import Interpreter, Progress, Target, Unreachable
+from jupyter_agent.runs.runtimes.entry import LIST_INTERPRETERS, listed_interpreters
+from jupyter_agent.runs.runtimes.images import failed_pull
+
+
+class Engine:
+    def __init__(self, address: str) -> None:
+        self._address = address
+        self._interpreters: dict[str, frozenset[Interpreter]] = {}
+
+    @contextmanager
+    def asking(self) -> Iterator[docker.APIClient]:
+        """The client, with its failures turned into errors that a person can act on."""
+        if not self._address:
+            raise Unreachable(
+                "No Docker or Podman engine was found that this user may use.",
+                hint="Start one, join the group `docker`, set DOCKER_HOST, or use template 'host'.",
+            )
+        try:
+            yield self._api
+        except APIError as error:
+            raise UserError(f"The container engine refused: {error.explanation}") from error
+        except (DockerException, RequestException, HTTPError) as error:
+            raise Unreachable(
+                f"The container engine at {self._address} does not answer.",
+                hint="Start it, or use template 'host'.",
+            ) from error
+
+    @cached_property
+    def _api(self) -> docker.APIClient:
+        options = kwargs_from_env({**os.environ, "DOCKER_HOST": self._address})
+        # A short wait for the first answer, since choosing a default template depends on it.
+        api = docker.APIClient(**options, timeout=5)
+        api.timeout = 120
+        api.trust_env = False  # proxies are for the web, and looking them up slows every call
+        return api
+
+    @cached_property
+    def _info(self) -> dict[str, Any]:
+        with self.asking() as api:
+            return dict(api.info())
+
+    @property
+    def cpus(self) -> int:
+        return int(self._info["NCPU"])
+
+    @property
+    def user(self) -> str:
+        """The user inside who is the calling user outside."""
+        rootless = any("rootless" in option for option in self._info.get("SecurityOptions") or [])
+        return "0:0" if rootless else f"{os.getuid()}:{os.getgid()}"
+
+    def digest(self, image: str) -> str | None:
+        with self.asking() as api:
+            try:
+                return str(api.inspect_image(image)["Id"])
+            except NotFound:
+                return None
+
+    def pull(self, target: Target, progress: Progress) -> None:
+        image = target.template.image
+        repository, tag = parse_repository_tag(image)
+        layers: dict[str, tuple[int, int]] = {}
+        progress(f"Pulling {image}")
+        with self.asking() as api:
+            try:
+                for event in api.pull(repository, tag or "latest", stream=True, decode=True):
+                    if "error" in event:
+                        raise failed_pull(target, event["error"])
+                    if line := _advance(layers, event):
+                        progress(f"Pulling {image}: {line}")
+            except APIError as error:
+                raise failed_pull(target, str(error.explanation)) from error
+        progress(f"Pulled {image}")
+
+    def interpreters(self, digest: str) -> frozenset[Interpreter]:
+        if digest not in self._interpreters:
+            with self.asking() as api:
+                container = api.create_container(
+                    digest,
+                    entrypoint=["sh", "-c"],
+                    command=[LIST_INTERPRETERS],
+                    user=self.user,
+                    host_config=api.create_host_config(
+                        network_mode="none", read_only=True, cap_drop=["ALL"]
+                    ),
+                )["Id"]
+                try:
+                    api.start(container)
+                    api.wait(container)
+                    self._interpreters[digest] = listed_interpreters(api.logs(container))
+                finally:
+                    api.remove_container(container, v=True, force=True)
+        return self._interpreters[digest]
+
+
+def _advance(layers: dict[str, tuple[int, int]], event: dict[str, Any]) -> str:
+    """Count an event's bytes, and word the state of the whole pull; empty if nothing changed."""
+    status, layer, detail = event.get("status"), event.get("id", ""), event.get("progressDetail")
+    if status == "Extracting":
+        return "unpacking" if all(done == size for done, size in layers.values()) else ""
+    if status == "Downloading" and detail and detail.get("total"):
+        layers[layer] = (detail.get("current", 0), detail["total"])
+    elif status == "Download complete" and layer in layers:
+        layers[layer] = (layers[layer][1], layers[layer][1])
+    else:
+        return ""
+    done, size = (sum(column) / 1e6 for column in zip(*layers.values(), strict=True))
+    return f"{done:.0f} of {size:.0f} MB"

@@ -1,0 +1,81 @@
+"""The first script inside a run: it sets the variables, runs `setup`, and becomes the command.
+
+Variables are set here, not given to the launcher, where `LD_PRELOAD` would act outside the
+container and every user of the machine could read a value in the list of processes.
+"""
+
+import getpass
+import os
+import shlex
+from collections.abc import Mapping, Sequence
+from typing import get_args
+
+from jupyter_agent.errors import UserError
+from jupyter_agent.runs.runtimes.base import Interpreter, Launch
+from jupyter_agent.runs.runtimes.control import Control
+
+ENTRY_INSIDE = "/.entry.sh"
+IMAGE_VARIABLES = {"PYTHON": "python3"}
+LIST_INTERPRETERS = """for name in bash python3 Rscript quarto; do
+  command -v $name >/dev/null && echo ${name%3}
+done; :"""
+
+# `module` is a shell function, which only login shells have.
+_LOAD_MODULES = """for f in /etc/profile.d/*lmod.sh /etc/profile.d/modules.sh; do
+  [ -r "$f" ] && . "$f"
+done"""
+
+
+def write_entry(
+    launch: Launch,
+    defaults: Mapping[str, str],
+    *,
+    activation: Sequence[str] = (),
+    temporary: str = "/tmp",
+) -> str:
+    """Write the script into the control folder, and return the shell that it needs."""
+    user = user_name()
+    defaults = {"HOME": temporary, "TMPDIR": temporary, "USER": user, "LOGNAME": user, **defaults}
+    own = launch.all_variables()
+    plain = {name: value for name, value in own.items() if name.isascii() and name.isidentifier()}
+    # A shell cannot set a variable with any other name.
+    unusual = [f"{name}={value}" for name, value in own.items() if name not in plain]
+    setup = launch.target.template.setup
+    lines = [
+        *_exports(defaults),
+        *activation,
+        *_exports(plain),
+        *([_LOAD_MODULES] if setup else []),
+        *map(_setup_step, setup),
+        f"cd {shlex.quote(str(launch.workdir))} || exit",
+        "exec " + shlex.join(["env", "--", *unusual] * bool(unusual) + launch.command),
+    ]
+    text = "\n".join(lines) + "\n"
+    if "\0" in text:
+        raise UserError("A command or a variable cannot hold a NUL character.")
+    path = Control(launch).entry
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with open(path, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        file.write(text.encode(errors="surrogateescape"))
+    return "bash" if setup or activation else "sh"
+
+
+def listed_interpreters(output: bytes) -> frozenset[Interpreter]:
+    """Read what `LIST_INTERPRETERS` printed in an image."""
+    return frozenset(name for name in get_args(Interpreter) if name.encode() in output.split())
+
+
+def user_name() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user need not have a name
+        return str(os.getuid())
+
+
+def _exports(variables: Mapping[str, str]) -> list[str]:
+    return [f"export {name}={shlex.quote(value)}" for name, value in variables.items()]
+
+
+def _setup_step(line: str) -> str:
+    complaint = shlex.quote(f"The template's setup line failed: {line}")
+    return f"eval {shlex.quote(line)} || {{ printf '%s\\n' {complaint} >&2; exit 1; }}"

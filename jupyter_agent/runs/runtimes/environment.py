@@ -1,0 +1,223 @@
+"""The software of a `host` template: where it lies, how to enter it, and what is installed."""
+
+import ast
+import hashlib
+import os
+import re
+import shlex
+import shutil
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from jupyter_agent.errors import UserError
+from jupyter_agent.runs.runtimes.base import Interpreter, Target
+
+SYSTEM_PATH = ("/usr/local/bin", "/opt/homebrew/bin", "/usr/bin", "/bin", "/usr/sbin", "/sbin")
+_PARTS_OF_A_PREFIX = ("bin", "lib", "lib64", "share", "etc", "pyvenv.cfg")
+_MAC = sys.platform == "darwin"
+
+
+@dataclass(frozen=True)
+class Environment:
+    python: Path | None
+    prefixes: list[Path]  # the first is the environment itself; the rest it depends on
+    site_packages: list[Path]
+    path: list[str]
+    own: bool  # the kernel's, so that the user's own package folders belong to it
+
+    @classmethod
+    def of(cls, target: Target) -> Self:
+        if target.template.environment:
+            return cls._named(target)
+        kernel = target.kernel
+        tools = [program.parent for program in kernel.programs]
+        folders = [str(folder) for folder in (kernel.python.parent, *tools)]
+        return cls(
+            python=kernel.python,
+            prefixes=_unique(
+                [
+                    *kernel.prefixes,
+                    *_linked_prefixes(kernel.python),
+                    *(folder.parent if folder.name == "bin" else folder for folder in tools),
+                ]
+            ),
+            site_packages=kernel.site_packages,
+            path=[*(folder for folder in folders if folder not in SYSTEM_PATH), *SYSTEM_PATH],
+            own=True,
+        )
+
+    @classmethod
+    def _named(cls, target: Target) -> Self:
+        prefix = _find_prefix(target)
+        python = prefix / "bin/python"
+        prefixes = _unique([prefix, *_linked_prefixes(python)])
+        return cls(
+            python=python if python.exists() else None,
+            prefixes=prefixes,
+            site_packages=[
+                folder for each in prefixes for folder in each.glob("lib/python3*/site-packages")
+            ],
+            path=[str(prefix / "bin"), *SYSTEM_PATH],
+            own=False,
+        )
+
+    def which(self, interpreter: Interpreter) -> str | None:
+        if interpreter == "python" and self.python:
+            return str(self.python)
+        name = "python3" if interpreter == "python" else interpreter
+        return shutil.which(name, path=os.pathsep.join(self.path))
+
+    def conda_prefixes(self) -> list[Path]:
+        """Those whose programs are on the PATH, the environment itself first."""
+        entered = (p for p in self.prefixes if p == self.prefixes[0] or str(p / "bin") in self.path)
+        return [prefix for prefix in entered if (prefix / "conda-meta").is_dir()]
+
+    def variables(self) -> dict[str, str]:
+        python = self.which("python") or "python3"
+        variables = {
+            "PATH": os.pathsep.join(self.path),
+            "LANG": "en_US.UTF-8" if _MAC else "C.UTF-8",
+            "PYTHON": python,
+            "QUARTO_PYTHON": python,
+        }
+        if self.own:
+            # Both are found from $HOME, which a run does not share.
+            library = "Library/R/%a/%v/library" if _MAC else "R/%p-library/%v"
+            variables["R_LIBS_USER"] = str(Path.home() / library)
+            for folder in self.site_packages:
+                if not any(folder.is_relative_to(prefix) for prefix in self.prefixes):
+                    variables["PYTHONUSERBASE"] = str(folder.parents[2])
+        return variables
+
+    def activation(self) -> list[str]:
+        """What `conda activate` would do; programs such as Quarto and GDAL depend on it."""
+        lines = []
+        for prefix in reversed(self.conda_prefixes()):
+            lines.append(f"export CONDA_PREFIX={shlex.quote(str(prefix))}")
+            scripts = sorted(prefix.glob("etc/conda/activate.d/*.sh"))
+            lines += [f". {shlex.quote(str(script))}" for script in scripts]
+        return lines
+
+    def readable(self, project: Path) -> list[Path]:
+        """What a run must see. Where that is home or the project, only its software is shown."""
+        home = Path.home()
+        private = {Path("/"), home, home / ".local", project}
+        paths = [*self.site_packages, *self._editable_sources(), *self._user_r_libraries()]
+        for prefix in self.prefixes:
+            if prefix not in private:
+                paths.append(prefix)
+            elif prefix == project:
+                paths += [prefix / part for part in _PARTS_OF_A_PREFIX]
+            else:
+                paths += [prefix / "bin", prefix / "lib"]
+        found = [path for path in paths if path.exists()]
+        return _unique([*found, *(path.resolve() for path in found)])
+
+    def fingerprint(self, setup: list[str]) -> str:
+        """Changes when a Python, R or conda package is installed, removed, upgraded or edited."""
+        facts = [*setup, *(_stamp(self.which(name)) for name in ("python", "Rscript", "quarto"))]
+        for folder in (*self.site_packages, *(p / "conda-meta" for p in self.conda_prefixes())):
+            # An install makes its record anew, even at the same version.
+            facts += [
+                _stamp(folder / name)
+                for name in _names(folder)
+                if name.endswith((".dist-info", ".egg-info", ".egg-link", ".json"))
+            ]
+        for library in self._r_libraries():
+            facts += [_stamp(f"{library}/{name}/DESCRIPTION") for name in _names(library)]
+        for source in self._editable_sources():
+            if source.name != "jupyter_agent":  # it runs the script, and is no part of the result
+                facts += map(_stamp, sorted(source.rglob("*.py")) if source.is_dir() else [source])
+        digest = hashlib.sha256("\n".join(facts).encode(errors="surrogateescape"))
+        return f"packages:{digest.hexdigest()}"
+
+    def _r_libraries(self) -> list[Path]:
+        rscript = self.which("Rscript")
+        if not rscript:
+            return []
+        prefix = Path(rscript).resolve().parents[1]
+        shared = ("lib/R/library", "lib/R/site-library", "lib64/R/library", "library")
+        return [
+            *(prefix / folder for folder in shared),
+            Path("/usr/local/lib/R/site-library"),
+            *self._user_r_libraries(),
+        ]
+
+    def _user_r_libraries(self) -> list[Path]:
+        pattern = "Library/R/*/*/library" if _MAC else "R/*-library/*"
+        return sorted(Path.home().glob(pattern)) if self.own else []
+
+    def _editable_sources(self) -> Iterator[Path]:
+        """The packages installed with `pip install -e`, without the rest of their checkouts."""
+        for folder in self.site_packages:
+            for name in _names(folder):
+                with suppress(OSError, ValueError, SyntaxError):
+                    if name.endswith(".pth"):
+                        yield from _packages_on_path(folder / name)
+                    elif name.startswith("__editable__") and name.endswith("_finder.py"):
+                        yield from _packages_in_finder(folder / name)
+
+
+def _packages_on_path(pth: Path) -> Iterator[Path]:
+    for line in pth.read_text().splitlines():
+        if line.startswith("/"):
+            for entry in sorted(Path(line).iterdir()):
+                if entry.suffix == ".py" or (entry / "__init__.py").exists():
+                    yield entry
+
+
+def _packages_in_finder(finder: Path) -> Iterator[Path]:
+    """Setuptools keeps a table from module to path in a generated file."""
+    if match := re.search(r"^MAPPING\b[^=]*= (\{.*\})$", finder.read_text(), re.MULTILINE):
+        for location in ast.literal_eval(match[1]).values():
+            yield Path(location) if Path(location).is_dir() else Path(f"{location}.py")
+
+
+def _find_prefix(target: Target) -> Path:
+    name = target.template.environment
+    if "/" in name or name.startswith("~"):
+        candidates = [Path(name).expanduser()]
+    else:
+        known = Path.home() / ".conda/environments.txt"
+        listed = known.read_text().splitlines() if known.exists() else []
+        candidates = [Path(line) for line in listed if Path(line).name == name]
+    for prefix in candidates:
+        if prefix.is_absolute() and any(
+            (prefix / m).exists() for m in ("conda-meta", "pyvenv.cfg")
+        ):
+            return prefix
+    raise UserError(
+        f"Template {target.template_id!r} names the environment {name!r}, "
+        "but there is no such conda or virtual environment.",
+        hint="Create it, or set `environment` to its folder.",
+    )
+
+
+def _linked_prefixes(python: Path) -> Iterator[Path]:
+    """The installations that a virtual environment's `python` leads through, link by link."""
+    while python.is_symlink() and python.exists():
+        python = Path(os.path.normpath(python.parent / python.readlink()))
+        yield python.parents[1]
+
+
+def _names(folder: Path) -> list[str]:
+    try:
+        return sorted(os.listdir(folder))  # noqa: PTH208 (several times quicker)
+    except OSError:
+        return []
+
+
+def _stamp(path: Path | str | None) -> str:
+    try:
+        status = os.stat(path or "")  # noqa: PTH116
+    except OSError:
+        return ""
+    return f"{path} {status.st_mtime_ns}"
+
+
+def _unique(paths: list[Path]) -> list[Path]:
+    return list(dict.fromkeys(paths))

@@ -1,0 +1,73 @@
+"""The `host` runtime: this machine's own software, inside bubblewrap where that works."""
+
+from typing import get_args
+
+from jupyter_agent.errors import UserError
+from jupyter_agent.runs.runtimes import bubblewrap
+from jupyter_agent.runs.runtimes.base import Interpreter, Launch, Probe, Progress, Target
+from jupyter_agent.runs.runtimes.control import Control
+from jupyter_agent.runs.runtimes.entry import write_entry
+from jupyter_agent.runs.runtimes.environment import Environment
+from jupyter_agent.runs.runtimes.mounts import plan_mounts
+from jupyter_agent.runs.runtimes.process import ProcessRuntime
+
+
+class Host(ProcessRuntime):
+    def __init__(self) -> None:
+        self._verdicts: dict[str | None, str] = {}
+
+    def probe(self, target: Target) -> Probe:
+        try:
+            Environment.of(target)
+        except UserError as error:
+            return Probe(usable=False, reason=str(error))
+        if reason := self._why_not(bubblewrap.find()):
+            return Probe(usable=True, isolated=False, reason=f"Runs are not isolated: {reason}.")
+        return Probe(usable=True)
+
+    def prepare(self, target: Target, progress: Progress) -> None:
+        Environment.of(target)
+
+    def identity(self, target: Target) -> str:
+        return Environment.of(target).fingerprint(target.template.setup)
+
+    def interpreters(self, target: Target) -> frozenset[Interpreter] | None:
+        if target.template.setup:
+            return None  # `module load` may bring any of them
+        return frozenset(filter(Environment.of(target).which, get_args(Interpreter)))
+
+    def enclose(self, launch: Launch, *, terminal: bool = False) -> list[str]:
+        environment = Environment.of(launch.target)
+        bwrap = bubblewrap.find()
+        reason = self._why_not(bwrap)
+        if bwrap and not reason:
+            shell = write_entry(
+                launch, environment.variables(), activation=environment.activation()
+            )
+            readable = environment.readable(launch.project)
+            return bubblewrap.enclose(bwrap, launch, readable, shell, terminal=terminal)
+        if not launch.unisolated:
+            raise UserError(
+                f"The run was approved as isolated, but {reason}.",
+                hint="Run it again from a process that has bubblewrap, or as `unisolated`.",
+            )
+        return _unisolated(launch, environment)
+
+    def _why_not(self, bwrap: str | None) -> str:
+        if bwrap not in self._verdicts:
+            self._verdicts[bwrap] = bubblewrap.why_not(bwrap)
+        return self._verdicts[bwrap]
+
+
+def _unisolated(launch: Launch, environment: Environment) -> list[str]:
+    from jupyter_agent.runs.runtimes.watchdog import MARK
+
+    plan_mounts(launch)  # a missing path is the same error as with isolation
+    temporary = str(Control(launch).short_temporary)
+    shell = write_entry(
+        launch,
+        {**environment.variables(), MARK: launch.id},
+        activation=['mkdir -m 700 "$TMPDIR" || exit', *environment.activation()],
+        temporary=temporary,
+    )
+    return [shell, str(Control(launch).entry)]

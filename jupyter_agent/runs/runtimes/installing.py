@@ -1,0 +1,68 @@
+"""How to add what a template lacks."""
+
+import shlex
+from typing import Literal
+
+from jupyter_agent.runs.runtimes.base import Interpreter, Target
+from jupyter_agent.runs.runtimes.environment import Environment
+
+_DISTRIBUTIONS = {
+    "Bio": "biopython",
+    "PIL": "pillow",
+    "bs4": "beautifulsoup4",
+    "cv2": "opencv-python",
+    "dateutil": "python-dateutil",
+    "docx": "python-docx",
+    "skimage": "scikit-image",
+    "sklearn": "scikit-learn",
+    "umap": "umap-learn",
+    "yaml": "pyyaml",
+}
+_CONDA = {"bash": "bash", "python": "python", "Rscript": "r-base", "quarto": "quarto"}
+_DEBIAN = {"bash": "bash", "python": "python3", "Rscript": "r-base-core"}
+
+
+def how_to_install_interpreter(target: Target, interpreter: Interpreter) -> str:
+    """A sentence with the command that installs it in the target's template."""
+    if target.template.runtime == "host" and (conda := _conda_install(target)):
+        return _sentence(target, f"{conda} {_CONDA[interpreter]}")
+    if interpreter == "quarto":
+        command = "conda install -c conda-forge quarto"
+    elif target.template.runtime == "host":
+        command = f"sudo apt install {_DEBIAN[interpreter]}"
+    else:
+        command = f"apt-get update && apt-get install -y {_DEBIAN[interpreter]}"
+    return _sentence(target, command)
+
+
+def how_to_install_package(target: Target, language: Literal["python", "r"], name: str) -> str:
+    """The same for a package, named as the script imports it."""
+    host = target.template.runtime == "host"
+    if language == "python":
+        module = name.partition(".")[0]
+        python = (host and Environment.of(target).which("python")) or "python3"
+        command = shlex.join([python, "-m", "pip", "install", _DISTRIBUTIONS.get(module, module)])
+    elif host and (conda := _conda_install(target, providing="Rscript")):
+        command = f"{conda} {shlex.quote(f'r-{name.lower()}')}"
+    else:
+        code = f'install.packages("{name}", repos = "https://cloud.r-project.org")'
+        command = shlex.join(["Rscript", "-e", code])
+    return _sentence(target, command)
+
+
+def _conda_install(target: Target, providing: str = "") -> str:
+    environment = Environment.of(target)
+    prefixes = environment.conda_prefixes() if providing else environment.prefixes[:1]
+    for prefix in prefixes:
+        if (prefix / "conda-meta").is_dir() and (prefix / "bin" / providing).exists():
+            return shlex.join(["conda", "install", "-p", str(prefix), "-c", "conda-forge"])
+    return ""
+
+
+def _sentence(target: Target, command: str) -> str:
+    if target.template.runtime == "host":
+        return f"Install it for template {target.template_id!r} with `{command}`."
+    return (
+        f"Build an image with `FROM {target.template.image}` and `RUN {command}`, "
+        f"and name it in a template in place of {target.template_id!r}."
+    )

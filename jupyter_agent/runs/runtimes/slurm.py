@@ -1,0 +1,304 @@
+"""Sends `host` and `apptainer` runs to a Slurm cluster that shares this machine's files.
+
+A job is the same wrapper that a local run has. It writes its exit into the control folder, and
+never opens the database. `squeue` tells only what the folder cannot: that the job still waits,
+or that Slurm ended it.
+"""
+
+import math
+import os
+import shlex
+import shutil
+import subprocess
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from jupyter_agent.errors import UserError
+from jupyter_agent.runs.runtimes.base import (
+    Exit,
+    Interpreter,
+    Launch,
+    Probe,
+    Progress,
+    Running,
+    State,
+    Target,
+    Tty,
+    Unreachable,
+    Unstarted,
+)
+from jupyter_agent.runs.runtimes.control import CANCELLED, Control, out_of_memory, out_of_time
+from jupyter_agent.runs.runtimes.process import LAUNCHER_VARIABLES, ProcessRuntime
+
+_ENDED = {
+    *("BOOT_FAIL", "CANCELLED", "COMPLETED", "DEADLINE", "FAILED", "NODE_FAIL"),
+    *("OUT_OF_MEMORY", "PREEMPTED", "TIMEOUT"),
+}
+_JOB_VARIABLES = ("SLURM_JOB_ID", "SLURM_CPUS_PER_TASK", "SLURMD_NODENAME")
+# Slurm stores a job's variables, so its commands get only those that they need.
+_CLIENT_VARIABLES = ("PATH", "HOME", "USER", "LD_LIBRARY_PATH", "KRB5CCNAME", "SLURM_CONF_SERVER")
+_NO_ANSWER = ("Unable to contact", "Socket timed out", "Zero Bytes were transmitted")
+_LATE_FILE_SECONDS = 90  # NFS clients may believe an old listing for a minute
+
+
+@dataclass(frozen=True)
+class _Job:
+    id: str
+    state: str
+    reason: str
+
+
+class _Files:
+    """What the control folder holds for a job."""
+
+    def __init__(self, launch: Launch) -> None:
+        self.job_id = launch.control / "job-id"
+        self.script = launch.control / "job.sh"
+        self.log = launch.control / "slurm.log"
+        self.written = launch.control / "written"  # the job's last act: the files that it left
+        self.ended = launch.control / "ended"  # when we first saw that it was over
+        self.job = Control(launch, "job-exit.json")
+
+    def read_id(self) -> str:
+        return _read(self.job_id).decode().strip().partition(";")[0]
+
+
+class Slurm:
+    poll_seconds = 0.25
+
+    def __init__(self, inner: Mapping[str, ProcessRuntime]) -> None:
+        self._inner = inner
+        self._queues: dict[str, tuple[float, dict[str, _Job]]] = {}
+
+    def probe(self, target: Target) -> Probe:
+        if not shutil.which("sbatch"):
+            return Probe(usable=False, reason=str(_no_slurm(target)))
+        return self._inside(target).probe(target)
+
+    def prepare(self, target: Target, progress: Progress) -> None:
+        if not shutil.which("sbatch"):
+            raise _no_slurm(target)
+        self._inside(target).prepare(target, progress)
+
+    def identity(self, target: Target) -> str:
+        return self._inside(target).identity(target)
+
+    def interpreters(self, target: Target) -> frozenset[Interpreter] | None:
+        return self._inside(target).interpreters(target)
+
+    def open_tty(self, launch: Launch) -> Tty:
+        return self._inside(launch.target).open_tty(launch)
+
+    def start(self, launch: Launch) -> str:
+        control, files = Control(launch), _Files(launch)
+        with control.locked() as lock:
+            if files.read_id() or control.exit.exists():
+                return files.read_id()
+            # An empty file is a submission that got no answer, and may have been taken.
+            if files.job_id.exists() and (job := _squeue(launch.target).get(_name(launch))):
+                files.job_id.write_text(job.id)
+                return job.id
+            if files.job.used():
+                return ""
+            files.script.write_bytes(os.fsencode(self._script(launch, files)))
+            # sbatch holds the lock and writes the id itself, in case we are killed meanwhile.
+            with files.job_id.open("w") as answer:
+                _call(launch.target, _sbatch(launch, files), lock=lock, output=answer.fileno())
+        return files.read_id()
+
+    def poll(self, launches: Sequence[Launch]) -> list[State]:
+        began = time.time()
+        return [self._state(launch, began) for launch in launches]
+
+    def stop(self, launch: Launch) -> None:
+        control, files = Control(launch), _Files(launch)
+        with control.locked():
+            if files.job.record(CANCELLED).cause != "cancelled":
+                return
+            if files.job_id.exists():
+                _call(launch.target, ["scancel", f"--user={os.getuid()}", "--name", _name(launch)])
+                deadline = time.monotonic() + 60  # Slurm waits before it uses SIGKILL
+                while time.monotonic() < deadline:
+                    job = _squeue(launch.target).get(_name(launch))
+                    if not job or job.state in _ENDED:
+                        break
+                    time.sleep(0.5)
+            control.record(CANCELLED)
+
+    def clean_up(self, launch: Launch) -> None:
+        files = _Files(launch)
+        files.script.unlink(missing_ok=True)
+        files.written.unlink(missing_ok=True)
+        Control(launch).tidy()
+
+    def _inside(self, target: Target) -> ProcessRuntime:
+        return self._inner[target.template.runtime]
+
+    def _script(self, launch: Launch, files: _Files) -> str:
+        variables = [shlex.quote(f"{name}={value}") for name, value in LAUNCHER_VARIABLES.items()]
+        for prefix in ("", "APPTAINERENV_") if launch.target.template.image else ("",):
+            variables += [f'{prefix}{name}="${name}"' for name in _JOB_VARIABLES]
+        wrapper = shlex.join(self._inside(launch.target).wrap(launch, files.job))
+        folders = shlex.join(map(str, [launch.log, *launch.writable]))
+        return (
+            "#!/bin/sh\n"
+            f"env -i {' '.join(variables)} {wrapper}\n"
+            "code=$?\n"
+            f"rm -rf {files.job.short_temporary}\n"
+            f"find {folders} -type f -print0 >written.partial; mv written.partial written\n"
+            "exit $code\n"
+        )
+
+    def _state(self, launch: Launch, began: float) -> State:
+        control, files = Control(launch), _Files(launch)
+        if ending := control.recorded():
+            return ending
+        if not files.read_id() and not control.started.exists():
+            return Running(pending="being submitted") if control.is_locked() else Unstarted()
+        own = files.job.recorded()
+        if own and own.success and _all_arrived(files):
+            return control.record(own)
+
+        job = self._queue(launch.target, files, began).get(_name(launch))
+        if job and job.state not in _ENDED:
+            return Running(pending=_why_pending(job) if job.state == "PENDING" else "")
+        own = files.job.recorded()
+        if own and own.cause != "exit code":
+            return control.record(own)
+        if verdict := _verdict(launch, job, _read(files.log).decode(errors="replace")):
+            return control.record(replace(verdict, code=own and own.code))
+        if not files.ended.exists():
+            files.ended.touch()
+        waited = time.time() - files.ended.stat().st_mtime > _LATE_FILE_SECONDS
+        if own and (waited or not own.success or _all_arrived(files)):
+            return control.record(own)
+        return control.record(_vanished(job, files)) if waited else Running()
+
+    def _queue(self, target: Target, files: _Files, began: float) -> dict[str, _Job]:
+        """All our jobs, from one call that serves a whole poll and those that soon follow."""
+        asked, jobs = self._queues.get(target.kernel.slurm_conf, (0.0, {}))
+        submitted = files.job_id.stat().st_mtime
+        # The scheduler is shared by all, so the longer a job has been there the less we ask.
+        patience = 1 if files.job.exit.exists() else min(30, 1 + (began - submitted) / 20)
+        known = any(job.id == files.read_id() for job in jobs.values())
+        if asked < began and (began - asked > patience or not known):
+            asked, jobs = time.time(), _squeue(target)
+            self._queues[target.kernel.slurm_conf] = (asked, jobs)
+        return jobs
+
+
+def _name(launch: Launch) -> str:
+    return f"agent-{launch.id}"
+
+
+def _sbatch(launch: Launch, files: _Files) -> list[str]:
+    spec = launch.target.spec
+    options = {
+        "job-name": _name(launch),
+        "chdir": launch.control,
+        "output": files.log.name,
+        "partition": spec.slurm and spec.slurm.partition,
+        "account": spec.slurm and spec.slurm.account,
+        "cpus-per-task": math.ceil(spec.cpus or 1),
+        "mem": spec.memory and f"{math.ceil(spec.memory / 2**20)}M",
+        "time": spec.time_limit and math.ceil(spec.time_limit / 60),
+    }
+    given = [f"--{name}={value}" for name, value in options.items() if value]
+    return ["sbatch", "--parsable", "--no-requeue", "--ntasks=1", *given, str(files.script)]
+
+
+def _squeue(target: Target) -> dict[str, _Job]:
+    command = ["squeue", "--noheader", "--all", "--states=all", f"--user={os.getuid()}"]
+    lines = _call(target, [*command, "--format=%i|%T|%r|%j"]).splitlines()
+    rows = (line.split("|", 3) for line in lines if line.count("|") >= 3)
+    return {name: _Job(number, state, reason) for number, state, reason, name in rows}
+
+
+def _call(
+    target: Target,
+    command: list[str],
+    lock: int = subprocess.DEVNULL,
+    output: int = subprocess.PIPE,
+) -> str:
+    variables = {name: os.environ[name] for name in _CLIENT_VARIABLES if name in os.environ}
+    if target.kernel.slurm_conf:
+        variables["SLURM_CONF"] = target.kernel.slurm_conf
+    try:
+        done = subprocess.run(
+            command,
+            stdin=lock,
+            stdout=output,
+            stderr=subprocess.PIPE,
+            env=variables,
+            errors="replace",
+            start_new_session=True,
+            timeout=120,
+            check=False,
+        )
+    except FileNotFoundError:
+        raise Unreachable(str(_no_slurm(target))) from None
+    except subprocess.TimeoutExpired:
+        raise Unreachable(f"Slurm's {command[0]} did not answer.") from None
+    complaint = " ".join(done.stderr.split())
+    if not done.returncode:
+        return done.stdout or ""
+    if command[0] != "sbatch" or any(words in complaint for words in _NO_ANSWER):
+        raise Unreachable(f"Slurm does not answer: {complaint}")
+    raise UserError(f"Slurm refused the job: {complaint}.", hint=f"Check spec {target.spec_id!r}.")
+
+
+def _no_slurm(target: Target) -> UserError:
+    return UserError(
+        f"Spec {target.spec_id!r} sends runs to Slurm, whose commands are not on the PATH.",
+        hint="Work on one of the cluster's login nodes, or choose another spec.",
+    )
+
+
+def _why_pending(job: _Job) -> str:
+    meaning = {
+        "None": "not scheduled yet",
+        "Priority": "behind other jobs",
+        "Resources": "waiting for a free node",
+        "PartitionConfig": "no node of the partition has what the spec asks for",
+        "PartitionTimeLimit": "the spec's time limit is above the partition's",
+    }.get(job.reason)
+    return f"Slurm job {job.id}: {f'{meaning} ({job.reason})' if meaning else job.reason}"
+
+
+def _verdict(launch: Launch, job: _Job | None, log: str) -> Exit | None:
+    """Why Slurm ended the job, if it did. Its own log still tells once it has forgotten the job."""
+    state = job.state if job else ""
+    if state in ("TIMEOUT", "DEADLINE") or "DUE TO TIME LIMIT" in log:
+        return out_of_time(launch)
+    if state == "OUT_OF_MEMORY" or any(sign in log for sign in ("oom-kill", "oom_kill")):
+        return out_of_memory(launch)
+    if state == "PREEMPTED" or "DUE TO PREEMPTION" in log:
+        return Exit("lost", detail="Slurm ended the job to make room for another.")
+    if state in ("NODE_FAIL", "BOOT_FAIL") or "DUE TO NODE FAILURE" in log:
+        return Exit("lost", detail="The job's node failed.")
+    if state == "CANCELLED" or " CANCELLED AT " in log:
+        return Exit("cancelled", detail="The job was cancelled in Slurm.")
+    return None
+
+
+def _vanished(job: _Job | None, files: _Files) -> Exit:
+    ending = f"ended as {job.state}" if job else "left Slurm's queue"
+    said = _read(files.log).decode(errors="replace").strip()[-500:]
+    advice = said or "Do the nodes share the project's folder?"
+    return Exit("lost", detail=f"The job {ending} with no record of its exit. {advice}")
+
+
+def _all_arrived(files: _Files) -> bool:
+    """Whether a network file system shows us all that the job wrote."""
+    if not files.written.exists():
+        return False
+    return all(os.path.lexists(path) for path in _read(files.written).split(b"\0") if path)
+
+
+def _read(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except FileNotFoundError:
+        return b""

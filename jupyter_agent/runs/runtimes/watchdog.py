@@ -1,0 +1,98 @@
+"""Finds, measures and ends a run's processes.
+
+Run as a program beside a run that has limits, it enforces them whether or not any supervisor is
+alive. It imports nothing from the package, so that it starts quickly and stays small.
+"""
+
+import json
+import os
+import signal
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+MARK = "AGENT_RUN_ID"
+"""The variable by which a process that left an unisolated run's tree is still known."""
+
+
+def processes(wrapper: int | None, mark: str) -> list[psutil.Process]:
+    """Those below the wrapper and those that bear the mark, the outermost last."""
+    found: list[psutil.Process] = []
+    if wrapper:
+        with suppress(psutil.Error):
+            found += reversed(psutil.Process(wrapper).children(recursive=True))
+    if mark:
+        everyone = psutil.process_iter()
+        found = [each for each in everyone if each not in found and _bears(each, mark)] + found
+    return [each for each in found if each.pid not in (wrapper, os.getpid()) and _alive(each)]
+
+
+def kill(wrapper: int | None, mark: str) -> None:
+    """Return once all are gone, those forked meanwhile too."""
+    deadline = time.monotonic() + 10  # one that waits on a dead disk cannot be killed
+    while (victims := processes(wrapper, mark)) and time.monotonic() < deadline:
+        for victim in victims:
+            with suppress(psutil.Error):
+                victim.kill()
+        while any(map(_alive, victims)) and time.monotonic() < deadline:
+            time.sleep(0.002)
+
+
+def _bears(process: psutil.Process, mark: str) -> bool:
+    try:
+        return process.environ().get(MARK) == mark
+    except (psutil.Error, OSError):
+        return False
+
+
+def _alive(process: psutil.Process) -> bool:
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False
+
+
+def _uses_more(tree: list[psutil.Process], limit: int) -> bool:
+    resident = proportional = 0
+    for process in tree:
+        with suppress(psutil.Error):
+            resident += process.memory_info().rss
+    if resident <= limit:
+        return False
+    # Forked workers share pages, which the quick figure counts once for each of them.
+    for process in tree:
+        with suppress(psutil.Error):
+            memory = process.memory_full_info()
+            proportional += getattr(memory, "pss", memory.uss)
+    return proportional > limit
+
+
+def _watch(wrapper: int, mark: str, seconds: float | None, memory: int | None) -> str | None:
+    """Wait for the run to pass a limit, and name it; None if the run ends first."""
+    deadline = time.monotonic() + (seconds or float("inf"))
+    while os.getppid() == wrapper:
+        before = time.monotonic()
+        if before >= deadline:
+            return "time limit"
+        if memory and _uses_more(processes(wrapper, mark), memory):
+            return "out of memory"
+        # Where there are thousands of processes a look is slow, so look less often.
+        time.sleep(max(0.1, 10 * (time.monotonic() - before)))
+    return None
+
+
+def main() -> None:
+    wrapper, orders = int(sys.argv[1]), json.loads(sys.argv[2])
+    cause = _watch(wrapper, orders["mark"], orders["seconds"], orders["memory"])
+    if cause:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)  # the wrapper's farewell may come early
+        with suppress(OSError), Path(orders["exit"]).open("x") as file:
+            json.dump({"version": 1, "cause": cause, "detail": orders["details"][cause]}, file)
+        kill(wrapper, orders["mark"])
+
+
+if __name__ == "__main__":
+    main()
