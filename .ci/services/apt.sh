@@ -1,0 +1,16 @@
+# Sourced by the scripts here. Needs root on Debian 12.
+
+# install_packages PACKAGE...: install those that are missing; silent unless that fails.
+install_packages() {
+  local package log missing=()
+  for package; do
+    [ "$(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null)" = installed ] ||
+      missing+=("$package")
+  done
+  [ ${#missing[@]} -gt 0 ] || return 0
+  log=$({
+    apt-get -o DPkg::Lock::Timeout=600 update &&
+      DEBIAN_FRONTEND=noninteractive apt-get -o DPkg::Lock::Timeout=600 \
+        install -y --no-install-recommends "${missing[@]}"
+  } 2>&1) || { tail -n 20 <<<"$log" >&2; return 1; }
+}
