@@ -1,0 +1,90 @@
+"""Small bridges to pyarrow.
+
+`pa.array`, `pa.scalar` and `to_numpy` all import pandas, which takes longer than a whole preview,
+so these go through buffers.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+Mask = NDArray[np.bool_]
+Positions = NDArray[np.int64]
+
+
+def texts(values: Sequence[str | None]) -> pa.ChunkedArray:
+    """A column of text, in which an empty string is missing."""
+    encoded = [value.encode(errors="replace") if value else b"" for value in values]
+    sizes = np.fromiter(map(len, encoded), np.int64, len(encoded))
+    offsets = np.concatenate([np.zeros(1, np.int64), sizes.cumsum()])
+    buffers = [np.packbits(sizes > 0, bitorder="little"), offsets, b"".join(encoded)]
+    array = pa.Array.from_buffers(pa.large_string(), len(encoded), list(map(pa.py_buffer, buffers)))
+    return pa.chunked_array([array.cast(pa.string())])
+
+
+def pick(column: pa.ChunkedArray, positions: Positions) -> pa.ChunkedArray:
+    """The values at rising positions. Arrow's own `take` would first copy the whole column."""
+    pieces, start = [], 0
+    for chunk in column.chunks:
+        low, high = np.searchsorted(positions, [start, start + len(chunk)])
+        if high > low:
+            pieces.append(chunk.take(indices(positions[low:high] - start)))
+        start += len(chunk)
+    return pa.chunked_array(pieces, column.type)
+
+
+def indices(positions: Positions) -> pa.Array:
+    data = pa.py_buffer(np.ascontiguousarray(positions, np.int64))
+    return pa.Array.from_buffers(pa.int64(), len(positions), [None, data])
+
+
+def where(flags: pa.ChunkedArray) -> Positions:
+    """The positions of the true values."""
+    found = pc.indices_nonzero(flags) if len(flags) else ()
+    if not len(found):
+        return np.zeros(0, np.int64)
+    return np.frombuffer(found.buffers()[1], np.int64, len(found))
+
+
+def matches(column: pa.ChunkedArray, pattern: str) -> pa.ChunkedArray:
+    """Whether each whole value fits the pattern; missing where the value is."""
+    return pc.match_substring_regex(column, f"^(?:{pattern})$")
+
+
+def any_true(flags: pa.ChunkedArray) -> bool:
+    return bool(pc.any(flags).as_py())
+
+
+def without(column: pa.ChunkedArray, unwanted: pa.ChunkedArray) -> pa.ChunkedArray:
+    """The column, missing where `unwanted` is true."""
+    return pc.if_else(unwanted, pa.nulls(1, column.type)[0], column)
+
+
+def try_cast(column: pa.ChunkedArray, *types: pa.DataType) -> pa.ChunkedArray | None:
+    """The column in the first of these types that holds all its values."""
+    for kind in types:
+        try:
+            # Arrow is slow to fail on every value, so try a few first.
+            column.slice(0, 64).cast(kind)
+            return column.cast(kind)
+        except pa.ArrowInvalid:
+            continue
+    return None
+
+
+def spread(column: pa.ChunkedArray, count: int = 100) -> list[Any]:
+    """Some values from all over the column, none of them missing."""
+    present = column.drop_null() if column.null_count else column
+    if len(present) > count:
+        present = pick(present, np.linspace(0, len(present) - 1, count).astype(np.int64))
+    return list(present.to_pylist())
+
+
+def trimmed(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """The text without spaces around it, and missing where nothing else is left."""
+    values = pc.utf8_trim_whitespace(column)
+    return without(values, pc.invert(pc.binary_length(values).cast(pa.bool_())))

@@ -1,0 +1,145 @@
+"""Turn cells of text into a typed table. Delimited text and workbooks both end here."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from difflib import get_close_matches
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from jupyter_agent.tables import limits
+from jupyter_agent.tables.arrays import any_true, where
+from jupyter_agent.tables.body import clean_body
+from jupyter_agent.tables.column import Column
+from jupyter_agent.tables.grid import Grid
+from jupyter_agent.tables.header import unique_names
+from jupyter_agent.tables.inference import gather_clues, infer
+from jupyter_agent.tables.layout import Layout
+from jupyter_agent.tables.options import ReadOptions, column_letters
+from jupyter_agent.tables.results import (
+    Dialect,
+    LoadedTable,
+    Notice,
+    TableError,
+    name_rows,
+    quote,
+)
+from jupyter_agent.tables.totals import find_totals
+
+_MOST_COLUMN_WARNINGS = 20
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What the source knows about its cells, beyond their text."""
+
+    dialect: Dialect
+    complete: bool
+    # Columns that hold a workbook's own numbers, which are always written with a point.
+    native_numbers: frozenset[int] = frozenset()
+    ends_mid_line: bool = False
+
+
+def assemble(grid: Grid, layout: Layout, options: ReadOptions, origin: Origin) -> LoadedTable:
+    dialect, cells = origin.dialect, options.cells
+    find_end = origin.complete and cells.bottom is None
+    grid, warnings = clean_body(grid.widened(len(layout.names)), layout, find_end=find_end)
+    warnings = layout.warnings + warnings
+    given = layout.names + [""] * (len(grid.columns) - len(layout.names))
+    kept = [index for index, name in enumerate(given) if name or _has_values(grid.columns[index])]
+    if not kept:
+        raise TableError("that range is empty" if options.range else "it is empty")
+    names = unique_names([given[index] for index in kept])
+    warnings += _ragged_rows(grid, layout, kept, origin)
+    warnings += _renamed(layout, [given[index] for index in kept], names)
+    warnings += _side_by_side(kept, cells.left)
+    check_named_columns(options, names)
+
+    clues = gather_clues([grid.columns[index] for index in kept], dialect.delimiter)
+    remarks: list[Notice] = []
+    typed = []
+    for position, (index, name) in enumerate(zip(kept, names, strict=True), 1):
+        column = Column(name, position, grid.columns[index], grid.numbers, clues, dialect, remarks)
+        column.forced = (options.types or {}).get(name)
+        column.decimal = "." if index in origin.native_numbers else options.decimal
+        column.dayfirst = options.dayfirst
+        typed.append(infer(column))
+    table = pa.Table.from_arrays(typed, names=names)
+    warnings += shortened(remarks)
+    if origin.complete:
+        warnings += find_totals(table, grid.numbers)
+    if not len(table) and origin.complete:
+        warnings.append(Notice.of("The table has a header, and no rows of data."))
+
+    header = [position + cells.top + 1 for position in layout.header]
+    dialect.header = header if len(header) > 1 else header[0] if header else False
+    dialect.comment = layout.comment
+    first = header[0] if header else layout.start + cells.top + 1
+    last = str(max([first, *header, *grid.numbers[-1:]])) if origin.complete else ""
+    left, right = (column_letters(cells.left + index + 1) for index in (kept[0], kept[-1]))
+    dialect.range = f"{left}{first}:{right}{last}"
+    return LoadedTable(
+        table, dialect, warnings, header_is_certain=layout.certain, complete=origin.complete
+    )
+
+
+def check_named_columns(options: ReadOptions, names: list[str]) -> None:
+    limits.check_columns(len(names))
+    for name in set(options.types or ()) - set(names):
+        problem = f"`types` names {quote(name)}, which is not a column"
+        nearest = get_close_matches(name, names, 3, cutoff=0.3) or names[:3]
+        raise TableError(f"{problem}; the nearest are {_listed(nearest)}", problem)
+
+
+def shortened(remarks: list[Notice]) -> list[Notice]:
+    if len(remarks) <= _MOST_COLUMN_WARNINGS:
+        return remarks
+    more = f"There are {len(remarks) - _MOST_COLUMN_WARNINGS} more warnings about other columns."
+    return [*remarks[:_MOST_COLUMN_WARNINGS], Notice.of(more)]
+
+
+def _listed(names: Iterable[str]) -> str:
+    return ", ".join(map(quote, names))
+
+
+def _has_values(column: pa.ChunkedArray) -> bool:
+    return column.null_count < len(column) and any_true(pc.invert(pc.utf8_is_space(column)))
+
+
+def _ragged_rows(grid: Grid, layout: Layout, kept: list[int], origin: Origin) -> list[Notice]:
+    width = len(layout.names) or layout.width
+    needed = max((index + 1 for index in kept if index < width), default=0)
+    warnings = []
+    short = grid.numbers[grid.lengths < needed].tolist()
+    if origin.ends_mid_line and short == grid.numbers[-1:].tolist() and short:
+        wording = f"The file seems truncated: it ends in the middle of row {short.pop()}."
+        warnings.append(Notice.of(wording))
+    if short:
+        wording = f"Too few fields in {name_rows(short)}; the last columns are missing there."
+        warnings.append(Notice.of(wording))
+    if extra := [where(pc.is_valid(grid.columns[index])) for index in kept if index >= width]:
+        rows = name_rows(grid.numbers[np.unique(np.concatenate(extra))].tolist())
+        wording = f"Too many fields in {rows}; the extra ones are in added columns. If a value "
+        warnings.append(Notice.of(wording + "holds a delimiter, those after it have shifted."))
+    return warnings
+
+
+def _renamed(layout: Layout, given: list[str], names: list[str]) -> list[Notice]:
+    changed = [new for old, new in zip(given, names, strict=True) if old != new]
+    if not layout.header or not changed:
+        return []
+    wording = "Blank or repeated column names were made unique"
+    more = f" and {len(changed) - 5} more" if len(changed) > 5 else ""
+    return [Notice(f"{wording}: {_listed(changed[:5])}{more}.", f"{wording}.")]
+
+
+def _side_by_side(kept: list[int], left: int) -> list[Notice]:
+    for count in range(2, len(kept) - 1):
+        if kept[count] > kept[count - 1] + 1 and kept[count + 1] == kept[count] + 1:
+            first, gap = (
+                column_letters(left + index + 1) for index in (kept[count], kept[count] - 1)
+            )
+            wording = f"Column {gap} is empty, so a second table may start at column {first}. "
+            return [Notice.of(wording + "Both sides were read as one; to read one, give `range`.")]
+    return []

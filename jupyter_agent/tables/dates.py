@@ -1,0 +1,124 @@
+"""Read a column of dates or times of day on dates, however they are spelled."""
+
+from collections.abc import Iterable
+from datetime import datetime
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from jupyter_agent.tables.arrays import any_true, matches, texts, try_cast
+from jupyter_agent.tables.cells import MONTHS, date_parts
+from jupyter_agent.tables.column import Column
+
+Parts = dict[str, str]
+
+_TIMESTAMPS = tuple(pa.timestamp(unit, zone) for unit in ("us", "ns") for zone in (None, "UTC"))
+# The POSIX rule for two-digit years.
+_FIRST_SHORT_YEAR = 69
+
+
+def day_orders(dates: Iterable[Parts | None]) -> dict[str, set[bool]]:
+    """For each separator, the values of `dayfirst` that some date needs."""
+    orders: dict[str, set[bool]] = {}
+    for parts in dates:
+        if parts and "first" in parts:
+            first, second = int(parts["first"]), int(parts["next"])
+            if min(first, second) <= 12 < max(first, second) <= 31:
+                orders.setdefault(parts["mark"], set()).add(first > 12)
+    return orders
+
+
+def read_iso(column: Column, values: pa.ChunkedArray) -> pa.ChunkedArray | None:
+    """The quick way, for dates in the standard spelling."""
+    dates = try_cast(values, pa.date32(), *_TIMESTAMPS)
+    if dates is not None and getattr(dates.type, "tz", None):
+        offset = pc.match_substring_regex(values, r":\d\d(?:\.\d+)?[-+](?:0[1-9]|1|00:?[1-9])")
+        if any_true(offset):
+            column.warn("has offsets from UTC; its times were converted to UTC.")
+    return dates
+
+
+def read_dates(column: Column, values: pa.ChunkedArray) -> pa.ChunkedArray:
+    """`values` are the column's cells, trimmed, and missing where they say so."""
+    dates = read_iso(column, values)
+    if dates is None:
+        dates = _read_spelled(column, values)
+    if column.forced == "date":
+        return dates.cast(pa.date32(), safe=False)
+    if column.forced == "datetime" and pa.types.is_date(dates.type):
+        return dates.cast(_TIMESTAMPS[0])
+    return dates
+
+
+def _read_spelled(column: Column, values: pa.ChunkedArray) -> pa.ChunkedArray:
+    distinct = pc.unique(values).drop_null()
+    parsed = [_parse(text, bool(column.forced)) for text in distinct.to_pylist()]
+    dayfirst = _choose_order(column, values, parsed)
+    standard = texts([parts and _standard(parts, bool(dayfirst)) for parts in parsed])
+    standard = standard.take(pc.index_in(values, distinct))
+    fits = pc.if_else(pc.is_valid(values), pc.is_valid(standard), pa.nulls(1, pa.bool_())[0])
+    column.keep_fitting(values, fits, "a date")
+    dates = read_iso(column, standard)
+    if dates is None:
+        zoned = matches(standard, r".*T.*[-+Z].*")
+        dates = read_iso(column, column.keep_fitting(standard, zoned, "in a known time zone"))
+    if dates is None:
+        column.refuse("has times out of range{}", values, ".", "types")
+    if dayfirst is not None:
+        column.dialect.dayfirst = dayfirst
+    if any(parts and len(parts["year"]) == 2 for parts in parsed):
+        years = f"{1900 + _FIRST_SHORT_YEAR} to {1999 + _FIRST_SHORT_YEAR}"
+        column.warn(f"has two-digit years, read as the last part of each date and as {years}.")
+    return dates
+
+
+def _parse(text: str, forced: bool) -> Parts | None:
+    if forced and len(text) == 8 and text.isdigit():
+        text = f"{text[:4]}-{text[4:6]}-{text[6:]}"
+    return date_parts(text)
+
+
+def _choose_order(
+    column: Column, values: pa.ChunkedArray, parsed: list[Parts | None]
+) -> bool | None:
+    open_ended = [parts for parts in parsed if parts and "first" in parts]
+    if not open_ended:
+        return None
+    if column.dayfirst is not None:
+        return column.dayfirst
+    needed = set().union(*day_orders(open_ended).values())
+    if len(needed) == 1:
+        return needed.pop()
+    example = r"^\d\d?[-/.]"
+    if needed:
+        column.refuse(
+            "has dates with the day first, and with the month first{}", values, example, "dayfirst"
+        )
+    if (known := column.clues.dayfirst.get(open_ended[0]["mark"])) is not None:
+        return known
+    column.refuse(
+        "has dates whose day can't be told from their month{}", values, example, "dayfirst"
+    )
+
+
+def _standard(parts: Parts, dayfirst: bool) -> str | None:
+    """The ISO 8601 spelling, or None if there is no such day or time."""
+    if "first" in parts:
+        day, month = (parts["first"], parts["next"])[:: 1 if dayfirst else -1]
+    else:
+        day, month = parts["day"], parts["month"]
+    year, hour = int(parts["year"]), int(parts["hour"] or 0)
+    if len(parts["year"]) == 2:
+        year += 1900 if year >= _FIRST_SHORT_YEAR else 2000
+    if parts["half"] and hour <= 12:
+        hour = hour % 12 + (12 if parts["half"][0] in "pP" else 0)
+    try:
+        number = MONTHS.get(month.lower()) or int(month)
+        minute, second = int(parts["minute"] or 0), int(parts["second"] or 0)
+        moment = datetime(year, number, int(day), hour, minute, second)
+    except ValueError:
+        return None
+    if not parts["hour"]:
+        return moment.date().isoformat()
+    fraction = f".{parts['fraction']}" if parts["fraction"] else ""
+    return moment.isoformat() + fraction + ("Z" if parts["zone"].isalpha() else parts["zone"])

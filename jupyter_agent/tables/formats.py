@@ -1,0 +1,181 @@
+"""Tell a file's format from its content, and open what is compressed."""
+
+from __future__ import annotations
+
+import bz2
+import gzip
+import io
+import lzma
+import os
+import re
+import stat
+import zipfile
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+
+from jupyter_agent.tables import limits
+from jupyter_agent.tables.encoding import decode, looks_binary
+from jupyter_agent.tables.results import TableError
+from jupyter_agent.tables.syntax import detect_syntax
+
+WORKBOOKS = ("xlsx", "xls", "xlsb", "ods")
+TABLE_FORMATS = ("csv", "tsv", "delimited", "jsonl", "parquet", "feather", *WORKBOOKS)
+
+_HEAD_BYTES = 32 * 1024
+_COMPRESSIONS = {rb"\x1f\x8b": "gzip", rb"BZh\d(1AY|\x17rE)": "bzip2", rb"\xfd7zXZ": "xz"}
+_SIGNATURES = {
+    b"PAR1\x15": "parquet",
+    b"PARE\x15": "parquet",
+    b"ARROW1\0": "feather",
+    b"FEA1\0": "feather",
+    b"%PDF-": "pdf",
+    b"\x89PNG": "png",
+    b"\xff\xd8\xff": "jpeg",
+    b"GIF89a": "gif",
+    b"GIF87a": "gif",
+    b"\x89HDF": "hdf5",
+    b"SQLite format 3\0": "sqlite",
+    b"BAM\x01": "bam",
+    b"\x28\xb5\x2f\xfd": "zstd",
+}
+_ZIP_MEMBERS = {"xl/workbook.xml": "xlsx", "xl/workbook.bin": "xlsb"}
+_TABLE_SUFFIXES = {name: name for name in TABLE_FORMATS} | {
+    "tab": "tsv",
+    "ndjson": "jsonl",
+    "xlsm": "xlsx",
+    "pq": "parquet",
+    "arrow": "feather",
+}
+# Text that may have commas on every line, and is still no table.
+_OTHER_TEXT = frozenset(
+    "py r rmd qmd md rst tex bib ipynb sh js ts css c h cpp java jl sql toml yaml yml "  # noqa: SIM905
+    "ini cfg log html htm xml svg fasta fa fna faa fastq fq gb nwk pdb".split()
+)
+_TABLE_IN_JSON = re.compile(r'\s*(\[\s*[\[{]|\{.*?"\s*:\s*\[\s*[\[{])', re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Source:
+    """A file's bytes, unpacked if they are compressed."""
+
+    path: Path
+    compression: str | None
+
+    @classmethod
+    def of(cls, path: Path) -> Source:
+        # Opening a pipe would wait for ever.
+        if not stat.S_ISREG(path.stat().st_mode):
+            raise TableError("it is a folder" if path.is_dir() else "it is not a regular file")
+        with path.open("rb") as file:
+            magic = file.read(8)
+        found = (name for start, name in _COMPRESSIONS.items() if re.match(start, magic))
+        return cls(path, next(found, None))
+
+    @property
+    def suffix(self) -> str:
+        name = re.sub(r"\.(b?gz|bz2|xz)$", "", self.path.name.lower())
+        return Path(name).suffix.removeprefix(".")
+
+    def read(self, size: int | None = None) -> bytes:
+        """The first `size` bytes, or all of them."""
+        if self.compression is None:
+            with self.path.open("rb") as file:
+                return file.read(size)
+        unpack = {"gzip": gzip.GzipFile, "bzip2": bz2.BZ2File, "xz": lzma.LZMAFile}
+        most = max(limits.UNPACKED_FREELY, limits.MAX_PACKING_RATIO * self.path.stat().st_size)
+        unpacked = io.BytesIO()
+        try:
+            with unpack[self.compression](self.path) as file:
+                while piece := file.read(limits.MB if size is None else size - unpacked.tell()):
+                    unpacked.write(piece)
+                    if unpacked.tell() > most:
+                        ratio = limits.MAX_PACKING_RATIO
+                        raise TableError(f"it unpacks to over {ratio} times its size, the limit")
+        except (EOFError, OSError, zlib.error, lzma.LZMAError) as error:
+            raise TableError(f"its {self.compression} data is truncated or damaged") from error
+        return unpacked.getvalue()
+
+
+def file_format(path: str | os.PathLike[str]) -> str:
+    """A short name for any file's format, such as `csv`, `xlsx`, `png`, `text` or `folder`."""
+    return _identify(Path(path))[0]
+
+
+def is_table(path: str | os.PathLike[str]) -> bool:
+    """Whether a file is a table, or is named as one, so that reading it will say what is wrong."""
+    return _identify(Path(path))[1]
+
+
+def _identify(path: Path) -> tuple[str, bool]:
+    if path.is_dir():
+        return "folder", False
+    source = Source(path, None)
+    claimed = _TABLE_SUFFIXES.get(source.suffix)
+    try:
+        source = Source.of(path)
+        found = content_format(source)
+        if found in ("empty", "binary", "zip", "ole"):
+            return claimed or source.suffix or found, bool(claimed)
+        if source.suffix in _OTHER_TEXT and found in ("text", "json", "jsonl", "html", "xml"):
+            return source.suffix, False
+        if found in ("text", "json"):
+            text = _head_text(source.read(_HEAD_BYTES))
+            if found == "json":
+                return found, bool(claimed or _TABLE_IN_JSON.match(text))
+            delimiter = detect_syntax(text, source.suffix).delimiter
+            found = delimited_format(delimiter) if delimiter or claimed else "text"
+    except (OSError, TableError):
+        return claimed or source.suffix or "unknown", bool(claimed)
+    return found, found in TABLE_FORMATS or bool(claimed)
+
+
+def delimited_format(delimiter: str | None) -> str:
+    return {None: "csv", ",": "csv", ";": "csv", "\t": "tsv"}.get(delimiter, "delimited")
+
+
+def content_format(source: Source) -> str:
+    """The format by content alone. Delimited text is just `text` here."""
+    head = source.read(_HEAD_BYTES)
+    for signature, name in _SIGNATURES.items():
+        if head.startswith(signature):
+            return name
+    if head.startswith(b"PK\x03\x04"):
+        return _zip_format(source.path)
+    if head.startswith(b"\xd0\xcf\x11\xe0"):
+        # Word and others use this container too, as does an encrypted xlsx.
+        return "xls" if source.suffix == "xls" else "ole"
+    if head.startswith(b"\xff\xff\xff\xff") and source.suffix in ("arrow", "arrows", "feather"):
+        return "feather"
+    if looks_binary(head):
+        return "binary"
+    text = _head_text(head).lstrip()
+    if not text and len(head) < _HEAD_BYTES:
+        return "empty"
+    if re.match(r"(?is)(<\?xml.*?\?>\s*)?<(!doctype html|html|table|head|meta|div|style)\b", text):
+        return "html"
+    if text.startswith("<?xml"):
+        return "xml"
+    if re.match(r"\{.*\}[ \t\r]*(\n\s*\{|\s*\Z)|\[.*\][ \t\r]*\n\s*\[", text) and (
+        "\n" in text.rstrip() or source.suffix != "json"
+    ):
+        return "jsonl" if re.match(r'\{\s*["}]|\[\s*["\d\[{-]', text) else "text"
+    if re.match(r'\{\s*["}]|\[\s*[\[{\]]', text) or (source.suffix == "json" and text[:1] == "["):
+        return "jsonl" if _TABLE_SUFFIXES.get(source.suffix) == "jsonl" else "json"
+    return "text"
+
+
+def _head_text(head: bytes) -> str:
+    return decode(head, None, complete=len(head) < _HEAD_BYTES).data.decode()
+
+
+def _zip_format(path: Path) -> str:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            names = {name.lower().replace("\\", "/") for name in archive.namelist()}
+            if "mimetype" in names:
+                with archive.open("mimetype") as file:
+                    return "ods" if b"opendocument.spreadsheet" in file.read(100) else "zip"
+    except (zipfile.BadZipFile, zlib.error, KeyError, RuntimeError, EOFError) as error:
+        raise TableError("it is a truncated or damaged workbook or zip archive") from error
+    return next((name for member, name in _ZIP_MEMBERS.items() if member in names), "zip")

@@ -1,0 +1,201 @@
+"""Judge whether a row holds names or data, and make column names from header rows."""
+
+import re
+from collections import Counter
+from enum import Enum
+from itertools import pairwise, zip_longest
+
+from jupyter_agent.tables.cells import Kind, filled, kind_of
+
+Row = list[str]
+
+# Judging by more columns than this adds time, and no knowledge.
+_COLUMNS = 60
+_LABELS = frozenset(
+    "id ids name names key value label title description type category class group "  # noqa: SIM905
+    "code status date time year month day country region state city address email phone url "
+    "gene sample subject patient condition treatment species item product customer user "
+    "text comment comments notes source target variable question answer word term file path "
+    "index wavelength dose sex gender age".split()
+)
+_UNIT = re.compile(
+    r"[(\[].*[)\]]|%|°\w?|(?:[kmµunc]?(?:g|m|l|L|s|mol|M|V|A|W|Pa|Hz)|h|min|K|ppm|USD|EUR|units?)"
+    r"(?:/\w+|\^?[23²³])?"
+)
+
+
+class Verdict(Enum):
+    HEADER = "the row can only be names"
+    LIKELY = "nothing speaks against names, but it could be data"
+    DOUBTFUL = "the row holds numbers, but more speaks for names"
+    DATA = "the row is like those below it"
+
+
+def column_kinds(rows: list[Row]) -> list[Kind]:
+    """For each column, the kind of most of its cells."""
+    kinds: list[Kind] = []
+    for column in zip_longest(*(row[:_COLUMNS] for row in rows), fillvalue=""):
+        counts = Counter(kind for cell in column if (kind := kind_of(cell)) != "missing")
+        kind, count = counts.most_common(1)[0] if counts else ("missing", 0)
+        kinds.append(kind if count >= 0.6 * counts.total() else "text")
+    return kinds
+
+
+def _over_typed(row: Row, kinds: list[Kind]) -> list[tuple[int, str]]:
+    """The row's cells that stand over numbers, dates or booleans."""
+    return [
+        (index, cell.strip())
+        for index, (cell, kind) in enumerate(zip(row, kinds, strict=False))
+        if kind not in ("text", "missing") and kind_of(cell) != "missing"
+    ]
+
+
+def _is_word(cell: str) -> bool:
+    # A reading such as `<0.5` or `12a` is no name.
+    return kind_of(cell) == "text" and not re.fullmatch(r"[<>≤≥~]=? ?[\d.,]+|[\d.,]+[a-z*]", cell)
+
+
+def stands_out(row: Row, rows: list[Row]) -> bool:
+    """Whether `row` has names wherever `rows` have numbers or dates."""
+    cells = _over_typed(row, column_kinds(rows))
+    if not cells:
+        return False
+    return all(_is_word(cell) for _, cell in cells) or _are_years(cells, rows)
+
+
+def judge(row: Row, below: list[Row]) -> Verdict:
+    kinds = column_kinds(below)
+    cells = _over_typed(row, kinds)
+    words = [index for index, cell in cells if _is_word(cell) and not _recurs(cell, index, below)]
+    labelled = any(_is_label(cell) for cell in row[:_COLUMNS])
+    if words and (len(words) * 2 >= len(cells) or labelled):
+        return Verdict.HEADER if len(words) == len(cells) or labelled else Verdict.LIKELY
+    if not cells:
+        return _judge_text(row, below, labelled)
+    if _are_years(cells, below) or all(kind_of(cell) != kinds[index] for index, cell in cells):
+        return Verdict.HEADER if labelled else Verdict.LIKELY
+    numbers = [cell for _, cell in cells]
+    counting = any(numbers == [str(n + first) for n in range(len(numbers))] for first in (0, 1))
+    corner = not row[0].strip() and all(other[0].strip() for other in below)
+    names_first = words == [0] or (
+        kinds[0] == "text" and (_is_label(row[0]) or _odd_one_out(row[0], 0, below))
+    )
+    if corner or names_first or (counting and _unlike(cells, below)):
+        return Verdict.DOUBTFUL
+    return Verdict.DATA
+
+
+def _judge_text(row: Row, below: list[Row], labelled: bool) -> Verdict:
+    """With no types to go by, names are the rule, unless the row is plainly like the others."""
+    below = [other for other in below if other != row]
+    cells = [(index, cell.strip()) for index, cell in enumerate(row[:_COLUMNS]) if cell.strip()]
+    if not below and all(kind_of(cell) == "number" and "." in cell for _, cell in cells):
+        return Verdict.DATA
+    alike = sum(
+        _recurs(cell, index, below)
+        or (bool(re.search(r"\d\d|@|://", cell)) and _shapes(index, below) == {_shape(cell)})
+        for index, cell in cells
+    )
+    if alike and alike * 2 >= len(cells) and not labelled:
+        return Verdict.DATA
+    labels = sum(_is_label(cell) for _, cell in cells)
+    return Verdict.HEADER if labels * 2 >= len(cells) and not alike else Verdict.LIKELY
+
+
+def continues_header(row: Row, below: list[Row]) -> bool:
+    """Whether the row under a header holds more names, or units."""
+    cells = _over_typed(row, column_kinds(below))
+    if not stands_out(row, below) or any(_recurs(cell, index, below) for index, cell in cells):
+        return False
+    units = any(_UNIT.fullmatch(cell) for _, cell in cells)
+    distinct = len({cell for _, cell in cells}) > 1
+    return units or (len(below) > 1 and (distinct or not row[0].strip()))
+
+
+def groups_header(upper: Row, header: Row) -> bool:
+    """Whether the row over a header names groups of its columns, with gaps where cells merged."""
+    marks = "".join("x" if cell.strip() else "_" for cell in upper)
+    if any(cell.strip().endswith(":") for cell in upper) or len(upper) != len(header):
+        return False
+    fills_gap = any(a.strip() and not b.strip() for a, b in zip(upper, header, strict=True))
+    repeats = len(set(filled(header))) < len(filled(header))
+    if marks.count("x") == 1:
+        return repeats and not marks.startswith("x")
+    return "_x" in marks or fills_gap or repeats
+
+
+def _is_label(cell: str) -> bool:
+    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+", cell)
+    plain = len(words) <= 3 and not re.search(r"[\d@/]", cell)
+    return plain and bool(words) and words[-1].lower() in _LABELS
+
+
+def _column(index: int, rows: list[Row]) -> list[str]:
+    return filled([row[index] for row in rows if index < len(row)])
+
+
+def _recurs(cell: str, index: int, rows: list[Row]) -> bool:
+    # A header that is repeated further down is not its own evidence.
+    mixed = [row for row in rows if any(kind_of(other) != "text" for other in row[:10])]
+    return cell in _column(index, mixed or rows)
+
+
+def _shape(cell: str) -> str:
+    return re.sub(r"[^\W\d]+", "a", re.sub(r"\d+", "0", cell))
+
+
+def _shapes(index: int, rows: list[Row]) -> set[str]:
+    return set(map(_shape, _column(index, rows)))
+
+
+def _odd_one_out(cell: str, index: int, rows: list[Row]) -> bool:
+    """Whether a plain word stands over a column of codes such as `g1`, `g2`."""
+    shapes = _shapes(index, rows)
+    return len(rows) > 1 and _shape(cell.strip()) == "a" and all("0" in shape for shape in shapes)
+
+
+def _are_years(cells: list[tuple[int, str]], below: list[Row]) -> bool:
+    year = re.compile(r"(?:1[89]|20)\d\d|2100")
+    years = [(index, cell) for index, cell in cells if year.fullmatch(cell)]
+    if not years or not all(year.fullmatch(cell) or _is_word(cell) for _, cell in cells):
+        return False
+    steps = [int(b) - int(a) for (_, a), (_, b) in pairwise(years)]
+    others = [cell for index, _ in years for cell in _column(index, below)]
+    if sum(bool(year.fullmatch(cell)) for cell in others) * 2 > len(others):
+        return len(steps) > 2 and set(steps) == {1}
+    if not steps:
+        return not any(len(cell) in (3, 4) and cell.isdigit() for cell in others)
+    return all(abs(step) <= 25 for step in steps)
+
+
+def _unlike(cells: list[tuple[int, str]], below: list[Row]) -> bool:
+    """Whether 0, 1, 2 stand over values of another sort, as when pandas numbers the columns."""
+    others = [cell for index, _ in cells for cell in _column(index, below)]
+    return len(cells) > 5 or (len(cells) > 1 and sum("." in c for c in others) > len(others) * 0.8)
+
+
+def join_names(rows: list[Row]) -> list[str]:
+    """One name for each column. In an upper row, a group's name spreads to its right."""
+    width = max(map(len, rows), default=0)
+    levels = [[" ".join(cell.split()) for cell in row] + [""] * (width - len(row)) for row in rows]
+    for upper, lower in reversed(list(pairwise(levels))):
+        for index in range(1, width):
+            if not upper[index] and lower[index] and lower[index - 1]:
+                upper[index] = upper[index - 1]
+    return [" ".join(dict.fromkeys(filter(None, parts))) for parts in zip(*levels, strict=True)]
+
+
+def unique_names(names: list[str]) -> list[str]:
+    """Number blank and repeated names, without taking a name that another column has."""
+    taken, result = set(names), []
+    seen: Counter[str] = Counter()
+    for position, name in enumerate(names, 1):
+        base = candidate = name or f"column_{position}"
+        if not name or seen[name]:
+            while candidate in taken:
+                seen[base] = max(seen[base], 1) + 1
+                candidate = f"{base}_{seen[base]}"
+        seen[base] = max(seen[base], 1)
+        taken.add(candidate)
+        result.append(candidate)
+    return result

@@ -1,0 +1,119 @@
+"""Give each column of text the type that loses none of its values."""
+
+import re
+from collections import Counter
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from jupyter_agent.tables import dates, numbers
+from jupyter_agent.tables.arrays import any_true, matches, spread, texts, trimmed, where, without
+from jupyter_agent.tables.cells import MISSING, MISSING_ANYWHERE, date_parts, kind_of
+from jupyter_agent.tables.column import Clues, Column, KeepAsText
+
+_REGIONS = frozenset(["EMEA", "APAC", "LATAM", "APJ", "ANZ", "EU"])
+_MONTH = "(?:Feb|Mar|Apr|Sep|Oct|Nov|Dec)"
+_NAME_TURNED_DATE = rf"(?i)\d\d?-{_MONTH}|{_MONTH}-\d\d?|\d{{4}}-(?:03|09|12)-[01]\d"
+_CLUE_COLUMNS = 200
+
+
+def gather_clues(columns: list[pa.ChunkedArray], delimiter: str | None) -> Clues:
+    samples = [spread(column) for column in columns[:_CLUE_COLUMNS]]
+    marks: Counter[str] = Counter()
+    dated = []
+    for sample in samples:
+        kinds = Counter(kind_of(cell) for cell in sample[:20])
+        if kinds["number"] > kinds["text"]:
+            marks.update(mark for mark, _ in numbers.decimal_votes(sample).most_common(1))
+        elif kinds["date"]:
+            dated += [date_parts(cell.strip()) for cell in sample]
+    orders = dates.day_orders(dated)
+    decimal = max(
+        marks, key=lambda mark: (marks[mark], (mark == ",") == (delimiter == ";")), default=None
+    )
+    agreed = {mark: needed.pop() for mark, needed in orders.items() if len(needed) == 1}
+    return Clues(delimiter, decimal, agreed)
+
+
+def infer(column: Column) -> pa.ChunkedArray:
+    if column.forced == "text":
+        return column.cells
+    sample = spread(column.cells)
+    try:
+        typed = None if column.forced else numbers.read_plain(column, sample)
+        return _read_typed(column, sample) if typed is None else typed
+    except KeepAsText:
+        return _read_text(column, sample)
+
+
+def _read_typed(column: Column, sample: list[str]) -> pa.ChunkedArray:
+    kinds = Counter(kind_of(cell) for cell in sample)
+    if not column.forced and kinds["text"] > len(sample) * 0.6:
+        raise KeepAsText
+    values = trimmed(column.cells)
+    marked = pc.is_in(values, texts(list(MISSING)).chunk(0))
+    markers = pc.unique(values.filter(marked)).drop_null().to_pylist()
+    values = without(values, marked)
+    if kinds["missing"]:
+        kinds = Counter(kind_of(cell) for cell in spread(values))
+    found = max(kinds, key=lambda kind: (kinds[kind], kind != "text"), default="text")
+    kind = column.forced or found
+    if kind in ("number", "integer"):
+        typed = numbers.read_numbers(column, values)
+    elif kind in ("date", "datetime"):
+        typed = dates.read_dates(column, values)
+    elif kind == "boolean":
+        typed = _read_booleans(column, values)
+    else:
+        raise KeepAsText
+    _report_missing(column, markers)
+    return typed
+
+
+def _read_booleans(column: Column, values: pa.ChunkedArray) -> pa.ChunkedArray:
+    yes, no = ("true|t|yes|y|1", "false|f|no|n|0") if column.forced else ("true", "false")
+    values = column.keep_fitting(values, matches(values, f"(?i:{yes}|{no})"), "true or false")
+    return matches(values, f"(?i:{yes})")
+
+
+def _read_text(column: Column, sample: list[str]) -> pa.ChunkedArray:
+    cells = column.cells
+    if sample and all(re.fullmatch(r'="[^"]*"', cell) for cell in sample):
+        # How exports for Excel protect leading zeros.
+        cells = pc.replace_substring_regex(cells, r'^="([^"]*)"$', r"\1")
+    _warn_of_names_turned_dates(column, sample)
+    markers = [marker for marker in MISSING_ANYWHERE if marker != "NA"]
+    if not _holds_codes(column.name, sample):
+        markers.append("NA")
+    marked = pc.is_in(cells, texts(markers).chunk(0))
+    if not any_true(marked):
+        return cells
+    _report_missing(column, pc.unique(cells.filter(marked)).to_pylist())
+    return without(cells, marked)
+
+
+def _holds_codes(name: str, sample: list[str]) -> bool:
+    """Whether NA would be at home here, as Namibia or North America."""
+    others = {cell.strip() for cell in sample} - MISSING
+    if not others:
+        return bool(re.search(r"(?i)country|iso|continent|region", name))
+    pairs = {cell for cell in others if re.fullmatch("[A-Z]{2}", cell)}
+    answers = others <= {"NO", "OK", "YES", "SI", "JA"} and others != {"NO"}
+    return bool(others & _REGIONS) or (len(pairs) * 2 > len(others) and not answers)
+
+
+def _warn_of_names_turned_dates(column: Column, sample: list[str]) -> None:
+    symbols = sum(bool(re.fullmatch(r"[A-Z][A-Za-z\d.-]{1,14}", cell)) for cell in sample)
+    genes = re.search("(?i)gene|symbol", column.name)
+    numbered = any(re.fullmatch(r"[A-Z][A-Za-z]+\d+[A-Z]?", cell) for cell in sample)
+    if not symbols or not (genes or (numbered and symbols * 2 >= len(sample))):
+        return
+    if len(rows := where(matches(column.cells, _NAME_TURNED_DATE))):
+        count = "a name" if len(rows) == 1 else f"{len(rows)} names"
+        wording = f"has {count} that a spreadsheet seems to have turned into dates{{}}; "
+        column.warn(wording + "the text is kept as it is.", int(rows[0]))
+
+
+def _report_missing(column: Column, markers: list[str]) -> None:
+    if markers:
+        column.dialect.missing = sorted({*(column.dialect.missing or ()), *markers})

@@ -1,0 +1,266 @@
+"""Find where a table starts: below comments, titles and metadata, at its header."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+
+from jupyter_agent.tables import header
+from jupyter_agent.tables.cells import filled, kind_of
+from jupyter_agent.tables.header import Row, Verdict
+from jupyter_agent.tables.options import ReadOptions
+from jupyter_agent.tables.results import Notice, TableError, name_rows
+
+# A line drawn across a table, as Markdown and database shells do.
+RULE = r"\s*(?:[:+|]?[-=_]{3,}[-=_:+| ]*)?\s*"
+_COMMENT = re.compile(r"\s*(#|//|%|!|@(?=\w\w\b))")
+_ROWS_BELOW = 30
+
+
+@dataclass
+class Layout:
+    """Positions count from 0, at the first of the rows that were looked at."""
+
+    start: int
+    header: list[int] = field(default_factory=list)
+    names: list[str] = field(default_factory=list)
+    # The header's cells as they stand in the file, to know them if they come again.
+    header_cells: Row = field(default_factory=list)
+    width: int = 1
+    certain: bool = True
+    comment: str | None = None
+    warnings: list[Notice] = field(default_factory=list)
+
+
+def find_layout(rows: list[Row], options: ReadOptions, grouped: frozenset[int]) -> Layout:
+    """`rows` begin where the range does. `grouped` are those that hold cells merged sideways."""
+    top = _Top(rows, options.cells.top + 1, grouped)
+    if not top.live:
+        return Layout(len(rows))
+    if options.header_rows:
+        given = [number - top.first_number for number in options.header_rows]
+        if given[0] < 0 or given[-1] >= len(rows):
+            raise TableError(f"`header` names {name_rows(options.header_rows)}, outside the table")
+        return top.layout(given, given[-1] + 1)
+    commented = top.skip_comments()
+    fixed_top = bool(re.match(r"\$?[A-Za-z]*\$?\d", options.range or ""))
+    first = top.live[0] if fixed_top else top.first_table_row()
+    if options.header is False:
+        return top.layout([], first)
+    verdict = Verdict.HEADER if options.header else top.judge(first)
+    if commented is not None and first == top.live[0] and top.names_columns(commented, verdict):
+        return top.layout([commented], commented + 1, top.judge(commented) is Verdict.HEADER)
+    if verdict is Verdict.DATA and (above := top.sparse_header_above(first)) is not None:
+        first, verdict = above, Verdict.LIKELY
+    if verdict is Verdict.DATA:
+        return top.headerless(first)
+    lines = [first] if options.header else top.header_rows(first)
+    layout = top.layout(lines, lines[-1] + 1, verdict is Verdict.HEADER and lines[-1] == first)
+    top.report_titles(layout, lines[0])
+    if verdict is Verdict.DOUBTFUL:
+        wording = f"Row {first + top.first_number} holds numbers, and was taken for the header."
+        layout.warnings.append(Notice.of(wording + " If it is data, set `header` to false."))
+    if len(lines) > 1:
+        wording = f"The header takes {top.name(lines)}, which were joined into one name for each "
+        layout.warnings.append(Notice.of(wording + "column. To choose other rows, give `header`."))
+    return layout
+
+
+class _Top:
+    """The first rows of a file or sheet."""
+
+    def __init__(self, rows: list[Row], first_number: int, grouped: frozenset[int]) -> None:
+        self.rows, self.first_number, self.grouped = list(rows), first_number, grouped
+        self.counts = [len(filled(row)) for row in rows]
+        self.live = [
+            index
+            for index, row in enumerate(rows)
+            if not all(re.fullmatch(RULE, cell) for cell in row)
+        ]
+        self.comment: str | None = None
+
+    def name(self, positions: list[int]) -> str:
+        return name_rows([position + self.first_number for position in positions])
+
+    def width(self, start: int) -> int:
+        """The usual number of fields in the rows from `start` on."""
+        widths = Counter(len(self.rows[index]) for index in self.live if index >= start)
+        return max(widths, key=lambda width: (widths[width] * min(width, 4), width), default=0)
+
+    def below(self, position: int) -> list[Row]:
+        """The rows that follow, up to a gap, where another table might start."""
+        following = [index for index in self.live if index > position][:_ROWS_BELOW]
+        block = [index for step, index in enumerate(following) if index == following[0] + step]
+        rows = [self.rows[index] for index in (block if len(block) > 1 else following)]
+        return [row for row in rows if len(filled(row)) > 1] or rows
+
+    def aligned(self, position: int) -> Row:
+        """The row, moved right if it is one field short, as R writes a header over row names."""
+        row, below = self.rows[position], self.below(position)
+        longer = [other for other in below if len(other) == len(row) + 1]
+        if len(longer) > 0.9 * len(below) and any(other[-1].strip() for other in longer):
+            labels = [other[0] for other in longer]
+            if len(set(labels)) == len(labels) and row[0].strip():
+                return ["", *row]
+        return row
+
+    def judge(self, position: int) -> Verdict:
+        return header.judge(self.aligned(position), self.below(position))
+
+    def skip_comments(self) -> int | None:
+        """Leave out the comments at the top, and return the last one."""
+        found = _COMMENT.match(self.rows[self.live[0]][0])
+        if not found:
+            return None
+        marked = [self.rows[index][0].lstrip().startswith(found[1]) for index in self.live]
+        if all(marked):
+            return None
+        count = marked.index(False)
+        last, width = self.live[count - 1], self.width(self.live[count])
+        # `#,name` and `% done,name` are headers, and `#ff0000,red` is data.
+        if count == 1 and len(self.rows[last]) == width == self.counts[last] > 1:
+            rest = self.live[1:]
+            plain = not re.match(r"#\s*[A-Za-z_]", self.rows[last][0]) or any(marked[1:])
+            if plain and self.judge(rest[0]) is not Verdict.HEADER:
+                return None
+        self.comment, self.live = found[1], self.live[count:]
+        return last
+
+    def names_columns(self, position: int, next_row: Verdict) -> bool:
+        """Whether this last comment is the header, as in VCF. If so, take its mark off."""
+        row, width = self.rows[position], self.width(position + 1)
+        first = row[0].lstrip().lstrip(self.comment or "").strip()
+        names = [first, *row[1:]] if first or len(row) == width else row[1:]
+        if width == 1:
+            fits = next_row is Verdict.DATA and len(first.split()) == 1
+        else:
+            tight = not row[0].lstrip().lstrip(self.comment or "").startswith(" ")
+            fits = len(names) == width and len(filled(names)) >= max(width - 1, 2)
+            fits &= next_row is Verdict.DATA or (next_row is not Verdict.HEADER and tight)
+        if not fits or header.judge(names, self.below(position)) is Verdict.DATA:
+            return False
+        if not re.match(r"# of\b", row[0]):
+            self.rows[position] = names
+        return True
+
+    def first_table_row(self) -> int:
+        # Weighted by cells, so that a short table outvotes its titles and notes.
+        counts = sorted(self.counts[index] for index in self.live)
+        half, usual = sum(counts) / 2, 1
+        for usual in counts:
+            if (half := half - usual) < 0:
+                break
+        if usual == 1 and self.counts[self.live[0]] == 1:
+            usual = 2 if counts[-1] > 1 and self._header_over_single_cells() else 1
+        wide = [index for index in self.live if self.counts[index] > usual / 2]
+        first = next((i for i in self.live if self._opens_table(i, wide[0])), wide[0])
+        if usual == 1 and len(self.live) > 2 and self.live[1] > first + 1 == self.live[0] + 1:
+            titled = self.live[2] == self.live[1] + 1 and " " in filled(self.rows[first])[0]
+            first = self.live[1] if titled and self.judge(self.live[1]) != Verdict.DATA else first
+        for index in [index for index in self.live if index > first][:100]:
+            if self._ends_metadata(first, index):
+                return index
+        return first
+
+    def _header_over_single_cells(self) -> bool:
+        """Whether a table follows many lines of prose."""
+        wide = [index for index in self.live if self.counts[index] > 1]
+        return len(wide) > 1 and self.judge(wide[0]) is Verdict.HEADER
+
+    def _opens_table(self, position: int, first_wide: int) -> bool:
+        """Whether a narrow row is the header of a small table, above a wider one."""
+        if position >= first_wide or self.counts[position] < 2:
+            return False
+        block = self.below(position)
+        if len(block) < 2 or any(len(filled(row)) > self.counts[position] for row in block):
+            return False
+        kinds = [{kind_of(cell) for cell in column} for column in zip(*block, strict=False)]
+        typed = any(found - {"missing"} in ({"number"}, {"date"}) for found in kinds)
+        larger = self.counts[position] > 2 or len(block) >= len(self.below(first_wide))
+        return typed and larger and header.stands_out(self.rows[position], block)
+
+    def _ends_metadata(self, first: int, position: int) -> bool:
+        """Whether the rows from `first` are only a preamble to a header at `position`."""
+        above = [index for index in self.live if first <= index < position]
+        widest, count = max(self.counts[index] for index in above), self.counts[position]
+        after_gap = position > above[-1] + 1
+        keyed = all(filled(self.rows[index])[0].endswith((":", "=")) for index in above)
+        if count < 2 or widest > count or self._opens_table(first, position):
+            return False
+        row, below = self.rows[position], self.below(position)
+        if row == self.rows[first] or not below:
+            return False
+        if widest == count and not keyed:
+            # Pairs of key and value, then a gap, then a table of two columns.
+            pairs = after_gap and count == 2 and len(above) <= max(len(below), 5)
+            return pairs and header.stands_out(row, below) and not self._is_typed_block(above)
+        if header.stands_out(row, below):
+            return not self._is_typed_block(above) or widest == 2
+        shorter = len(above) > 1 and all(len(self.rows[index]) < len(row) for index in above)
+        in_text = all(kind_of(cell) == "text" for cell in filled(row))
+        apart = keyed or (after_gap and widest <= 2) or (shorter and widest <= 2)
+        return in_text and apart and self.judge(position) is Verdict.HEADER
+
+    def _is_typed_block(self, positions: list[int]) -> bool:
+        rows = [self.rows[index] for index in positions]
+        kinds = [{kind_of(cell) for cell in column} for column in zip(*rows[1:], strict=False)]
+        return len(rows) > 2 and any(found in ({"number"}, {"date"}) for found in kinds)
+
+    def sparse_header_above(self, position: int) -> int | None:
+        """The row just over the data, if it is a header with few names and not a title."""
+        above = position - 1
+        if above not in self.live:
+            return None
+        names = filled(self.rows[above])
+        one_name = self.counts[position] == 2 and (" " not in names[0] or not self.rows[above][0])
+        if (len(names) > 1 or one_name) and self.judge(above) is not Verdict.DATA:
+            return above
+        return None
+
+    def header_rows(self, position: int) -> list[int]:
+        lines = [position]
+        while len(lines) < 3 and lines[-1] + 1 in self.live:
+            following = lines[-1] + 1
+            row = self.rows[following]
+            if row == self.rows[position] or not header.continues_header(
+                row, self.below(following)
+            ):
+                break
+            lines.append(following)
+        while len(lines) < 3 and lines[0] - 1 in self.live:
+            upper = self.rows[lines[0] - 1]
+            merged = lines[0] - 1 in self.grouped and (len(filled(upper)) > 1 or not upper[0])
+            if not merged and not header.groups_header(upper, self.rows[lines[0]]):
+                break
+            lines.insert(0, lines[0] - 1)
+        return lines
+
+    def headerless(self, first: int) -> Layout:
+        while first - 1 in self.live and self.judge(first - 1) is Verdict.DATA:
+            if len(self.rows[first - 1]) != len(self.rows[first]):
+                break
+            first -= 1
+        layout = self.layout([], first)
+        self.report_titles(layout, first)
+        wording = f"No header was found: row {first + self.first_number} looks like data, so the "
+        layout.warnings.append(Notice.of(wording + "columns are numbered. If not, give `header`."))
+        return layout
+
+    def layout(self, lines: list[int], start: int, certain: bool = True) -> Layout:
+        rows = [self.aligned(index) for index in lines]
+        names = header.join_names(rows)
+        layout = Layout(start, lines, names, certain=certain, comment=self.comment)
+        layout.width = self.width(start) or len(names)
+        if lines:
+            layout.header_cells = self.rows[lines[-1]]
+            if len(rows[-1]) > len(layout.header_cells):
+                names[0] = "row_name"
+                wording = "The header is one field short, so the first column was taken for row "
+                layout.warnings.append(Notice.of(wording + "names, and named row_name."))
+        return layout
+
+    def report_titles(self, layout: Layout, first: int) -> None:
+        titles = [index for index in self.live if index < first]
+        if titles and not re.fullmatch(r"(?i)sep=.?", "".join(self.rows[titles[-1]])):
+            wording = f"Left out {self.name(titles)} above the table{{}}. "
+            text = " ".join(filled(self.rows[titles[0]]))
+            layout.warnings.insert(0, Notice.of(wording + "To read more, give `range`.", text))

@@ -1,0 +1,169 @@
+"""Read a column of numbers, however they are spelled."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from jupyter_agent.tables.arrays import any_true, matches, spread, try_cast, where, without
+from jupyter_agent.tables.cells import CURRENCY, GROUPING
+from jupyter_agent.tables.column import Column, KeepAsText
+
+PLAIN = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+_LEADING_ZERO = r"-?0[\dxX].*"
+_EXACT_IN_FLOAT = 2**53
+
+
+def _spelling(decimal: str) -> str:
+    other = "," if decimal == "." else r"\."
+    # Groups of two are Indian: 12,34,567.
+    grouped = rf"[1-9]\d{{0,2}}(?:(?:{other}\d{{3}})+|(?:[{GROUPING}]\d{{3}})+)"
+    grouped += r"|[1-9]\d?(?:,\d\d)+,\d{3}" if decimal == "." else ""
+    mark = re.escape(decimal)
+    digits = rf"(?:(?:{grouped}|\d+)(?:{mark}\d*)?|{mark}\d+)(?:[eE][-+]?\d+)?"
+    return rf"[-+]?(?:{digits}|(?i:inf|infinity))"
+
+
+_SPELLINGS = {mark: _spelling(mark) for mark in ".,"}
+
+
+def decimal_votes(cells: Iterable[str]) -> Counter[str]:
+    """For each decimal mark, how many cells can be read with it and not with the other."""
+    votes: Counter[str] = Counter()
+    point, comma = re.compile(_SPELLINGS["."]), re.compile(_SPELLINGS[","])
+    for cell in cells:
+        if "." in cell or "," in cell:
+            text = re.sub(CURRENCY, "", cell).strip(" \u00a0%()-−")
+            as_point, as_comma = point.fullmatch(text), comma.fullmatch(text)
+            if bool(as_point) != bool(as_comma):
+                votes["." if as_point else ","] += 1
+    return votes
+
+
+def read_plain(column: Column, sample: list[str]) -> pa.ChunkedArray | None:
+    """The quick way, for a column with nothing odd in it."""
+    text = "\n".join(sample)
+    if not re.fullmatch(r"[-+\d.eE\n]+", text):
+        return None
+    if "." not in text:
+        numbers = try_cast(column.cells, pa.int64())
+    elif column.decimal == "." or (column.decimal is None and column.clues.points_are_decimal):
+        numbers = try_cast(column.cells, pa.float64())
+    else:
+        return None
+    if numbers is not None:
+        _refuse_identifiers(column, column.cells, numbers)
+        if "." in text:
+            column.dialect.decimal = column.dialect.decimal or "."
+    return numbers
+
+
+def read_numbers(column: Column, values: pa.ChunkedArray) -> pa.ChunkedArray:
+    """`values` are the column's cells, trimmed, and missing where they say so."""
+    numbers = None
+    if column.decimal == "." or (column.decimal is None and column.clues.points_are_decimal):
+        numbers = None if column.forced else try_cast(values, pa.int64())
+    remarks: list[str] = []
+    if numbers is None:
+        values = _respell(column, _strip_signs(values, remarks))
+        if not column.forced and any_true(matches(values, r"\+\d{9,}")):
+            raise KeepAsText
+        values = pc.utf8_ltrim(values, "+")
+        if column.forced == "integer":
+            values = pc.replace_substring_regex(values, r"\.0*$", "")
+            values = column.keep_fitting(values, matches(values, r"-?\d+"), "a whole number")
+        whole = column.forced != "number" and not any_true(pc.invert(matches(values, r"-?\d+")))
+        numbers = try_cast(values, pa.int64(), pa.uint64()) if whole else None
+        if numbers is None and column.forced == "integer":
+            values = column.keep_fitting(values, matches(values, r"-?\d{1,18}"), "within 64 bits")
+            numbers = values.cast(pa.int64())
+        numbers = values.cast(pa.float64()) if numbers is None else numbers
+    if not column.forced:
+        _refuse_identifiers(column, values, numbers)
+    for remark in remarks:
+        column.warn(remark)
+    return numbers
+
+
+def _strip_signs(values: pa.ChunkedArray, remarks: list[str]) -> pa.ChunkedArray:
+    """Take off currency and percent signs, and spell negative numbers with a leading hyphen."""
+    odd = values.filter(pc.match_substring_regex(values, r"[^-+\d.,eE]|-$"))
+    if not len(odd):
+        return values
+    values = pc.replace_substring_regex(values, "^[−–]", "-")
+    symbols = pc.unique(pc.extract_regex(odd, f"(?P<symbol>{CURRENCY})").drop_null())
+    # Amounts in several currencies are not one quantity.
+    if len(symbols) == 1:
+        values = pc.replace_substring_regex(values, f"[ \u00a0]*{CURRENCY}[ \u00a0]*", "")
+        remarks.append("holds amounts of money; the currency sign was taken off.")
+    percent = pc.ends_with(values, "%")
+    bare = pc.and_(pc.invert(percent), pc.match_substring_regex(values, "[1-9]"))
+    if any_true(percent) and not any_true(bare):
+        values = pc.replace_substring_regex(values, "[ \u00a0]?%$", "")
+        remarks.append("holds percentages; the sign was taken off, so 50% is 50.")
+    values = pc.replace_substring_regex(values, r"^\(([\d.,\s]+)\)$", r"-\1")
+    values = pc.replace_substring_regex(values, r"^([\d.,\s]+)-$", r"-\1")
+    return pc.replace_substring_regex(values, r"^(-?\d*\.\d+)D([-+]\d+)$", r"\1e\2")
+
+
+def _respell(column: Column, values: pa.ChunkedArray) -> pa.ChunkedArray:
+    """The values with a decimal point and no thousands separators."""
+    fits = {mark: matches(values, spelling) for mark, spelling in _SPELLINGS.items()}
+    decimal = column.decimal or _choose_decimal(column, values, fits)
+    values = column.keep_fitting(values, fits[decimal], "a number")
+    if any_true(pc.match_substring(values, decimal)):
+        column.dialect.decimal = decimal if column.dialect.decimal != "," else ","
+    separators = f"[{',' if decimal == '.' else '.'}{GROUPING}]"
+    if grouped := spread(values.filter(pc.match_substring_regex(values, separators)), 1):
+        column.dialect.thousands = re.findall(separators, grouped[0])[0]
+        values = pc.replace_substring_regex(values, separators, "")
+    return pc.replace_substring(values, ",", ".") if decimal == "," else values
+
+
+def _choose_decimal(
+    column: Column, values: pa.ChunkedArray, fits: dict[str, pa.ChunkedArray]
+) -> str:
+    point, comma = (pc.sum(fits[mark]).as_py() or 0 for mark in ".,")
+    clues = column.clues
+    if comma > point and clues.decimal == "." and not column.forced:
+        # Beside decimal points, `1,2` may be a list.
+        column.refuse(
+            "has commas{} where other columns have decimal points", values, ",", "decimal"
+        )
+    if point != comma:
+        return "." if point > comma else ","
+    marked = where(pc.and_(fits["."], pc.match_substring_regex(values, "[.,]")))
+    if not len(marked):
+        return "."
+    if clues.decimal:
+        return clues.decimal
+    mark = "," if "," in values[int(marked[0])].as_py() else "."
+    if clues.delimiter == "," or (mark == "." and clues.points_are_decimal):
+        return "."
+    if mark == "," and clues.delimiter != ";" and any_true(matches(values, r"-?[1-9]\d\d")):
+        column.warn("has commas before three digits, read as thousands. If not, give `decimal`.")
+        return "."
+    column.refuse("could hold decimals or thousands{}", values, f"[{mark}]", "decimal")
+
+
+def _refuse_identifiers(column: Column, values: pa.ChunkedArray, numbers: pa.ChunkedArray) -> None:
+    """Keep as text whatever would lose something as a number."""
+    zero_first = values.filter(pc.starts_with(values, "0"))
+    if len(zero_first) and any_true(matches(zero_first, _LEADING_ZERO)):
+        raise KeepAsText
+    if not pa.types.is_floating(numbers.type):
+        return
+    largest = pc.max(pc.abs(numbers)).as_py() or 0
+    if largest >= _EXACT_IN_FLOAT and any_true(matches(values, r"-?\d{16,}")):
+        problem = "has whole numbers too long to keep exactly{}"
+        column.refuse(problem, values, r"^-?\d{16,}$", "types")
+    if largest == float("inf"):
+        overflowed = without(values, pc.is_finite(numbers))
+        if any_true(pc.match_substring_regex(overflowed, r"\d")):
+            column.refuse("has numbers too large to hold{}", overflowed, r"\d", "types")
+    if "." not in "".join(spread(values, 20)) and not any_true(pc.match_substring(values, ".")):
+        codes = matches(values, r"\d\d+[eE]\d+|\dE\d+")
+        if any_true(codes) and not any_true(pc.match_substring_regex(values, "[eE][-+]")):
+            column.refuse("has codes that look like exponents{}", values, "[eE]", "types")

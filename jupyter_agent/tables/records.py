@@ -1,0 +1,192 @@
+"""Read JSON records and JSON Lines.
+
+Python's parser does this and not Arrow's, which reads no arrays, turns integers beyond 64 bits into
+floats, and fails when a field changes its type.
+"""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from jupyter_agent.tables import limits
+from jupyter_agent.tables.arrays import spread, texts
+from jupyter_agent.tables.assemble import Origin, assemble, check_named_columns, shortened
+from jupyter_agent.tables.cells import kind_of
+from jupyter_agent.tables.column import Clues, Column
+from jupyter_agent.tables.encoding import decode
+from jupyter_agent.tables.formats import Source
+from jupyter_agent.tables.grid import Grid
+from jupyter_agent.tables.header import unique_names
+from jupyter_agent.tables.inference import infer
+from jupyter_agent.tables.layout import find_layout
+from jupyter_agent.tables.options import ReadOptions
+from jupyter_agent.tables.results import Dialect, LoadedTable, Notice, TableError
+
+_SEPARATORS = re.compile(r"[\s,\x1e\ufeff]*")
+_DEEPEST = 4
+
+
+def read_json(
+    source: Source, options: ReadOptions, rows: int | None, *, lines: bool
+) -> dict[str, LoadedTable]:
+    """Each table in the file by name. An object has one for each of its lists of records."""
+    size = limits.SAMPLE_BYTES
+    while True:
+        raw = source.read(None if rows is None else size + 1)
+        complete = rows is None or len(raw) <= size
+        decoded = decode(raw, options.encoding, complete=complete)
+        found = _parse(decoded.data.decode(), complete, lines)
+        if complete or any(len(records) >= max(rows or 0, 1) for records in found.values()):
+            break
+        if size >= limits.MAX_ROW_BYTES:
+            raise TableError(f"no record ends within its first {size // limits.MB} MB")
+        size *= 4
+    tables = {
+        name: _table(records, options, complete) for name, records in found.items() if records
+    }
+    if not tables:
+        raise TableError("it is JSON, but holds no records")
+    for loaded in tables.values():
+        loaded.dialect = replace(
+            loaded.dialect, compression=source.compression, encoding=decoded.encoding, decimal=None
+        )
+        loaded.warnings[:0] = [decoded.warning] if decoded.warning else []
+    return tables
+
+
+def _parse(text: str, complete: bool, lines: bool) -> dict[str, list[Any]]:
+    text = text.rstrip()
+    try:
+        if not complete:
+            # A sample ends anywhere, so read single records from where the first list opens.
+            opening = re.match(r"\s*\[(?=\s*[\[{])", text)
+            inner = None if lines or opening else re.search(r'"([^"]*)"\s*:\s*\[(?=\s*\{)', text)
+            start = found.end() if (found := opening or inner) else 0
+            return {inner[1] if inner else "": list(_values(text, start, complete))}
+        values = list(_values(text, 0, complete))
+    except json.JSONDecodeError as error:
+        if error.pos >= len(text) - 5 or error.msg.startswith("Unterminated"):
+            raise TableError(
+                f"it is truncated: the JSON breaks off in line {error.lineno}"
+            ) from None
+        raise TableError(f"line {error.lineno} is not valid JSON: {error.msg}") from None
+    except (RecursionError, ValueError):
+        raise TableError("its JSON is nested too deeply, or holds too long a number") from None
+    if len(values) != 1 or (lines and isinstance(values[0], dict)):
+        return {"": values}
+    return {"": values[0]} if isinstance(values[0], list) else _tables_within(values[0])
+
+
+def _values(text: str, position: int, complete: bool) -> Iterator[Any]:
+    decoder = json.JSONDecoder(strict=False)
+    while (gap := _SEPARATORS.match(text, position)) and gap.end() < len(text):
+        try:
+            value, position = decoder.raw_decode(text, gap.end())
+        except json.JSONDecodeError as error:
+            ran_out = "\n" not in text[error.pos :] or text[gap.end()] == "]"
+            if complete or not ran_out:
+                raise
+            return
+        yield value
+
+
+def _tables_within(document: Any, prefix: str = "") -> dict[str, list[Any]]:
+    if not isinstance(document, dict):
+        return {}
+    names, data = document.get("columns"), document.get("data")
+    if isinstance(names, list) and isinstance(data, list) and all(type(r) is list for r in data):
+        return {prefix: [dict(zip(map(str, names), row, strict=False)) for row in data]}
+    tables = {}
+    for key, value in document.items():
+        if isinstance(value, list) and value and isinstance(value[0], dict | list):
+            tables[prefix + key] = value
+        elif prefix.count(".") < _DEEPEST and isinstance(value, dict):
+            tables |= _tables_within(value, f"{prefix}{key}.") if len(value) < 50 else {}
+    if tables or prefix:
+        return tables
+    # One list of values for each column, or pandas' default of one object for each.
+    columns = [
+        list(value.values()) if isinstance(value, dict) and all(map(str.isdigit, value)) else value
+        for value in document.values()
+    ]
+    if all(isinstance(c, list) for c in columns) and len({len(c) for c in columns}) == 1:
+        return {"": [dict(zip(document, row, strict=True)) for row in zip(*columns, strict=True)]}
+    return {}
+
+
+def _table(records: list[Any], options: ReadOptions, complete: bool) -> LoadedTable:
+    if all(isinstance(record, list) for record in records):
+        rows = [[_text(value) or "" for value in record] for record in records]
+        layout = find_layout(rows[: limits.EDGE_ROWS], options, frozenset())
+        grid = Grid.from_rows(rows[layout.start :], range(layout.start + 1, len(rows) + 1))
+        return assemble(grid, layout, options, Origin(Dialect(), complete))
+    flat = [
+        _flatten(record) if isinstance(record, dict) else {"value": record} for record in records
+    ]
+    keys = list(dict.fromkeys(key for record in flat for key in record))
+    limits.check_columns(len(keys))
+    if len(keys) * len(flat) > max(limits.MAX_SHEET_CELLS, 10 * sum(map(len, flat))):
+        raise TableError(f"its records share too few of their {len(keys):,} fields to be a table")
+    # A null where other records have an object needs no column of its own.
+    parents = {key.rpartition(".")[0] for key in keys if "." in key}
+    keys = [k for k in keys if k not in parents or any(r.get(k) is not None for r in flat)]
+    names = unique_names(keys)
+    check_named_columns(options, names)
+    dialect, numbers = Dialect(), np.arange(1, len(flat) + 1)
+    warnings: list[Notice] = []
+    columns = []
+    for position, (key, name) in enumerate(zip(keys, names, strict=True), 1):
+        values = [record.get(key) for record in flat]
+        cells = texts([_text(value) for value in values])
+        column = Column(name, position, cells, numbers, Clues(), dialect, warnings)
+        column.forced = (options.types or {}).get(name)
+        column.decimal, column.dayfirst = options.decimal, options.dayfirst
+        columns.append(_typed(column, values))
+    if not columns:
+        raise TableError("its records are empty")
+    table = pa.Table.from_arrays(columns, names=names)
+    return LoadedTable(table, dialect, shortened(warnings), complete=complete)
+
+
+def _flatten(record: dict[str, Any], depth: int = 0) -> dict[str, Any]:
+    if depth == _DEEPEST or dict not in map(type, record.values()):
+        return record
+    flat = {}
+    for key, value in record.items():
+        inner = _flatten(value, depth + 1) if isinstance(value, dict) else {}
+        if inner and not any(f"{key}.{name}" in record for name in inner):
+            flat.update({f"{key}.{name}": item for name, item in inner.items()})
+        else:
+            flat[key] = value or None if isinstance(value, dict) else value
+    return flat
+
+
+def _text(value: Any) -> str | None:
+    if value is None or isinstance(value, str):
+        return value
+    return repr(value) if type(value) in (int, float) else json.dumps(value, ensure_ascii=False)
+
+
+def _typed(column: Column, values: list[Any]) -> pa.ChunkedArray:
+    kinds = set(map(type, values)) - {type(None)}
+    if float in kinds:
+        column.decimal = "."
+    if column.forced or kinds & {int, float, bool}:
+        known = len(column.warnings)
+        typed = infer(column)
+        if len(kinds) > 1 and typed.type == pa.string() and len(column.warnings) == known:
+            if not column.forced:
+                column.warn("mixes values of several types, so the whole column is text.")
+            return column.cells
+        return typed
+    # JSON says which values are text, and has no other way to write a date.
+    sample = spread(column.cells, 20)
+    if sum(kind_of(cell) == "date" for cell in sample) * 2 > len(sample):
+        return infer(column)
+    limits.check_cell(max((len(value) for value in values if type(value) is str), default=0))
+    return column.cells

@@ -1,0 +1,139 @@
+"""What the reader gives back: tables, previews, warnings and errors."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+
+class TableError(ValueError):
+    """A file can't be read as a table. `value_free` says why without quoting a cell."""
+
+    def __init__(self, message: str, value_free: str | None = None) -> None:
+        super().__init__(message)
+        self.value_free = value_free or message
+
+
+class TableWarning(UserWarning):
+    """The reader made a guess, or left something out, that deserves a look."""
+
+
+@dataclass(frozen=True)
+class Notice:
+    """A warning in two wordings. `value_free` quotes no cell, and so no column's name either."""
+
+    text: str
+    value_free: str
+
+    @classmethod
+    def of(cls, wording: str, quoting: str | None = None) -> Notice:
+        """Make both wordings from one, in which `{}` marks the place for the quoted text."""
+        quotation = "" if quoting is None else f" ({quote(quoting)})"
+        return cls(wording.replace("{}", quotation), wording.replace("{}", ""))
+
+    def __str__(self) -> str:
+        return self.text
+
+
+@dataclass
+class Dialect:
+    """How a table was read. Rows count from 1, as in a spreadsheet. It holds no cell's value."""
+
+    compression: str | None = None
+    encoding: str | None = None
+    delimiter: str | None = None
+    quote: str | None = None
+    escape: str | None = None
+    comment: str | None = None
+    header: int | list[int] | bool | None = None
+    range: str | None = None
+    decimal: str | None = None
+    thousands: str | None = None
+    dayfirst: bool | None = None
+    missing: list[str] | None = None
+
+    def as_dict(self) -> dict[str, Any]:
+        """The fields that apply to this file."""
+        return {key: value for key, value in asdict(self).items() if value is not None}
+
+
+@dataclass
+class LoadedTable:
+    """One sheet's table, and how it was read."""
+
+    table: pa.Table
+    dialect: Dialect = field(default_factory=Dialect)
+    warnings: list[Notice] = field(default_factory=list)
+    name: str = ""
+    # False when nothing shows that the row which gave the names is not a row of data.
+    header_is_certain: bool = True
+    # False when only the start of the file was read; `stated_rows` is then what the file claims.
+    complete: bool = True
+    stated_rows: int | None = None
+
+
+@dataclass(frozen=True)
+class SheetPreview:
+    """The first rows of one sheet, safe to send as JSON."""
+
+    name: str
+    columns: list[str]
+    types: list[str]
+    rows: list[dict[str, Any]]
+    dialect: dict[str, Any]
+    warnings: list[Notice]
+    # None when the file is too long to count.
+    row_count: int | None
+    # How many rows the types and warnings rest on, when that is not all of them.
+    sampled_rows: int | None
+    header_is_certain: bool
+
+    @property
+    def value_free_columns(self) -> list[str]:
+        """The names, or stand-ins where they might be a first row of data."""
+        if self.header_is_certain:
+            return self.columns
+        return [f"column_{number}" for number in range(1, len(self.columns) + 1)]
+
+    def as_dict(self) -> dict[str, Any]:
+        result = {
+            "name": self.name,
+            "columns": self.columns,
+            "types": self.types,
+            "row_count": self.row_count,
+            "dialect": self.dialect,
+            "warnings": [notice.text for notice in self.warnings],
+            "rows": self.rows,
+        }
+        if self.sampled_rows is not None:
+            result["sampled_rows"] = self.sampled_rows
+        return result
+
+
+@dataclass(frozen=True)
+class Preview:
+    format: str
+    sheets: list[SheetPreview]
+
+    def as_dict(self) -> dict[str, Any]:
+        return {"format": self.format, "sheets": [sheet.as_dict() for sheet in self.sheets]}
+
+
+def quote(text: str, limit: int = 60) -> str:
+    """A cell's text for a message: short, and on one line."""
+    return repr(text if len(text) <= limit else text[: limit - 1] + "…")
+
+
+def name_rows(numbers: Sequence[int]) -> str:
+    """`row 3`, `rows 3 to 9` or `rows 3, 5, 8 and 2 more`."""
+    if len(numbers) == 1:
+        return f"row {numbers[0]}"
+    if len(numbers) > 2 and numbers[-1] - numbers[0] == len(numbers) - 1:
+        return f"rows {numbers[0]} to {numbers[-1]}"
+    shown = [str(number) for number in numbers[:3]]
+    last = f"{len(numbers) - 3} more" if len(numbers) > 3 else shown.pop()
+    return f"rows {', '.join(shown)} and {last}"
