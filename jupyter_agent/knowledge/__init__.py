@@ -1,0 +1,1 @@
+"""What the agent knows beyond one conversation: skills and memories."""

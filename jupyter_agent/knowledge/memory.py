@@ -1,0 +1,252 @@
+"""Memories: what the agent has learned, kept in the user's own folder."""
+
+import dataclasses
+import json
+import os
+import secrets
+import sqlite3
+import time
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from jupyter_agent.errors import UserError, suggest
+from jupyter_agent.knowledge import words
+from jupyter_agent.project.database import Database
+from jupyter_agent.project.folder import ProjectFolder
+
+Kind = Literal["note", "fact", "preference", "summary", "event"]
+
+MOST_QUERY_WORDS = 300
+# In units of one word that a single memory has. A memory is relevant to a prompt if they share
+# PLENTY, or if they share LEAST and that is a fair PART of all that one of them says.
+PLENTY, LEAST, PART = 1.5, 0.5, 0.28
+
+
+@dataclass(frozen=True)
+class Memory:
+    content: str
+    kind: Kind = "note"
+    importance: int = 5
+    tags: Sequence[str] = ()
+    metadata: Mapping[str, Any] = field(default_factory=dict)
+    everywhere: bool = False
+    saw_data: bool = False  # written by a model that could see cells, and so may quote them
+    id: str = ""  # empty until it is saved
+    updated: float = 0
+
+
+@dataclass(frozen=True)
+class _Match:
+    memory: Memory
+    shared: float  # the weight of the words that it shares with the query
+    part: float  # how much of the query, or of the memory if that is shorter, they are
+
+    @property
+    def rank(self) -> tuple[float, float]:
+        memory = self.memory
+        brevity = (len(memory.content) + 200) ** -0.15
+        return self.shared * brevity * (1 + memory.importance / 50), memory.updated
+
+
+class Memories:
+    """The user's memories of this project, and those for everywhere. Reading writes nothing."""
+
+    def __init__(self, project: ProjectFolder) -> None:
+        self._project = project
+        self._root = str(project.root).encode(errors="backslashreplace").decode()
+        path = project.home.path / "memory" / "memory.db"
+        migrations = Path(__file__).with_name("migrations")
+        self._db = project.remember("memories", lambda: Database(path, migrations))
+
+    def all(self) -> list[Memory]:
+        """The most recently updated first."""
+        return [_memory(row) for row in self._select()]
+
+    def newest(self, kind: Kind) -> list[Memory]:
+        """Those of one kind that a model may see, the most recently updated first."""
+        return list(filter(self._may_be_sent, map(_memory, self._select("kind = ?", [kind]))))
+
+    def find(self, memory_id: str) -> Memory | None:
+        return next(map(_memory, self._select("id = ?", [memory_id])), None)
+
+    def get(self, memory_id: str) -> Memory:
+        if memory := self.find(memory_id):
+            return memory
+        raise UserError(
+            f"There is no memory `{memory_id}`.",
+            hint=suggest(memory_id, (each.id for each in self.all())),
+        )
+
+    def search(self, query: str, limit: int = 5) -> list[Memory]:
+        """Those that share any word with a query, the most relevant first."""
+        return [match.memory for match in self._matches(query)[:limit]]
+
+    def relevant(self, prompt: str, limit: int = 5) -> list[Memory]:
+        """The few that are worth a model's attention unasked. Often there are none."""
+        matches = [
+            match
+            for match in self._matches(prompt)
+            if match.shared >= PLENTY or (match.shared >= LEAST and match.part >= PART)
+            if self._may_be_sent(match.memory)
+        ]
+        best = max((match.shared for match in matches), default=0)
+        return [match.memory for match in matches if match.shared >= best * 0.4][:limit]
+
+    def save(self, memory: Memory) -> tuple[Memory, bool]:
+        """Add a memory, or replace the one with its id. Returns it, and whether it is new.
+
+        Duplicates are merged into it, keeping the highest importance and all tags.
+        """
+        self._make_folder()
+        fingerprint = words.fingerprint(memory.content)
+        with self._db.transaction() as db:
+            project = self._claim(db)
+            for twin in map(_memory, self._select("fingerprint = ?", [fingerprint])):
+                if twin.id != memory.id:
+                    memory = _merged(memory, twin)
+                    self.forget(twin.id)
+            created = not memory.id
+            self.forget(memory.id)
+            memory = dataclasses.replace(
+                memory, id=memory.id or f"m-{secrets.token_hex(5)}", updated=time.time()
+            )
+            added = db.execute(
+                "INSERT INTO memories (id, project, kind, content, fingerprint, importance, tags,"
+                " metadata, saw_data, updated) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                [
+                    memory.id,
+                    None if memory.everywhere else project,
+                    memory.kind,
+                    memory.content,
+                    fingerprint,
+                    memory.importance,
+                    json.dumps(list(memory.tags)),
+                    json.dumps(dict(memory.metadata)),
+                    memory.saw_data,
+                    memory.updated,
+                ],
+            )
+            text = words.indexed(" ".join([memory.content, *memory.tags]))
+            db.execute("INSERT INTO search (rowid, words) VALUES (?, ?)", [added.lastrowid, text])
+        return memory, created
+
+    def forget(self, memory_id: str) -> bool:
+        """Whether it existed. Another project's memory is out of reach."""
+        if not memory_id or not self.find(memory_id):
+            return False
+        with self._db.transaction() as db:
+            db.execute(
+                "DELETE FROM search WHERE rowid = (SELECT number FROM memories WHERE id = ?)",
+                [memory_id],
+            )
+            return db.execute("DELETE FROM memories WHERE id = ?", [memory_id]).rowcount > 0
+
+    def _matches(self, query: str) -> list[_Match]:
+        wanted = words.searched(query)[:MOST_QUERY_WORDS]
+        rows = {row["number"]: row for row in self._select()} if wanted else {}
+        shared: dict[int, float] = defaultdict(float)
+        whole = 0.0
+        # Word by word: FTS5's own rank orders matches, but cannot tell that the best one is poor.
+        for word in wanted if rows else ():
+            found = self._db.query("SELECT rowid FROM search WHERE words MATCH ?", [f'"{word}"'])
+            holders = [number for (number,) in found if number in rows]
+            whole += (weight := words.weight(word, len(holders), len(rows)))
+            for number in holders:
+                shared[number] += weight
+
+        def match(number: int) -> _Match:
+            memory, weight = _memory(rows[number]), shared[number]
+            length = len(words.searched(memory.content)) if weight >= LEAST else whole
+            return _Match(memory, weight, weight / min(whole, max(length, 1)))
+
+        return sorted(map(match, shared), key=lambda each: each.rank, reverse=True)
+
+    def _may_be_sent(self, memory: Memory) -> bool:
+        return self._project.settings.share == "sample" or not memory.saw_data
+
+    def _select(self, where: str = "1", values: Sequence[Any] = ()) -> list[sqlite3.Row]:
+        projects = ", ".join(map(str, self._project_ids()))
+        return self._db.query(
+            f"SELECT * FROM memories WHERE (project IS NULL OR project IN ({projects}))"
+            f" AND {where} ORDER BY updated DESC, number DESC",
+            values,
+        )
+
+    def _project_ids(self) -> list[int]:
+        """This project's rows: the one for its path, and any for a path that it has left.
+
+        A copy has the same identity too, but its original is still in place.
+        """
+        if not self._db.path.exists():
+            return []
+        rows = self._db.query(
+            "SELECT id, root FROM projects WHERE root = ? OR identity = ?",
+            [self._root, self._identity() or None],
+        )
+        state = self._project.db.path.relative_to(self._project.root)
+        return [
+            row["id"]
+            for row in rows
+            if row["root"] == self._root or not os.path.exists(Path(row["root"], state))  # noqa: PTH110
+        ]
+
+    def _identity(self) -> str:
+        try:
+            rows = self._project.db.query("SELECT id FROM identity")
+        except UserError:  # memories don't need the project's database
+            return ""
+        return str(rows[0]["id"]) if rows else ""
+
+    def _claim(self, db: sqlite3.Connection) -> int:
+        """The one row for this project, brought up to date with where it is now."""
+        earlier = self._project_ids()
+        db.execute(
+            "INSERT INTO projects (root, identity) VALUES (?, ?)"
+            " ON CONFLICT (root) DO UPDATE SET identity = excluded.identity",
+            [self._root, self._identity()],
+        )
+        [(current,)] = db.execute("SELECT id FROM projects WHERE root = ?", [self._root])
+        for old in set(earlier) - {current}:
+            db.execute("UPDATE memories SET project = ? WHERE project = ?", [current, old])
+            db.execute("DELETE FROM projects WHERE id = ?", [old])
+        return int(current)
+
+    def _make_folder(self) -> None:
+        try:
+            for folder in (self._project.home.path, self._db.path.parent):
+                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        except OSError as error:
+            raise UserError(
+                f"Cannot keep memories in {self._db.path.parent}: {error.strerror}.",
+                hint="Set JUPYTER_AGENT_HOME to a folder that you can write to.",
+            ) from error
+
+
+def _merged(new: Memory, old: Memory) -> Memory:
+    return Memory(
+        new.content,
+        old.kind if new.kind == "note" else new.kind,
+        max(new.importance, old.importance),
+        tuple(dict.fromkeys([*old.tags, *new.tags])),
+        {**old.metadata, **new.metadata},
+        new.everywhere or old.everywhere,
+        new.saw_data or old.saw_data,
+        new.id or old.id,
+    )
+
+
+def _memory(row: sqlite3.Row) -> Memory:
+    return Memory(
+        row["content"],
+        row["kind"],
+        row["importance"],
+        tuple(json.loads(row["tags"])),
+        json.loads(row["metadata"]),
+        row["project"] is None,
+        bool(row["saw_data"]),
+        row["id"],
+        row["updated"],
+    )
