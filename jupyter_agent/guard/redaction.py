@@ -19,7 +19,7 @@ _SECRET_NAME = re.compile(
 )
 _NOT_THE_SECRET = re.compile(r"^PWD$|_(?:FILE|PATH|DIR|SOCK|URL|TYPE|METHOD|NAME)$", re.IGNORECASE)
 
-# No shape takes in spaces, quotes or shell syntax, so none can hide code from an approval.
+# No shape takes in spaces, quotes or substitutions, so that none hides code from an approval.
 _KEY_SHAPES = re.compile(
     r"(?<![A-Za-z0-9])(?:"
     r"sk-(?:ant|proj|svcacct|admin|or)-[\w-]{12,}|sk-[A-Za-z0-9]{32,}"
@@ -35,7 +35,7 @@ _KEY_SHAPES = re.compile(
     re.ASCII,
 )
 _AFTER_A_LABEL = re.compile(
-    r"""(://[^\s/:@"']{0,200}:)[^\s/"'`;|<>(){}]{1,500}(?=@)"""
+    r"""(://[^\s/:@"']{0,200}:)(?:(?!\$[({])[^\s/"'`<>{}]){1,500}(?=@)"""
     r"|(\bAuthorization['\"]?: ?['\"]?(?:Bearer|Basic|token) )[\w.~+/=-]{12,}"
     r"|([?&](?:password|access_token|api_key|apikey|token|X-Amz-Signature)=)[\w.~%+/=-]{8,}"
     r"|(aws_secret_access_key['\"]? ?[=:] ?['\"]?)[A-Za-z0-9+/]{40}",

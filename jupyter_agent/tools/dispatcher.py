@@ -14,6 +14,7 @@ from jupyter_agent.guard.audit import AuditChain
 from jupyter_agent.guard.outbound import Checkpoint
 from jupyter_agent.guard.plan import Plan
 from jupyter_agent.guard.policy import Decision, decide
+from jupyter_agent.project.home import user_name
 from jupyter_agent.tools import gate
 from jupyter_agent.tools.calls import Action, Call, Outcome, Result, Waiting
 from jupyter_agent.tools.context import Context
@@ -109,7 +110,8 @@ class _Dispatch:
             if self.decision.verdict != "allow":
                 raise gate.refusal(self.ctx, self.call, self.action.plan, self.decision)
             # Before anything happens, so that a kill cannot leave work unrecorded.
-            self.entry = self._audit("started") if not self.action.plan.only_reads else None
+            if not self.action.plan.only_reads:
+                self.entry = self._audit("started")
             self.began = time.monotonic()
             self.ctx.observer.started(self.safe_call, gate.shown(self.ctx, self.action.plan))
             result = self.action.perform()
@@ -131,6 +133,7 @@ class _Dispatch:
     def abandon(self, why: str) -> None:
         if self.waiting and why == "interrupted":
             self.waiting.stop()
+        self.decision = self.decision or Decision("deny", "approval", f"it was {why} first")
         self._finish(UserError(f"{self.call.tool} was {why}.", status="cancelled"), why)
 
     def _finish(self, ended: Result | UserError | None, how: str = "") -> Outcome:
@@ -162,7 +165,8 @@ class _Dispatch:
             self.waiting.stop if self.waiting and whole.get("status") == "timeout" else None,
         )
         refused = isinstance(error, Denied)
-        if refused or self.entry or ctx.mode == "audit":
+        asked = self.decision and self.decision.rule == "approval"
+        if refused or asked or self.entry or ctx.mode == "audit":
             status = "refused" if refused else whole.get("status") if tool and tool.builtin else ""
             self._audit(how or status or ("done" if outcome.ok else "error"), result)
         ctx.observer.finished(outcome)
@@ -185,7 +189,9 @@ class _Dispatch:
             "decision": "allow" if decision.verdict == "allow" else "deny",
             "rule": decision.rule,
             "reason": decision.reason,
-            "decided_by": decision.by,
+            "decided_by": (ctx.user or user_name())
+            if decision.rule == "confirmed"
+            else decision.by,
             "outcome": outcome,
             "user": ctx.user,
             "started_in": self.entry,

@@ -1,0 +1,78 @@
+import pytest
+
+from jupyter_agent.errors import Quoting
+from jupyter_agent.guard.outbound import WITHHELD, Checkpoint
+from jupyter_agent.guard.redaction import Redactor
+from jupyter_agent.project.settings import Settings
+
+# Made up, and put together here so that no scanner takes this file for a leak.
+BODY = "a1B2c3D4" * 5
+
+
+@pytest.mark.parametrize(
+    ("before", "secret", "after"),
+    [
+        ("key=", f"sk-ant-api03-{BODY}", " ok"),
+        ("'", f"ghp_{BODY[:36]}", "'"),
+        ("id ", "AKIA" + BODY[:16].upper(), ","),
+        ("postgres://me:", "p@ss$w0rd", "@db/x"),
+        ("postgres://me:", "p;w(0)rd", "@db/x"),
+        ("Authorization: Bearer ", BODY, ""),
+        ("https://x.test/a?b=1&token=", BODY, "&c=2"),
+        ("", f"-----BEGIN RSA PRIVATE KEY-----\n{BODY}\nab==\n-----END RSA PRIVATE KEY-----", "\n"),
+    ],
+)
+def test_known_shapes_are_removed(before, secret, after):
+    assert Redactor(Settings()).text(before + secret + after) == f"{before}[redacted]{after}"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "risk-adjusted-return-on-capital-by-region-and-year",
+        "https://example.test:8080/a@b",
+        "ASIAPACIFICREGIONALS",
+        "http://a:$(evil)@b http://a:`evil`@b",
+        "-----BEGIN PRIVATE KEY-----\nrm -rf x\n-----END PRIVATE KEY-----",
+    ],
+)
+def test_ordinary_text_and_code_are_left_alone(text):
+    assert Redactor(Settings()).text(text) == text
+
+
+def test_the_values_of_secret_looking_variables_are_removed(monkeypatch, tmp_path):
+    for name, value in {
+        "PGPASSWORD": "first-secret",
+        "my_api_key": "second-secret",
+        "SHORT_TOKEN": "true",
+        "TOKEN_FILE": "token-file-name",
+        "SSH_KEY": str(tmp_path),
+        "TOKENIZERS_MODE": "parallelism",
+    }.items():
+        monkeypatch.setenv(name, value)
+    kept = f"true token-file-name {tmp_path} parallelism"
+    value = Redactor(Settings()).value({"first-secret": ["a second-secret", kept]})
+    assert value == {"[redacted]": ["a [redacted]", kept]}
+
+
+def test_under_schema_only_marked_fields_pass():
+    result = {
+        "file_id": "a.csv",
+        "sheets": [{"columns": ["x"], "rows": [{"name": "CELL"}], "dialect": {"delimiter": ","}}],
+        "warnings": [Quoting("row 3 has CELL", "row 3 doesn't fit")],
+        "error": Quoting("bad CELL", "bad value"),
+        "new_field": "CELL",
+    }
+    assert Checkpoint(Settings(share="schema")).result(result, ["dialect"]) == {
+        "file_id": "a.csv",
+        "sheets": [{"columns": ["x"], "rows": WITHHELD, "dialect": {"delimiter": ","}}],
+        "warnings": ["row 3 doesn't fit"],
+        "error": "bad value",
+        "new_field": WITHHELD,
+    }
+    assert Checkpoint(Settings()).result(result) == result
+
+
+def test_another_authors_fields_pass_only_where_they_say():
+    shared = Checkpoint(Settings(share="schema")).result({"name": "CELL", "n": 3}, ["n"], False)
+    assert shared == {"name": WITHHELD, "n": 3}
