@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from jupyter_agent.tables.arrays import texts
 from jupyter_agent.tables.header import unique_names
+from jupyter_agent.tables.results import shorten
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -76,8 +77,7 @@ def _json_value(value: Any) -> Any:
         return {str(key): _json_value(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_json_value(item) for item in value[:100]] + ["…"] * (len(value) > 100)
-    text = _plain_text(value)
-    return text if len(text) <= _LONGEST_CELL else text[:_LONGEST_CELL] + "…"
+    return shorten(_plain_text(value), _LONGEST_CELL)
 
 
 def _plain_text(value: Any) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -105,6 +106,7 @@ class SheetPreview:
             "columns": self.columns,
             "types": self.types,
             "row_count": self.row_count,
+            "column_count": len(self.columns),
             "dialect": self.dialect,
             "warnings": [notice.text for notice in self.warnings],
             "rows": self.rows,
@@ -125,7 +127,14 @@ class Preview:
 
 def quote(text: str, limit: int = 60) -> str:
     """A cell's text for a message: short, and on one line."""
-    return repr(text if len(text) <= limit else text[: limit - 1] + "…")
+    return repr(shorten(text, limit))
+
+
+def shorten(text: str, limit: int) -> str:
+    """Cut between words. Half of a credential would slip past those who look for whole ones."""
+    if len(text) <= limit:
+        return text
+    return re.sub(r"(?<![!-~])[!-~]{12,}\Z", lambda word: word[0][:6], text[: limit - 1]) + "…"
 
 
 def name_rows(numbers: Sequence[int]) -> str:

@@ -1,0 +1,78 @@
+"""Previewing a table."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from jupyter_agent.errors import Quoting, UserError
+from jupyter_agent.tables import (
+    ReadOptions,
+    SheetPreview,
+    TableError,
+    file_format,
+    is_table,
+    preview_file,
+)
+from jupyter_agent.tools.calls import Result
+from jupyter_agent.tools.context import Context
+from jupyter_agent.tools.definition import builtin
+
+MOST_ROWS = 1000
+_NOT_A_TABLE = (
+    "This is not a table. Look at text or an image with view_file, or give the file to a script "
+    "as a `file` input."
+)
+
+
+@builtin("read", structural=("dialect", "column_count", "sampled_rows"))
+def read_file_by_id(
+    ctx: Context,
+    file_id: str,
+    sheet: str = "",
+    rows: Annotated[int, Field(ge=0)] = 5,
+    options: ReadOptions | None = None,
+) -> Result:
+    """Preview a table (delimited text, workbook, Parquet, Feather, JSON records) before writing
+    code for it: each sheet's columns, types, first rows and warnings. Heed the warnings. If a guess
+    is wrong, call again with `options`, and give the same ones in the script's `table` input.
+    """
+    real = ctx.readable(file_id)
+    files = ctx.project.files
+    result: Result = {
+        "file_id": files.id_of(files.locate(ctx.file_id(file_id))),
+        "file_name": real.name,
+        "file_path": str(real),
+        "format": file_format(real),
+        "size": real.stat().st_size,
+    }
+    not_a_table = "This is a folder: use list_files." if real.is_dir() else _NOT_A_TABLE
+    expected = is_table(real) or (real.is_file() and bool(options and options.model_fields_set))
+    # Only a whole JSON file shows whether it holds a table.
+    if not expected and result["format"] != "json":
+        return result | {"message": not_a_table}
+    try:
+        preview = preview_file(real, sheet, min(rows, MOST_ROWS), options)
+    except TableError as error:
+        if not expected:
+            return result | {"message": not_a_table}
+        raise UserError(str(error), discreet=error.value_free, **result) from error
+    result |= {"format": preview.format, "sheets": [_described(each) for each in preview.sheets]}
+    if rows > MOST_ROWS:
+        result["message"] = f"A preview has at most {MOST_ROWS} rows. A script can read them all."
+    return result
+
+
+def _described(sheet: SheetPreview) -> Result:
+    """The sheet, with a wording for each text that may quote a cell."""
+    warnings = [Quoting(notice.text, notice.value_free) for notice in sheet.warnings]
+    result = sheet.as_dict() | {
+        "columns": list(map(Quoting, sheet.columns, sheet.value_free_columns)),
+        "warnings": warnings,
+    }
+    if not sheet.header_is_certain:
+        result["message"] = Quoting(
+            "Nothing proves that the header is not a row of data; check the names.",
+            "The names are withheld, because the header could be a row of data. Choose columns "
+            "by position, or ask the user for their names.",
+        )
+    return result
