@@ -46,7 +46,7 @@ class Files:
             raise UserError("A file's id cannot be empty or hold a null character.")
         name, colon, rest = file_id.partition(":")
         if colon and name in self.data_roots:
-            return Path(os.path.normpath(self.data_roots[name] / rest))
+            return Path(os.path.normpath(self.data_roots[name] / rest.lstrip("/")))
         return Path(os.path.normpath(self.root / _expand(file_id)))
 
     def id_of(self, path: Path) -> str:
