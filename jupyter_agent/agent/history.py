@@ -7,7 +7,6 @@ cannot go on, another begins.
 from __future__ import annotations
 
 import json
-import secrets
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
@@ -26,7 +25,6 @@ class Head:
     """`analyst`, a sub-agent's type, or `summarizer`."""
     model: str
     role: str
-    share: str
     system: list[str]
     tools: list[Json]
 
@@ -34,7 +32,8 @@ class Head:
 @dataclass
 class History:
     head: Head
-    id: str = field(default_factory=lambda: secrets.token_hex(8))
+    holds_data: bool = False
+    """Whether any of it was added under `share = "sample"`."""
     messages: list[Json] = field(default_factory=list)
     sent: int = 0
     """How many of the messages have been in a request."""
@@ -44,7 +43,11 @@ class History:
     """A number of messages, and the tokens that the API counted up to there."""
 
     def add_user(self, blocks: Iterable[Json]) -> None:
-        self.messages.append({"role": "user", "content": list(blocks)})
+        """Add to the user's last message if that is yet to be sent, and else begin another."""
+        if len(self.messages) > self.sent and self.messages[-1]["role"] == "user":
+            self.messages[-1]["content"] += list(blocks)
+        else:
+            self.messages.append({"role": "user", "content": list(blocks)})
 
     def add_reply(self, reply: Reply) -> None:
         """Add a reply, less what the API would refuse to take back."""
@@ -55,6 +58,14 @@ class History:
             self.messages.append({"role": "assistant", "content": content})
         if counted := reply.usage.total_input_tokens:
             self.measured = (len(self.messages), counted + reply.usage.output_tokens)
+
+    def end_early(self, why: str) -> None:
+        """Leave a turn that did not finish in a state from which the next can start."""
+        if self.messages:
+            lost = {"error": "No result was kept. Check what the call did before you repeat it."}
+            results = [result_block(call, lost) for call in self.unanswered]
+            note = note_block(f"This turn ended early. {why} Take it up again only if asked to.")
+            self.add_user([*results, note])
 
     @property
     def unanswered(self) -> list[Json]:

@@ -45,7 +45,7 @@ class Errors:
 
     def came_twice(self, calls: list[CallStep]) -> bool:
         """Whether one reply's calls met an error for exactly the second time."""
-        errors = {_error(call) for call in calls if not call.ok and not call.result.get("denied")}
+        errors = {_error(call) for call in calls if not call.ok and not call.denied}
         self._seen.update(errors)
         return any(self._seen[error] == 2 for error in errors if error)
 

@@ -10,11 +10,14 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Protocol
 from pydantic import BaseModel, Field
 
 from jupyter_agent.agent.usage import Usage
-from jupyter_agent.errors import suggest
+from jupyter_agent.errors import Denied, suggest
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from jupyter_agent.tools.calls import Outcome
+
+# Not every format that the reader takes: a run's .txt or .json is seldom a table.
 TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".feather", ".xlsx")
 
 
@@ -34,10 +37,19 @@ class CallStep(BaseModel, frozen=True):
     tool: str
     arguments: dict[str, Any]
     result: dict[str, Any]
+    denied: bool = False
+
+    @classmethod
+    def of(cls, outcome: Outcome) -> CallStep:
+        result = {k: v for k, v in outcome.result.items() if k not in ("image", "images")}
+        if "outputs" in outcome.whole:  # A long list is cut in the result.
+            result["outputs"] = outcome.whole["outputs"]
+        call, denied = outcome.call, isinstance(outcome.error, Denied)
+        return cls(tool=call.tool, arguments=dict(call.arguments), result=result, denied=denied)
 
     @property
     def ok(self) -> bool:
-        """Whether it was allowed and did its work, and any run that it waited for succeeded."""
+        """False for an error, and for a run or a command that ended without success."""
         failed = self.result.get("status") in ("failed", "cancelled")
         return "error" not in self.result and not failed and not self.result.get("exit_code")
 

@@ -1,0 +1,82 @@
+"""One turn's line to the model. The analyst, its sub-agents and summaries all ask through it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+from jupyter_agent.agent.history import History
+from jupyter_agent.agent.model import Model, Reply, Request, reply_with_retries
+from jupyter_agent.agent.store import Records
+from jupyter_agent.agent.turn import Listener, Notice, Silent, Turn
+from jupyter_agent.agent.usage import Usage, context_window
+from jupyter_agent.errors import UserError
+from jupyter_agent.project.settings import Settings
+
+
+class Stopped(UserError):
+    """A turn that was ended before its answer: by a limit, a loop or a refusal."""
+
+
+@dataclass
+class Exchange:
+    model: Model
+    settings: Settings
+    records: Records
+    turn: Turn
+    listener: Listener
+
+    @property
+    def window(self) -> int:
+        return self.settings.context_window or context_window(self.settings.model)
+
+    def ask(self, history: History) -> Reply:
+        """Send a history, and return the reply without adding it."""
+        cost = self.turn.usage.cost
+        if cost is not None and cost >= self.settings.max_cost:
+            raise Stopped(
+                f"Stopped at ${cost:.2f}, as `max_cost` for a turn is ${self.settings.max_cost:g}.",
+                hint="Ask to continue, or raise the setting.",
+            )
+        head = history.head
+        request = Request(
+            head.model,
+            head.system,
+            head.tools,
+            history.messages,
+            max_tokens=min(self.settings.max_tokens, self.window // 4),
+            effort=self.settings.effort,
+            cache=head.purpose != "summarizer",
+        )
+        history.sent = len(history.messages)
+        self.save()
+        return reply_with_retries(self.model, request, self.listener_of(head.purpose), self._spend)
+
+    def listener_of(self, purpose: str) -> Listener:
+        return self.listener if purpose == "analyst" else _OnlyNotices(self.listener)
+
+    def notify(self, kind: Literal["compaction", "warning"], text: str) -> None:
+        notice = Notice(kind=kind, text=text)
+        if kind != "warning" or notice not in self.turn.steps:
+            self.turn.steps.append(notice)
+            self.listener.on_notice(notice)
+
+    def warn(self, text: str) -> None:
+        self.notify("warning", text)
+
+    def save(self) -> None:
+        try:
+            self.records.save()
+        except (UserError, OSError) as error:  # A project that is read-only can still be asked.
+            self.warn(f"This conversation is not being stored, so it cannot be resumed. {error}")
+
+    def _spend(self, usage: Usage) -> None:
+        self.turn.usage += usage
+
+
+class _OnlyNotices(Silent):
+    def __init__(self, listener: Listener) -> None:
+        self._listener = listener
+
+    def on_notice(self, notice: Notice) -> None:
+        self._listener.on_notice(notice)

@@ -1,0 +1,66 @@
+"""A prompt as the model gets it: as typed, after its skill and what its references stand for."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from jupyter_agent.agent.history import note_block, text_block
+from jupyter_agent.agent.model import Json
+from jupyter_agent.agent.variables import outline, value_of
+from jupyter_agent.errors import UserError, suggest
+from jupyter_agent.guard.outbound import Checkpoint
+from jupyter_agent.project.catalog import Catalog
+from jupyter_agent.project.references import Reference, find_references
+from jupyter_agent.project.storage import Stored
+from jupyter_agent.tools.context import Context
+
+_ARGUMENT_HINT = "Pass each as it is written on the left."
+
+
+@dataclass(frozen=True)
+class Prompt:
+    text: str
+    blocks: list[Json]
+
+
+def read_prompt(ctx: Context, typed: str) -> Prompt:
+    """What a person typed. A reference to nothing is an error now, before anything is paid for."""
+    checkpoint = Checkpoint(ctx.project.settings)
+    text = checkpoint.text(typed.strip())
+    if not text:
+        raise UserError("The prompt is empty.", hint="Ask a question, or say what to do.")
+    blocks = []
+    if references := find_references(typed):
+        lines = "".join(f"- {each} is {_resolve(ctx, checkpoint, each)}\n" for each in references)
+        note = f"The references in this prompt:\n{lines}{_ARGUMENT_HINT}"
+        blocks.append(note_block(checkpoint.text(note)))
+    return Prompt(text, [*blocks, text_block(text)])
+
+
+def read_task(ctx: Context, task: str) -> Prompt:
+    """What the model wrote for a sub-agent. Unlike a person's words, it admits no outside file."""
+    text = Checkpoint(ctx.project.settings).text(task)
+    return Prompt(text, [text_block(text)])
+
+
+def _resolve(ctx: Context, checkpoint: Checkpoint, reference: Reference) -> str:
+    project = ctx.project
+    match reference.kind:
+        case "file":
+            ctx.admit(f"@file:{reference.id}")
+            path = ctx.readable(f"@file:{reference.id}")
+            if path.is_dir():
+                return f"the folder `{project.files.id_of(path)}`"
+            return f"the file `{project.files.id_of(path)}` ({path.stat().st_size:,} bytes)"
+        case "var":
+            value = ctx.variable(reference.id)
+            return f"a notebook variable: {outline(value)}{checkpoint.data(value_of(value), '')}"
+        case "container":
+            if reference.id not in project.settings.templates:
+                hint = suggest(reference.id, project.settings.templates)
+                raise UserError(f"There is no template `{reference.id}`.", hint=hint)
+            return "a template"
+        case _:
+            kind = reference.kind.removeprefix("analysis_")
+            folder = Catalog(project, kind, Stored).path(reference.id)
+            return f"the {kind} in `{project.files.id_of(folder)}`"

@@ -1,0 +1,104 @@
+"""What may change between turns. It goes into the new message, and only where it changed."""
+
+from __future__ import annotations
+
+import re
+from types import FunctionType, ModuleType
+
+from jupyter_agent.agent import layers
+from jupyter_agent.agent.history import text_block
+from jupyter_agent.agent.model import Json
+from jupyter_agent.agent.transcript import clip
+from jupyter_agent.agent.variables import outline
+from jupyter_agent.guard.outbound import Checkpoint
+from jupyter_agent.tools.context import Context, Notebook
+from jupyter_agent.tools.definition import Tool
+
+MOST_VARIABLES = 50
+MOST_CELLS = 5
+LONGEST_CELL = 1_500
+LONGEST_NOTES = 12_000
+
+_MODES = {
+    "default": "Mode: default.",
+    "audit": "Mode: audit. It acts as default, and every call is logged in full.",
+    "readonly": "Mode: readonly. All but reading is refused, so say what you would run instead.",
+}
+
+
+def gather(ctx: Context, purpose: str, prompt: str, warn: layers.Warn) -> dict[str, str]:
+    """Each part of the state as it is now, by its name."""
+    parts = {
+        "permissions": lambda: _permissions(ctx),
+        "working notes (analysis/STATE.md)": lambda: _notes(ctx),
+    }
+    if notebook := ctx.notebook:
+        checkpoint = Checkpoint(ctx.project.settings)
+        parts |= {
+            "notebook's variables": lambda: _variables(notebook),
+            "recent cells": lambda: _cells(notebook, checkpoint),
+            "notebook's last error": lambda: _last_error(notebook, checkpoint),
+        }
+    return layers.build(ctx, parts, warn)
+
+
+def changes(seen: dict[str, str], now: dict[str, str]) -> list[Json]:
+    """A block with the parts that differ from those that the model has seen, if any do."""
+    changed = {name: text for name, text in now.items() if text != seen.get(name, "")}
+    return [text_block(layers.render("state", parts=changed))] if changed else []
+
+
+def _permissions(ctx: Context) -> str:
+    lines = [_MODES[ctx.mode]]
+    if ctx.project.settings.role == "readonly":
+        lines = ["This person's role may only read, so say what you would run instead."]
+    if ctx.person is None:
+        granted = ", ".join(sorted({"read", *ctx.standing("").grants}))
+        lines.append(
+            f"Nobody is here to answer or approve. The operations granted are: {granted}. "
+            "A call that needs another ends the turn."
+        )
+    if ctx.project.settings.share == "schema":
+        lines.append(
+            "The data is private: you get names, types, counts and statuses, but no rows, logs, "
+            "file contents or images. The person sees them all. Put results in tables and figures, "
+            "say where to look, and state no value. Never try to get at what is withheld."
+        )
+    return "\n".join(lines)
+
+
+def _notes(ctx: Context) -> str:
+    path = ctx.project.files.readable("analysis/STATE.md", must_exist=False)
+    text = path.read_text(encoding="utf-8-sig") if path.is_file() else ""
+    return clip(ctx.redactor.text(text), LONGEST_NOTES)
+
+
+def _variables(notebook: Notebook) -> str:
+    """No values: any of them may be a password. A prompt can name one, and a tool can look."""
+    data = [
+        (name, value)
+        for name, value in list(notebook.variables.items())
+        if not issubclass(type(value), ModuleType | FunctionType | type | Tool)
+    ]
+    lines = [f"- {name}: {outline(value)}" for name, value in data[-MOST_VARIABLES:]]
+    if len(data) > MOST_VARIABLES:
+        lines.append(f"- and {len(data) - MOST_VARIABLES} older ones")
+    return "\n".join(lines)
+
+
+def _cells(notebook: Notebook, checkpoint: Checkpoint) -> str:
+    if not checkpoint.shares_data:
+        return ""
+    # The model has had the prompts, and counting them would change this part at every turn.
+    cells = [c for c in notebook.recent_cells() if not re.match(r"\s*%%?agent\b", c) and c.strip()]
+    # Redacted before it is cut, here and below: half of a credential would not be recognized.
+    shown = (clip(checkpoint.data(cell), LONGEST_CELL) for cell in cells[-MOST_CELLS:])
+    return "\n".join(f"<cell>\n{cell.strip()}\n</cell>" for cell in shown)
+
+
+def _last_error(notebook: Notebook, checkpoint: Checkpoint) -> str:
+    error = notebook.last_error()
+    if error is None:
+        return ""
+    name = type(error).__name__
+    return clip(checkpoint.data(f"{name}: {error}", instead=name), LONGEST_CELL)

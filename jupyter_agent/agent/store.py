@@ -1,0 +1,105 @@
+"""A conversation's records, kept in the project's database at every step."""
+
+from __future__ import annotations
+
+import json
+import secrets
+import sqlite3
+import time
+from dataclasses import dataclass, field
+from typing import Self
+
+from jupyter_agent.agent.history import Head, History
+from jupyter_agent.agent.turn import Turn
+from jupyter_agent.errors import UserError
+from jupyter_agent.project.folder import ProjectFolder
+from jupyter_agent.project.storage import check_version
+
+FORMAT_VERSION = 1
+KEPT = 20
+
+
+@dataclass
+class Records:
+    """The turns, and every history that was sent: the analyst's, sub-agents' and summaries'."""
+
+    project: ProjectFolder
+    turns: list[Turn] = field(default_factory=list)
+    histories: list[History] = field(default_factory=list)
+    id: str = field(default_factory=lambda: secrets.token_hex(8))
+    _saved_turns: int = 0
+    _saved: dict[int, tuple[int, str]] = field(default_factory=dict)
+
+    @classmethod
+    def latest(cls, project: ProjectFolder) -> Self:
+        """A copy of this user's last conversation: the kernel that had it may still be going."""
+        missing = UserError(
+            "You have no conversation to resume in this project.", hint="Leave out --resume."
+        )
+        if not project.db.path.exists():
+            raise missing
+        records = cls(project)
+        with project.db.transaction() as db:
+            last = db.execute(
+                "SELECT * FROM conversations WHERE owner = ? ORDER BY updated DESC LIMIT 1",
+                [_owner(project)],
+            ).fetchone()
+            if last is None:
+                raise missing
+            check_version(last["format_version"], FORMAT_VERSION, "The last conversation")
+            where = "WHERE conversation_id = ? ORDER BY number"
+            for row in db.execute(f"SELECT body FROM turns {where}", [last["id"]]):
+                records.turns.append(Turn.model_validate(json.loads(row["body"])))
+            for row in db.execute(f"SELECT * FROM histories {where}", [last["id"]]):
+                head = Head(**json.loads(row["head"]))
+                records.histories.append(History(head, **json.loads(row["progress"])))
+            for row in db.execute(f"SELECT * FROM messages {where}", [last["id"]]):
+                records.histories[row["history"]].messages.append(json.loads(row["body"]))
+        return records
+
+    def save(self) -> None:
+        """Write what has changed. Safe to repeat, so an interrupt in here loses nothing."""
+        with self.project.db.transaction() as db:
+            touch = "UPDATE conversations SET updated = ? WHERE id = ?"
+            if not db.execute(touch, [time.time(), self.id]).rowcount:
+                self._begin(db)
+            for number in range(max(0, self._saved_turns - 1), len(self.turns)):
+                body = json.dumps(self.turns[number].model_dump())
+                db.execute("REPLACE INTO turns VALUES (?, ?, ?)", [self.id, number, body])
+            saved = {n: self._save_history(db, n) for n in range(len(self.histories))}
+        self._saved_turns, self._saved = len(self.turns), saved
+
+    def _begin(self, db: sqlite3.Connection) -> None:
+        """Also after the rows have gone, with the database or to make room."""
+        self._saved_turns, self._saved = 0, {}
+        owner = _owner(self.project)
+        db.execute(
+            "INSERT INTO conversations VALUES (?, ?, ?, ?)",
+            [self.id, owner, time.time(), FORMAT_VERSION],
+        )
+        db.execute(
+            "DELETE FROM conversations WHERE id IN (SELECT id FROM conversations"
+            " WHERE owner = ? ORDER BY updated DESC LIMIT -1 OFFSET ?)",
+            [owner, KEPT],
+        )
+
+    def _save_history(self, db: sqlite3.Connection, number: int) -> tuple[int, str]:
+        history = self.histories[number]
+        progress = {k: v for k, v in vars(history).items() if k not in ("head", "messages")}
+        mark = json.dumps([progress, [len(m["content"]) for m in history.messages[-1:]]])
+        count, old_mark = self._saved.get(number, (0, ""))
+        if (count, old_mark) != (len(history.messages), mark):
+            db.execute(
+                "REPLACE INTO histories VALUES (?, ?, ?, ?)",
+                [self.id, number, json.dumps(vars(history.head)), json.dumps(progress)],
+            )
+            # From the last one saved, which may have grown since.
+            for n in range(max(0, count - 1), len(history.messages)):
+                body = json.dumps(history.messages[n])
+                db.execute("REPLACE INTO messages VALUES (?, ?, ?, ?)", [self.id, number, n, body])
+        return len(history.messages), mark
+
+
+def _owner(project: ProjectFolder) -> str:
+    """Made with the user's key, so a database that came from someone else resumes nothing."""
+    return project.home.sign("conversations")

@@ -1,0 +1,112 @@
+"""One agent's history through a turn: when it can go on, and when a new one must begin."""
+
+from __future__ import annotations
+
+from jupyter_agent.agent import layers, state
+from jupyter_agent.agent.compaction import summarize
+from jupyter_agent.agent.exchange import Exchange
+from jupyter_agent.agent.history import History, note_block, text_block
+from jupyter_agent.agent.model import ModelError, Reply, TooLong
+from jupyter_agent.agent.prompt import Prompt
+from jupyter_agent.agent.transcript import transcript
+from jupyter_agent.tools.context import Context
+
+LONGEST_EXCERPT = 12_000
+
+
+class Thread:
+    """Adds a prompt to the earlier history if that is still valid, and else to a new one."""
+
+    def __init__(
+        self,
+        ctx: Context,
+        exchange: Exchange,
+        purpose: str,
+        prompt: Prompt,
+        earlier: History | None = None,
+    ) -> None:
+        self._ctx, self._exchange, self._purpose, self._prompt = ctx, exchange, purpose, prompt
+        self._compaction_failed = False
+        self.history = self._continue(earlier) if earlier else self._begin()
+        self._add_prompt()
+
+    def ask(self) -> Reply:
+        """The model's next reply, after making room for it if need be."""
+        if self._is_full() and not self._compaction_failed:
+            try:
+                self._compact()
+            except ModelError as error:
+                self._compaction_failed = True
+                self._exchange.warn(f"Compaction failed, so the history is kept. {error.message}")
+        try:
+            return self._ask()
+        except TooLong:
+            if len(self.history.messages) == 1:  # There is nothing to summarize.
+                raise
+            self._compact()
+            return self._ask()
+
+    def _ask(self) -> Reply:
+        reply = self._exchange.ask(self.history)
+        if reply.stop_reason == "model_context_window_exceeded":
+            self._exchange.listener_of(self._purpose).on_discard()
+            raise TooLong(
+                "The model's window filled up before its reply was whole.",
+                hint="Ask for less at once, or choose a model with a larger window.",
+            )
+        return reply
+
+    def _continue(self, earlier: History) -> History:
+        settings, head = self._exchange.settings, earlier.head
+        if earlier.holds_data and settings.share == "schema":
+            self._exchange.notify(
+                "compaction", "`share` is now schema, so the model starts without earlier turns."
+            )
+            return self._begin()
+        changes = {
+            "model": head.model != settings.model,
+            "role": head.role != settings.role,
+            "tools": head.tools != layers.tool_list(self._ctx),
+        }
+        changed = next((name for name, differs in changes.items() if differs), None)
+        if changed is None:
+            return earlier
+        self._exchange.notify("compaction", f"The {changed} changed: summarizing earlier turns.")
+        try:
+            return self._begin(summarize(earlier, self._exchange))
+        except ModelError as error:
+            self._exchange.warn(f"An excerpt stands in for the summary. {error.message}")
+            return self._begin(transcript(earlier.messages, LONGEST_EXCERPT))
+
+    def _is_full(self) -> bool:
+        history, window = self.history, self._exchange.window
+        if (
+            len(history.messages) == 1
+            or history.tokens < self._exchange.settings.compact_at * window
+        ):
+            return False
+        # Where the head alone nearly fills the window, summarizing at each step would gain nothing.
+        return history.tokens - history.head_tokens > window / 20
+
+    def _compact(self) -> None:
+        self._exchange.notify("compaction", "Summarizing the conversation so far, to make room.")
+        self.history = self._begin(summarize(self.history, self._exchange))
+        self._add_prompt()
+        going_on = "That is the current request. Go on from where the summary leaves it."
+        self.history.add_user([note_block(going_on)])
+
+    def _begin(self, summary: str = "") -> History:
+        history = layers.new_history(self._ctx, self._purpose, self._exchange.warn)
+        history.holds_data = self._exchange.settings.share == "sample"
+        if summary:
+            text = f"<summary>\nOf this conversation so far:\n\n{summary}\n</summary>"
+            history.add_user([text_block(text)])
+        self._exchange.records.histories.append(history)
+        return history
+
+    def _add_prompt(self) -> None:
+        history = self.history
+        now = state.gather(self._ctx, self._purpose, self._prompt.text, self._exchange.warn)
+        history.holds_data |= self._exchange.settings.share == "sample"
+        history.add_user([*state.changes(history.state, now), *self._prompt.blocks])
+        history.state |= now

@@ -1,0 +1,56 @@
+import sys
+
+import click
+
+from jupyter_agent.agent.conversation import Conversation
+from jupyter_agent.agent.turn import Notice, ReplyStep, Silent, Turn
+from jupyter_agent.cli.common import open_project
+from jupyter_agent.guard.prompting import person_at_terminal, visible
+from jupyter_agent.tools.calls import Outcome
+from jupyter_agent.tools.context import Observer
+
+
+@click.command()
+@click.argument("prompt", nargs=-1, required=True)
+@click.option("--resume", is_flag=True, help="Continue your last conversation in this project.")
+def ask(prompt: tuple[str, ...], resume: bool) -> None:
+    """Ask the agent, and print its answer.
+
+    PROMPT may be - to read it from standard input. Only the answer goes to standard output; the
+    steps, the files that were made and the cost go to standard error.
+    """
+    project = open_project()
+    conversation = Conversation.resume(project) if resume else Conversation(project)
+    text = sys.stdin.read() if prompt == ("-",) else " ".join(prompt)
+    terminal = _Terminal()
+    conversation.ask(text, listener=terminal, observer=terminal, person=person_at_terminal())
+
+
+class _Terminal(Silent, Observer):
+    """Prints whole replies, since text on a pipe cannot be taken back when a stream fails."""
+
+    def on_reply(self, reply: ReplyStep) -> None:
+        if reply.stop_reason == "tool_use" and reply.text:
+            _aside(reply.text)
+
+    def on_notice(self, notice: Notice) -> None:
+        _aside(notice.text)
+
+    def finished(self, outcome: Outcome) -> None:
+        line = (outcome.plan and outcome.plan.summary) or outcome.call.tool
+        if outcome.ok:
+            _aside(f"✓ {line}")
+        else:
+            _aside(f"✗ {line}: {outcome.result.get('error') or outcome.result['status']}")
+
+    def on_end(self, turn: Turn) -> None:
+        if turn.status == "done":
+            click.echo(visible(turn.text))
+        for name, path in turn.files.items():
+            _aside(f"{name}: {path}")
+        if turn.usage.requests:
+            _aside(str(turn.usage))
+
+
+def _aside(text: str) -> None:
+    click.secho(visible(text), err=True, dim=True)
