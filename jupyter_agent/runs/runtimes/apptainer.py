@@ -24,6 +24,7 @@ from jupyter_agent.runs.runtimes.process import LAUNCHER_VARIABLES, ProcessRunti
 
 # "bind-paths" are those that a cluster's administrators add to every container.
 _CONTAINED = ("--containall", "--no-eval", "--no-mount", "home,cwd,hostfs,bind-paths", "--pwd", "/")
+_NO_NETWORK = ("--net", "--network", "none")
 
 
 class Apptainer(ProcessRuntime):
@@ -35,7 +36,7 @@ class Apptainer(ProcessRuntime):
             _program(target)
         except UserError as error:
             return Probe(usable=False, ready=False, reason=str(error))
-        present = _image(target).exists()
+        present = _is_image(_image(target))
         if not present and not _is_remote(target):
             return Probe(usable=False, ready=False, reason=str(_no_such_file(target)))
         return probe_image(target, present=present)
@@ -54,7 +55,7 @@ class Apptainer(ProcessRuntime):
 
     def identity(self, target: Target) -> str:
         image = _image(target)
-        if not image.exists():
+        if not _is_image(image):
             raise missing_image(target) if _is_remote(target) else _no_such_file(target)
         digest = hashlib.sha256()
         if image.is_dir():
@@ -72,7 +73,7 @@ class Apptainer(ProcessRuntime):
             return None
         identity = self.identity(target)
         if identity not in self._interpreters:
-            inside = [str(_image(target)), "sh", "-c", LIST_INTERPRETERS]
+            inside = [*_NO_NETWORK, str(_image(target)), "sh", "-c", LIST_INTERPRETERS]
             done = subprocess.run(
                 [*_exec(target), *inside],
                 stdin=subprocess.DEVNULL,
@@ -86,6 +87,8 @@ class Apptainer(ProcessRuntime):
         return self._interpreters[identity]
 
     def enclose(self, launch: Launch, *, terminal: bool = False) -> list[str]:
+        if not (probe := self.probe(launch.target)).ready:
+            raise UserError(probe.reason)
         control = Control(launch)
         mounts = plan_mounts(launch)
         shell = write_entry(launch, IMAGE_VARIABLES)
@@ -94,7 +97,7 @@ class Apptainer(ProcessRuntime):
         command += ["--workdir", str(control.temporary / "work")]
         command += ["--mount", _bind(control.entry, Path(ENTRY_INSIDE), writable=False)]
         if not launch.network:
-            command += ["--net", "--network", "none"]
+            command += _NO_NETWORK
         for number, mount in enumerate(mounts):
             source = mount.path
             if mount.access == "empty":
@@ -106,7 +109,7 @@ class Apptainer(ProcessRuntime):
 def _program(target: Target) -> str:
     if not target.kernel.apptainer:
         raise UserError(
-            f"Template {target.template_id!r} needs Apptainer, which is not on the PATH.",
+            f"Template `{target.template_id}` needs Apptainer, which is not on the PATH.",
             hint="On a cluster, try `module load apptainer` before starting Jupyter.",
         )
     return target.kernel.apptainer
@@ -115,8 +118,8 @@ def _program(target: Target) -> str:
 def _exec(target: Target) -> list[str]:
     # Conda keeps Apptainer's helpers beside it.
     path = f"{Path(_program(target)).parent}:{LAUNCHER_VARIABLES['PATH']}"
-    # Without a user namespace, root needs every capability, which it lacks inside a container.
-    namespace = ["--userns"] if os.getuid() == 0 else []
+    # Root would keep its capabilities, and without a user namespace needs all that there are.
+    namespace = ["--userns", "--no-privs"] if os.getuid() == 0 else []
     return ["env", f"PATH={path}", _program(target), "--silent", "exec", *namespace, *_CONTAINED]
 
 
@@ -127,14 +130,20 @@ def _is_remote(target: Target) -> bool:
 def _image(target: Target) -> Path:
     name = target.template.image
     if not _is_remote(target):
-        return Path(name).expanduser().absolute()
+        return Path(name)
     readable = re.sub(r"\W+", "-", name.rpartition("/")[2])[:60]
     return target.kernel.images / f"{readable}-{hashlib.sha256(name.encode()).hexdigest()[:12]}.sif"
 
 
+def _is_image(path: Path) -> bool:
+    # Any other folder would be shown to the run whole, and a clone's settings can name any.
+    sandbox = (path / ".singularity.d").is_dir() and path.resolve() != Path("/")
+    return sandbox or path.is_file()
+
+
 def _no_such_file(target: Target) -> UserError:
     return UserError(
-        f"The image {target.template.image} of template {target.template_id!r} does not exist.",
+        f"Template `{target.template_id}` names {target.template.image}, which is not an image.",
         hint="Name a SIF file, a sandbox folder, or an address that starts with docker://.",
     )
 
@@ -144,7 +153,7 @@ def _pull(target: Target, image: Path, progress: Progress) -> None:
     progress(f"Pulling {name}")
     last = ""
     with subprocess.Popen(
-        [_program(target), "pull", "--force", str(partial), name],
+        [_program(target), "pull", "--force", "--", str(partial), name],
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,

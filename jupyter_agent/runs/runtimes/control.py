@@ -85,7 +85,7 @@ class Control:
 def out_of_time(launch: Launch) -> Exit:
     target = launch.target
     seconds = target.spec.time_limit
-    limit = f" Spec {target.spec_id!r} allows {seconds:g} s." if seconds else ""
+    limit = f" Spec `{target.spec_id}` allows {seconds:g} s." if seconds else ""
     return Exit("time limit", detail=f"The run reached its time limit.{limit}")
 
 
@@ -93,7 +93,7 @@ def out_of_memory(launch: Launch) -> Exit:
     target = launch.target
     memory = target.spec.memory
     limit = (
-        f" Spec {target.spec_id!r} allows {memory.human_readable(decimal=memory % 1000 == 0)}."
+        f" Spec `{target.spec_id}` allows {memory.human_readable(decimal=memory % 1000 == 0)}."
         if memory
         else ""
     )

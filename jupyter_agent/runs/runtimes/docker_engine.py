@@ -29,7 +29,7 @@ class Engine:
         if not self._address:
             raise Unreachable(
                 "No Docker or Podman engine was found that this user may use.",
-                hint="Start one, join the group `docker`, set DOCKER_HOST, or use template 'host'.",
+                hint="Start one, join the group `docker`, set DOCKER_HOST, or use template `host`.",
             )
         try:
             yield self._api
@@ -38,7 +38,7 @@ class Engine:
         except (DockerException, RequestException, HTTPError) as error:
             raise Unreachable(
                 f"The container engine at {self._address} does not answer.",
-                hint="Start it, or use template 'host'.",
+                hint="Start it, or use template `host`.",
             ) from error
 
     @cached_property

@@ -4,13 +4,13 @@ Variables are set here, not given to the launcher, where `LD_PRELOAD` would act 
 container and every user of the machine could read a value in the list of processes.
 """
 
-import getpass
 import os
 import shlex
 from collections.abc import Mapping, Sequence
 from typing import get_args
 
 from jupyter_agent.errors import UserError
+from jupyter_agent.project.home import user_name
 from jupyter_agent.runs.runtimes.base import Interpreter, Launch
 from jupyter_agent.runs.runtimes.control import Control
 
@@ -63,13 +63,6 @@ def write_entry(
 def listed_interpreters(output: bytes) -> frozenset[Interpreter]:
     """Read what `LIST_INTERPRETERS` printed in an image."""
     return frozenset(name for name in get_args(Interpreter) if name.encode() in output.split())
-
-
-def user_name() -> str:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):  # a container's user need not have a name
-        return str(os.getuid())
 
 
 def _exports(variables: Mapping[str, str]) -> list[str]:

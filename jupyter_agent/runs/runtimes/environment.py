@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Self
 
 from jupyter_agent.errors import UserError
+from jupyter_agent.project.files import is_private
 from jupyter_agent.runs.runtimes.base import Interpreter, Target
 
 SYSTEM_PATH = ("/usr/local/bin", "/opt/homebrew/bin", "/usr/bin", "/bin", "/usr/sbin", "/sbin")
@@ -105,15 +106,21 @@ class Environment:
     def readable(self, project: Path) -> list[Path]:
         """What a run must see. Where that is home or the project, only its software is shown."""
         home = Path.home()
-        private = {Path("/"), home, home / ".local", project}
-        paths = [*self.site_packages, *self._editable_sources(), *self._user_r_libraries()]
+        private = {Path("/"), home, home / ".local"}
+        paths = [*self.site_packages, *self._user_r_libraries()] if self.own else []
+        sources = list(self._editable_sources())
+        if not self.own and self.prefixes[0].resolve().is_relative_to(project):
+            # It may have come with a clone, so it cannot vouch for what lies outside.
+            sources = [path for path in sources if project in path.resolve().parents]
+        paths += [path for path in sources if not is_private(path.resolve().name)]
         for prefix in self.prefixes:
-            if prefix not in private:
-                paths.append(prefix)
-            elif prefix == project:
-                paths += [prefix / part for part in _PARTS_OF_A_PREFIX]
-            else:
+            if prefix.resolve() == project:
+                parts = (prefix / part for part in _PARTS_OF_A_PREFIX)
+                paths += [part for part in parts if not part.is_symlink()]
+            elif prefix in private:
                 paths += [prefix / "bin", prefix / "lib"]
+            else:
+                paths.append(prefix)
         found = [path for path in paths if path.exists()]
         return _unique([*found, *(path.resolve() for path in found)])
 
@@ -155,7 +162,7 @@ class Environment:
         """The packages installed with `pip install -e`, without the rest of their checkouts."""
         for folder in self.site_packages:
             for name in _names(folder):
-                with suppress(OSError, ValueError, SyntaxError):
+                with suppress(OSError, ValueError, SyntaxError, TypeError):
                     if name.endswith(".pth"):
                         yield from _packages_on_path(folder / name)
                     elif name.startswith("__editable__") and name.endswith("_finder.py"):
@@ -165,22 +172,24 @@ class Environment:
 def _packages_on_path(pth: Path) -> Iterator[Path]:
     for line in pth.read_text().splitlines():
         if line.startswith("/"):
-            for entry in sorted(Path(line).iterdir()):
-                if entry.suffix == ".py" or (entry / "__init__.py").exists():
-                    yield entry
+            yield from filter(_is_module, sorted(Path(line).iterdir()))
 
 
 def _packages_in_finder(finder: Path) -> Iterator[Path]:
     """Setuptools keeps a table from module to path in a generated file."""
     if match := re.search(r"^MAPPING\b[^=]*= (\{.*\})$", finder.read_text(), re.MULTILINE):
         for location in ast.literal_eval(match[1]).values():
-            yield Path(location) if Path(location).is_dir() else Path(f"{location}.py")
+            yield from filter(_is_module, (Path(location), Path(f"{location}.py")))
+
+
+def _is_module(path: Path) -> bool:
+    return (path.suffix == ".py" and path.is_file()) or (path / "__init__.py").exists()
 
 
 def _find_prefix(target: Target) -> Path:
     name = target.template.environment
-    if "/" in name or name.startswith("~"):
-        candidates = [Path(name).expanduser()]
+    if "/" in name:
+        candidates = [Path(name)]
     else:
         known = Path.home() / ".conda/environments.txt"
         listed = known.read_text().splitlines() if known.exists() else []
@@ -191,7 +200,7 @@ def _find_prefix(target: Target) -> Path:
         ):
             return prefix
     raise UserError(
-        f"Template {target.template_id!r} names the environment {name!r}, "
+        f"Template `{target.template_id}` names the environment `{name}`, "
         "but there is no such conda or virtual environment.",
         hint="Create it, or set `environment` to its folder.",
     )
@@ -201,7 +210,9 @@ def _linked_prefixes(python: Path) -> Iterator[Path]:
     """The installations that a virtual environment's `python` leads through, link by link."""
     while python.is_symlink() and python.exists():
         python = Path(os.path.normpath(python.parent / python.readlink()))
-        yield python.parents[1]
+        prefix = python.parent.parent
+        if (prefix / "pyvenv.cfg").exists() or any(prefix.glob("lib*/python3*/os.py")):
+            yield prefix
 
 
 def _names(folder: Path) -> list[str]:

@@ -21,16 +21,16 @@ def probe_image(target: Target, *, present: bool) -> Probe:
 
 def missing_image(target: Target) -> UserError:
     template = target.template
-    hint = "Its pull_policy is 'never': fetch or build the image yourself, or change the policy."
+    hint = "Its pull_policy is `never`: fetch or build the image yourself, or change the policy."
     return UserError(
-        f"The image {template.image} of template {target.template_id!r} is not on this machine.",
+        f"The image {template.image} of template `{target.template_id}` is not on this machine.",
         hint=hint if template.pull_policy == "never" else "The next run pulls it.",
     )
 
 
 def failed_pull(target: Target, complaint: str) -> UserError:
     return UserError(
-        f"Could not pull {target.template.image} for template {target.template_id!r}: "
+        f"Could not pull {target.template.image} for template `{target.template_id}`: "
         f"{complaint.strip().rstrip('.')}.",
         hint="Check the image's name, the network, and that you are logged in to its registry.",
     )

@@ -61,8 +61,8 @@ def _conda_install(target: Target, providing: str = "") -> str:
 
 def _sentence(target: Target, command: str) -> str:
     if target.template.runtime == "host":
-        return f"Install it for template {target.template_id!r} with `{command}`."
+        return f"Install it for template `{target.template_id}` with `{command}`."
     return (
         f"Build an image with `FROM {target.template.image}` and `RUN {command}`, "
-        f"and name it in a template in place of {target.template_id!r}."
+        f"and name it in a template in place of `{target.template_id}`."
     )

@@ -19,7 +19,7 @@ class Mount:
 
 def plan_mounts(launch: Launch, environment: Iterable[Path] = ()) -> list[Mount]:
     """The mounts in the order to make them, outer before inner, less those that add nothing."""
-    extra = [Path(folder).expanduser() for folder in launch.target.template.mounts]
+    extra = list(map(Path, launch.target.template.mounts))
     for path in (*extra, *launch.readable, *launch.writable):
         if not path.exists():
             raise UserError(f"The run needs {path}, which does not exist.")

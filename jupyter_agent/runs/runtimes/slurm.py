@@ -246,12 +246,12 @@ def _call(
         return done.stdout or ""
     if command[0] != "sbatch" or any(words in complaint for words in _NO_ANSWER):
         raise Unreachable(f"Slurm does not answer: {complaint}")
-    raise UserError(f"Slurm refused the job: {complaint}.", hint=f"Check spec {target.spec_id!r}.")
+    raise UserError(f"Slurm refused the job: {complaint}.", hint=f"Check spec `{target.spec_id}`.")
 
 
 def _no_slurm(target: Target) -> UserError:
     return UserError(
-        f"Spec {target.spec_id!r} sends runs to Slurm, whose commands are not on the PATH.",
+        f"Spec `{target.spec_id}` sends runs to Slurm, whose commands are not on the PATH.",
         hint="Work on one of the cluster's login nodes, or choose another spec.",
     )
 

@@ -127,14 +127,14 @@ def test_the_time_limit_bites_with_no_supervisor(bench):
     eventually(lambda: not alive(sleep))
     ending = bench.wait(launch)
     assert ending.cause == "time limit"
-    assert "'small' allows 2 s" in ending.detail
+    assert "`small` allows 2 s" in ending.detail
 
 
 def test_running_out_of_memory_is_named(bench):
     hog = "import time; held = b'x' * 400_000_000; time.sleep(60)"
     ending, _ = bench.run(f'"$PYTHON" -c "{hog}"', spec={"memory": "150MB"})
     assert ending.cause == "out of memory"
-    assert "'small' allows 150" in ending.detail
+    assert "`small` allows 150" in ending.detail
 
 
 def test_many_are_polled_at_once_and_limits_that_hold_change_nothing(bench):
