@@ -1,0 +1,87 @@
+"""A piece of output, and the templates that it is made from."""
+
+import dataclasses
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any, Self
+
+import jinja2
+from markupsafe import Markup
+
+_HERE = Path(__file__).parent
+# What could move a terminal's cursor, or reorder the text around it.
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+@dataclass(frozen=True)
+class Link:
+    """Text that opens a file. Without an address it is plain text."""
+
+    text: str
+    href: str = ""
+
+    def __str__(self) -> str:
+        return self.text
+
+
+@dataclass(frozen=True)
+class Block:
+    html: str
+    text: str
+    # A figure's media type and base64. It is saved in place of the HTML: every exporter knows it.
+    image: tuple[str, str] | None = None
+
+    @classmethod
+    def join(cls, blocks: Iterable["Block"]) -> Self:
+        parts = list(blocks)
+        text = "\n".join(part.text for part in parts if part.text)
+        return cls("".join(part.html for part in parts), text)
+
+    def styled(self) -> Self:
+        """With the stylesheet, which one block of each cell must carry."""
+        return dataclasses.replace(self, html=f"<style>{stylesheet()}</style>{self.html}")
+
+    def _repr_mimebundle_(self, **_: Any) -> tuple[dict[str, str], dict[str, Any]]:
+        if self.image:
+            media_type, data = self.image
+            metadata = {"needs_background": "light", media_type: {"alt": self.text}}
+            return {media_type: data, "text/plain": self.text}, metadata
+        return {"text/html": self.html, "text/plain": self.text}, {}
+
+
+def render(macro: str, twin: str, /, **values: Any) -> Block:
+    """The block that a macro of `blocks.html.j2` makes, with `twin` as its plain text."""
+    macros = _macros()
+    return Block(plain(str(macros.frame(getattr(macros, macro)(**values)))), plain(twin))
+
+
+def fragment(macro: str, /, **values: Any) -> Markup:
+    """HTML to put inside a block."""
+    return Markup(getattr(_macros(), macro)(**values))
+
+
+def plain(text: str) -> str:
+    """Text with its control characters spelled out."""
+    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+@cache
+def stylesheet() -> str:
+    css = re.sub(r"/\*.*?\*/", "", (_HERE / "style.css").read_text("utf-8"), flags=re.DOTALL)
+    return re.sub(r" ?([{};,]) ?|(:) ", r"\1\2", " ".join(css.split()))
+
+
+@cache
+def _macros() -> Any:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_HERE),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.tests["link"] = lambda value: isinstance(value, Link) and bool(value.href)
+    return environment.get_template("blocks.html.j2").module

@@ -1,0 +1,58 @@
+"""Highlighted code, and logs."""
+
+import re
+from itertools import groupby
+
+from markupsafe import Markup
+from pygments.lexers import get_lexer_by_name
+from pygments.token import Token, _TokenType
+from pygments.util import ClassNotFound
+
+from jupyter_agent.guard.prompting import visible
+from jupyter_agent.notebook.rendering.block import fragment
+
+# Longer code is shown whole but plain, since some lexers take seconds over it.
+LONGEST_HIGHLIGHTED = 50_000
+
+_KINDS = (
+    (Token.Comment, "c"),
+    (Token.Keyword, "k"),
+    (Token.Operator.Word, "k"),
+    (Token.String, "s"),
+    (Token.Number, "n"),
+    (Token.Name.Function, "f"),
+    (Token.Name.Class, "f"),
+    (Token.Name.Tag, "f"),
+    (Token.Name.Variable, "f"),
+    (Token.Generic.Inserted, "added"),
+    (Token.Generic.Deleted, "removed"),
+    (Token.Generic.Subheading, "c"),
+    (Token.Generic.Heading, "k"),
+)
+_TERMINAL_CODES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
+
+
+def highlighted(text: str, language: str = "text") -> Markup:
+    """A `<pre>` of code, in which no character is hidden."""
+    text = visible(text).strip("\n")
+    if language == "text" or len(text) > LONGEST_HIGHLIGHTED:
+        return fragment("tokens", pieces=[("", text)])
+    try:
+        # A diff's lexer knows only lines that end.
+        tokens = get_lexer_by_name(language, ensurenl=language == "diff").get_tokens(text)
+    except ClassNotFound:
+        return highlighted(text)
+    runs = groupby(tokens, lambda token: _kind(token[0]))
+    pieces = [(kind, "".join(piece for _, piece in run)) for kind, run in runs]
+    return fragment("tokens", pieces=pieces)
+
+
+def log_text(log: str, lines: int | None = None) -> str:
+    """A log, or its last lines, as a terminal would leave it: a progress bar is drawn once."""
+    rows = _TERMINAL_CODES.sub("", log).rstrip().split("\n")
+    kept = rows[-lines:] if lines else rows
+    return "\n".join(row.rstrip("\r").rpartition("\r")[2] for row in kept)
+
+
+def _kind(token: _TokenType) -> str:
+    return next((kind for parent, kind in _KINDS if token in parent), "")

@@ -1,0 +1,105 @@
+"""The small blocks: a step, a heading, a quiet line, a warning, code, a figure."""
+
+import base64
+import dataclasses
+import textwrap
+from collections.abc import Sequence
+from typing import Literal
+
+from markupsafe import Markup
+
+from jupyter_agent.guard.plan import Preview
+from jupyter_agent.notebook.rendering.block import Block, Link, render
+from jupyter_agent.notebook.rendering.code import highlighted
+
+State = Literal["running", "done", "failed", "stopped", "aside"]
+_MARKS: dict[State, str] = {
+    "running": "●",
+    "done": "✓",
+    "failed": "✗",
+    "stopped": "■",
+    "aside": "·",
+}
+
+
+def step_block(
+    state: State,
+    summary: str,
+    notes: Sequence[str | Link] = (),
+    *,
+    remarks: Sequence[str] = (),
+    folded: Sequence[Preview] = (),
+    shown: Sequence[Preview] = (),
+) -> Block:
+    """One line, with `notes` beside it, `remarks` and `shown` under it, and `folded` behind it."""
+    notes, remarks = list(filter(None, notes)), list(filter(None, remarks))
+    line = f"{_MARKS[state]} {summary}" + (f" ({_listed(notes)})" if notes else "")
+    under = "\n".join([*remarks, *(each.text for each in shown)])
+    return render(
+        "step",
+        f"{line}\n{textwrap.indent(under, '  ')}".rstrip(),
+        state=state,
+        mark=_MARKS[state],
+        summary=summary,
+        notes=notes,
+        remarks=remarks,
+        folded=_listings(folded),
+        shown=_listings(shown),
+    )
+
+
+def heading_block(title: str | Link, *notes: str | Link) -> Block:
+    given = list(filter(None, notes))
+    twin = f"\n{title}" + (f" ({_listed(given)})" if given else "")
+    return render("heading", twin, title=title, notes=given)
+
+
+def quiet_block(*items: str | Link) -> Block:
+    given = list(filter(None, items))
+    return render("quiet", _listed(given), items=given)
+
+
+def warning_block(text: str) -> Block:
+    return render("warning", f"Warning: {text}", text=text)
+
+
+def code_block(title: str | Link, text: str, language: str = "text") -> Block:
+    items = [(title, highlighted(text, language))]
+    return render("listings", f"--- {title}\n{text}" if title else text, items=items)
+
+
+def figure_block(name: str, media_type: str, content: bytes) -> Block:
+    data = base64.b64encode(content).decode()
+    block = render(
+        "image", f"[figure: {name}]", source=f"data:{media_type};base64,{data}", alt=name
+    )
+    # Inside <img>, an SVG runs no script and fetches nothing.
+    native = media_type in ("image/png", "image/jpeg")
+    return dataclasses.replace(block, image=(media_type, data)) if native else block
+
+
+def duration(seconds: float) -> str:
+    if seconds < 59.5:
+        return f"{seconds:.1f} s" if seconds < 9.95 else f"{seconds:.0f} s"
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
+
+
+def size(count: float) -> str:
+    for unit in ("bytes", "kB", "MB", "GB"):
+        if count < 999.95:
+            return f"{count:.0f} {unit}" if unit == "bytes" else f"{count:.1f} {unit}"
+        count /= 1000
+    return f"{count:.1f} TB"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _listed(items: Sequence[str | Link]) -> str:
+    return " · ".join(map(str, items))
+
+
+def _listings(previews: Sequence[Preview]) -> list[tuple[str, Markup]]:
+    return [(each.title, highlighted(each.text, each.language)) for each in previews if each.text]

@@ -1,0 +1,21 @@
+"""What a person is asked to approve or to answer."""
+
+from jupyter_agent.guard.prompting import describe, visible
+from jupyter_agent.guard.requests import Request
+from jupyter_agent.notebook.rendering.block import Block, render
+from jupyter_agent.notebook.rendering.code import highlighted
+
+
+def request_block(request: Request) -> Block:
+    previews = [
+        (visible(preview.title), highlighted(preview.text, preview.language))
+        for preview in request.previews
+    ]
+    remarks = [request.isolation, request.reason and f"Asking because {request.reason}."]
+    return render(
+        "request",
+        describe(request),
+        request=request,
+        previews=previews,
+        remarks=list(filter(None, remarks)),
+    )

@@ -1,0 +1,119 @@
+"""Tables of data, and of facts."""
+
+import json
+import math
+import unicodedata
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from jupyter_agent.notebook.rendering.block import Block, Link, plain, render
+
+MOST_COLUMNS = 40
+LONGEST_CELL = 80
+_DELIMITERS = {",": "comma", ";": "semicolon", "\t": "tab", "|": "pipe", " ": "space"}
+
+
+def table_block(
+    columns: Sequence[str],
+    types: Sequence[str],
+    rows: Sequence[Mapping[str, Any]],
+    caption: str = "",
+) -> Block:
+    """Rows of data under their columns' names. `types` may be empty."""
+    if len(columns) > MOST_COLUMNS:
+        more = f"the first {MOST_COLUMNS} of {len(columns):,} columns"
+        caption = f"{caption} · {more}" if caption else more
+        columns = columns[:MOST_COLUMNS]
+    heads = []
+    cells = []
+    for name, kind in zip(columns, types or [""] * len(columns), strict=False):
+        values = [row.get(name) for row in rows]
+        numeric = kind in ("integer", "number") or (not kind and _all_numbers(values))
+        heads.append((name, kind, numeric))
+        decimals = _decimals(values)
+        cells.append([_cell(value, decimals) for value in values])
+    lines = list(zip(*cells, strict=True))
+    twin = _aligned(
+        [list(columns), *(["" if text is None else str(text) for text, _ in row] for row in lines)],
+        [numeric for _, _, numeric in heads],
+    )
+    return render(
+        "table", f"{twin}\n{caption}".rstrip(), columns=heads, rows=lines, caption=caption
+    )
+
+
+def listing_block(
+    columns: Sequence[str], rows: Sequence[Sequence[Any]], caption: str = ""
+) -> Block:
+    """A table of the program's own, such as the latest runs."""
+    return table_block(columns, [], [dict(zip(columns, row, strict=True)) for row in rows], caption)
+
+
+def facts_block(facts: Mapping[str, Any]) -> Block:
+    """Names beside their values. Those with no value are left out."""
+    pairs = [(name, value) for name, value in facts.items() if value not in (None, "")]
+    twin = _aligned([[name, str(value)] for name, value in pairs], [False, False])
+    return render("facts", twin, pairs=pairs)
+
+
+def dialect_line(dialect: Mapping[str, Any]) -> str:
+    """How a table was read, as in `utf-8 · comma-separated · names in row 1`."""
+    delimiter, header = dialect.get("delimiter"), dialect.get("header")
+    rows = ", ".join(map(str, header)) if isinstance(header, list) else header
+    parts = [
+        dialect.get("compression"),
+        dialect.get("encoding"),
+        delimiter and f"{_DELIMITERS.get(delimiter, repr(delimiter))}-separated",
+        "no header" if header is False else header not in (None, True) and f"names in row {rows}",
+        dialect.get("range") and f"cells {dialect['range']}",
+        dialect.get("decimal") == "," and "decimal comma",
+        dialect.get("thousands") and f"thousands marked by {dialect['thousands']!r}",
+        {True: "day first", False: "month first", None: ""}[dialect.get("dayfirst")],
+    ]
+    return " · ".join(filter(None, parts))
+
+
+def _all_numbers(values: Sequence[Any]) -> bool:
+    kinds = {type(value) for value in values if value not in (None, "")}
+    return bool(kinds) and kinds <= {int, float}
+
+
+def _decimals(values: Sequence[Any]) -> int:
+    """How many decimals a column needs, up to six, so that its points line up."""
+    texts = (f"{value:.6f}".rstrip("0") for value in values if isinstance(value, float))
+    return max((len(text.partition(".")[2]) for text in texts), default=0)
+
+
+def _cell(value: Any, decimals: int) -> tuple[str | Link | None, str]:
+    """What a cell shows, and its whole value where that is more."""
+    if value is None or isinstance(value, Link):
+        return value, ""
+    if isinstance(value, float):
+        if math.isnan(value):
+            return None, ""
+        ordinary = value == 0 or 1e-4 <= abs(value) < 1e15
+        text = f"{value:.{decimals}f}" if ordinary else f"{value:.6g}"
+        return text, "" if float(text) == value else repr(value)
+    nested = isinstance(value, dict | list)
+    whole = json.dumps(value, ensure_ascii=False, default=str) if nested else str(value)
+    text = whole.replace("\r\n", "\n").replace("\n", " ↵ ")
+    if len(text) > LONGEST_CELL:
+        return text[: LONGEST_CELL - 1] + "…", whole[:1000]
+    return text, ""
+
+
+def _aligned(lines: Sequence[Sequence[str]], to_right: Sequence[bool]) -> str:
+    cells = [[plain(cell) for cell in line] for line in lines]
+    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
+
+    def padded(cell: str, width: int, right: bool) -> str:
+        space = " " * (width - _width(cell))
+        return space + cell if right else cell + space
+
+    return "\n".join("  ".join(map(padded, line, widths, to_right)).rstrip() for line in cells)
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    return sum(2 if unicodedata.east_asian_width(each) in "WF" else 1 for each in text)

@@ -1,0 +1,60 @@
+"""Getting a prompt to its magic as it was typed.
+
+Left alone, IPython takes `%agent why?` for a request for help, reads quotes and brackets as
+Python's, and strips `>>>` from a cell's body.
+"""
+
+import re
+
+from IPython.core.inputtransformer2 import TransformerManager
+
+from jupyter_agent.notebook.lines import names_a_script
+
+_LINE_MAGIC = re.compile(r"([ \t]*)%(agent(?:_[a-z]+)?)[ \t]+(\S.*)", re.DOTALL)
+_CELL_MAGIC = re.compile(r"\s*%%(agent|script)(?:[ \t]+([^\n]*))?\n(.*)", re.DOTALL)
+
+
+def protect_lines(lines: list[str]) -> list[str]:
+    source = "".join(lines)
+    if "%agent" not in source or source.lstrip().startswith("%%"):
+        return lines
+    # Not `lines`, which are also split at form feeds and the like.
+    pending = re.findall(r"[^\n]*\n|[^\n]+", source)
+    done: list[str] = []
+    while pending:
+        line = pending.pop(0)
+        match = _LINE_MAGIC.fullmatch(line)
+        if not match or not _starts_a_statement(done, match[1]):
+            done.append(line)
+            continue
+        indent, magic, text = match.groups()
+        joined = 0
+        while text.rstrip("\r\n").endswith("\\") and pending:
+            text = f"{text.rstrip()[:-1].rstrip()} {pending.pop(0).lstrip()}"
+            joined += 1
+        done.append(f"{indent}get_ipython().run_line_magic({magic!r}, {text.strip()!r})\n")
+        done += ["\n"] * joined  # so that later lines keep their numbers
+    return done
+
+
+class ProtectCells:
+    # IPython then skips this while it asks whether a terminal's cell is complete.
+    has_side_effects = True
+
+    def __call__(self, lines: list[str]) -> list[str]:
+        match = _CELL_MAGIC.fullmatch("".join(lines))
+        if not match:
+            return lines
+        magic, line, body = match[1], (match[2] or "").strip(), match[3]
+        if magic == "script" and not names_a_script(line):
+            return lines
+        body = body or "\n"  # IPython refuses an empty one in words that don't fit
+        return [f"get_ipython().run_cell_magic({magic!r}, {line!r}, {body!r})\n"]
+
+
+def _starts_a_statement(before: list[str], indent: str) -> bool:
+    """Whether IPython would see a magic after these lines, and not a part of a string."""
+    if not before:
+        return True
+    transformed = TransformerManager().do_token_transforms([*before, f"{indent}%agent\n"])
+    return bool(transformed[-1].lstrip().startswith("get_ipython()"))
