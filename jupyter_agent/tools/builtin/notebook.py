@@ -1,0 +1,101 @@
+"""The tools that need a kernel: its variables, its namespace, its cells and its person."""
+
+import time
+from typing import Annotated
+
+from pydantic import Field
+
+from jupyter_agent.errors import UserError
+from jupyter_agent.guard.plan import Plan, Preview
+from jupyter_agent.guard.requests import Request, Requests
+from jupyter_agent.tools.arguments import Name
+from jupyter_agent.tools.calls import Action, Result
+from jupyter_agent.tools.context import Context
+from jupyter_agent.tools.definition import builtin
+from jupyter_agent.tools.variables import describe
+
+_ASSUME = "Go on with the most reasonable assumption, and state it in your answer."
+
+
+@builtin("read", needs_notebook=True, structural=("missing", "index_names"))
+def inspect_variable(ctx: Context, name: str) -> Result:
+    """Look at a notebook variable: its type, shape, columns and a sample. It takes a plain name,
+    not an expression. To compute on it, pass `@var:NAME` to a script.
+    """
+    name = name.removeprefix("@var:")
+    if not name.isidentifier():
+        raise UserError(
+            f"`{name}` is not a plain name, and inspect_variable evaluates nothing.",
+            hint="Inspect the variable itself, or use run_python.",
+        )
+    return {"name": name} | describe(ctx.variable(name), ctx.redactor.text)
+
+
+@builtin("unisolated", needs_notebook=True, destructive=True, structural=("variables",))
+def run_python(ctx: Context, code: Name) -> Action:
+    """Run Python in the notebook's own namespace, not isolated. Returns its output, its figures
+    and the variables that it made or replaced. Only for work that must touch those variables:
+    an analysis belongs in a script.
+    """
+    notebook = ctx.notebook
+    assert notebook is not None
+    plan = Plan(
+        frozenset({"unisolated"}),
+        "Run Python in this notebook",
+        (Preview("Code", code, "python"),),
+        {"run_python": code.encode(errors="replace")},
+        isolation="Not isolated: it can reach your variables, your files and the network.",
+    )
+    return Action(plan, lambda: notebook.run_python(code))
+
+
+@builtin(needs_notebook=True, always_asks="a new cell is code that you may later run unisolated")
+def insert_cell(ctx: Context, code: Name) -> Action:
+    """Add a code cell below the current one, when the person wants code to keep or edit. It is
+    not run, and the person is always asked.
+    """
+    notebook = ctx.notebook
+    assert notebook is not None
+
+    def perform() -> Result:
+        notebook.insert_cell(code)
+        return {"message": "The cell is inserted below. It has not been run."}
+
+    previews = (Preview("New cell", code, "python"),)
+    hashed = {"insert_cell": code.encode(errors="replace")}
+    return Action(Plan(frozenset(), "Insert a cell below", previews, hashed), perform)
+
+
+# An answer is the person's own words to the model, like a prompt.
+@builtin("read", needs_notebook=True, structural=("answer", "selected"))
+def ask_user(
+    ctx: Context,
+    question: Name,
+    options: Annotated[list[Name], Field(max_length=30)] | None = None,
+    multiple: bool = False,
+) -> Result:
+    """Ask the person one question that the data cannot settle, such as which level is the
+    control. Never use it to ask for permission.
+
+    Args:
+        options: Choices, the likeliest first. They can also answer in their own words.
+        multiple: Whether they may choose several.
+    """
+    if ctx.person is None:
+        raise UserError("Nobody is here to answer.", hint=_ASSUME)
+    request = Request(
+        kind="question",
+        conversation_id=ctx.conversation_id,
+        expires=time.time() + ctx.project.settings.approval_timeout,
+        summary=ctx.redactor.text(question),
+        tool="ask_user",
+        options=list(dict.fromkeys(ctx.redactor.value(options or []))),
+        multiple=multiple and bool(options),
+    )
+    answer = Requests(ctx.project).put_to(ctx.person, request)
+    if answer is None:
+        raise UserError("Nobody answered in time.", hint=_ASSUME)
+    said = "; ".join(filter(None, [*answer.selected, answer.text]))
+    if not said:
+        raise UserError("The person chose not to answer.", hint=_ASSUME)
+    return {"answer": said} | ({"selected": answer.selected} if options else {})

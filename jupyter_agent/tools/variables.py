@@ -1,0 +1,184 @@
+"""What a variable holds, found without running the user's code and without reading all of it.
+
+Only types that are known to be plain data are looked into. Anything else is named and left alone,
+since its `repr`, `len` or properties could be a query, or use up an iterator.
+"""
+
+import datetime
+import decimal
+import sys
+import uuid
+from collections import OrderedDict, deque
+from collections.abc import Callable, Iterable
+from itertools import islice
+from pathlib import PosixPath, WindowsPath
+from typing import Any
+
+from jupyter_agent.tools.calls import Result
+
+ROWS = 5
+MOST_COLUMNS = 200
+SAMPLED_COLUMNS = 40
+MOST_CELLS_COUNTED = 5_000_000
+# By depth: how many items of a collection, and how many characters of a text, are shown.
+ITEMS = (20, 10, 4)
+CHARACTERS = (2_000, 200, 100, 60)
+
+_COLLECTIONS = (list, tuple, set, frozenset, deque)
+_PRINTABLE = (
+    *(complex, range, decimal.Decimal, uuid.UUID, PosixPath, WindowsPath),
+    *(datetime.date, datetime.datetime, datetime.time, datetime.timedelta),
+)
+
+
+def describe(value: Any, redact: Callable[[str], str]) -> Result:
+    """Its `type`, `shape` and `columns`, which hold no data, and a `sample`, which does."""
+    return {"type": type(value).__name__} | _Looker(redact).describe(value)
+
+
+def _is(value: Any, library: str, name: str) -> bool:
+    # A library that isn't imported has no values. And `isinstance` would wake a lazy proxy.
+    kind = getattr(sys.modules.get(library), name, None)
+    return isinstance(kind, type) and issubclass(type(value), kind)
+
+
+def _base(value: Any, kinds: Iterable[type]) -> Any:
+    """The plain type that a value extends. Its methods get past those of a subclass."""
+    return next((kind for kind in kinds if issubclass(type(value), kind)), None)
+
+
+class _Looker:
+    def __init__(self, redact: Callable[[str], str]) -> None:
+        self._redact = redact
+
+    def describe(self, value: Any) -> Result:
+        if _is(value, "pandas", "DataFrame"):
+            return self._frame(sys.modules["pandas"].DataFrame(value))
+        if _is(value, "pandas", "Series") or _is(value, "pandas", "Index"):
+            return self._series(value)
+        if _is(value, "numpy", "ndarray"):
+            return self._array(value)
+        if _is(value, "pyarrow", "Table") or _is(value, "pyarrow", "RecordBatch"):
+            head = value.slice(0, ROWS).select(range(min(value.num_columns, SAMPLED_COLUMNS)))
+            rows = zip(*(column.to_pylist() for column in head.columns), strict=True)
+            return self._table(value.shape, value.schema.names, value.schema.types, rows)
+        if _is(value, "polars", "DataFrame"):
+            types = (kind.base_type() for kind in value.dtypes)  # an Enum's own name lists values
+            rows = value[:ROWS, :SAMPLED_COLUMNS].rows()
+            return self._table(value.shape, value.columns, types, rows)
+        sample = self._plain(value)
+        if base := _base(value, (str, bytes, bytearray, dict, *_COLLECTIONS)):
+            return {"shape": [base.__len__(value)], "sample": sample}
+        if sample != _named(value):
+            return {"sample": sample}
+        return {"message": "Looking into this type could run code. Use run_python to see more."}
+
+    def _table(
+        self,
+        shape: tuple[int, int],
+        names: Iterable[Any],
+        types: Iterable[Any],
+        rows: Iterable[Iterable[Any]],
+    ) -> Result:
+        result: Result = {
+            "shape": list(shape),
+            "columns": [self._plain(name, 1) for name in islice(names, MOST_COLUMNS)],
+            "types": [str(kind)[:80] for kind in islice(types, MOST_COLUMNS)],
+            "sample": [[self._plain(cell, 2) for cell in row] for row in rows],
+        }
+        if shape[1] > SAMPLED_COLUMNS:
+            result["message"] = (
+                f"Of {shape[1]:,} columns, the first {len(result['columns'])} are named and the"
+                f" first {SAMPLED_COLUMNS} are sampled."
+            )
+        return result
+
+    def _frame(self, frame: Any) -> Result:
+        named = frame.iloc[:, :MOST_COLUMNS]
+        head = named.iloc[:ROWS, :SAMPLED_COLUMNS]
+        rows = head.itertuples(index=False, name=None)
+        result = self._table(frame.shape, named.columns, named.dtypes, rows) | self._index(head)
+        if named.size <= MOST_CELLS_COUNTED:
+            result["missing"] = named.isna().sum().tolist()
+        return result
+
+    def _series(self, series: Any) -> Result:
+        pandas = sys.modules["pandas"]
+        is_index = _is(series, "pandas", "Index")
+        head = series[: ITEMS[0]] if is_index else pandas.Series(series).iloc[: ITEMS[0]]
+        result = {
+            "shape": [len(series)],
+            "types": [str(head.dtype)],
+            "label": self._plain(head.name, 1),  # not a column's name if the series is a row
+            "sample": [self._plain(cell, 2) for cell in head],
+        }
+        return result if is_index else result | self._index(head)
+
+    def _index(self, head: Any) -> Result:
+        if _is(head.index, "pandas", "RangeIndex") and head.index.name is None:
+            return {}
+        return {
+            "index_names": [self._plain(name, 1) for name in head.index.names],
+            "index": [self._plain(label, 2) for label in head.index],
+        }
+
+    def _array(self, value: Any) -> Result:
+        numpy = sys.modules["numpy"]
+        array = value if type(value) is numpy.ma.MaskedArray else numpy.asarray(value)
+        widths = (ITEMS[0],) if array.ndim == 1 else (ROWS, ITEMS[2], ITEMS[2], *[1] * 64)
+        corner = array[(*(slice(width) for width in widths[: array.ndim]), ...)]
+        if corner.dtype.kind in "mM":  # as Python values, nanoseconds would be bare integers
+            corner = corner.astype(str)
+        return {
+            "shape": list(array.shape),
+            "types": [str(array.dtype)[:400]],
+            "sample": self._plain(corner.tolist()),
+        }
+
+    def _plain(self, value: Any, depth: int = 0) -> Any:
+        """The start of a value, as JSON can hold it."""
+        kind = type(value)
+        if value is None or kind is bool:
+            return value
+        if _is(value, "numpy", "generic") and kind.__module__ == "numpy":
+            number = value.dtype.kind in "biuf" and value.dtype.itemsize <= 8
+            return self._plain(value.item() if number else str(value), depth)
+        if issubclass(kind, float):
+            # Spelled out, because JSON would turn them into null.
+            text = float.__repr__(value)
+            return text if text in ("nan", "inf", "-inf") else float(text)
+        if issubclass(kind, int):
+            bits = int.bit_length(value)
+            return int.__index__(value) if bits <= 256 else f"<int of {bits:,} bits>"
+        if issubclass(kind, str):
+            # Redacted before it is cut, since half a key would not be recognized.
+            most = CHARACTERS[depth]
+            text = self._redact(str.__getitem__(value, slice(most + 8_000)))
+            return text if len(text) <= most else f"{text[:most]}…"
+        if kind in (bytes, bytearray):
+            return self._plain(repr(value[:8_000]), depth)
+        if any(kind is each for each in _PRINTABLE) or _is_pandas_scalar(value):
+            return self._plain(str(value), depth)
+        base = _base(value, (OrderedDict, dict, *_COLLECTIONS))
+        if base is None:
+            return _named(value)
+        size = base.__len__(value)
+        if depth == len(ITEMS):
+            return f"<{kind.__name__} of {size:,}>"
+        most = ITEMS[depth]
+        if issubclass(base, dict):
+            return {
+                str(self._plain(key, depth + 1)): self._plain(item, depth + 1)
+                for key, item in islice(base.items(value), most)
+            } | ({"…": f"{size - most:,} more"} if size > most else {})
+        items = [self._plain(item, depth + 1) for item in islice(base.__iter__(value), most)]
+        return [*items, f"… {size - most:,} more"] if size > most else items
+
+
+def _is_pandas_scalar(value: Any) -> bool:
+    names = ("Timestamp", "Timedelta", "Period", "Interval", "NAType", "NaTType")
+    return type(value).__name__ in names and type(value).__module__.partition(".")[0] == "pandas"
+
+
+def _named(value: Any) -> str:
+    return f"<{type(value).__name__}>"
