@@ -12,13 +12,13 @@ WITHHELD = "[withheld: share is schema]"
 # Fields of built-in results that hold names, types, counts and statuses, and never a cell's value.
 # A field that is not here, or in its tool's `structural`, is withheld. So a new one is safe.
 _STRUCTURAL_WORDS = """
-    accepted broken_at cache_reason cached cause changed checked columns container_templates
-    counts created creation_source description display_name duration_seconds error exception_type
-    exit_code failed files format hint id input_validation_errors is_default items kind message
-    mode name next_page node_type node_type_description ok output_truncated
-    output_validation_errors outputs page path pull_policy ran reason role row_count running
-    runtime script_type scripts shape sheets size skipped stale status success timed_out total
-    truncated type types
+    accepted broken_at cache_reason cached cause changed checked columns container_templates counts
+    created creation_source description display_name duration_seconds error exception_type exit_code
+    failed files finished format hint id input_validation_errors is_default isolated items kind
+    message mode name next_page node_type node_type_description ok output_truncated
+    output_validation_errors outputs page path pull_policy ran reason recent_runs role row_count
+    running runtime script_type scripts shape sheets size skipped stale stale_reason started status
+    submitted success supervised_by timed_out total truncated type types
 """
 _STRUCTURAL = frozenset(_STRUCTURAL_WORDS.split())
 _STRUCTURAL_ENDINGS = ("_id", "_key", "_name", "_path", "_dir")

@@ -3,10 +3,13 @@
 import secrets
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from jupyter_agent.errors import UserError
 from jupyter_agent.guard.plan import Plan
+
+if TYPE_CHECKING:
+    from jupyter_agent.tools.context import Context
 
 Result = dict[str, Any]
 
@@ -16,6 +19,9 @@ class Call:
     tool: str
     arguments: Mapping[str, Any]
     id: str = field(default_factory=lambda: secrets.token_hex(8))
+    # For what a person types and no tool's arguments can say, such as a `%%script` cell. It plans
+    # the call in place of the tool, under whose name the call is still decided and audited.
+    planner: Callable[["Context"], "Action"] | None = None
 
 
 @dataclass(frozen=True)

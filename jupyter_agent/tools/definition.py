@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, get_args, get_type_hints, overload
+from typing import Any, cast, get_args, get_type_hints, overload
 
 from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 
@@ -22,22 +22,16 @@ _NOT_ISOLATED: tuple[Operation] = ("unisolated",)
 
 @dataclass(frozen=True)
 class Tool:
+    name: str
     function: Function
     least: Plan  # what every call of it needs; a call's own plan may need more
     structural: frozenset[str] = frozenset()
     needs_notebook: bool = False
     destructive: bool = True
+    builtin: bool = True
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.function(*args, **kwargs)
-
-    @property
-    def name(self) -> str:
-        return self.function.__name__
-
-    @property
-    def builtin(self) -> bool:
-        return str(self.function.__module__).startswith("jupyter_agent.")
 
     @property
     def description(self) -> str:
@@ -126,7 +120,7 @@ def builtin(
     """Declare one of our own tools, with the operations that every call of it needs."""
     least = Plan(frozenset(operations), always_asks=always_asks, changes_mode=changes_mode)
     return lambda function: Tool(
-        function, least, frozenset(structural), needs_notebook, destructive
+        function.__name__, function, least, frozenset(structural), needs_notebook, destructive
     )
 
 
@@ -156,7 +150,8 @@ def tool(
         raise UserError(f"`operations` takes one or more of: {', '.join(get_args(Operation))}.")
 
     def declare(function: Function) -> Tool:
-        made = Tool(function, Plan(frozenset(needed)), frozenset(structural))  # type: ignore[arg-type]
+        least = Plan(frozenset(cast(list[Operation], needed)))
+        made = Tool(function.__name__, function, least, frozenset(structural), builtin=False)
         _check(made)
         return made
 

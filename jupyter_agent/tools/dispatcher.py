@@ -5,7 +5,7 @@ import json
 import math
 import os
 import time
-from collections.abc import Generator, Iterable, Mapping
+from collections.abc import Callable, Generator, Iterable, Mapping
 from contextlib import closing
 from typing import Any
 
@@ -23,9 +23,14 @@ from jupyter_agent.tools.limits import within_limits
 from jupyter_agent.tools.registry import find_tool
 
 
-def call_tool(ctx: Context, tool: str, arguments: Mapping[str, Any] | None = None) -> Outcome:
+def call_tool(
+    ctx: Context,
+    tool: str,
+    arguments: Mapping[str, Any] | None = None,
+    planner: Callable[[Context], Action] | None = None,
+) -> Outcome:
     """Make one call. An error that someone can act on is in the outcome; a bug is raised."""
-    with closing(call_many(ctx, [Call(tool, arguments or {})])) as outcomes:
+    with closing(call_many(ctx, [Call(tool, arguments or {}, planner=planner)])) as outcomes:
         [outcome] = outcomes
     return outcome
 
@@ -84,7 +89,7 @@ class _Dispatch:
     def prepare(self) -> None:
         self.action = self.error = self.decision = None
         try:
-            self.tool = tool = find_tool(self.ctx, self.call.tool)
+            self.tool = tool = find_tool(self.ctx, self.call)
             # What is refused outright is not even planned.
             decision = decide(tool.least, self.ctx.standing(tool.name))
             if decision.verdict == "deny":

@@ -20,10 +20,12 @@ MOST_ASKS = 5
 
 def plan_call(ctx: Context, tool: Tool, call: Call) -> Action:
     """Check the arguments and work out what the call would do. This changes nothing."""
-    bound = tool.bind(ctx, call.arguments)
-    if not tool.plans:
-        return Action(_plain_plan(tool, call), bound)
-    action: Action = bound()
+    if call.planner:
+        action = call.planner(ctx)
+    elif tool.plans:
+        action = tool.bind(ctx, call.arguments)()
+    else:
+        return Action(_plain_plan(tool, call), tool.bind(ctx, call.arguments))
     plan = dataclasses.replace(
         action.plan,
         operations=action.plan.operations | tool.least.operations,

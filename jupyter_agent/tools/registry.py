@@ -6,8 +6,10 @@ from collections.abc import Iterable
 from importlib import import_module
 
 from jupyter_agent.errors import Denied, UserError, suggest
+from jupyter_agent.guard.plan import Plan
 from jupyter_agent.guard.policy import decide
 from jupyter_agent.tools import builtin
+from jupyter_agent.tools.calls import Call
 from jupyter_agent.tools.context import Context
 from jupyter_agent.tools.definition import Tool
 
@@ -43,9 +45,12 @@ def offered_tools(ctx: Context) -> list[Tool]:
     return [each for each in all_tools(ctx).values() if offered(each)]
 
 
-def find_tool(ctx: Context, name: str) -> Tool:
+def find_tool(ctx: Context, call: Call) -> Tool:
+    name = call.tool
     # Ours first: looking through the installed packages is slow.
     found = ctx.project.remember("builtin tools", builtin_tools).get(name)
+    if found is None and call.planner:  # a command of ours that is no tool, such as `clean`
+        return Tool(name, call.planner, Plan(frozenset({"write"})))
     found = found or all_tools(ctx).get(name)
     if found is None:
         names = [each.name for each in offered_tools(ctx)]
