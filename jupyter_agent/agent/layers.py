@@ -2,27 +2,100 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from jupyter_agent.agent.history import Head, History, text_block
+from jupyter_agent.agent.history import CHARACTERS_PER_TOKEN, Head, History, text_block
 from jupyter_agent.agent.model import Json
 from jupyter_agent.guard.outbound import Checkpoint
+from jupyter_agent.knowledge.memory import Memories, Memory
+from jupyter_agent.knowledge.skills import Skills
 from jupyter_agent.tools.context import Context
 from jupyter_agent.tools.registry import offered_tools
+
+FACT_TOKENS = 12_000
+PREFERENCE_TOKENS = 8_000
+
+ALWAYS = "Skills that always apply"
+CATALOG = "Skills to load when needed"
+PROFILE = "Profile of the project (analysis/PROFILE.md)"
+MEMORY = "memory "  # Each is a part of its own, so that a new one doesn't send all the others.
 
 Warn = Callable[[str], None]
 
 
+class Parts(dict[str, str]):
+    """Pieces of text for the model, by their headings. All have passed the checkpoint."""
+
+    def __init__(self, ctx: Context, warn: Warn) -> None:
+        self.checkpoint = Checkpoint(ctx.project.settings)
+        self._warn = warn
+
+    def put(self, heading: str, text: str) -> None:
+        self[heading] = text_block(self.checkpoint.text(text.strip()))["text"]
+
+    def remember(self, memories: Iterable[Memory]) -> None:
+        for memory in memories:
+            self.put(MEMORY + memory.id, _line(memory))
+
+    @contextmanager
+    def optional(self, what: str) -> Iterator[None]:
+        """Leave out what fails to build: it reads files and objects that may be anything."""
+        try:
+            yield
+        except Exception as error:
+            self._warn(self.checkpoint.text(f"The model was not given {what}: {error}"))
+
+
 def new_history(ctx: Context, purpose: str, warn: Warn) -> History:
+    parts = standing_parts(ctx, purpose, warn)
+    memories = [text for heading, text in parts.items() if heading.startswith(MEMORY)]
+    layers = [
+        render(purpose),
+        *(render("part", heading=h, text=parts[h]) for h in (ALWAYS, CATALOG) if parts.get(h)),
+        render("profile", heading=PROFILE, profile=parts.get(PROFILE), memories=memories),
+    ]
     settings = ctx.project.settings
-    layers: dict[str, str] = {}
-    system = [render(purpose), *filter(None, layers.values())]
-    # An edit to a layer reaches the model as a change of state, since the head is frozen.
-    return History(
-        Head(purpose, settings.model, settings.role, system, tool_list(ctx)), state=layers
-    )
+    head = Head(purpose, settings.model, settings.role, [*filter(None, layers)], tool_list(ctx))
+    # The head is frozen, so a later edit to one of its parts is sent as a change of state.
+    return History(head, state=dict(parts))
+
+
+def standing_parts(ctx: Context, purpose: str, warn: Warn) -> Parts:
+    """The skills and the profile as they are now."""
+    parts = Parts(ctx, warn)
+    if purpose == "analyst":
+        with parts.optional("the skills"):
+            skills = Skills(ctx.project)
+            for warning in skills.warnings:
+                warn(warning)
+            always = (render("skill", skill=skill) for skill in skills.with_mode("always"))
+            parts.put(ALWAYS, "\n\n".join(always))
+            parts.put(CATALOG, render("catalog", skills=skills.with_mode("auto")))
+    room = FACT_TOKENS * CHARACTERS_PER_TOKEN
+    with parts.optional("analysis/PROFILE.md"):
+        parts.put(PROFILE, read_notes(ctx, "analysis/PROFILE.md", room, warn))
+        room -= len(parts[PROFILE].encode())
+    with parts.optional("your memories"):
+        memories = Memories(ctx.project)
+        parts.remember(_within(memories.newest("fact"), room))
+        room = PREFERENCE_TOKENS * CHARACTERS_PER_TOKEN
+        parts.remember(_within(memories.newest("preference"), room))
+    return parts
+
+
+def read_notes(ctx: Context, file_id: str, most_bytes: int, warn: Warn) -> str:
+    """The start of an optional file. It may have come with a clone, as a link to anywhere."""
+    path = ctx.project.files.readable(file_id, must_exist=False)
+    if not path.is_file():
+        return ""
+    # Redacted before it is cut, since half of a credential would not be recognized.
+    data = ctx.redactor.text(path.read_text(encoding="utf-8-sig")).encode()
+    if len(data) > most_bytes:
+        warn(f"The model was given only the first {most_bytes:,} bytes of {file_id}.")
+    return data[:most_bytes].decode(errors="ignore")
 
 
 def tool_list(ctx: Context) -> list[Json]:
@@ -31,20 +104,6 @@ def tool_list(ctx: Context) -> list[Json]:
         for tool in sorted(offered_tools(ctx), key=lambda tool: tool.name)
     ]
     return list(ctx.redactor.value(tools))
-
-
-def build(ctx: Context, parts: Mapping[str, Callable[[], str]], warn: Warn) -> dict[str, str]:
-    """Each part's text, past the checkpoint. One that fails is left out, with a warning."""
-    checkpoint = Checkpoint(ctx.project.settings)
-    built = {}
-    for name, make in parts.items():
-        try:
-            built[name] = text_block(checkpoint.text(make().strip()))["text"]
-        except (
-            Exception
-        ) as error:  # These read the user's files and objects, which may be anything.
-            warn(ctx.redactor.text(f"The model was not told of the {name}: {error}"))
-    return built
 
 
 def render(template: str, /, **values: Any) -> str:
@@ -57,3 +116,15 @@ def render(template: str, /, **values: Any) -> str:
         lstrip_blocks=True,
     )
     return environment.get_template(f"{template}.md.j2").render(values).strip()
+
+
+def _line(memory: Memory) -> str:
+    return f"- {memory.id} ({memory.kind}): {memory.content}"
+
+
+def _within(memories: list[Memory], room: int) -> Iterator[Memory]:
+    for memory in memories:
+        size = len(_line(memory).encode(errors="replace")) + 1
+        if size <= room:
+            room -= size
+            yield memory

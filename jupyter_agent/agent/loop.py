@@ -9,7 +9,7 @@ from jupyter_agent.agent.exchange import Exchange, Stopped
 from jupyter_agent.agent.history import note_block, result_block
 from jupyter_agent.agent.images import split_images
 from jupyter_agent.agent.model import Json, Reply
-from jupyter_agent.agent.repeats import Cycles, Errors
+from jupyter_agent.agent.repeats import Cycles, Errors, error_line
 from jupyter_agent.agent.thread import Thread
 from jupyter_agent.agent.turn import CallStep, Turn
 from jupyter_agent.errors import NobodyToAsk
@@ -126,6 +126,9 @@ class Loop:
             )
         if repeats == WARN_AT_REPEAT:
             self._tell(REPEATING)
+        for step in steps:
+            if not step.ok and not step.denied:
+                self._thread.recall(error_line(step))
         can_save = any(tool["name"] == "save_memory" for tool in self._thread.history.head.tools)
         if self._errors.came_twice(steps) and can_save and self._ctx.mode != "readonly":
             self._tell(LESSON)

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
+from itertools import takewhile
 
 from jupyter_agent.agent.history import note_block, text_block
+from jupyter_agent.agent.layers import render
 from jupyter_agent.agent.model import Json
 from jupyter_agent.agent.variables import outline, value_of
 from jupyter_agent.errors import UserError, suggest
 from jupyter_agent.guard.outbound import Checkpoint
+from jupyter_agent.knowledge.skills import Skills
 from jupyter_agent.project.catalog import Catalog
 from jupyter_agent.project.references import Reference, find_references
 from jupyter_agent.project.storage import Stored
 from jupyter_agent.tools.context import Context
 
-_ARGUMENT_HINT = "Pass each as it is written on the left."
+_SKILL = re.compile(r"/\w[\w.-]*")
 
 
 @dataclass(frozen=True)
@@ -30,9 +34,12 @@ def read_prompt(ctx: Context, typed: str) -> Prompt:
     if not text:
         raise UserError("The prompt is empty.", hint="Ask a question, or say what to do.")
     blocks = []
+    for name in dict.fromkeys(takewhile(_SKILL.fullmatch, text.split())):
+        skill = render("skill", skill=Skills(ctx.project).get(name))
+        blocks.append(text_block(checkpoint.text(skill)))
     if references := find_references(typed):
         lines = "".join(f"- {each} is {_resolve(ctx, checkpoint, each)}\n" for each in references)
-        note = f"The references in this prompt:\n{lines}{_ARGUMENT_HINT}"
+        note = f"The references in this prompt:\n{lines}Pass each as it is written."
         blocks.append(note_block(checkpoint.text(note)))
     return Prompt(text, [*blocks, text_block(text)])
 

@@ -50,8 +50,12 @@ class Errors:
         return any(self._seen[error] == 2 for error in errors if error)
 
 
-def _error(call: CallStep) -> str:
-    """What went wrong, without the numbers and folders that differ from one run to the next."""
+def error_line(call: CallStep) -> str:
+    """The line that best says what went wrong with a call that failed."""
     log = str(call.result.get("log") or call.result.get("output") or "").strip()[-2_000:]
-    lines = _ERROR_LINE.findall(log) or log.splitlines() or [str(call.result.get("error", ""))]
-    return re.sub(r"/\S*/|\d+", "#", lines[-1])
+    return str((_ERROR_LINE.findall(log) or [call.result.get("error") or log[-200:]])[-1])
+
+
+def _error(call: CallStep) -> str:
+    """Without the numbers and folders that differ from one run to the next."""
+    return re.sub(r"/\S*/|\d+", "#", error_line(call))

@@ -5,12 +5,12 @@ from __future__ import annotations
 import re
 from types import FunctionType, ModuleType
 
-from jupyter_agent.agent import layers
-from jupyter_agent.agent.history import text_block
-from jupyter_agent.agent.model import Json
+from jupyter_agent.agent.history import History, text_block
+from jupyter_agent.agent.layers import MEMORY, Parts, Warn, read_notes, render, standing_parts
 from jupyter_agent.agent.transcript import clip
 from jupyter_agent.agent.variables import outline
 from jupyter_agent.guard.outbound import Checkpoint
+from jupyter_agent.knowledge.memory import Memories
 from jupyter_agent.tools.context import Context, Notebook
 from jupyter_agent.tools.definition import Tool
 
@@ -26,26 +26,37 @@ _MODES = {
 }
 
 
-def gather(ctx: Context, purpose: str, prompt: str, warn: layers.Warn) -> dict[str, str]:
-    """Each part of the state as it is now, by its name."""
-    parts = {
-        "permissions": lambda: _permissions(ctx),
-        "working notes (analysis/STATE.md)": lambda: _notes(ctx),
-    }
+def gather(ctx: Context, history: History, prompt: str, warn: Warn) -> Parts:
+    """Each part of the state as it is now."""
+    parts = standing_parts(ctx, history.head.purpose, warn)
+    parts.put("Permissions", _permissions(ctx))
+    with parts.optional("analysis/STATE.md"):
+        notes = read_notes(ctx, "analysis/STATE.md", LONGEST_NOTES, warn)
+        parts.put("Working notes (analysis/STATE.md)", notes)
     if notebook := ctx.notebook:
-        checkpoint = Checkpoint(ctx.project.settings)
-        parts |= {
-            "notebook's variables": lambda: _variables(notebook),
-            "recent cells": lambda: _cells(notebook, checkpoint),
-            "notebook's last error": lambda: _last_error(notebook, checkpoint),
-        }
-    return layers.build(ctx, parts, warn)
+        with parts.optional("the notebook's variables"):
+            parts.put("Notebook variables", _variables(notebook))
+        with parts.optional("the recent cells"):
+            parts.put("Recent cells", _cells(notebook, parts.checkpoint))
+        with parts.optional("the last error"):
+            parts.put("Last error in the notebook", _last_error(notebook, parts.checkpoint))
+    with parts.optional("your memories"):
+        memories = Memories(ctx.project)
+        parts.remember(memories.relevant(prompt))
+        for heading in sorted(history.state.keys() - parts.keys()):
+            memory_id = heading.removeprefix(MEMORY)
+            if heading.startswith(MEMORY) and not memories.find(memory_id):
+                parts.put(heading, f"- {memory_id} was forgotten: rely on it no longer.")
+    return parts
 
 
-def changes(seen: dict[str, str], now: dict[str, str]) -> list[Json]:
-    """A block with the parts that differ from those that the model has seen, if any do."""
-    changed = {name: text for name, text in now.items() if text != seen.get(name, "")}
-    return [text_block(layers.render("state", parts=changed))] if changed else []
+def tell(history: History, now: Parts) -> None:
+    """Add the parts that differ from what the model has seen, if any do."""
+    changed = {key: text for key, text in now.items() if text != history.state.get(key, "")}
+    if changed:
+        memories = [changed.pop(key) for key in list(changed) if key.startswith(MEMORY)]
+        history.add_user([text_block(render("state", parts=changed, memories=memories))])
+        history.state |= now
 
 
 def _permissions(ctx: Context) -> str:
@@ -65,12 +76,6 @@ def _permissions(ctx: Context) -> str:
             "say where to look, and state no value. Never try to get at what is withheld."
         )
     return "\n".join(lines)
-
-
-def _notes(ctx: Context) -> str:
-    path = ctx.project.files.readable("analysis/STATE.md", must_exist=False)
-    text = path.read_text(encoding="utf-8-sig") if path.is_file() else ""
-    return clip(ctx.redactor.text(text), LONGEST_NOTES)
 
 
 def _variables(notebook: Notebook) -> str:

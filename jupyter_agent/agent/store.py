@@ -100,6 +100,20 @@ class Records:
         return len(history.messages), mark
 
 
+def recent_turns(project: ProjectFolder, limit: int = 10) -> list[tuple[str, Turn]]:
+    """This user's latest turns, each with a key that stays the same. It takes no write lock."""
+    if not project.db.path.exists():
+        return []
+    rows = project.db.query(
+        "SELECT body FROM turns JOIN conversations ON id = conversation_id"
+        " WHERE owner = ? AND format_version = ? ORDER BY updated DESC, number DESC LIMIT ?",
+        [_owner(project), FORMAT_VERSION, limit],
+    )
+    turns = (Turn.model_validate(json.loads(row["body"])) for row in rows)
+    # A resumed conversation holds copies of the turns before it.
+    return list({turn.id: turn for turn in reversed(list(turns))}.items())[::-1]
+
+
 def _owner(project: ProjectFolder) -> str:
     """Made with the user's key, so a database that came from someone else resumes nothing."""
     return project.home.sign("conversations")

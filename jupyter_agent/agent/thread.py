@@ -9,6 +9,8 @@ from jupyter_agent.agent.history import History, note_block, text_block
 from jupyter_agent.agent.model import ModelError, Reply, TooLong
 from jupyter_agent.agent.prompt import Prompt
 from jupyter_agent.agent.transcript import transcript
+from jupyter_agent.agent.turn import Notice
+from jupyter_agent.knowledge.memory import Memories
 from jupyter_agent.tools.context import Context
 
 LONGEST_EXCERPT = 12_000
@@ -45,6 +47,13 @@ class Thread:
                 raise
             self._compact()
             return self._ask()
+
+    def recall(self, text: str) -> None:
+        """Add the memories that bear on something met along the way, such as an error."""
+        parts = layers.Parts(self._ctx, self._warn_once)
+        with parts.optional("your memories"):
+            parts.remember(Memories(self._ctx.project).relevant(text))
+        state.tell(self.history, parts)
 
     def _ask(self) -> Reply:
         reply = self._exchange.ask(self.history)
@@ -96,7 +105,7 @@ class Thread:
         self.history.add_user([note_block(going_on)])
 
     def _begin(self, summary: str = "") -> History:
-        history = layers.new_history(self._ctx, self._purpose, self._exchange.warn)
+        history = layers.new_history(self._ctx, self._purpose, self._warn_once)
         history.holds_data = self._exchange.settings.share == "sample"
         if summary:
             text = f"<summary>\nOf this conversation so far:\n\n{summary}\n</summary>"
@@ -106,7 +115,11 @@ class Thread:
 
     def _add_prompt(self) -> None:
         history = self.history
-        now = state.gather(self._ctx, self._purpose, self._prompt.text, self._exchange.warn)
         history.holds_data |= self._exchange.settings.share == "sample"
-        history.add_user([*state.changes(history.state, now), *self._prompt.blocks])
-        history.state |= now
+        state.tell(history, state.gather(self._ctx, history, self._prompt.text, self._warn_once))
+        history.add_user(self._prompt.blocks)
+
+    def _warn_once(self, text: str) -> None:
+        notice = Notice(kind="warning", text=text)
+        if not any(notice in turn.steps for turn in self._exchange.records.turns):
+            self._exchange.warn(text)

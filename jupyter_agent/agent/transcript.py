@@ -36,5 +36,5 @@ def _pieces(message: Json) -> Iterator[str]:
         elif block["type"] == "tool_result":
             yield "[result] " + " ".join(b.get("text", "(an image)") for b in block["content"])
         elif block["type"] == "text" and not block["text"].startswith("<state>"):
-            by_program = block["text"].startswith(("<note>", "<summary>"))
+            by_program = block["text"].startswith(("<note>", "<skill ", "<summary>"))
             yield block["text"] if by_program else f"[{speaker}] {block['text']}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import secrets
 from collections.abc import Iterator, Mapping
 from itertools import takewhile
 from pathlib import Path
@@ -68,8 +69,9 @@ Step = Annotated[ReplyStep | CallStep | Notice, Field(discriminator="type")]
 class Turn(BaseModel):
     """One prompt and all that followed from it. `--into` binds this."""
 
+    id: str = Field(default_factory=lambda: secrets.token_hex(8))
     prompt: str = ""
-    """As typed, with nothing expanded."""
+    """As typed, with nothing expanded and credentials removed."""
     model: str = ""
     status: Literal["running", "done", "interrupted", "failed"] = "running"
     error: str = ""
@@ -185,3 +187,11 @@ class Listener(Protocol):
 
 class Silent(Listener):
     """Ignores everything. Subclass it to follow only some of a turn."""
+
+    def on_text(self, delta: str) -> None: ...
+    def on_thinking(self, delta: str) -> None: ...
+    def on_drafting(self, tool: str) -> None: ...
+    def on_reply(self, reply: ReplyStep) -> None: ...
+    def on_discard(self) -> None: ...
+    def on_notice(self, notice: Notice) -> None: ...
+    def on_end(self, turn: Turn) -> None: ...

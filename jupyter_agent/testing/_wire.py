@@ -53,7 +53,11 @@ def message(reply: Reply, request: Request, prefixes: Prefixes) -> Json:
 
 def content_events(whole: Json) -> Iterator[Json]:
     """A message's stream, up to where its stop reason would come."""
-    start = {"content": [], "stop_reason": None, "usage": {**whole["usage"], "output_tokens": 1}}
+    start: Json = {
+        "content": [],
+        "stop_reason": None,
+        "usage": {**whole["usage"], "output_tokens": 1},
+    }
     yield {"type": "message_start", "message": whole | start}
     yield {"type": "ping"}
     for index, block in enumerate(whole["content"]):
