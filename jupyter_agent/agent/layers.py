@@ -100,7 +100,11 @@ def read_notes(ctx: Context, file_id: str, most_bytes: int, warn: Warn) -> str:
 
 def tool_list(ctx: Context) -> list[Json]:
     tools = [
-        {"name": tool.name, "description": tool.description, "input_schema": tool.input_schema}
+        {
+            "name": tool.name,
+            "description": tool.description,
+            "input_schema": _loose(tool.input_schema),
+        }
         for tool in sorted(offered_tools(ctx), key=lambda tool: tool.name)
     ]
     return list(ctx.redactor.value(tools))
@@ -116,6 +120,16 @@ def render(template: str, /, **values: Any) -> str:
         lstrip_blocks=True,
     )
     return environment.get_template(f"{template}.md.j2").render(values).strip()
+
+
+def _loose(schema: Any) -> Any:
+    """Without its regular expressions, which llama.cpp refuses. The dispatcher checks them."""
+    if isinstance(schema, list):
+        return [_loose(item) for item in schema]
+    if not isinstance(schema, dict):
+        return schema
+    # An argument that is called `pattern` has a schema there, and not a string.
+    return {k: _loose(v) for k, v in schema.items() if k != "pattern" or not isinstance(v, str)}
 
 
 def _line(memory: Memory) -> str:

@@ -149,7 +149,9 @@ class _Draft:
             written = block.pop("partial_json", "")
             if block["type"] == "tool_use":
                 # Under any other stop reason the call never runs, and its JSON may be cut.
-                block["input"] = json.loads(written) if written and reason == "tool_use" else {}
+                whole = written if reason == "tool_use" else ""
+                # A NaN could never be sent back.
+                block["input"] = json.loads(whole or "{}", parse_constant=str)
                 if not isinstance(block["input"], dict):
                     raise Transient("The model's reply was garbled")
         content = [{k: v for k, v in b.items() if v is not None} for b in self._blocks.values()]

@@ -9,8 +9,11 @@ from jupyter_agent.agent.history import History, text_block
 from jupyter_agent.agent.layers import MEMORY, Parts, Warn, read_notes, render, standing_parts
 from jupyter_agent.agent.transcript import clip
 from jupyter_agent.agent.variables import outline
+from jupyter_agent.errors import UserError
 from jupyter_agent.guard.outbound import Checkpoint
 from jupyter_agent.knowledge.memory import Memories
+from jupyter_agent.project.folder import ProjectFolder
+from jupyter_agent.runs import templates
 from jupyter_agent.tools.context import Context, Notebook
 from jupyter_agent.tools.definition import Tool
 
@@ -33,6 +36,8 @@ def gather(ctx: Context, history: History, prompt: str, warn: Warn) -> Parts:
     with parts.optional("analysis/STATE.md"):
         notes = read_notes(ctx, "analysis/STATE.md", LONGEST_NOTES, warn)
         parts.put("Working notes (analysis/STATE.md)", notes)
+    with parts.optional("the templates"):
+        parts.put("Usable templates", _templates(ctx.project))
     if notebook := ctx.notebook:
         with parts.optional("the notebook's variables"):
             parts.put("Notebook variables", _variables(notebook))
@@ -64,17 +69,36 @@ def _permissions(ctx: Context) -> str:
     if ctx.project.settings.role == "readonly":
         lines = ["This person's role may only read, so say what you would run instead."]
     if ctx.person is None:
-        granted = ", ".join(sorted({"read", *ctx.standing("").grants}))
-        lines.append(
-            f"Nobody is here to answer or approve. The operations granted are: {granted}. "
-            "A call that needs another ends the turn."
-        )
+        # Not the grants: a model that worked around a missing one would hide it from a batch job.
+        lines.append("Nobody is here to answer questions, so state your assumptions and go on.")
     if ctx.project.settings.share == "schema":
         lines.append(
             "The data is private: you get names, types, counts and statuses, but no rows, logs, "
             "file contents or images. The person sees them all. Put results in tables and figures, "
             "say where to look, and state no value. Never try to get at what is withheld."
         )
+    return "\n".join(lines)
+
+
+def _templates(project: ProjectFolder) -> str:
+    default, lines = templates.default_template_id(project), []
+    for template_id in project.settings.templates:
+        try:
+            target = templates.choose(project, template_id)
+            runtime = templates.runtime_for(project, target)
+            probe = runtime.probe(target)
+            found = runtime.interpreters(target) if probe.usable and probe.ready else None
+        except UserError:  # One that is broken says why when it is asked for.
+            continue
+        if probe.usable:
+            facts = [
+                "The default" if template_id == default else "",
+                target.template.description,
+                f"Has {', '.join(sorted(found))}" if found else "",
+                "" if probe.isolated else "Not isolated, so a run needs `unisolated`",
+                "" if probe.ready else "Its image must be downloaded first",
+            ]
+            lines.append(f"- {template_id}: " + ". ".join(f.rstrip(".") for f in facts if f))
     return "\n".join(lines)
 
 

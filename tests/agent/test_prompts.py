@@ -223,3 +223,11 @@ def test_under_share_schema_the_notebook_gives_away_no_value(ask, conversation, 
 
 def test_a_lone_surrogate_does_no_harm(ask):
     assert ask("what is caf\udce9.csv?", "A file.").text == "A file."
+
+
+def test_schemas_go_without_the_patterns_that_local_servers_refuse(ask, model):
+    turn = ask("go", Call("run_subagent", agent_type="explore", task=" "), "Done.")
+    schemas = {tool["name"]: tool["input_schema"] for tool in model.requests[0].body["tools"]}
+    assert "pattern" not in schemas["run_subagent"]["properties"]["task"]
+    assert "pattern" in schemas["list_files"]["properties"]
+    assert "Wrong arguments" in turn.calls[0].result["error"]
