@@ -24,6 +24,7 @@ lint: .venv/.has-test .venv/.has-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(if $(or $(filter true,$(CI)),$(wildcard labextension/node_modules)),npm --prefix labextension run check)
 
 bench: .venv/.has-test
 	set -e; for benchmark in benchmarks/[!_]*.py; do $(BIN)/python $$benchmark; done

@@ -1,0 +1,143 @@
+import dataclasses
+import os
+import platform
+import sys
+from collections.abc import Iterator
+from importlib.metadata import version
+from importlib.util import cache_from_source, find_spec
+from pathlib import Path
+from typing import Literal, get_args
+
+import click
+
+from jupyter_agent.cli.common import echo_json
+from jupyter_agent.errors import UserError
+from jupyter_agent.guard.prompting import visible
+from jupyter_agent.project.folder import ProjectFolder
+from jupyter_agent.runs import templates
+from jupyter_agent.runs.runtimes.base import Interpreter
+
+_COLOURS = {"ok": "green", "note": "yellow", "fail": "red"}
+
+
+@dataclasses.dataclass(frozen=True)
+class Finding:
+    subject: str
+    status: Literal["ok", "note", "fail"]
+    message: str
+
+
+@click.command()
+@click.option("--json", "as_json", is_flag=True, help="Print the findings as JSON.")
+def doctor(as_json: bool) -> None:
+    """Check the installation, the settings and each template, and say how to mend them.
+
+    It pulls no image and calls no model. The exit code is 1 if runs cannot work as things are.
+    """
+    findings = [*_installation(), *_project(), *_jupyter()]
+    if as_json:
+        echo_json([dataclasses.asdict(finding) for finding in findings])
+    else:
+        width = max(len(finding.subject) for finding in findings)
+        for finding in findings:
+            status = click.style(f"{finding.status:4}", fg=_COLOURS[finding.status])
+            click.echo(f"{status}  " + visible(f"{finding.subject:{width}}  {finding.message}"))
+    sys.exit(any(finding.status == "fail" for finding in findings))
+
+
+def _installation() -> Iterator[Finding]:
+    python = f"Python {platform.python_version()} at {sys.executable}"
+    yield Finding("jupyter-agent", "ok", f"{version('jupyter-agent')}, on {python}")
+    pandas = find_spec("pandas")
+    if pandas and pandas.origin and not Path(cache_from_source(pandas.origin)).exists():
+        command = f"{sys.executable} -m compileall -q {Path(pandas.origin).parents[1]}"
+        message = f"Not compiled, so each isolated run compiles what it imports. Run `{command}`."
+        yield Finding("packages", "note", message)
+
+
+def _project() -> Iterator[Finding]:
+    try:
+        project = ProjectFolder()
+    except UserError as error:
+        yield Finding("settings", "fail", str(error))
+        return
+    if os.access(project.root, os.W_OK):
+        yield Finding("project", "ok", str(project.root))
+    else:
+        yield Finding("project", "fail", f"{project.root} is read-only, so nothing can run in it.")
+    for warning in project.warnings:
+        yield Finding("settings", "note", warning)
+    if (project.state / "state.db").exists():
+        yield _database(project)
+    yield _model(project)
+    default = templates.default_template_id(project)
+    for template_id in sorted(project.settings.templates, key=lambda each: each != default):
+        yield _template(project, template_id, is_default=template_id == default)
+
+
+def _database(project: ProjectFolder) -> Finding:
+    try:
+        [verdict] = project.db.query("PRAGMA quick_check(1)")[0]
+    except UserError as error:
+        return Finding("database", "fail", str(error))
+    if verdict != "ok":
+        message = f"Damaged. Move {project.state / 'state.db'} away; scripts and results stay."
+        return Finding("database", "fail", message)
+    return Finding("database", "ok", "Sound")
+
+
+def _model(project: ProjectFolder) -> Finding:
+    from jupyter_agent.agent.messages_api import connect
+
+    try:
+        with connect(project.settings.base_url or None):
+            return Finding("model", "ok", f"{project.settings.model} is set up; it was not called")
+    except UserError as error:
+        return Finding("model", "note", str(error))
+
+
+def _template(project: ProjectFolder, template_id: str, *, is_default: bool) -> Finding:
+    subject = f"template {template_id}{' (default)' if is_default else ''}"
+    try:
+        target = templates.choose(project, template_id)
+        runtime = templates.runtime_for(project, target)
+        probe = runtime.probe(target)
+        if not probe.usable:
+            raise UserError(probe.reason)
+        found = runtime.interpreters(target) if probe.ready else None
+    except UserError as error:
+        return Finding(subject, "fail" if is_default else "note", str(error))
+    message = templates.describe_isolation(target, probe, network=target.spec.network)
+    if found:
+        message += f" Has {', '.join(each for each in get_args(Interpreter) if each in found)}."
+    return Finding(subject, "ok" if probe.isolated and probe.ready else "note", message)
+
+
+def _jupyter() -> Iterator[Finding]:
+    from jupyter_core.paths import jupyter_config_path, jupyter_path
+    from jupyter_server.extension.config import ExtensionConfigManager
+
+    enabled = ExtensionConfigManager(read_config_path=jupyter_config_path())
+    if enabled.get_jpserver_extensions().get("jupyter_agent"):
+        yield Finding("server extension", "ok", "Enabled")
+    else:
+        message = (
+            "Not enabled, so queued runs start only while something waits for them. "
+            "Run `jupyter server extension enable jupyter_agent`."
+        )
+        yield Finding("server extension", "note", message)
+
+    def installed(name: str) -> bool:
+        return any(Path(d, name, "package.json").is_file() for d in jupyter_path("labextensions"))
+
+    if not installed("jupyter-agent"):
+        message = (
+            "Not installed, so approvals are typed, not clicked. "
+            "Install Node.js 20 or newer, and then jupyter-agent again."
+        )
+        yield Finding("JupyterLab extension", "note", message)
+    elif not installed("@jupyter-widgets/jupyterlab-manager"):
+        message = "JupyterLab cannot show widgets. Run `pip install jupyterlab_widgets`."
+        yield Finding("JupyterLab extension", "note", message)
+    else:
+        yield Finding("JupyterLab extension", "ok", "Installed")

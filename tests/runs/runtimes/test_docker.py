@@ -1,0 +1,78 @@
+import json
+import time
+
+import pytest
+
+from jupyter_agent.runs.runtimes.base import Running, Unreachable, Unstarted
+from jupyter_agent.runs.runtimes.control import Control
+from support.launches import alive, eventually, make_bench, unique_sleep
+
+
+@pytest.fixture
+def bench(request, tmp_path):
+    return make_bench(request, tmp_path, "docker")
+
+
+def test_a_container_that_vanished_is_lost_and_not_started_again(bench, docker_engine):
+    launch = bench.launch(f"echo begun; {unique_sleep()}")
+    container = bench.runtime.start(launch)
+    eventually(launch.log.read_text)
+    docker_engine.api.remove_container(container, force=True, v=True)
+    bench.runtime.start(launch)
+    assert bench.wait(launch).cause == "lost"
+    assert launch.log.read_text() == "begun\n"
+
+
+def test_a_starter_killed_at_either_step_leaves_one_run(bench, docker_engine):
+    launch = bench.launch("echo once")
+    container = bench.runtime._create(launch, terminal=False)
+    assert bench.runtime.poll([launch]) == [Unstarted()]
+    assert bench.runtime.start(launch) == container
+    docker_engine.api.wait(container)
+    Control(launch).started.unlink()
+    assert bench.runtime.start(launch) == container
+    assert bench.wait(launch).success
+    assert launch.log.read_text() == "once\n"
+    bench.runtime.clean_up(launch)
+    assert not docker_engine.api.containers(all=True, filters={"id": container})
+
+
+def test_a_worker_killed_for_memory_fails_a_run_that_exits_with_zero(bench):
+    hog = '"$PYTHON" -c "b\'x\' * 400_000_000"; sleep 0.5; exit 0'
+    ending, _ = bench.run(hog, spec={"memory": "100MB"})
+    assert (ending.cause, ending.success) == ("out of memory", False)
+
+
+def test_the_cpu_limit_bites_and_is_capped_at_the_machines(bench):
+    spin = (
+        "import time\nbegan = time.time()\nwhile time.process_time() < 0.25: pass\n"
+        "print(time.process_time() / (time.time() - began + 0.5))"
+    )
+    share = bench.output("", command=["python3", "-S", "-c", spin], spec={"cpus": 0.1})
+    assert json.loads(share) < 0.2
+    assert bench.output("echo ran", spec={"cpus": 4096}) == "ran\n"
+
+
+@pytest.mark.slow
+def test_a_supervisor_ends_a_run_whose_own_clock_has_stopped(bench):
+    sleep = unique_sleep()
+    began = time.monotonic()
+    ending, _ = bench.run(f"sleep 0.3; killall -STOP sleep; {sleep}", spec={"time_limit": 3})
+    assert ending.cause == "time limit"
+    assert time.monotonic() - began > 7
+    assert not alive(sleep)
+
+
+def test_an_engine_that_is_away_is_not_taken_for_a_lost_run(bench, tmp_path):
+    launch = bench.start(unique_sleep())
+    kernel = launch.target.kernel.model_copy(update={"docker_host": f"unix://{tmp_path}/none"})
+    target = launch.target.model_copy(update={"kernel": kernel})
+    with pytest.raises(Unreachable, match="does not answer"):
+        bench.runtime.poll([launch.model_copy(update={"target": target})])
+    assert not bench.runtime.probe(target).usable
+    assert bench.runtime.poll([launch]) == [Running()]
+
+
+def test_an_image_tells_its_interpreters(bench, tiny_image):
+    assert bench.runtime.interpreters(bench.target({"image": tiny_image})) == {"bash"}
+    assert bench.runtime.interpreters(bench.target({"image": "ja-test:absent"})) is None

@@ -1,0 +1,111 @@
+import os
+import shutil
+import subprocess
+
+import pytest
+
+from jupyter_agent.errors import UserError
+from jupyter_agent.runs.runtimes import Runtimes
+from jupyter_agent.runs.runtimes.base import Running, Unstarted
+from support.launches import alive, eventually, make_bench, unique_sleep
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture
+def bench(request, tmp_path):
+    return make_bench(request, tmp_path, "slurm")
+
+
+@pytest.fixture
+def stand_in(tmp_path, monkeypatch):
+    """Put a script before one of Slurm's commands; `$real` in it is the command itself."""
+    (tmp_path / "bin").mkdir()
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"), prepend=os.pathsep)
+
+    def put(name, script):
+        text = f"#!/bin/sh\nreal={shutil.which(name)}\n{script}\n"
+        (tmp_path / "bin" / name).write_text(text)
+        (tmp_path / "bin" / name).chmod(0o755)
+
+    return put
+
+
+def slurm(*command):
+    return subprocess.check_output(command, text=True)
+
+
+def test_the_spec_becomes_the_request(bench):
+    spec = {"cpus": 1.5, "memory": "300MiB", "time_limit": "90s"}
+    launch = bench.launch("echo $SLURM_JOB_ID $SLURM_CPUS_PER_TASK", spec=spec)
+    job = bench.runtime.start(launch)
+    shown = slurm("scontrol", "show", "job", job).split()
+    assert {"Partition=main", "MinMemoryNode=300M", "TimeLimit=00:02:00"} <= set(shown)
+    assert bench.wait(launch).success
+    assert launch.log.read_text() == f"{job} 2\n"
+
+
+def test_a_refusal_shows_slurms_own_words(bench):
+    with pytest.raises(UserError, match=r"Slurm refused the job: .*[Ii]nvalid partition"):
+        bench.start(":", spec={"slurm": {"partition": "absent --wrap=ls"}})
+
+
+def test_pending_jobs_say_why_in_one_call_and_a_stop_cancels_them(bench, stand_in, tmp_path):
+    launches = [bench.launch(":", spec={"cpus": 64}) for _ in range(3)]
+    jobs = [bench.runtime.start(launch) for launch in launches]
+    eventually(lambda: all("no node" in each.pending for each in bench.runtime.poll(launches)))
+    stand_in("squeue", f'echo >>{tmp_path}/calls; exec $real "$@"')
+    assert jobs[0] in Runtimes()["slurm"].poll(launches)[0].pending
+    assert (tmp_path / "calls").read_text() == "\n"
+    bench.runtime.stop(launches[0])
+    assert slurm("squeue", "-h", "-t", "all", "-j", jobs[0], "-o", "%T") == "CANCELLED\n"
+    assert bench.wait(launches[0]).cause == "cancelled"
+
+
+def test_a_job_cancelled_in_slurm_is_reported_so_even_once_forgotten(bench, stand_in):
+    sleep = unique_sleep()
+    launch = bench.launch(f"{sleep}; :")
+    job = bench.runtime.start(launch)
+    eventually(lambda: alive(sleep))
+    slurm("scancel", job)
+    eventually(lambda: not slurm("squeue", "-h", "-j", job))
+    stand_in("squeue", ":")
+    ending = bench.wait(launch)
+    assert (ending.cause, ending.detail) == ("cancelled", "The job was cancelled in Slurm.")
+    assert not alive(sleep)
+
+
+def test_a_job_that_slurm_ends_for_time_is_reported_so(bench):
+    sleep = unique_sleep()
+    launch = bench.launch(f"{sleep}; :")
+    job = bench.runtime.start(launch)
+    eventually(lambda: alive(sleep))
+    slurm("scontrol", "update", f"JobId={job}", "EndTime=now+2")
+    assert bench.wait(launch).cause == "time limit"
+
+
+def test_a_submission_whose_answer_was_lost_is_found_and_not_repeated(bench):
+    launch = bench.launch("echo once")
+    job = bench.runtime.start(launch)
+    (launch.control / "job-id").write_text("")
+    assert bench.runtime.poll([launch]) == [Unstarted()]
+    assert bench.runtime.start(launch) == job
+    assert bench.wait(launch).success
+    assert launch.log.read_text() == "once\n"
+
+
+def test_an_output_that_shows_late_is_waited_for(bench):
+    launch = bench.launch("echo 1 >output/n.txt")
+    job = bench.runtime.start(launch)
+    eventually(lambda: not slurm("squeue", "-h", "-j", job))
+    output = launch.workdir / "output/n.txt"
+    output.rename(bench.project / "on its way")
+    assert bench.runtime.poll([launch]) == [Running()]
+    (bench.project / "on its way").rename(output)
+    assert bench.wait(launch).success
+
+
+def test_a_job_runs_in_apptainer(request, tmp_path):
+    bench = make_bench(request, tmp_path, "apptainer on slurm")
+    log = bench.output('echo $SLURMD_NODENAME; "$PYTHON" -c "import sys; print(sys.prefix)"')
+    assert log in ("n1\n/usr\n", "n2\n/usr\n")
