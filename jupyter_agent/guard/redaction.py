@@ -13,7 +13,7 @@ REDACTED = "[redacted]"
 SHORTEST_SECRET = 8
 
 _SECRET_NAME = re.compile(
-    r"(?:^|_)(?:\w*(?:KEY|TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE)|SECRETS|CREDENTIALS?|PASS|PWD"
+    r"(?:^|_)(?:[A-Z0-9]*(?:KEY|TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE)|SECRETS|CREDENTIALS?|PASS|PWD"
     r"|PAT|AUTH|AUTHORIZATION|COOKIE)(?:_|\d*$)",
     re.IGNORECASE,
 )
@@ -43,6 +43,11 @@ _AFTER_A_LABEL = re.compile(
 )
 
 
+def looks_secret(name: str) -> bool:
+    """Whether a variable's name says that its value is a credential."""
+    return bool(_SECRET_NAME.search(name)) and not _NOT_THE_SECRET.search(name)
+
+
 class Redactor:
     """Removes the values of secret-looking variables, well-known keys, and passwords in URLs."""
 
@@ -54,8 +59,7 @@ class Redactor:
             value.strip()
             for name, value in variables
             if len(value.strip()) >= SHORTEST_SECRET
-            and _SECRET_NAME.search(name)
-            and not _NOT_THE_SECRET.search(name)
+            and looks_secret(name)
             and not (value.startswith("/") and os.path.exists(value))  # noqa: PTH110
         }
         # The longest first, since one may hold another.
