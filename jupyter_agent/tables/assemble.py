@@ -44,16 +44,20 @@ class Origin:
 def assemble(grid: Grid, layout: Layout, options: ReadOptions, origin: Origin) -> LoadedTable:
     dialect, cells = origin.dialect, options.cells
     find_end = origin.complete and cells.bottom is None
-    grid, warnings = clean_body(grid.widened(len(layout.names)), layout, find_end=find_end)
+    named = max((index for index, name in enumerate(layout.names, 1) if name), default=0)
+    grid, warnings = clean_body(grid.narrowed().widened(named), layout, find_end=find_end)
     warnings = layout.warnings + warnings
-    given = layout.names + [""] * (len(grid.columns) - len(layout.names))
+    given = layout.names[:named] + [""] * (len(grid.columns) - named)
     kept = [index for index, name in enumerate(given) if name or _has_values(grid.columns[index])]
     if not kept:
         raise TableError("that range is empty" if options.range else "it is empty")
+    if not layout.header:
+        # With no names, position is all that tells columns apart.
+        kept = list(range(kept[0], kept[-1] + 1))
     names = unique_names([given[index] for index in kept])
     warnings += _ragged_rows(grid, layout, kept, origin)
     warnings += _renamed(layout, [given[index] for index in kept], names)
-    warnings += _side_by_side(kept, cells.left)
+    warnings += _side_by_side([index for index in kept if given[index]], kept, cells.left)
     check_named_columns(options, names)
 
     clues = gather_clues([grid.columns[index] for index in kept], dialect.delimiter)
@@ -134,12 +138,12 @@ def _renamed(layout: Layout, given: list[str], names: list[str]) -> list[Notice]
     return [Notice(f"{wording}: {_listed(changed[:5])}{more}.", f"{wording}.")]
 
 
-def _side_by_side(kept: list[int], left: int) -> list[Notice]:
-    for count in range(2, len(kept) - 1):
-        if kept[count] > kept[count - 1] + 1 and kept[count + 1] == kept[count] + 1:
-            first, gap = (
-                column_letters(left + index + 1) for index in (kept[count], kept[count] - 1)
-            )
+def _side_by_side(named: list[int], kept: list[int], left: int) -> list[Notice]:
+    """Warn of an empty column that has at least two named ones on each side."""
+    used = set(kept)
+    for index in named[2:-1]:
+        if index - 1 not in used and index + 1 in used:
+            gap, first = column_letters(left + index), column_letters(left + index + 1)
             wording = f"Column {gap} is empty, so a second table may start at column {first}. "
             return [Notice.of(wording + "Both sides were read as one; to read one, give `range`.")]
     return []

@@ -7,20 +7,16 @@ import numpy as np
 
 from jupyter_agent.tables import header, limits
 from jupyter_agent.tables.arrays import Positions
-from jupyter_agent.tables.cells import Kind, filled, kind_of
+from jupyter_agent.tables.cells import TOTAL, filled, kind_of
 from jupyter_agent.tables.grid import Grid
-from jupyter_agent.tables.header import Row
+from jupyter_agent.tables.header import Row, Verdict
 from jupyter_agent.tables.layout import RULE, Layout
 from jupyter_agent.tables.results import Notice, name_rows
 
 _NOTE = re.compile(
-    r"(?:sources?|notes?|footnotes?|quelle|fuente|fonte|key|legend|注|来源|数据来源)\s*\d?\s*[:：]"
-    r"|[*†‡©#]|\(?\d+ (?:rows?|records?)\b|\[\d+\] |copyright\b"
-    r"|(?:generated|exported|created|printed|downloaded|last updated|end of)\b",
-    re.IGNORECASE,
-)
-TOTAL = re.compile(
-    r"\W*(?:(?:grand|sub)[- ]?)?(?:totals?|totale|totaal|sum|summe|gesamt|insgesamt|合计|总计|合計)\b",
+    r"(?:sources?|notes?|footnotes?|quelle|fuente|fonte|key|legend|注|来源|数据来源)"
+    r"\s*\d?\s*[:：]|[*†‡©#]|```|\(c\) |\(?\d+ (?:rows?|records?)\b|\[\d+\] |(?:end|eof)$"
+    r"|(?:copyright|generated|exported|created|printed|downloaded|last updated|end of) ",
     re.IGNORECASE,
 )
 
@@ -29,10 +25,12 @@ def clean_body(grid: Grid, layout: Layout, *, find_end: bool) -> tuple[Grid, lis
     """`find_end` is false when a range, or the end of a sample, has already set the last row."""
     warnings: list[Notice] = []
     blank = grid.find(repeat(RULE))
-    if len(grid.columns) == 1 and len(blank) < len(grid) / 2 - 1:
+    if len(grid.columns) == 1:
         # In a single column, an empty line between values is a missing value.
         last = np.arange(len(grid) - len(blank), len(grid))
-        blank = blank[(blank == last) | (blank == np.arange(len(blank)))]
+        outer = blank[(blank == last) | (blank == np.arange(len(blank)))]
+        double_spaced = len(blank) - len(outer) >= max(len(grid) - len(blank) - 1, 2)
+        blank = blank if double_spaced else outer
     gaps = grid.numbers[blank]
     grid = grid.without(blank)
     grid = _drop(grid, _comments(grid, layout), "comments", warnings)
@@ -42,7 +40,7 @@ def clean_body(grid: Grid, layout: Layout, *, find_end: bool) -> tuple[Grid, lis
     after_gap = after_gap[after_gap > 0] if len(after_gap) <= max(len(grid) * 0.6, 1) else gaps[:0]
     if find_end or len(after_gap):
         grid = _cut_second_table(grid, after_gap, warnings)
-    if find_end:
+    if find_end and len(grid):
         grid = _cut_notes(grid, set(after_gap[-limits.EDGE_ROWS :].tolist()), layout, warnings)
     return grid, warnings
 
@@ -77,27 +75,11 @@ def _repeated_headers(grid: Grid, layout: Layout) -> Positions:
 
 def _cut_second_table(grid: Grid, after_gap: Positions, warnings: list[Notice]) -> Grid:
     for position in after_gap[: limits.EDGE_ROWS].tolist():
-        above = grid.rows(position - 20, position)
         rows = grid.rows(position, position + 20)
-        while len(rows) > 2 and len(filled(rows[0])) == 1:
-            rows.pop(0)
-        if len(rows) < 2 or len(filled(rows[0])) < 2:
-            continue
-        all_names = all(kind_of(cell) != "date" for cell in rows[0])
-        elsewhere = not any(
-            a.strip() and b.strip() for a, b in zip(rows[0], above[-1], strict=True)
-        )
-        differs = (
-            header.stands_out(rows[0], above) and header.judge(rows[0], rows[1:]).name != "DATA"
-        )
-        if (
-            all_names
-            and (differs or header.stands_out(rows[0], rows[1:]))
-            and (
-                differs or elsewhere or header.column_kinds(above) != header.column_kinds(rows[1:])
-            )
-        ):
-            number = grid.numbers[position]
+        titles = next((count for count, row in enumerate(rows) if len(filled(row)) > 1), 0)
+        rows = rows[titles:]
+        if _opens_table(rows, grid.rows(position - 20, position)):
+            number = grid.numbers[position + titles]
             wording = f"A second table starts at row {number}{{}}, and was left out. "
             text = " ".join(filled(rows[0]))
             warnings.append(Notice.of(wording + f"To read it, set `range` to A{number}.", text))
@@ -105,43 +87,54 @@ def _cut_second_table(grid: Grid, after_gap: Positions, warnings: list[Notice]) 
     return grid
 
 
+def _opens_table(rows: list[Row], above: list[Row]) -> bool:
+    """Whether the first of `rows`, which follow a gap, is a header of its own."""
+    if len(rows) < 2 or min(len(filled(row)) for row in rows[:2]) < 2:
+        return False
+    first, rest = rows[0], rows[1:]
+    if header.stands_out(first, above):
+        return header.judge(first, rest) is not Verdict.DATA
+    used = {index for row in above for index, cell in enumerate(row) if cell.strip()}
+    if not any(cell.strip() for index, cell in enumerate(first) if index in used):
+        return True
+    unlike = header.column_kinds(above) != header.column_kinds(rest)
+    return unlike and header.stands_out(first, rest)
+
+
 def _cut_notes(grid: Grid, after_gap: set[int], layout: Layout, warnings: list[Notice]) -> Grid:
-    offset = max(len(grid) - min(limits.EDGE_ROWS, limits.SAMPLE_CELLS // layout.width + 2), 0)
+    count = min(limits.EDGE_ROWS, limits.SAMPLE_CELLS // len(grid.columns) + 2)
+    offset = max(len(grid) - count, 0)
     rows = grid.rows(offset, len(grid))
     sample = grid.rows(0, min(20, max(len(grid) - 1, 1)))
     usual = max((len(filled(row)) for row in sample), default=0)
-    kinds = header.column_kinds([row for row in sample if len(filled(row)) * 2 > usual])
-    words = max((len(row[0].split()) for row in sample if len(filled(row)) > 1), default=99)
+    sample = [row for row in sample if len(filled(row)) * 2 > usual]
+    kinds = header.column_kinds(sample)
+    words = max((len(cell.split()) for row in sample for cell in row[:1]), default=0)
     end = len(grid)
     for position in reversed(range(max(offset, 1), len(grid))):
         row = rows[position - offset]
-        cells = filled(row)
-        if not cells:
+        if not (cells := filled(row)):
             continue
-        short = grid.lengths[position] < layout.width
         apart = position in after_gap
-        noted = bool(_NOTE.match(cells[0])) and kind_of(cells[0]) == "text"
-        sparse = len(cells) == 1 or len(cells) * 2 <= usual or (noted and (short or apart))
-        if not sparse or (usual < 2 and not (noted and apart)):
+        marked = bool(_NOTE.match(cells[0])) or cells[0].endswith(":")
+        sparse = len(cells) * 2 <= usual
+        typed = [(kind_of(cell), kind) for cell, kind in zip(row, kinds, strict=False)]
+        typed = [pair for pair in typed if pair[0] != "missing" and pair[1] in ("number", "date")]
+        fits = any(own == kind for own, kind in typed)
+        keyed = cells[0].endswith(":") and len(cells) < usual
+        if marked and (apart or sparse or keyed or grid.lengths[position] < layout.width):
+            if fits and TOTAL.match(cells[0]):
+                break
+            is_note = True
+        elif fits or not (sparse or typed):
             break
-        if kind_of(cells[0]) != "text" or (TOTAL.match(cells[0]) and len(cells) > 1):
-            continue
-        prose = len(cells) == 1 and len(cells[0].split()) > words + 2
-        labelled = cells[0].endswith(":")
-        if noted or prose or labelled or _breaks_types(row, kinds) or (apart and len(cells) == 1):
-            # Whatever else lies below a note goes with it, so that must be sparse text too.
-            rest = rows[position - offset + 1 : end - offset]
-            if apart or noted or all(kind_of(cell) != "number" for r in rest for cell in r):
-                end = position
+        else:
+            prose = len(cells) == 1 and len(cells[0].split()) > words + 2
+            misplaced = sparse and any(own == "text" for own, _ in typed)
+            is_note = apart or marked or prose or misplaced
+        end = position if is_note else end
     if end < len(grid):
         wording = f"Left out {name_rows(grid.numbers[end:].tolist())} below the table{{}}. "
         text = " ".join(filled(rows[end - offset]))
         warnings.append(Notice.of(wording + "To read more, give `range`.", text))
     return grid.head(end)
-
-
-def _breaks_types(row: Row, kinds: list[Kind]) -> bool:
-    """Whether the row is all text, some of it where numbers or dates belong."""
-    found = [(kind_of(cell), kind) for cell, kind in zip(row, kinds, strict=False) if cell.strip()]
-    in_text = all(own == "text" for own, _ in found)
-    return in_text and any(kind in ("number", "date") for _, kind in found)

@@ -34,6 +34,11 @@ MONTHS = {
     for name in (*names.split(), names[:3])
 }
 
+TOTAL = re.compile(
+    r"(?i)[ *]*(?:(?:grand|sub)[- ]?)?(?:total[se]?|totaal|sum|summe|gesamt|insgesamt)\b"
+    r"|合计|总计|合計"
+)
+
 CURRENCY = r"(?:(?:US|R|A|C|NZ|HK)?\$|[£€¥₹₩₽₺₪฿])"
 GROUPING = " \u00a0\u202f\u2009'’"
 _DIGITS = rf"(?:\d+(?:[.,{GROUPING}]\d{{2,3}})*[.,{GROUPING}]\d{{3}}|\d+)"

@@ -1,7 +1,6 @@
 """One column while it is being given a type."""
 
 from dataclasses import dataclass, field
-from typing import NoReturn
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -59,14 +58,16 @@ class Column:
     def warn(self, wording: str, row: int | None = None) -> None:
         self.warnings.append(self.notice(wording, row))
 
-    def refuse(self, problem: str, values: pa.ChunkedArray, example: str, option: str) -> NoReturn:
-        """Give up on a type, pointing at the first value in which `example` is found."""
+    def refusal(
+        self, problem: str, values: pa.ChunkedArray, example: str, option: str
+    ) -> Exception:
+        """What to raise to give up on a type. It points at the first value that has `example`."""
         row = int(where(pc.match_substring_regex(values, example))[0])
         if self.forced:
             notice = self.notice(f"{problem}; give `{option}`", row)
-            raise TableError("c" + notice.text[1:], "c" + notice.value_free[1:])
+            return TableError("c" + notice.text[1:], "c" + notice.value_free[1:])
         self.warn(f"{problem}, so it stays text. To convert it, give `{option}`.", row)
-        raise KeepAsText
+        return KeepAsText()
 
     def keep_fitting(
         self, values: pa.ChunkedArray, fits: pa.ChunkedArray, expected: str

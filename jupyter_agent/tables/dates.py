@@ -63,7 +63,7 @@ def _read_spelled(column: Column, values: pa.ChunkedArray) -> pa.ChunkedArray:
         zoned = matches(standard, r".*T.*[-+Z].*")
         dates = read_iso(column, column.keep_fitting(standard, zoned, "in a known time zone"))
     if dates is None:
-        column.refuse("has times out of range{}", values, ".", "types")
+        raise column.refusal("has times out of range{}", values, ".", "types")
     if dayfirst is not None:
         column.dialect.dayfirst = dayfirst
     if any(parts and len(parts["year"]) == 2 for parts in parsed):
@@ -91,12 +91,12 @@ def _choose_order(
         return needed.pop()
     example = r"^\d\d?[-/.]"
     if needed:
-        column.refuse(
+        raise column.refusal(
             "has dates with the day first, and with the month first{}", values, example, "dayfirst"
         )
     if (known := column.clues.dayfirst.get(open_ended[0]["mark"])) is not None:
         return known
-    column.refuse(
+    raise column.refusal(
         "has dates whose day can't be told from their month{}", values, example, "dayfirst"
     )
 

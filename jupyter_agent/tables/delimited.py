@@ -1,6 +1,7 @@
 """Read CSV and other delimited text."""
 
 import re
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -19,7 +20,7 @@ from jupyter_agent.tables.options import WHITESPACE, ReadOptions
 from jupyter_agent.tables.results import Dialect, LoadedTable, Notice, TableError
 from jupyter_agent.tables.syntax import Syntax, detect_syntax, split_rows
 
-# Stands in for the delimiter of a single column.
+# Stands in for the delimiter of a single column, and for the quote where there is none.
 _UNUSED = "\x1e"
 _FEWEST_LINES = 20
 
@@ -81,6 +82,8 @@ def _read(data: bytes, source: Source, options: ReadOptions, complete: bool) -> 
     grid = None
     if sound and not options.range and _arrow_can_split(data, syntax):
         grid = _split_with_arrow(body, syntax, layout.width, start + 1)
+    if grid is not None and _quotes_joined_lines(data, offset, grid, syntax):
+        grid, sound, syntax = None, False, replace(syntax, quote=_UNUSED)
     if grid is None:
         stop = cells.bottom and max(cells.bottom - start, 0)
         split = islice(split_rows(data[offset:].decode(), syntax), stop)
@@ -94,7 +97,8 @@ def _read(data: bytes, source: Source, options: ReadOptions, complete: bool) -> 
         for column in grid.columns:
             limits.check_cell(pc.max(pc.binary_length(column)).as_py() or 0)
 
-    dialect = Dialect(source.compression, None, syntax.delimiter, syntax.quote, syntax.escape)
+    quote = syntax.quote.replace(_UNUSED, "")
+    dialect = Dialect(source.compression, None, syntax.delimiter, quote, syntax.escape)
     origin = Origin(dialect, complete, ends_mid_line=not data.endswith((b"\n", b"\r")))
     loaded = assemble(grid, layout, options, origin)
     loaded.warnings += warnings
@@ -137,6 +141,14 @@ def _quotes_are_sound(body: pa.Buffer, syntax: Syntax) -> bool:
     offsets = pa.py_buffer(np.array([0, body.size], np.int64))
     whole = pa.Array.from_buffers(pa.large_binary(), 1, [None, offsets, body])
     return bool(pc.match_substring_regex(whole, rf"\A{field}(?:[{ends}]{field})*\z")[0].as_py())
+
+
+def _quotes_joined_lines(data: bytes, offset: int, grid: Grid, syntax: Syntax) -> bool:
+    """Whether two stray quotes happen to pair up, in a TSV whose every line is a full row."""
+    if syntax.delimiter != "\t" or syntax.quote.encode() not in data:
+        return False
+    lines = data.count(b"\n", offset) + (not data.endswith(b"\n"))
+    return len(grid) < lines and data.count(b"\t", offset) == lines * (len(grid.columns) - 1)
 
 
 def _arrow_can_split(data: bytes, syntax: Syntax) -> bool:

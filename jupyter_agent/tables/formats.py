@@ -144,13 +144,13 @@ def content_format(source: Source) -> str:
         return _zip_format(source.path)
     if head.startswith(b"\xd0\xcf\x11\xe0"):
         # Word and others use this container too, as does an encrypted xlsx.
-        return "xls" if source.suffix == "xls" else "ole"
+        return "xls" if source.suffix in ("xls", "csv", "tsv", "txt") else "ole"
     if head.startswith(b"\xff\xff\xff\xff") and source.suffix in ("arrow", "arrows", "feather"):
         return "feather"
     if looks_binary(head):
         return "binary"
     text = _head_text(head).lstrip()
-    if not text and len(head) < _HEAD_BYTES:
+    if not text.strip(",; \t\r\n") and len(head) < _HEAD_BYTES:
         return "empty"
     if re.match(r"(?is)(<\?xml.*?\?>\s*)?<(!doctype html|html|table|head|meta|div|style)\b", text):
         return "html"

@@ -35,6 +35,11 @@ class Grid:
     def __len__(self) -> int:
         return len(self.numbers)
 
+    def narrowed(self) -> Grid:
+        """Without the empty columns on the right, of which spreadsheets can export thousands."""
+        used = (n for n, column in enumerate(self.columns, 1) if column.null_count < len(self))
+        return Grid(self.columns[: max(used, default=0)], self.numbers, self.lengths)
+
     def widened(self, width: int) -> Grid:
         if width <= len(self.columns):
             return self

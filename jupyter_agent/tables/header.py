@@ -89,8 +89,8 @@ def _judge_text(row: Row, below: list[Row], labelled: bool) -> Verdict:
     """With no types to go by, names are the rule, unless the row is plainly like the others."""
     below = [other for other in below if other != row]
     cells = [(index, cell.strip()) for index, cell in enumerate(row[:_COLUMNS]) if cell.strip()]
-    if not below and all(kind_of(cell) == "number" and "." in cell for _, cell in cells):
-        return Verdict.DATA
+    if not below and all(kind_of(cell) == "number" for _, cell in cells):
+        return Verdict.LIKELY if _are_years(cells, below) else Verdict.DATA
     alike = sum(
         _recurs(cell, index, below)
         or (bool(re.search(r"\d\d|@|://", cell)) and _shapes(index, below) == {_shape(cell)})
@@ -122,6 +122,14 @@ def groups_header(upper: Row, header: Row) -> bool:
     if marks.count("x") == 1:
         return repeats and not marks.startswith("x")
     return "_x" in marks or fills_gap or repeats
+
+
+def is_enough(rows: list[Row], others: list[Row]) -> bool:
+    """Whether `rows` give each column a name of its own, so that `others` are not needed."""
+    names = join_names(rows)
+    named = [name for name in names if name]
+    gaps = (index for row in others for index, cell in enumerate(row) if cell.strip())
+    return len(set(named)) == len(named) and all(names[i : i + 1] != [""] for i in gaps)
 
 
 def _is_label(cell: str) -> bool:
@@ -178,9 +186,11 @@ def join_names(rows: list[Row]) -> list[str]:
     """One name for each column. In an upper row, a group's name spreads to its right."""
     width = max(map(len, rows), default=0)
     levels = [[" ".join(cell.split()) for cell in row] + [""] * (width - len(row)) for row in rows]
-    for upper, lower in reversed(list(pairwise(levels))):
+    starts: set[int] = set()
+    for upper, lower in pairwise(levels):
+        starts |= {index for index, name in enumerate(upper) if name}
         for index in range(1, width):
-            if not upper[index] and lower[index] and lower[index - 1]:
+            if index not in starts and lower[index] and lower[index - 1]:
                 upper[index] = upper[index - 1]
     return [" ".join(dict.fromkeys(filter(None, parts))) for parts in zip(*levels, strict=True)]
 

@@ -14,6 +14,7 @@ from jupyter_agent.tables.column import Clues, Column, KeepAsText
 _REGIONS = frozenset(["EMEA", "APAC", "LATAM", "APJ", "ANZ", "EU"])
 _MONTH = "(?:Feb|Mar|Apr|Sep|Oct|Nov|Dec)"
 _NAME_TURNED_DATE = rf"(?i)\d\d?-{_MONTH}|{_MONTH}-\d\d?|\d{{4}}-(?:03|09|12)-[01]\d"
+_DATE_NAME = re.compile(r"(?i:(?<![a-z])(?:date|datum|fecha)(?![a-z]))|[a-z]Date")
 _CLUE_COLUMNS = 200
 
 
@@ -41,9 +42,18 @@ def infer(column: Column) -> pa.ChunkedArray:
     sample = spread(column.cells)
     try:
         typed = None if column.forced else numbers.read_plain(column, sample)
-        return _read_typed(column, sample) if typed is None else typed
+        typed = _read_typed(column, sample) if typed is None else typed
     except KeepAsText:
         return _read_text(column, sample)
+    if not column.forced and _DATE_NAME.search(column.name) and _are_day_numbers(sample):
+        wording = "seems to hold dates as a spreadsheet's day numbers{}, counted from 1899-12-30; "
+        column.warn(wording + "they were kept as numbers.", int(where(pc.is_valid(typed))[0]))
+    return typed
+
+
+def _are_day_numbers(sample: list[str]) -> bool:
+    """Whether all lie between 1954 and 2064, as a spreadsheet counts days."""
+    return bool(sample) and all(re.fullmatch(r"[2-5]\d{4}([.,]\d+)?", cell) for cell in sample)
 
 
 def _read_typed(column: Column, sample: list[str]) -> pa.ChunkedArray:

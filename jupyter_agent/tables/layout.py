@@ -11,7 +11,7 @@ from jupyter_agent.tables.options import ReadOptions
 from jupyter_agent.tables.results import Notice, TableError, name_rows
 
 # A line drawn across a table, as Markdown and database shells do.
-RULE = r"\s*(?:[:+|]?[-=_]{3,}[-=_:+| ]*)?\s*"
+RULE = r"\s*(?:[:+|]?[-=_]{3,}[-=_:+| ]*|:-+:?|-+:)?\s*"
 _COMMENT = re.compile(r"\s*(#|//|%|!|@(?=\w\w\b))")
 _ROWS_BELOW = 30
 
@@ -40,22 +40,39 @@ def find_layout(rows: list[Row], options: ReadOptions, grouped: frozenset[int]) 
         given = [number - top.first_number for number in options.header_rows]
         if given[0] < 0 or given[-1] >= len(rows):
             raise TableError(f"`header` names {name_rows(options.header_rows)}, outside the table")
-        return top.layout(given, given[-1] + 1)
+        layout = top.layout(given, given[-1] + 1)
+        layout.certain = len(given) == 1 and top.judge(given[0]) is Verdict.HEADER
+        return layout
     commented = top.skip_comments()
     fixed_top = bool(re.match(r"\$?[A-Za-z]*\$?\d", options.range or ""))
     first = top.live[0] if fixed_top else top.first_table_row()
     if options.header is False:
         return top.layout([], first)
-    verdict = Verdict.HEADER if options.header else top.judge(first)
+    verdict = top.judge(first)
+    if options.header and verdict is not Verdict.HEADER:
+        verdict = Verdict.LIKELY
     if commented is not None and first == top.live[0] and top.names_columns(commented, verdict):
         return top.layout([commented], commented + 1, top.judge(commented) is Verdict.HEADER)
     if verdict is Verdict.DATA and (above := top.sparse_header_above(first)) is not None:
         first, verdict = above, Verdict.LIKELY
     if verdict is Verdict.DATA:
         return top.headerless(first)
-    lines = [first] if options.header else top.header_rows(first)
-    layout = top.layout(lines, lines[-1] + 1, verdict is Verdict.HEADER and lines[-1] == first)
-    top.report_titles(layout, lines[0])
+    block = [first] if options.header else top.header_rows(first)
+    others = [index for index in block if index != first]
+    enough = header.is_enough([top.aligned(first)], [rows[index] for index in others])
+    lines = [first] if enough else block
+    layout = top.layout(lines, block[-1] + 1, verdict is Verdict.HEADER and lines[-1] == first)
+    top.report_titles(layout, block[0])
+    if others and enough:
+        numbers = [index + top.first_number for index in block]
+        layout.warnings.append(
+            Notice.of(
+                f"The header seems to take {len(block)} rows. Row {first + top.first_number} gave "
+                f"the names, without the groups or units in {top.name(others)}{{}}. "
+                f"To join them, set `header` to {numbers}.",
+                " ".join(filled(rows[others[0]])),
+            )
+        )
     if verdict is Verdict.DOUBTFUL:
         wording = f"Row {first + top.first_number} holds numbers, and was taken for the header."
         layout.warnings.append(Notice.of(wording + " If it is data, set `header` to false."))
@@ -187,7 +204,8 @@ class _Top:
         if count < 2 or widest > count or self._opens_table(first, position):
             return False
         row, below = self.rows[position], self.below(position)
-        if row == self.rows[first] or not below:
+        # A row of data with a stray delimiter is wider than those below it; a header is not.
+        if row == self.rows[first] or not below or count > max(map(len, below)):
             return False
         if widest == count and not keyed:
             # Pairs of key and value, then a gap, then a table of two columns.
@@ -221,12 +239,16 @@ class _Top:
         while len(lines) < 3 and lines[-1] + 1 in self.live:
             following = lines[-1] + 1
             row = self.rows[following]
+            if self.counts[following] > max(self.width(following + 1), len(self.rows[position])):
+                break
             if row == self.rows[position] or not header.continues_header(
                 row, self.below(following)
             ):
                 break
             lines.append(following)
         while len(lines) < 3 and lines[0] - 1 in self.live:
+            if lines[0] < position and header.is_enough([self.rows[i] for i in lines], []):
+                break
             upper = self.rows[lines[0] - 1]
             merged = lines[0] - 1 in self.grouped and (len(filled(upper)) > 1 or not upper[0])
             if not merged and not header.groups_header(upper, self.rows[lines[0]]):

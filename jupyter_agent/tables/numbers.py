@@ -93,9 +93,9 @@ def _strip_signs(values: pa.ChunkedArray, remarks: list[str]) -> pa.ChunkedArray
     if not len(odd):
         return values
     values = pc.replace_substring_regex(values, "^[−–]", "-")
-    symbols = pc.unique(pc.extract_regex(odd, f"(?P<symbol>{CURRENCY})").drop_null())
+    symbols = pc.unique(pc.struct_field(pc.extract_regex(odd, f"(?P<sign>{CURRENCY})"), [0]))
     # Amounts in several currencies are not one quantity.
-    if len(symbols) == 1:
+    if len(symbols.drop_null()) == 1:
         values = pc.replace_substring_regex(values, f"[ \u00a0]*{CURRENCY}[ \u00a0]*", "")
         remarks.append("holds amounts of money; the currency sign was taken off.")
     percent = pc.ends_with(values, "%")
@@ -129,7 +129,7 @@ def _choose_decimal(
     clues = column.clues
     if comma > point and clues.decimal == "." and not column.forced:
         # Beside decimal points, `1,2` may be a list.
-        column.refuse(
+        raise column.refusal(
             "has commas{} where other columns have decimal points", values, ",", "decimal"
         )
     if point != comma:
@@ -145,7 +145,7 @@ def _choose_decimal(
     if mark == "," and clues.delimiter != ";" and any_true(matches(values, r"-?[1-9]\d\d")):
         column.warn("has commas before three digits, read as thousands. If not, give `decimal`.")
         return "."
-    column.refuse("could hold decimals or thousands{}", values, f"[{mark}]", "decimal")
+    raise column.refusal("could hold decimals or thousands{}", values, f"[{mark}]", "decimal")
 
 
 def _refuse_identifiers(column: Column, values: pa.ChunkedArray, numbers: pa.ChunkedArray) -> None:
@@ -156,14 +156,18 @@ def _refuse_identifiers(column: Column, values: pa.ChunkedArray, numbers: pa.Chu
     if not pa.types.is_floating(numbers.type):
         return
     largest = pc.max(pc.abs(numbers)).as_py() or 0
-    if largest >= _EXACT_IN_FLOAT and any_true(matches(values, r"-?\d{16,}")):
-        problem = "has whole numbers too long to keep exactly{}"
-        column.refuse(problem, values, r"^-?\d{16,}$", "types")
+    if largest >= _EXACT_IN_FLOAT:
+        long = values.filter(matches(values, r"-?\d{16,}")).to_pylist()
+        measured = any_true(pc.match_substring_regex(values, "[.eE]"))
+        for text in long:
+            if not measured or len(text) > 300 or int(float(text)) != int(text):
+                problem = "has whole numbers too long to keep exactly{}"
+                raise column.refusal(problem, values, f"^{text[:300]}", "types")
     if largest == float("inf"):
         overflowed = without(values, pc.is_finite(numbers))
         if any_true(pc.match_substring_regex(overflowed, r"\d")):
-            column.refuse("has numbers too large to hold{}", overflowed, r"\d", "types")
+            raise column.refusal("has numbers too large to hold{}", overflowed, r"\d", "types")
     if "." not in "".join(spread(values, 20)) and not any_true(pc.match_substring(values, ".")):
         codes = matches(values, r"\d\d+[eE]\d+|\dE\d+")
         if any_true(codes) and not any_true(pc.match_substring_regex(values, "[eE][-+]")):
-            column.refuse("has codes that look like exponents{}", values, "[eE]", "types")
+            raise column.refusal("has codes that look like exponents{}", values, "[eE]", "types")

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 from jupyter_agent.tables.cells import kind_of
+from jupyter_agent.tables.limits import EDGE_ROWS
 from jupyter_agent.tables.options import WHITESPACE
 
 # In order of preference, with how readily each is believed.
@@ -25,7 +26,6 @@ _DELIMITERS = {
     ":": 0.6,
 }
 _SUFFIX_DELIMITERS = {"csv": ",", "tsv": "\t", "tab": "\t"}
-_SAMPLE_ROWS = 120
 _SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\r?\n', re.IGNORECASE)
 _LINE = re.compile(r"([^\r\n]*)(?:\r\r\n|\r\n|\r|\n|\Z)")
 _COMMENTS = re.compile(r"(?:[ \t]*(?:(?:#|//)[^\r\n]*)?[\r\n]+)*+")
@@ -61,9 +61,12 @@ def split_rows(text: str, syntax: Syntax) -> Iterator[tuple[list[str], int]]:
     end = rf"(?:(?P<more>{gap})|\r\r\n|\r\n|\r|\n|\Z)"
     if loose:
         end = rf"(?:{pad}(?:\r\n|\r|\n|\Z)|(?P<more>{gap}))"
+    inner = rf"(?!{gap}{quote})[^{quote}\r\n]"
+    # Unescaped quotes within quotes: in pairs if that works, else any way.
+    sloppy = rf"(?:{inner}|{quote}(?:{inner})+{quote})*+|(?:(?!{gap}{quote})[^\r\n])*?"
     field = re.compile(
         rf"(?:{pad}{quote}(?P<quoted>(?>{syntax.quoted_field()})){quote}{'' if loose else pad}"
-        rf"|{quote}(?P<sloppy>(?:(?!{gap}{quote})[^\r\n])*?){quote}"
+        rf"|{quote}(?P<sloppy>{sloppy}){quote}"
         rf"|{pad if loose else ''}(?P<plain>[^\r\n]*?)){end}"
     )
     position = 0
@@ -135,7 +138,7 @@ def _quotings(text: str, delimiter: str) -> Iterator[Syntax]:
 
 
 def _sample(text: str, syntax: Syntax) -> list[list[str]]:
-    rows = list(islice(split_rows(text, syntax), _SAMPLE_ROWS))
+    rows = list(islice(split_rows(text, syntax), EDGE_ROWS))
     if len(rows) > 2 and rows[-1][1] == len(text) and not text.endswith(("\n", "\r")):
         rows.pop()
     return [row for row, _ in rows if any(map(str.strip, row))]
@@ -151,7 +154,10 @@ def _score(rows: list[list[str]], delimiter: str, suffix: str) -> float:
     if _splits_values(rows, table, delimiter, suffix):
         return 0
     ragged = 0 if delimiter == WHITESPACE else widths.total() - len(table)
-    evenness = (len(table) + 0.6 * ragged) / len(rows)
+    # Lines of prose above a table say little against it.
+    above = next(index for index, row in enumerate(rows) if len(row) > 1)
+    counted = len(rows) - (0.9 * above if len(table) > 2 else 0)
+    evenness = (len(table) + 0.6 * ragged) / counted
     step = max(len(table) // 20, 1)
     cells = [cell.strip() for row in table[::step] for cell in row[:50]]
     kinds = [kind_of(cell) for cell in cells]

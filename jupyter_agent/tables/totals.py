@@ -1,15 +1,16 @@
 """Notice rows that add up other rows, since they double any sum of the column."""
 
+import math
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from jupyter_agent.tables.arrays import Positions, pick, where
-from jupyter_agent.tables.body import TOTAL
+from jupyter_agent.tables.cells import TOTAL
 from jupyter_agent.tables.results import Notice, name_rows
 
-_LABEL = r"(?i)^\W*(?:(?:grand|sub)[- ]?)?(?:total[se]?|totaal|sum|summe|gesamt|insgesamt)\W*$|^(?:合计|总计|合計)$|\w (?:sub)?total$|^(?:sub)?total[ :(]"
-# Subtotals belong to reports, which are short. In a longer table only the last row is looked at.
+# Subtotals belong to reports, which are short. In a longer table only the ends are looked at.
 _MOST_ROWS = 20_000
 
 
@@ -19,10 +20,8 @@ def find_totals(table: pa.Table, row_numbers: Positions) -> list[Notice]:
     if not amounts or len(table) < 2:
         return []
     labels = [column for column in columns[:4] if pa.types.is_string(column.type)]
-    last = len(table) - 1
     rows = set(_subtotals(labels, amounts)) if len(table) <= _MOST_ROWS else set()
-    if _ends_in_total(labels, amounts):
-        rows.add(last)
+    rows |= {row for row in (0, len(table) - 1) if _is_total(row, labels, amounts)}
     if not rows:
         return []
     named = name_rows([int(row_numbers[row]) for row in sorted(rows)]).capitalize()
@@ -32,24 +31,26 @@ def find_totals(table: pa.Table, row_numbers: Positions) -> list[Notice]:
     ]
 
 
-def _ends_in_total(labels: list[pa.ChunkedArray], amounts: list[pa.ChunkedArray]) -> bool:
-    last_labels = [column[-1].as_py() for column in labels]
-    if any(label and TOTAL.fullmatch(label.strip(" :*")) for label in last_labels):
+def _is_total(row: int, labels: list[pa.ChunkedArray], amounts: list[pa.ChunkedArray]) -> bool:
+    """Whether the first or last row is named as a total, or is the sum of all the others."""
+    names = [column[row].as_py() for column in labels]
+    if any(name and TOTAL.fullmatch(name.strip(" :*")) for name in names):
         return True
     sums = [
-        bool(np.isclose(pc.sum(column[:-1]).as_py() or 0, value, rtol=1e-6))
+        math.isclose(pc.sum(column).as_py(), 2 * value, rel_tol=1e-6)
         for column in amounts
-        if (value := column[-1].as_py()) and len(column) - column.null_count > 2
+        if (value := column[row].as_py()) and len(column) - column.null_count > 2
     ]
-    # 1, 2, 3 adds up by chance, so an unnamed total needs more to show for itself.
-    unnamed = any(label is None or TOTAL.search(label) for label in last_labels)
-    plenty = len(amounts[0]) > 5 or (len(amounts[0]) > 3 and sum(sums) > 1)
-    return sum(sums) * 2 > len(sums) and (unnamed or plenty)
+    # 1, 2, 3 adds up by chance, so a total without that name needs more to show for itself.
+    length = len(amounts[0])
+    if any(name and TOTAL.search(name) for name in names) or (None in names and length > 3):
+        return any(sums)
+    return sum(sums) * 2 >= len(sums) and sum(sums) >= (1 if length > 7 else 2) and length > 3
 
 
 def _subtotals(labels: list[pa.ChunkedArray], amounts: list[pa.ChunkedArray]) -> list[int]:
     """Rows labelled as totals, if one of them does equal the sum of its neighbours."""
-    found = [where(pc.match_substring_regex(column, _LABEL)) for column in labels]
+    found = [where(pc.match_substring_regex(column, TOTAL.pattern)) for column in labels]
     rows = np.unique(np.concatenate(found)) if found else np.zeros(0, np.int64)
     if not len(rows):
         return []
@@ -58,6 +59,6 @@ def _subtotals(labels: list[pa.ChunkedArray], amounts: list[pa.ChunkedArray]) ->
     for column in amounts[:20]:
         value = pick(column, rows[:1])[0].as_py()
         for others in (column[:first], column[first + 1 : following]):
-            if value and np.isclose(pc.sum(others).as_py() or 0, value, rtol=5e-3):
+            if value and math.isclose(pc.sum(others).as_py() or 0, value, rel_tol=5e-3):
                 return list(rows.tolist())
     return []
