@@ -79,11 +79,14 @@ class Conversation:
         observer: Observer | None = None,
         person: Person | None = None,
         notebook: Notebook | None = None,
+        fresh: bool = False,
     ) -> Turn:
         """Take one turn. Whatever is raised, the conversation can go on afterwards.
 
         A bad reference or a missing key is raised before there is a turn. After that, the turn is
         in `turns`, and the listener hears of its end, however it ends.
+
+        `fresh` rules out a replay.
         """
         settings = self.project.settings
         ctx = Context(

@@ -9,7 +9,7 @@ from itertools import takewhile
 from jupyter_agent.agent.history import note_block, text_block
 from jupyter_agent.agent.layers import render
 from jupyter_agent.agent.model import Json
-from jupyter_agent.agent.variables import outline, value_of
+from jupyter_agent.agent.variables import outline
 from jupyter_agent.errors import UserError, suggest
 from jupyter_agent.guard.outbound import Checkpoint
 from jupyter_agent.knowledge.skills import Skills
@@ -61,7 +61,7 @@ def _resolve(ctx: Context, checkpoint: Checkpoint, reference: Reference) -> str:
             return f"the file `{project.files.id_of(path)}` ({path.stat().st_size:,} bytes)"
         case "var":
             value = ctx.variable(reference.id)
-            return f"a notebook variable: {outline(value)}{checkpoint.data(value_of(value), '')}"
+            return f"a notebook variable: {outline(value, checkpoint, with_value=True)}"
         case "container":
             if reference.id not in project.settings.templates:
                 hint = suggest(reference.id, project.settings.templates)

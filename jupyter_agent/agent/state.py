@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from types import FunctionType, ModuleType
 
 from jupyter_agent.agent.history import History, text_block
@@ -40,7 +39,7 @@ def gather(ctx: Context, history: History, prompt: str, warn: Warn) -> Parts:
         parts.put("Usable templates", _templates(ctx.project))
     if notebook := ctx.notebook:
         with parts.optional("the notebook's variables"):
-            parts.put("Notebook variables", _variables(notebook))
+            parts.put("Notebook variables", _variables(notebook, parts.checkpoint))
         with parts.optional("the recent cells"):
             parts.put("Recent cells", _cells(notebook, parts.checkpoint))
         with parts.optional("the last error"):
@@ -102,14 +101,14 @@ def _templates(project: ProjectFolder) -> str:
     return "\n".join(lines)
 
 
-def _variables(notebook: Notebook) -> str:
+def _variables(notebook: Notebook, checkpoint: Checkpoint) -> str:
     """No values: any of them may be a password. A prompt can name one, and a tool can look."""
     data = [
         (name, value)
         for name, value in list(notebook.variables.items())
         if not issubclass(type(value), ModuleType | FunctionType | type | Tool)
     ]
-    lines = [f"- {name}: {outline(value)}" for name, value in data[-MOST_VARIABLES:]]
+    lines = [f"- {name}: {outline(value, checkpoint)}" for name, value in data[-MOST_VARIABLES:]]
     if len(data) > MOST_VARIABLES:
         lines.append(f"- and {len(data) - MOST_VARIABLES} older ones")
     return "\n".join(lines)
@@ -118,8 +117,7 @@ def _variables(notebook: Notebook) -> str:
 def _cells(notebook: Notebook, checkpoint: Checkpoint) -> str:
     if not checkpoint.shares_data:
         return ""
-    # The model has had the prompts, and counting them would change this part at every turn.
-    cells = [c for c in notebook.recent_cells() if not re.match(r"\s*%%?agent\b", c) and c.strip()]
+    cells = notebook.recent_cells()
     # Redacted before it is cut, here and below: half of a credential would not be recognized.
     shown = (clip(checkpoint.data(cell), LONGEST_CELL) for cell in cells[-MOST_CELLS:])
     return "\n".join(f"<cell>\n{cell.strip()}\n</cell>" for cell in shown)

@@ -61,7 +61,6 @@ def test_state_is_sent_only_where_it_changed(ask, model, kernel, project):
     kernel.variables |= {"password": "hunter2", "pd": pd}
     kernel.cells, kernel.error = ["x = 1 / 0"], ZeroDivisionError("division by zero")
     ask("one", "1")
-    kernel.cells.append("%agent one")
     ask("two", "2")
     (project.analysis / "STATE.md").unlink()
     ask("three", "3")
