@@ -1,0 +1,28 @@
+"""Adding cells through the frontend. Writing to an open notebook's file would damage it."""
+
+import uuid
+
+from IPython.core.getipython import get_ipython
+
+from jupyter_agent.errors import UserError
+from jupyter_agent.notebook.widgets.frontend import cell_id, has_extension, notify
+from jupyter_agent.project.folder import ProjectFolder
+
+
+def insert_cell(project: ProjectFolder, code: str) -> None:
+    """Add a cell below the running one, and below any that it has added already."""
+    shell = get_ipython()
+    if below := has_extension() and cell_id():
+        request = shell.kernel.get_parent()["header"]["msg_id"]
+        added: list[str] = project.remember(("inserted cells", request), list)
+        new = str(uuid.uuid4())
+        notify("insert_cell", id=new, code=code, below=below, after=added.copy())
+        added.append(new)
+    elif hasattr(shell, "kernel"):
+        # Every frontend knows this payload. It acts when the cell has ended, and on each of them.
+        payload = {"source": "set_next_input", "text": code, "replace": False}
+        shell.payload_manager.write_payload(payload, single=False)
+    elif shell is not None:
+        shell.set_next_input("\n\n".join(filter(None, [shell.rl_next_input, code])))
+    else:
+        raise UserError("There is no notebook here to add a cell to.")

@@ -1,0 +1,243 @@
+"""The fields of a form: one for each input of a schema."""
+
+import json
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
+from typing import Any
+
+import ipywidgets as widgets
+from markupsafe import Markup
+
+from jupyter_agent.errors import UserError
+from jupyter_agent.notebook.widgets import parts
+from jupyter_agent.project.io_schema import Input
+from jupyter_agent.project.references import parse_reference
+from jupyter_agent.runs.parameters import is_frame
+from jupyter_agent.tables import TableError, preview_file
+from jupyter_agent.tools.context import Context
+
+# A longer list is searched by typing.
+LONGEST_MENU = 100
+MOST_FILES = 5000
+_TABLE_ENDINGS = tuple(
+    f".{ending}{packed}"
+    for ending in "csv tsv tab txt dat psv xlsx xlsm xlsb xls ods parquet feather json jsonl".split()  # noqa: SIM905
+    for packed in ("", ".gz", ".bz2", ".xz")
+)
+
+
+class Choices:
+    """What the pickers offer."""
+
+    def __init__(self, ctx: Context) -> None:
+        self._ctx = ctx
+
+    @cached_property
+    def files(self) -> list[str]:
+        own = ("analysis/scripts/", "analysis/recordings/", "analysis/workflows/")
+        manifests = ("/dataset.json", "/report.json", "jupyter-agent.toml", ".ipynb")
+        ids = self._ctx.project.files.matching("")
+        return [each for each in ids if not each.startswith(own) and not each.endswith(manifests)]
+
+    @cached_property
+    def tables(self) -> list[str]:
+        variables = self._ctx.notebook.variables if self._ctx.notebook else {}
+        frames = [f"@var:{name}" for name, value in variables.items() if is_frame(value)]
+        return [*frames, *(each for each in self.files if each.lower().endswith(_TABLE_ENDINGS))]
+
+    def sheets(self, source: str, options: Any) -> dict[str, list[str]]:
+        """A table's columns, by sheet."""
+        reference = parse_reference(source)
+        if reference and reference.variable:
+            value = self._ctx.variable(reference.variable)
+            if is_frame(value):
+                index = getattr(getattr(value, "index", None), "names", [])
+                names = getattr(value, "column_names", getattr(value, "columns", []))
+                return {"": [str(name) for name in (*index, *names) if name is not None]}
+        sheets = preview_file(self._ctx.readable(source), rows=0, options=options).sheets
+        return {sheet.name: sheet.columns for sheet in sheets if sheet.columns}
+
+
+class Field:
+    """A label, the controls of one input, and a place for what is wrong with its value."""
+
+    def __init__(
+        self, declared: Input, start: Any, choices: Choices, changed: Callable[[], None]
+    ) -> None:
+        self.declared = declared
+        self._changed = changed
+        self._controls = widgets.VBox()
+        self._message = parts.html("", "problem")
+        self._main = self._control(start, choices)
+        self._main.tooltip = declared.label or declared.name
+        self._main.observe(lambda _: self._edited(), "value")
+        self._below = [parts.html(_hint(declared)), self._message]
+        self._controls.children = [self._main, *self._below]
+        optional = "" if declared.required or declared.default is not None else "optional"
+        label = Markup("{} <small>{}</small>").format(declared.label or declared.name, optional)
+        self.box = parts.row([parts.html(label, "label"), self._controls], "field")
+
+    def value(self) -> Any:
+        """None if it is left blank."""
+        value, declared = self._main.value, self.declared
+        if isinstance(value, tuple):
+            return list(value) or None
+        if not isinstance(self._main, widgets.Text | widgets.Textarea):
+            return value
+        if not value.strip():
+            return None
+        if declared.multiple and not value.startswith("@var:"):
+            return [declared.from_text(line) for line in value.splitlines() if line.strip()]
+        return declared.from_text(value)
+
+    def problem(self) -> str:
+        """What is wrong with it, besides what the checks of a run find."""
+        return ""
+
+    def say(self, problem: str) -> None:
+        self._message.value = problem and Markup('<span role="alert">{}</span>').format(problem)
+        (self.box.add_class if problem else self.box.remove_class)("ja-w-wrong")
+
+    def _edited(self) -> None:
+        self._changed()
+
+    def _control(self, start: Any, choices: Choices) -> Any:
+        declared = self.declared
+        given = [] if start is None else declared.items(start)
+        if declared.takes_files:
+            offered = choices.tables if declared.type == "table" else choices.files
+            return _picker(offered[:MOST_FILES], map(_file_of, given), declared.multiple)
+        if not any(map(declared.problem, given)):
+            if declared.type == "select":
+                return _picker(declared.options, given, declared.multiple)
+            if declared.type == "boolean" and not declared.multiple:
+                if given:
+                    return widgets.Checkbox(value=start, indent=False)
+                return _picker([True, False], [], multiple=False)
+        text = "\n".join(map(_text, given))
+        if declared.multiple or declared.type == "text" or "\n" in text:
+            return widgets.Textarea(text, rows=3)
+        return widgets.Text(text)
+
+
+class TableField(Field):
+    """A table, with pickers for its sheet and for the columns that the schema asks for."""
+
+    def __init__(
+        self, declared: Input, start: Any, choices: Choices, changed: Callable[[], None]
+    ) -> None:
+        super().__init__(declared, start, choices, changed)
+        first = next(iter(declared.items(start)), None)
+        self._given = dict(first) if isinstance(first, Mapping) else {}
+        self._choices = choices
+        self._pickers: dict[str, Any] = {}
+        self._unreadable = ""
+        self._read()
+
+    def value(self) -> Any:
+        if (source := super().value()) is None:
+            return None
+        details = self._picked() | {"options": self._given.get("options")}
+        details = {key: each for key, each in details.items() if each}
+        tables = [
+            {"file": each} | details if details else each for each in self.declared.items(source)
+        ]
+        return tables if self.declared.multiple else tables[0]
+
+    def problem(self) -> str:
+        picked = self._picked()
+        missing = [
+            each.label or each.name
+            for each in self.declared.columns
+            if each.required and each.name in picked and not picked[each.name]
+        ]
+        return self._unreadable or (f"Choose a column for {', '.join(missing)}." if missing else "")
+
+    def _picked(self) -> dict[str, Any]:
+        values = {key: picker.value for key, picker in self._pickers.items()}
+        return {k: list(v) if isinstance(v, tuple) else v for k, v in values.items()}
+
+    def _edited(self) -> None:
+        self._given |= {key: each for key, each in self._picked().items() if each}
+        self._read()
+        self._changed()
+
+    def _read(self) -> None:
+        """Make the pickers for the table that is chosen, keeping the choices that still fit."""
+        source = next(iter(self.declared.items(super().value())), None)
+        sheets, self._unreadable = {}, ""
+        try:
+            if isinstance(source, str):
+                sheets = self._choices.sheets(source, self._given.get("options"))
+        except TableError as error:
+            self._unreadable = str(error)
+        except UserError:  # the checks of a run say why
+            pass
+
+        old, self._pickers = self._pickers, {}
+        sheet = self._given.get("sheet")
+        if isinstance(sheet, int) and sheet < len(sheets):
+            sheet = list(sheets)[sheet]
+        sheet = sheet if sheet in sheets else next(iter(sheets), "")
+        if len(sheets) > 1:
+            menu = old.pop("sheet", None)
+            if menu is None or list(menu.options) != list(sheets):
+                menu = widgets.Dropdown(options=list(sheets), value=sheet, description="sheet")
+                menu.observe(lambda _: self._edited(), "value")
+            self._pickers["sheet"] = menu
+        for column in self.declared.columns if sheets else ():
+            wanted = self._given.get(column.name, column.name)
+            names = wanted if isinstance(wanted, list) else [wanted]
+            kept = [name for name in names if name in sheets[sheet]]
+            picker = _picker(sheets[sheet], kept, column.multiple, typed=False)
+            picker.description = column.label or column.name
+            picker.tooltip = column.description or picker.description
+            picker.observe(lambda _: self._changed(), "value")
+            self._pickers[column.name] = picker
+        self._controls.children = [self._main, *self._pickers.values(), *self._below]
+        for picker in old.values():
+            parts.close(picker)
+
+
+def _picker(
+    offered: Iterable[Any], chosen: Iterable[Any], multiple: bool, typed: bool = True
+) -> Any:
+    chosen, offered = list(chosen), list(offered)
+    options = [*(each for each in chosen if each not in offered), *offered]
+    labelled = [(_text(each), each) for each in options]
+    if multiple:
+        return widgets.SelectMultiple(options=labelled, value=chosen, rows=min(6, len(options) + 1))
+    if typed and len(options) > LONGEST_MENU:
+        return widgets.Combobox(
+            value=_text(chosen[0]) if chosen else "",
+            options=[label for label, _ in labelled],
+            placeholder="Type to search",
+            continuous_update=False,
+        )
+    menu = widgets.Dropdown(options=[("Choose…", None), *labelled])
+    menu.index = 1 + options.index(chosen[0]) if chosen else 0
+    return menu
+
+
+def _file_of(value: Any) -> str:
+    source = value.get("file", value.get("id", "")) if isinstance(value, Mapping) else value
+    reference = parse_reference(source)
+    plain = reference and reference.kind == "file" and not reference.variable
+    return reference.id if reference and plain else str(source)
+
+
+def _text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+
+
+def _hint(declared: Input) -> str:
+    low, high = declared.min, declared.max
+    notes = [
+        declared.description.rstrip("."),
+        low is not None and high is not None and f"{low:g} to {high:g}",
+        low is not None and high is None and f"at least {low:g}",
+        low is None and high is not None and f"at most {high:g}",
+        declared.multiple and not (declared.takes_files or declared.options) and "one on each line",
+    ]
+    text = " · ".join(str(note) for note in notes if note)
+    return text and Markup("<small>{}</small>").format(text)

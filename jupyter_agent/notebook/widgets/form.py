@@ -1,0 +1,125 @@
+"""The form of `%agent_run --form`, made from a schema."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import ipywidgets as widgets
+from IPython.display import DisplayHandle
+from markupsafe import Markup
+
+from jupyter_agent.errors import UserError, suggest
+from jupyter_agent.notebook.lines import run_line
+from jupyter_agent.notebook.rendering.block import Block, render
+from jupyter_agent.notebook.widgets import parts
+from jupyter_agent.notebook.widgets.fields import Choices, Field, TableField
+from jupyter_agent.notebook.widgets.frontend import Live
+from jupyter_agent.project.io_schema import Input
+from jupyter_agent.project.references import Reference
+from jupyter_agent.runs.parameters import Resolver
+from jupyter_agent.tools.context import Context
+from jupyter_agent.tools.typed import inputs_of
+
+
+def show_form(
+    ctx: Context,
+    reference: Reference,
+    values: Mapping[str, Any],
+    run: Callable[[dict[str, Any]], object],
+) -> None:
+    """Display the form, starting from the `values` typed on the line. Its button calls `run`."""
+    inputs, saved = inputs_of(ctx, str(reference))
+    by_name = {each.name: each for each in inputs}
+    if unknown := next((name for name in values if name not in by_name), None):
+        raise UserError(f"{reference} has no input `{unknown}`.", hint=suggest(unknown, by_name))
+    typed = {name: _from_line(by_name[name], value) for name, value in values.items()}
+    _Form(ctx, reference, inputs, saved, typed, run)
+
+
+def _from_line(declared: Input, value: Any) -> Any:
+    if isinstance(value, list):
+        return [_from_line(declared, each) for each in value]
+    return declared.from_text(value) if isinstance(value, str) else value
+
+
+class _Form:
+    def __init__(
+        self,
+        ctx: Context,
+        reference: Reference,
+        inputs: list[Input],
+        saved: Mapping[str, Any],
+        typed: Mapping[str, Any],
+        run: Callable[[dict[str, Any]], object],
+    ) -> None:
+        self._ctx, self._reference, self._saved, self._run = ctx, reference, saved, run
+        self._tried = False
+        start, choices = {**saved, **typed}, Choices(ctx)
+        self._fields = [
+            (TableField if each.type == "table" else Field)(
+                each, start.get(each.name, each.default), choices, self._check
+            )
+            for each in inputs
+        ]
+        self._line, self._verdict = parts.html(""), parts.html("", "problem")
+        self._button = widgets.Button(description="Run", button_style="primary")
+        self._button.on_click(self._clicked)
+        self._title = render("heading", f"Form for {reference}", title=str(reference), notes=[])
+        self._frame = parts.frame(
+            [
+                parts.html(self._title.html),
+                *(field.box for field in self._fields),
+                parts.row([self._button, self._verdict]),
+                self._line,
+            ],
+            "form",
+        )
+        self._check()
+        self._output = DisplayHandle()
+        self._output.display(Live(self._frame, self._static()))
+
+    def _values(self) -> dict[str, Any]:
+        """What to pass. A default is left out, unless it must replace a saved value."""
+        values = ((field.declared, field.value()) for field in self._fields)
+        return {
+            declared.name: value
+            for declared, value in values
+            if value is not None and (value != declared.default or declared.name in self._saved)
+        }
+
+    def _check(self) -> bool:
+        """Put a message beside each wrong value. A blank one is left in peace until Run."""
+        values = self._values()
+        inputs = [field.declared for field in self._fields]
+        errors = Resolver(self._ctx.project, self._ctx.variable).resolve(inputs, values).errors
+        wrong = 0
+        for field in self._fields:
+            name = field.declared.name
+            error = errors.get(name, "").removeprefix(f"Input `{name}`: ")
+            problem = error[:1].upper() + error[1:] or field.problem()
+            field.say(problem if self._tried or (error and name in values) else "")
+            wrong += bool(problem)
+        mend = "Mend the value marked above." if wrong == 1 else "Mend the values marked above."
+        self._verdict.value = mend if wrong and self._tried else ""
+        self._line.value = self._equivalent().html
+        return not wrong
+
+    def _equivalent(self) -> Block:
+        line = self._ctx.redactor.text(run_line(self._reference, self._values()))
+        code = Markup("<pre>{}</pre>").format(line)
+        return render("listings", line, items=[("The same in a cell", code)])
+
+    def _static(self) -> Block:
+        return Block.join([self._title, self._equivalent()])
+
+    def _clicked(self, _: Any) -> None:
+        self._tried = True
+        if not self._check():
+            return
+        self._output.update(Live(self._frame, self._static()))
+        self._button.disabled = True
+        try:
+            self._run(self._values())
+        except KeyboardInterrupt:  # there is no cell to fail
+            self._verdict.value = "Interrupted."
+        finally:
+            self._button.disabled = False

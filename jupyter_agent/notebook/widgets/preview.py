@@ -1,0 +1,161 @@
+"""The table preview: a tab for each sheet, with paging and summaries of the columns."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import ipywidgets as widgets
+from IPython.display import display
+from markupsafe import Markup, escape
+
+from jupyter_agent.errors import UserError
+from jupyter_agent.notebook.rendering.block import Block, plain, render
+from jupyter_agent.notebook.rendering.tables import MOST_COLUMNS, dialect_line, table_block
+from jupyter_agent.notebook.widgets import parts
+from jupyter_agent.notebook.widgets.frontend import Live
+from jupyter_agent.notebook.widgets.summaries import summaries_block
+from jupyter_agent.tables import SheetPreview, TableError, preview_file
+from jupyter_agent.tools.context import Context
+
+PAGE = 10
+SAMPLE = 1000  # rows to summarise, and to read at a time
+SAMPLE_CELLS = 100_000  # which a wide table makes fewer
+READY_TABS = 6  # made at once, since a kernel that is still in its cell can make no more
+
+
+def show_preview(
+    ctx: Context,
+    result: Mapping[str, Any],
+    static: Block,
+    arguments: Mapping[str, Any] | None = None,
+) -> None:
+    """Display the preview of what `read_file_by_id` returned, with `static` standing in for it."""
+    try:
+        preview = _preview(ctx, result, arguments or {}) if result.get("sheets") else None
+    except (TableError, UserError):  # the file has changed since it was read
+        preview = None
+    display(Live(preview, static) if preview else static.styled())
+
+
+def _preview(ctx: Context, result: Mapping[str, Any], arguments: Mapping[str, Any]) -> Any:
+    def read(sheet: str, rows: int) -> list[SheetPreview]:
+        path = ctx.readable(result["file_id"])
+        return preview_file(path, sheet, rows, arguments.get("options")).sheets
+
+    columns = sum(len(sheet["columns"]) for sheet in result["sheets"])
+    sample = max(2 * PAGE, min(SAMPLE, SAMPLE_CELLS // max(columns, 1)))
+    sheets = read(arguments.get("sheet", ""), sample)
+    make = [partial(_Sheet, each, sample, read, ctx.redactor.value) for each in sheets]
+    title = render("heading", "", title=result["file_id"], notes=[result["format"]])
+    if len(sheets) == 1 and result["format"] not in ("xlsx", "xlsm", "xlsb", "xls", "ods"):
+        return parts.frame([parts.html(title.html), *make[0]().children], "preview")
+
+    tabs = widgets.Tab(
+        [widgets.VBox(each().children if n < READY_TABS else []) for n, each in enumerate(make)],
+        titles=[plain(ctx.redactor.text(sheet.name)) for sheet in sheets],
+    )
+
+    def fill(change: Any) -> None:
+        if change.new is not None and not tabs.children[change.new].children:
+            tabs.children[change.new].children = make[change.new]().children
+
+    tabs.observe(fill, "selected_index")
+    return parts.frame([parts.html(title.html), tabs], "preview")
+
+
+class _Sheet:
+    def __init__(
+        self,
+        sheet: SheetPreview,
+        asked: int,
+        read: Callable[[str, int], list[SheetPreview]],
+        redact: Callable[[Any], Any],
+    ) -> None:
+        self._sheet, self._asked, self._read, self._redact = sheet, asked, read, redact
+        self._sample = sheet.rows
+        self._sample_is_all = self._total() == len(sheet.rows)
+        self._table, self._notes, self._summaries = (parts.html("") for _ in range(3))
+        self._rows = _Pager("rows", PAGE, self._turn_rows)
+        self._columns = _Pager("columns", MOST_COLUMNS, self._turn_columns)
+        pagers = [self._rows.box]
+        if len(sheet.columns) > MOST_COLUMNS:
+            pagers.append(self._columns.box)
+        self.children = [self._notes]
+        if sheet.columns:
+            self.children = [self._table, parts.row(pagers), self._notes, self._summaries]
+        self._turn_columns()
+
+    def _total(self) -> int | None:
+        rows = len(self._sheet.rows)
+        return rows if rows < self._asked else self._sheet.row_count
+
+    def _turn_rows(self) -> None:
+        problem = []
+        if self._rows.start + PAGE >= self._asked and self._total() != len(self._sheet.rows):
+            try:
+                [self._sheet] = self._read(self._sheet.name, self._asked * 2)
+                self._asked *= 2
+            except (TableError, UserError) as error:
+                problem = [str(error)]
+        sheet = self._sheet
+        columns, types = self._columns.of(sheet.columns), self._columns.of(sheet.types)
+        page = [{name: row.get(name) for name in columns} for row in self._rows.of(sheet.rows)]
+        self._table.value = table_block(self._redact(columns), types, self._redact(page)).html
+        self._rows.show(len(page), self._total())
+
+        facts = [dialect_line(sheet.dialect)]
+        if sheet.sampled_rows is not None:
+            facts.append(f"types from a sample of {sheet.sampled_rows:,} rows")
+        warnings = self._redact([*problem, *(notice.text for notice in sheet.warnings)])
+        notes = [render("warning", "", text=text) for text in warnings]
+        self._notes.value = Block.join(
+            [*notes, render("quiet", "", items=list(filter(None, facts)))]
+        ).html
+
+    def _turn_columns(self) -> None:
+        sheet, count = self._sheet, len(self._sample)
+        columns = self._columns.of(sheet.columns)
+        self._columns.show(len(columns), len(sheet.columns))
+        rows = [{name: row.get(name) for name in columns} for row in self._sample]
+        block = summaries_block(
+            self._redact(columns), self._columns.of(sheet.types), self._redact(rows)
+        )
+        source = "all" if self._sample_is_all else "a sample: the first"
+        self._summaries.value = Markup(
+            '<details class="ja-step"><summary>Columns <small>from {} {:,} {}</small></summary>'
+            "{}</details>"
+        ).format(source, count, "row" if count == 1 else "rows", Markup(block.html))
+        self._turn_rows()
+
+
+class _Pager:
+    def __init__(self, what: str, size: int, turned: Callable[[], None]) -> None:
+        self.start = 0
+        self._what, self._size, self._turned = what, size, turned
+        self._back = self._button("‹", f"Previous {what}", -size)
+        self._on = self._button("›", f"Next {what}", size)
+        self._place = parts.html("")
+        self._more = False
+        self.box = parts.row([self._back, self._on, self._place], "pager")
+
+    def of(self, items: list[Any]) -> list[Any]:
+        return items[self.start : self.start + self._size]
+
+    def show(self, count: int, total: int | None) -> None:
+        end = self.start + count
+        self._more = count == self._size and end != total
+        self._back.disabled, self._on.disabled = self.start == 0, not self._more
+        of = "" if total is None else f" of {total:,}"
+        text = f"{self._what} {self.start + 1:,} to {end:,}{of}" if count else f"no {self._what}"
+        self._place.value = f'<small aria-live="polite">{escape(text.capitalize())}</small>'
+
+    def _button(self, label: str, tooltip: str, step: int) -> Any:
+        def turn(_: Any) -> None:
+            # Clicks made while the kernel was busy arrive together, and may be too many.
+            if self._more if step > 0 else self.start:
+                self.start += step
+                self._turned()
+
+        button = widgets.Button(description=label, tooltip=tooltip)
+        button.on_click(turn)
+        return button

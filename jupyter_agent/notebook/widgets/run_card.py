@@ -1,0 +1,29 @@
+"""The card of a run that is still going."""
+
+from jupyter_agent.notebook.rendering.block import render
+from jupyter_agent.notebook.widgets import parts
+from jupyter_agent.notebook.widgets.frontend import Live, has_extension
+from jupyter_agent.project.folder import ProjectFolder
+from jupyter_agent.runs.hosting import announce
+
+
+class RunCard:
+    """Display `widget` once, `update` it with the run's state, and `close` it at the end."""
+
+    def __init__(self, project: ProjectFolder, analysis_node_id: str, run_id: str) -> None:
+        self._state = parts.html("", "wide")
+        children = [self._state]
+        if run_id and has_extension() and announce(project):
+            children.append(parts.server_button("Stop", "stop", "Stop this run"))
+        self._card = parts.frame([parts.row(children), parts.said()], "run")
+        text = (
+            f"{analysis_node_id} was running. "
+            f"To see how it went: %agent_show @analysis_node:{analysis_node_id}"
+        )
+        self.widget = Live(self._card, render("quiet", text, items=[text]), {"run_id": run_id})
+
+    def update(self, html: str) -> None:
+        self._state.value = html
+
+    def close(self) -> None:
+        parts.close(self._card)

@@ -1,0 +1,149 @@
+"""What the lab extension alone needs."""
+
+import hashlib
+import os
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+from markdown_it import MarkdownIt
+
+from jupyter_agent.agent.store import recent_turns
+from jupyter_agent.agent.turn import Turn
+from jupyter_agent.errors import Denied, UserError
+from jupyter_agent.guard import browsers
+from jupyter_agent.project.catalog import Catalog
+from jupyter_agent.project.folder import ProjectFolder
+from jupyter_agent.project.references import Kind, Reference
+from jupyter_agent.project.scripts import MAIN_FILES
+from jupyter_agent.project.storage import Stored
+from jupyter_agent.runs.reading import list_runs
+from jupyter_agent.runs.records import Run
+from jupyter_agent.server.handler import Handler, Json, NotFound, in_thread, route
+
+RUNS = 20
+OUTPUTS = 20
+# What a click on an item opens: the first of these files that it has, else its folder.
+OPENS: dict[Kind, tuple[str, ...]] = {
+    "script": tuple(MAIN_FILES.values()),
+    "dataset": (),
+    "report": ("report.md", "output.md", "report.html"),
+}
+
+
+class Overview(Handler):
+    @route
+    def get(self) -> Json:
+        ctx = self.context()
+        project = ctx.project
+        view = _View(project, self.served, self.folder())
+        overview = {
+            "name": project.root.name,
+            "root": str(project.root),
+            "turns": [view.turn(key, turn) for key, turn in recent_turns(project)],
+            "runs": [view.run(run) for run in list_runs(project, limit=RUNS)],
+        }
+        items = {f"{kind}s": view.items(kind) for kind in OPENS}
+        return dict(ctx.redactor.value(overview)) | items
+
+
+class _View:
+    def __init__(self, project: ProjectFolder, served: Path, folder: Path) -> None:
+        self._project = project
+        # Real folders with their paths in Lab, which may have reached the project through a link.
+        self._folders = [
+            (each.resolve(), each.relative_to(served))
+            for each in (folder, *folder.parents)
+            if each.is_relative_to(served)
+        ]
+        # The model's HTML stays text, and an image stays a link, so the browser fetches nothing.
+        self._markdown = MarkdownIt("commonmark", {"html": False}).enable("table").disable("image")
+        self._markdown.add_render_rule("link_open", _open_link)
+
+    def place(self, path: Path, *, is_folder: bool = False) -> Json:
+        in_lab = (
+            (known / path.relative_to(real)).as_posix()
+            for real, known in self._folders
+            if path.is_relative_to(real)
+        )
+        return {"name": path.name, "path": next(in_lab, None), "is_folder": is_folder}
+
+    def turn(self, key: str, turn: Turn) -> Json:
+        return {
+            "key": key,
+            "prompt": turn.prompt,
+            "status": turn.status,
+            "error": turn.error,
+            "html": self._markdown.render(turn.text),
+            "outputs": [self.place(path) for path in list(turn.files.values())[:OUTPUTS]],
+        }
+
+    def run(self, run: Run) -> Json:
+        output = run.folder(self._project) / "output"
+        return {
+            "run_id": run.id,
+            "analysis_node_id": run.node_id,
+            "status": run.status,
+            "cause": run.error if run.status == "failed" else "",
+            "seconds": run.started and max(0, (run.finished or time.time()) - run.started),
+            "outputs": [self.place(output / each.path) for each in run.outputs[:OUTPUTS]],
+        }
+
+    def items(self, kind: Kind) -> list[Json]:
+        catalog = Catalog(self._project, kind, Stored)
+        items = []
+        for item_id in catalog.ids():
+            folder = catalog.folder / item_id
+            files = (folder / name for name in OPENS[kind])
+            main = next(filter(os.path.isfile, files), None)
+            place = self.place(main or folder, is_folder=main is None)
+            reference = str(Reference(kind, item_id))
+            items.append({"id": item_id, "reference": reference, "place": place})
+        return items
+
+
+def _open_link(renderer: Any, tokens: Any, index: int, options: Any, env: Any) -> str:
+    token = tokens[index]
+    href = str(token.attrs["href"])
+    outside = href.lower().startswith(("http://", "https://"))
+    away = {"href": href, "title": href, "target": "_blank", "rel": "noopener noreferrer"}
+    token.attrs = away if outside else {}
+    return str(renderer.renderToken(tokens, index, options, env))
+
+
+class FileReference(Handler):
+    @route
+    def get(self) -> Json:
+        file = self.located("file")
+        file_id = ProjectFolder(self.folder()).files.id_of(file.parent.resolve() / file.name)
+        return {"reference": str(Reference("file", file_id))}
+
+
+class Introduce(Handler):
+    @route
+    def put(self, client_id: str) -> None:
+        self.must_act()
+        browsers.introduce(self.browsers, client_id)
+
+
+class OpenTerminal(Handler):
+    @route
+    async def post(self) -> Json:
+        """A Lab terminal that is attached to a project's persistent terminal."""
+        self.must_act()
+        if not await self.may(("write", "terminals"), ("execute", "terminals")):
+            raise Denied("Jupyter's authorizer does not let you use terminals.")
+        manager = self.settings.get("terminal_manager")
+        if manager is None:
+            raise UserError("This server has no terminals, so the agent's cannot be shown.")
+        body = self.body()
+        root, template = str(body.get("root")), str(body.get("template"))
+        if root not in await in_thread(lambda: [str(each.root) for each in self.projects()]):
+            raise NotFound("No kernel of this server works in that project.")
+        name = "agent_" + hashlib.sha256(os.fsencode(f"{root}\0{template}")).hexdigest()[:8]
+        if name not in manager.terminals:
+            # -P, because a file in the project must not stand in for a module of ours.
+            command = [sys.executable, "-P", "-m", "jupyter_agent", "terminal", "--", template]
+            manager.create(name=name, cwd=root, shell_command=command)
+        return {"name": name}

@@ -1,0 +1,101 @@
+"""Approvals and questions that wait for a person."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from pydantic import ValidationError
+
+from jupyter_agent.errors import UserError
+from jupyter_agent.guard.prompting import visible
+from jupyter_agent.guard.requests import Answer, Request, Requests
+from jupyter_agent.project.storage import explain
+from jupyter_agent.server.handler import Handler, Json, NotFound, route
+
+SHOWN = {
+    "id",
+    "kind",
+    "expires",
+    "summary",
+    "tool",
+    "operations",
+    "reason",
+    "previews",
+    "template",
+    "isolation",
+    "grantable",
+    "options",
+    "multiple",
+}
+
+
+class _AboutRequests(Handler):
+    def pending(self) -> Iterator[tuple[Requests, Request]]:
+        for project in self.projects():
+            store = Requests(project)
+            try:
+                requests = store.pending()
+            except UserError:  # nor must one project's damaged database
+                continue
+            yield from ((store, request) for request in requests)
+
+    def find(self, request_id: str) -> tuple[Requests, Request]:
+        self.must_act()
+        for store, request in self.pending():
+            if request.id == request_id:
+                return store, request
+        raise NotFound("That request was already answered, has expired, or is not yours.")
+
+
+class ListRequests(_AboutRequests):
+    @route
+    def get(self) -> Json:
+        return {
+            "requests": [
+                _spelled_out(request.model_dump(include=SHOWN))
+                | {"acknowledged": store.state(request.id) == "shown"}
+                for store, request in self.pending()
+            ]
+        }
+
+
+class Acknowledge(_AboutRequests):
+    @route
+    def post(self, request_id: str) -> None:
+        store, _ = self.find(request_id)
+        store.acknowledge(request_id)
+
+
+class AnswerRequest(_AboutRequests):
+    @route
+    def post(self, request_id: str) -> None:
+        store, request = self.find(request_id)
+        body = self.body()
+        if extra := body.keys() - {"choice", "text", "selected"}:
+            raise UserError(f"An answer has `choice`, `text` and `selected`, not `{min(extra)}`.")
+        try:
+            answer = Answer.model_validate(body | {"by": self.user})
+        except ValidationError as error:
+            raise UserError(f"That is not an answer: {explain(error)}.") from error
+        selected = _chosen(request, answer.selected) if answer.choice == "reply" else []
+        if answer.choice == "reply" and not (selected or answer.text.strip()):
+            raise UserError(
+                "Choose an option, or type an answer." if request.options else "Type an answer."
+            )
+        store.answer(request_id, answer.model_copy(update={"selected": selected}))
+
+
+def _chosen(request: Request, selected: list[str]) -> list[str]:
+    options = {visible(option): option for option in request.options}
+    if unknown := set(selected) - options.keys():
+        raise UserError(f"`{min(unknown)}` is not one of the options.")
+    if len(set(selected)) > 1 and not request.multiple:
+        raise UserError("Choose one option only.")
+    return [option for shown, option in options.items() if shown in selected]
+
+
+def _spelled_out(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _spelled_out(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_spelled_out(item) for item in value]
+    return visible(value) if isinstance(value, str) else value

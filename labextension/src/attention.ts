@@ -1,0 +1,44 @@
+/** Making sure that a waiting request is noticed, without ever taking the keyboard. */
+import { Notification } from '@jupyterlab/apputils';
+import { Widget } from '@lumino/widgets';
+
+import { cardOf } from './live';
+import { Model } from './model';
+
+// Long enough for a card to be drawn.
+const PATIENCE = 1500;
+
+export function announceRequests(model: Model, panel: Widget, show: () => void): void {
+  const seen = new Map<string, string | undefined>();
+  const announce = (id: string, message: string): void => {
+    if (seen.has(id) && !panel.isVisible && !isInView(cardOf(id))) {
+      const actions = [{ label: 'Show', callback: show }];
+      seen.set(id, Notification.info(message, { autoClose: false, actions }));
+    }
+  };
+  model.changed.connect(() => {
+    const waiting = model.requests.length;
+    panel.title.dataset = { ...panel.title.dataset, waiting: waiting ? String(waiting) : '' };
+    for (const [id, notification] of seen) {
+      const over = !model.requests.some(request => request.id === id);
+      if (notification && (over || panel.isVisible)) {
+        Notification.dismiss(notification);
+        seen.set(id, undefined);
+      }
+      if (over) {
+        seen.delete(id);
+      }
+    }
+    for (const { id, kind } of model.requests.filter(request => !seen.has(request.id))) {
+      seen.set(id, undefined);
+      const message = `The agent is waiting for your ${kind === 'approval' ? kind : 'answer'}.`;
+      window.setTimeout(announce, PATIENCE, id, message);
+    }
+  });
+}
+
+export function isInView(node: HTMLElement | null): node is HTMLElement {
+  const box = node?.getBoundingClientRect();
+  const frame = node?.closest('.jp-Notebook')?.getBoundingClientRect();
+  return !!box?.height && !!frame && box.top < frame.bottom && box.bottom > frame.top;
+}

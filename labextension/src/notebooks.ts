@@ -1,0 +1,99 @@
+/** What the extension does for each notebook: show live outputs, and act on its kernel's events. */
+import { JupyterFrontEnd } from '@jupyterlab/application';
+import { Notification } from '@jupyterlab/apputils';
+import { NotebookPanel } from '@jupyterlab/notebook';
+import { KernelMessage } from '@jupyterlab/services';
+
+import { LIVE_MIME, LiveOutput, WIDGET_MIME } from './live';
+import { Model } from './model';
+import { messageOf } from './server';
+
+const EVENT_MIME = 'application/vnd.jupyter-agent.event.v1+json';
+
+type KernelEvent =
+  | { event: 'request'; request_id: string }
+  | { event: 'insert_cell'; id: string; code: string; below: string; after: string[] }
+  | { event: 'terminal'; root: string; template: string; title: string };
+
+export function connectNotebook(app: JupyterFrontEnd, panel: NotebookPanel, model: Model): void {
+  const { sessionContext } = panel;
+  const { rendermime } = panel.content;
+  rendermime.addFactory(
+    {
+      safe: false,
+      mimeTypes: [LIVE_MIME],
+      createRenderer: () => new LiveOutput(rendermime, sessionContext, model.server)
+    },
+    0
+  );
+
+  // Without ipywidgets' own extension a card cannot show, so the kernel must use `input()`.
+  const showsCards = (): boolean => rendermime.getFactory(WIDGET_MIME) !== undefined;
+  const introduce = (): void => {
+    const kernel = sessionContext.session?.kernel;
+    if (kernel && showsCards()) {
+      model.server.introduce(kernel.clientId).catch(console.warn);
+    }
+  };
+  sessionContext.kernelChanged.connect(introduce, panel);
+  introduce();
+
+  const act = async (event: KernelEvent): Promise<void> => {
+    if (event.event === 'request' && showsCards()) {
+      await model.server.acknowledge(event.request_id).catch(console.warn);
+    } else if (event.event === 'insert_cell') {
+      insertCell(panel, event);
+    } else if (event.event === 'terminal') {
+      await openTerminal(
+        app,
+        panel,
+        await model.server.terminal(event.root, event.template),
+        event
+      );
+    }
+    await model.refresh();
+  };
+  // From the kernel's messages and not the page: a cell that is out of view is not rendered.
+  sessionContext.iopubMessage.connect((_, message) => {
+    const event = KernelMessage.isUpdateDisplayDataMsg(message) && message.content.data[EVENT_MIME];
+    if (event) {
+      act(event as unknown as KernelEvent).catch(error => Notification.error(messageOf(error)));
+    }
+  }, panel);
+}
+
+function insertCell(
+  panel: NotebookPanel,
+  { id, code, below, after }: Extract<KernelEvent, { event: 'insert_cell' }>
+): void {
+  const notebook = panel.model?.sharedModel;
+  const ids = notebook?.cells.map(cell => cell.id) ?? [];
+  // Every view of this kernel gets the event: another notebook, or a second view of this one.
+  if (!notebook || !ids.includes(below) || ids.includes(id)) {
+    return;
+  }
+  const index = Math.max(...[below, ...after].map(each => ids.indexOf(each))) + 1;
+  notebook.insertCell(index, { id, cell_type: 'code', source: code, metadata: { trusted: true } });
+}
+
+async function openTerminal(
+  app: JupyterFrontEnd,
+  panel: NotebookPanel,
+  name: string,
+  { title }: { title: string }
+): Promise<void> {
+  const find = () =>
+    [...app.shell.widgets('main')].find(widget => widget.node.dataset.agentTerminal === name);
+  if (find()) {
+    return;
+  }
+  const tab = (await app.commands.execute('terminal:open', { name })) as NotebookPanel | undefined;
+  if (!tab || find()) {
+    return;
+  }
+  tab.node.dataset.agentTerminal = name;
+  tab.content.title.label = title;
+  // Beside the notebook, which keeps the keyboard: what is being typed must not reach a shell.
+  app.shell.add(tab, 'main', { mode: 'split-bottom', ref: panel.id, activate: false });
+  app.shell.activateById(panel.id);
+}
