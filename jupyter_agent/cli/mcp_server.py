@@ -1,13 +1,16 @@
 """The registry as an MCP server."""
 
+import asyncio
 import itertools
 import json
+import threading
 from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import closing
 from importlib import metadata
 from pathlib import Path
 from typing import Any, TypeVar
 
-import anyio
 import click
 from mcp import MCPError, types
 from mcp.server import Server, ServerRequestContext
@@ -27,7 +30,6 @@ from jupyter_agent.tools.registry import offered_tools
 T = TypeVar("T")
 
 PROGRESS_SECONDS = 2
-MOST_CALLS = 200
 INSTRUCTIONS = """\
 These tools analyse the data of one project, in scripts that can be checked and run again. Preview \
 a table with read_file_by_id before you write code for it. Reuse a script (list_project_scripts) \
@@ -39,25 +41,16 @@ Read a skill with get_skill before you start on work that it covers:"""
 
 def serve(project: ProjectFolder) -> None:
     """Answer one client until it closes its end."""
-    anyio.run(_serve, project.root, _instructions(project))
+    asyncio.run(_serve(project.root, _instructions(project)))
 
 
 async def _serve(root: Path, instructions: str) -> None:
-    # Apart from the default threads, one of which reads the requests.
-    threads = anyio.CapacityLimiter(MOST_CALLS)
-
-    async def in_thread(work: Callable[[Context], T]) -> T:
-        # A client that gives up ends only its wait: a run outlives whoever started it.
-        return await anyio.to_thread.run_sync(
-            _in_project, root, work, abandon_on_cancel=True, limiter=threads
-        )
-
     async def on_list_tools(request: ServerRequestContext[Any], _: object) -> types.ListToolsResult:
         try:
-            tools = await in_thread(lambda ctx: [_listed(each) for each in offered_tools(ctx)])
+            tools = await _in_thread(root, offered_tools)
         except UserError as error:
             raise MCPError(types.INTERNAL_ERROR, str(error)) from error
-        return types.ListToolsResult(tools=tools)
+        return types.ListToolsResult(tools=[_listed(each) for each in tools])
 
     async def on_call_tool(
         request: ServerRequestContext[Any], params: types.CallToolRequestParams
@@ -66,14 +59,13 @@ async def _serve(root: Path, instructions: str) -> None:
             outcome = call_tool(ctx, params.name, params.arguments)
             return _answer(outcome.shared, outcome.ok)
 
-        async with anyio.create_task_group() as group:
-            group.start_soon(_keep_alive, request)
-            try:
-                answer = await in_thread(work)
-            except UserError as error:  # such as a mistake in the settings
-                answer = _answer({"error": str(error)}, ok=False)
-            group.cancel_scope.cancel()
-        return answer
+        news = asyncio.create_task(_keep_alive(request))
+        try:
+            return await _in_thread(root, work)
+        except UserError as error:  # such as a mistake in the settings
+            return _answer({"error": str(error)}, ok=False)
+        finally:
+            news.cancel()
 
     server = Server(
         "jupyter-agent",
@@ -86,19 +78,30 @@ async def _serve(root: Path, instructions: str) -> None:
         await server.run(reading, writing, server.create_initialization_options())
 
 
-def _in_project(root: Path, work: Callable[[Context], T]) -> T:
-    """Open the project for one request, so that a change of settings applies to the next."""
-    project = ProjectFolder(root)
-    try:
-        return work(Context(project, "mcp", confirmed=True))
-    finally:
-        project.db.close()
+async def _in_thread(root: Path, work: Callable[[Context], T]) -> T:
+    """Do one request's work beside the others. A client that gives up ends only its own wait."""
+    future: Future[T] = Future()
+    future.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            # Opened for each request, so that a change of settings applies to the next.
+            project = ProjectFolder(root)
+            with closing(project.db):
+                future.set_result(work(Context(project, "mcp", confirmed=True)))
+        except Exception as error:
+            future.set_exception(error)
+
+    # Not a pool's thread, which would keep this process alive for as long as a run that it waits
+    # for. The run goes on without it.
+    threading.Thread(target=run, daemon=True).start()
+    return await asyncio.wrap_future(future)
 
 
 async def _keep_alive(request: ServerRequestContext[Any]) -> None:
     """Many clients give up on a call after a minute without news of it."""
     for seconds in itertools.count(PROGRESS_SECONDS, PROGRESS_SECONDS):
-        await anyio.sleep(PROGRESS_SECONDS)
+        await asyncio.sleep(PROGRESS_SECONDS)
         await request.session.report_progress(seconds, message=f"Working for {seconds} s")
 
 

@@ -21,7 +21,8 @@ Kind = Literal["note", "fact", "preference", "summary", "event"]
 
 MOST_QUERY_WORDS = 300
 # In units of one word that a single memory has. A memory is relevant to a prompt if they share
-# PLENTY, or if they share LEAST and that is a fair PART of all that one of them says.
+# PLENTY, or if they share LEAST and that is a fair PART of all that one of them says. Everyday
+# words add to that, but are never enough.
 PLENTY, LEAST, PART = 1.5, 0.5, 0.28
 
 
@@ -42,6 +43,7 @@ class Memory:
 class _Match:
     memory: Memory
     shared: float  # the weight of the words that it shares with the query
+    strongest: float  # that of the weightiest one
     part: float  # how much of the query, or of the memory if that is shorter, they are
 
     @property
@@ -90,7 +92,7 @@ class Memories:
             match
             for match in self._matches(prompt)
             if match.shared >= PLENTY or (match.shared >= LEAST and match.part >= PART)
-            if self._may_be_sent(match.memory)
+            if match.strongest > words.EVERYDAY_WEIGHT and self._may_be_sent(match.memory)
         ]
         best = max((match.shared for match in matches), default=0)
         return [match.memory for match in matches if match.shared >= best * 0.4][:limit]
@@ -148,6 +150,7 @@ class Memories:
         wanted = words.searched(query)[:MOST_QUERY_WORDS]
         rows = {row["number"]: row for row in self._select()} if wanted else {}
         shared: dict[int, float] = defaultdict(float)
+        strongest: dict[int, float] = defaultdict(float)
         whole = 0.0
         # Word by word: FTS5's own rank orders matches, but cannot tell that the best one is poor.
         for word in wanted if rows else ():
@@ -156,11 +159,12 @@ class Memories:
             whole += (weight := words.weight(word, len(holders), len(rows)))
             for number in holders:
                 shared[number] += weight
+                strongest[number] = max(strongest[number], weight)
 
         def match(number: int) -> _Match:
             memory, weight = _memory(rows[number]), shared[number]
             length = len(words.searched(memory.content)) if weight >= LEAST else whole
-            return _Match(memory, weight, weight / min(whole, max(length, 1)))
+            return _Match(memory, weight, strongest[number], weight / min(whole, max(length, 1)))
 
         return sorted(map(match, shared), key=lambda each: each.rank, reverse=True)
 

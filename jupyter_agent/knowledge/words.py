@@ -6,6 +6,8 @@ import re
 import unicodedata
 from collections.abc import Iterator
 
+EVERYDAY_WEIGHT = 0.2
+
 # Scripts written without spaces, or whose words take endings: Thai, kana, Han and Hangul.
 _UNSPACED = re.compile(
     r"([\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0003134f]+)"
@@ -65,7 +67,7 @@ def weight(word: str, holders: int, total: int) -> float:
             rarity /= 2
     stems = {word, *(word.removesuffix(end) for end in ("s", "es", "d", "ed", "ing", "ning"))}
     if stems & _EVERYDAY or word.isdigit() or (len(word) == 1 and word.isascii()):
-        return 0.2 * rarity
+        return EVERYDAY_WEIGHT * rarity
     return rarity
 
 

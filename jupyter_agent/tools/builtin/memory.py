@@ -42,14 +42,12 @@ def save_memory(
     before = memories.get(memory_id) if memory_id else None
     given = {"kind": kind, "importance": importance, "everywhere": everywhere}
     texts = ctx.redactor.value({"content": content.strip(), "tags": tags, "metadata": metadata})
-    # A lone surrogate is valid in JSON, and cannot be stored.
-    stored = json.dumps(texts, ensure_ascii=False, default=str).encode(errors="replace").decode()
-    if len(stored) > LONGEST_MEMORY:
+    if len(json.dumps(texts, ensure_ascii=False, default=str)) > LONGEST_MEMORY:
         raise UserError(
             f"A memory takes up to {LONGEST_MEMORY:,} characters, with its tags and metadata.",
             hint="Save the gist, and keep long notes in analysis/STATE.md.",
         )
-    changes = {key: each for key, each in (given | json.loads(stored)).items() if each is not None}
+    changes = {key: each for key, each in (given | texts).items() if each is not None}
     by_model = ctx.way_in in ("model", "replay", "mcp")
     if by_model and ctx.project.settings.share == "sample":
         changes["saw_data"] = True
@@ -78,7 +76,7 @@ def recall_memory(ctx: Context, query: str, limit: Annotated[int, Field(ge=1)] =
     """
     memories = Memories(ctx.project)
     found = memories.search(query, limit) if query.strip() else memories.all()[:limit]
-    return {"memories": [_described(memory) for memory in found]}
+    return {"memories": [_described(ctx, memory) for memory in found]}
 
 
 @builtin("write", destructive=True, structural=("existed",))
@@ -100,9 +98,9 @@ def _what(memory: Memory) -> str:
     return f"{article} {memory.kind} for {where}"
 
 
-def _described(memory: Memory) -> Result:
+def _described(ctx: Context, memory: Memory) -> Result:
     marked = Quoting if memory.saw_data else str
-    return {
+    result = {
         "id": memory.id,
         "kind": memory.kind,
         "content": marked(memory.content),
@@ -111,3 +109,5 @@ def _described(memory: Memory) -> Result:
         "everywhere": memory.everywhere,
         "updated": time.strftime("%Y-%m-%d", time.localtime(memory.updated)),
     }
+    withheld = memory.saw_data and ctx.project.settings.share == "schema"
+    return result | {"metadata": memory.metadata} if memory.metadata and not withheld else result

@@ -64,7 +64,7 @@ def load_skill_resource(
 
 
 def _part(text: str, offset: int) -> tuple[str, int | None]:
-    """As many lines from `offset` as fit in a result, and the number of the next if there is one."""
+    """As many lines from `offset` as fit in a result, and the number of the next, if any."""
     lines = text.splitlines(keepends=True)[offset - 1 :]
     size = 0
     for count, line in enumerate(lines):
