@@ -1,0 +1,19 @@
+"""The way in for a notebook. Loading it imports nothing that IPython has not already imported."""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from IPython.core.interactiveshell import InteractiveShell
+
+
+def load(shell: "InteractiveShell") -> None:
+    from jupyter_agent.notebook.magics import AgentMagics
+
+    unload(shell)
+    AgentMagics(shell).install()
+
+
+def unload(shell: "InteractiveShell") -> None:
+    assert shell.magics_manager
+    if magics := shell.magics_manager.registry.get("AgentMagics"):
+        magics.uninstall()

@@ -30,11 +30,15 @@ def step_block(
     remarks: Sequence[str] = (),
     folded: Sequence[Preview] = (),
     shown: Sequence[Preview] = (),
+    whole_twin: bool = False,
 ) -> Block:
-    """One line, with `notes` beside it, `remarks` and `shown` under it, and `folded` behind it."""
+    """One line, with `notes` beside it, `remarks` and `shown` under it, and `folded` behind it.
+
+    Plain text cannot fold, so it has what is folded only with `whole_twin`.
+    """
     notes, remarks = list(filter(None, notes)), list(filter(None, remarks))
     line = f"{_MARKS[state]} {summary}" + (f" ({_listed(notes)})" if notes else "")
-    under = "\n".join([*remarks, *(each.text for each in shown)])
+    under = "\n".join([*remarks, *(each.text for each in (folded if whole_twin else shown))])
     return render(
         "step",
         f"{line}\n{textwrap.indent(under, '  ')}".rstrip(),

@@ -1,4 +1,4 @@
-"""Markdown from the model or a file. Its HTML stays text, and it makes the browser fetch nothing."""
+"""Markdown from the model or a file. Its HTML stays text, and the browser fetches nothing."""
 
 from collections.abc import Callable, Sequence
 from functools import cache

@@ -19,34 +19,36 @@ def table_block(
     rows: Sequence[Mapping[str, Any]],
     caption: str = "",
 ) -> Block:
-    """Rows of data under their columns' names. `types` may be empty."""
-    if len(columns) > MOST_COLUMNS:
-        more = f"the first {MOST_COLUMNS} of {len(columns):,} columns"
-        caption = f"{caption} · {more}" if caption else more
-        columns = columns[:MOST_COLUMNS]
-    heads = []
-    cells = []
-    for name, kind in zip(columns, types or [""] * len(columns), strict=False):
-        values = [row.get(name) for row in rows]
-        numeric = kind in ("integer", "number") or (not kind and _all_numbers(values))
-        heads.append((name, kind, numeric))
-        decimals = _decimals(values)
-        cells.append([_cell(value, decimals) for value in values])
-    lines = list(zip(*cells, strict=True))
-    twin = _aligned(
-        [list(columns), *(["" if text is None else str(text) for text, _ in row] for row in lines)],
-        [numeric for _, _, numeric in heads],
-    )
-    return render(
-        "table", f"{twin}\n{caption}".rstrip(), columns=heads, rows=lines, caption=caption
+    """Rows of data, each by its columns' names."""
+    shown = columns[:MOST_COLUMNS]
+    return listing_block(
+        columns, [[row.get(name) for name in shown] for row in rows], caption, types
     )
 
 
 def listing_block(
-    columns: Sequence[str], rows: Sequence[Sequence[Any]], caption: str = ""
+    columns: Sequence[str],
+    rows: Sequence[Sequence[Any]],
+    caption: str = "",
+    types: Sequence[str] = (),
 ) -> Block:
-    """A table of the program's own, such as the latest runs."""
-    return table_block(columns, [], [dict(zip(columns, row, strict=True)) for row in rows], caption)
+    """Rows that are lists, in which a cell may be a link."""
+    if len(columns) > MOST_COLUMNS:
+        more = f"only the first {MOST_COLUMNS} columns are shown"
+        caption = f"{caption} · {more}" if caption else more
+    heads = []
+    cells = []
+    for index, name in enumerate(columns[:MOST_COLUMNS]):
+        values = [row[index] for row in rows]
+        kind = types[index] if types else ""
+        heads.append((name, kind, kind in ("integer", "number") or _all_numbers(values)))
+        decimals = _decimals(values)
+        cells.append([_cell(value, decimals) for value in values])
+    lines = list(zip(*cells, strict=True))
+    texts = (["" if text is None else str(text) for text, _ in line] for line in lines)
+    twin = _aligned([columns[:MOST_COLUMNS], *texts], [numeric for _, _, numeric in heads])
+    twin = f"{twin}\n{caption}".rstrip()
+    return render("table", twin, columns=heads, rows=lines, caption=caption)
 
 
 def facts_block(facts: Mapping[str, Any]) -> Block:

@@ -1,0 +1,107 @@
+"""What a magic works with while its cell runs."""
+
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from jupyter_agent.agent.conversation import Conversation
+from jupyter_agent.errors import UserError
+from jupyter_agent.guard.redaction import Redactor
+from jupyter_agent.notebook.namespace import Namespace
+from jupyter_agent.notebook.output import Output, Terminal
+from jupyter_agent.notebook.rendering import Link
+from jupyter_agent.notebook.rendering.block import plain
+from jupyter_agent.notebook.rendering.parts import warning_block
+from jupyter_agent.project.folder import ProjectFolder
+from jupyter_agent.project.settings import Settings
+from jupyter_agent.tools.calls import Result
+from jupyter_agent.tools.context import Context
+from jupyter_agent.tools.dispatcher import call_tool
+
+
+@dataclass
+class Cell:
+    shell: Any
+    namespace: Namespace
+    conversation: Conversation
+    output: Output
+    attended: bool  # whether a person is there
+
+    @cached_property
+    def redactor(self) -> Redactor:
+        return Redactor(self.project.settings)
+
+    @property
+    def project(self) -> ProjectFolder:
+        return self.conversation.project
+
+    @property
+    def at_frontend(self) -> bool:
+        """Whether a person is there and could see a widget."""
+        return self.attended and not isinstance(self.output, Terminal)
+
+    def context(self, **fields: Any) -> Context:
+        """The context of a call that the person typed."""
+        return Context(
+            self.project,
+            "magic",
+            confirmed=True,
+            permissions=self.conversation.permissions,
+            notebook=self.namespace,
+            **fields,
+        )
+
+    def call(self, tool: str, /, **arguments: Any) -> Result:
+        return call_tool(self.context(), tool, arguments).checked()
+
+    def warn(self, text: str) -> None:
+        self.output.add(warning_block(self.redactor.text(text)))
+
+    def link(self, path: str | Path, text: str = "") -> Link:
+        """A link that opens one of the project's files; for any other file, only its text."""
+        place = Path(os.path.normpath(self.project.root / path))
+        text = self.redactor.text(text or place.name)
+        if not place.is_relative_to(self.project.root):
+            return Link(text)
+        # JupyterLab and an exported page both start from the notebook's folder, as the kernel did.
+        relative = os.path.relpath(place, os.path.realpath(self.shell.starting_dir))
+        secret = self.redactor.text(relative) != relative
+        return Link(text, "" if secret else quote(os.fsencode(relative)))
+
+
+def open_cell(shell: Any, namespace: Namespace, conversation: Conversation | None) -> Cell:
+    """The first magic opens the project, and a later change of folder doesn't move it."""
+    if conversation:
+        conversation.project.refresh()
+    else:
+        conversation = Conversation(ProjectFolder())
+    namespace.project = conversation.project
+    if kernel := getattr(shell, "kernel", None):
+        # False under papermill and nbconvert. Each request says so for itself.
+        attended = bool(kernel.get_parent().get("content", {}).get("allow_stdin"))
+        output = Output(live=attended)
+    else:
+        attended = sys.stdin is not None and sys.stdin.isatty()
+        output = Terminal()
+    return Cell(shell, namespace, conversation, output, attended)
+
+
+@contextmanager
+def failing_plainly(conversation: Callable[[], Conversation | None]) -> Iterator[None]:
+    """Fail the cell with one line, unless the cause is a bug."""
+    try:
+        yield
+    except KeyboardInterrupt as interrupt:
+        interrupt._render_traceback_ = lambda: ["Interrupted."]  # type: ignore[attr-defined]
+        raise
+    except (UserError, OSError) as error:
+        current = conversation()
+        redactor = Redactor(current.project.settings if current else Settings())
+        kind = type(error) if isinstance(error, UserError) else UserError
+        raise kind(plain(redactor.text(str(error)))) from None

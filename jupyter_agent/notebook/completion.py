@@ -1,0 +1,170 @@
+"""Tab completion of references, skills and options. It lists one folder, and never walks."""
+
+from __future__ import annotations
+
+import heapq
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, get_args
+
+from IPython.core.completer import CompletionContext, SimpleCompletion, SimpleMatcherResult
+
+from jupyter_agent.errors import UserError
+from jupyter_agent.notebook.lines import SCRIPT_TYPES, options_of
+from jupyter_agent.notebook.namespace import Namespace
+
+if TYPE_CHECKING:
+    from jupyter_agent.project.folder import ProjectFolder
+
+MOST = 200
+_MAGIC = re.compile(r"\s*%%?(agent(?:_[a-z]+)?|script)[ \t]+(.*)")
+_REFERENCE = re.compile(r"""(?<![A-Za-z0-9_@])@(?:(\w+):(?:"([^"]*)|([^\s"]*))|(\w*))$""")
+_OPTIONS_SO_FAR = re.compile(r"(?:--into\s+\S+\s+|--\S+\s+)*")
+_FOLDERS = {
+    "script": "script",
+    "analysis_node": "node",
+    "dataset": "dataset",
+    "workflow": "workflow",
+    "report": "report",
+}
+
+
+def complete(
+    context: CompletionContext, project: ProjectFolder | None, namespace: Namespace
+) -> SimpleMatcherResult:
+    line = context.text_until_cursor
+    match = _MAGIC.fullmatch(line)
+    in_prompt = re.match(r"\s*%%agent\s", context.full_text) and not line.lstrip().startswith("%%")
+    fragment, kind, found = "", "", list[str]()
+    if match or in_prompt:
+        from jupyter_agent.project.folder import ProjectFolder
+
+        try:
+            magic, typed = match.groups() if match else ("agent", line)
+            completer = _Completer(project or ProjectFolder(), namespace)
+            fragment, kind, found = completer.word(magic, typed)
+        except (UserError, OSError):  # running the cell will say what is wrong
+            pass
+    return {
+        "completions": [SimpleCompletion(text, type=kind) for text in found],
+        "matched_fragment": fragment,
+        "suppress": True,
+        "ordered": True,
+    }
+
+
+class _Completer:
+    def __init__(self, project: ProjectFolder, namespace: Namespace) -> None:
+        self._project = project
+        self._namespace = namespace
+
+    def word(self, magic: str, typed: str) -> tuple[str, str, list[str]]:
+        """The text to replace, what kind of thing it is, and what it could become."""
+        if reference := _REFERENCE.search(typed):
+            return reference[0], "path", self._references(*reference.groups())
+        *before, word = re.split(r"\s+", typed)
+        return word, "param", _first(self._words(magic, before, word), word)
+
+    def _words(self, magic: str, before: list[str], word: str) -> Iterable[str]:
+        if magic == "agent":
+            if not _OPTIONS_SO_FAR.fullmatch("".join(f"{each} " for each in before)):
+                return ()
+            if word.startswith("/"):
+                from jupyter_agent.knowledge.skills import Skills
+
+                return (f"/{name}" for name in Skills(self._project).names())
+        if word.startswith("-"):
+            return options_of(magic).flags
+        match magic, before[-1:]:
+            case "script", ["--type"]:
+                return SCRIPT_TYPES
+            case "script", ["--template"]:
+                return self._project.settings.templates
+            case "script", ["--name"]:
+                return self._ids("script", word)
+            case "agent_config", _:
+                return self._settings(word)
+            case "agent_run", []:
+                return ("@script:", "@analysis_node:", "@workflow:")
+            case "agent_run", _:
+                return self._inputs(before)
+            case "agent_show", []:
+                return self._references(None, None, None, "")
+        return ()
+
+    def _references(
+        self, kind: Any, quoted: str | None, bare: str | None, start_of_kind: str | None
+    ) -> list[str]:
+        from jupyter_agent.project.references import Kind, Reference
+
+        if kind is None:
+            return [f"@{each}:" for each in get_args(Kind) if each.startswith(start_of_kind)]
+        texts = [str(Reference(kind, each)) for each in self._ids(kind, quoted or bare or "")]
+        # A folder's quote stays open, so that the next Tab goes on inside it.
+        return [text[:-1] if text.endswith('/"') else text for text in texts]
+
+    def _ids(self, kind: str, start: str) -> list[str]:
+        if kind == "var":
+            return _first(self._namespace.variables, start)
+        if kind == "container":
+            return _first(self._project.settings.templates, start)
+        if kind == "file" and start.startswith("$"):
+            variables = self._namespace.variables.items()
+            paths = (f"${k}" for k, v in variables if issubclass(type(v), str | os.PathLike))
+            return _first(paths, start)
+        if kind == "file":
+            return self._files(start)
+        if kind not in _FOLDERS:
+            return []
+        folder = self._project.analysis / f"{_FOLDERS[kind]}s"
+        names = _first(_names(folder), start)
+        return [name for name in names if (folder / name / f"{_FOLDERS[kind]}.json").is_file()]
+
+    def _files(self, start: str) -> list[str]:
+        from jupyter_agent.project.files import is_private
+
+        files = self._project.files
+        root, colon, _ = start.partition(":")
+        cut = max(start.rfind("/") + 1, len(root) + 1 if colon and root in files.data_roots else 0)
+        prefix, folder = start[:cut], files.locate(start[:cut] or ".")
+        found = [
+            f"{prefix}{name}/" if os.path.isdir(folder / name) else prefix + name  # noqa: PTH112
+            for name in _first(_names(folder), start[cut:])
+            if not is_private(name) and name != "__pycache__"
+        ]
+        return found + _first((f"{name}:" for name in files.data_roots if not prefix), start)
+
+    def _settings(self, word: str) -> Iterable[str]:
+        from jupyter_agent.project.layers import TABLES
+
+        fields = type(self._project.settings).model_fields
+        key, equals, _ = word.partition("=")
+        if not equals:
+            return (f"{name}=" for name in fields if name not in (*TABLES, "format_version"))
+        choices = get_args(fields[key].annotation) if key in fields else ()
+        return (f"{key}={choice}" for choice in choices if isinstance(choice, str) and choice)
+
+    def _inputs(self, before: list[str]) -> Iterable[str]:
+        from jupyter_agent.tools.context import Context
+        from jupyter_agent.tools.typed import inputs_of
+
+        reference = next((word for word in before if word.startswith("@")), "")
+        inputs, _ = inputs_of(Context(self._project, "magic"), reference)
+        return (f"{each.name}=" for each in inputs)
+
+
+def _names(folder: Path) -> list[str]:
+    try:
+        return os.listdir(folder)  # noqa: PTH208 (a Path for each of 100,000 names is slow)
+    except OSError:
+        return []
+
+
+def _first(names: Iterable[str], start: str) -> list[str]:
+    """The first that start so, and the very last, since a frontend types what they all share."""
+    fitting = [name for name in names if name.startswith(start)]
+    if len(fitting) <= MOST:
+        return sorted(fitting)
+    return [*heapq.nsmallest(MOST - 1, fitting), max(fitting)]

@@ -1,0 +1,99 @@
+"""`%%script` and `%agent_run`: runs that a person typed."""
+
+import dataclasses
+from argparse import Namespace
+from collections.abc import Mapping
+from typing import Any
+
+from jupyter_agent.agent.turn import CallStep, Turn
+from jupyter_agent.errors import UserError
+from jupyter_agent.notebook.cell import Cell
+from jupyter_agent.notebook.lines import pairs
+from jupyter_agent.notebook.output import NOTHING, Panel
+from jupyter_agent.notebook.rendering.parts import step_block
+from jupyter_agent.notebook.views.steps import Steps
+from jupyter_agent.project.references import parse_reference
+from jupyter_agent.tools.calls import Outcome
+from jupyter_agent.tools.context import Context
+from jupyter_agent.tools.typed import run_cell, run_reference
+
+
+def run_script(cell: Cell, options: Namespace, code: str) -> None:
+    if options.no_run and options.into:
+        raise UserError("With --no-run there is no result for --into.")
+    if not code.strip():
+        raise UserError("The cell has no code under its %%script line.")
+    outcome = run_cell(
+        _context(cell, options),
+        options.name,
+        code,
+        script_type=options.type,
+        template=options.template,
+        inputs=options.input,
+        outputs=options.output,
+        network=options.network,
+        run=not options.no_run,
+    )
+    _conclude(cell, options, outcome)
+
+
+def run(cell: Cell, options: Namespace) -> None:
+    ctx = _context(cell, options)
+    if options.form:
+        _show_form(cell, options)
+    else:
+        _conclude(cell, options, run_reference(ctx, options.reference, options.values))
+
+
+def _context(cell: Cell, options: Namespace) -> Context:
+    if options.background and options.into:
+        raise UserError(
+            "With --background there is no result yet for --into.",
+            hint="Run the cell again without --background: it joins the run, or finds it cached.",
+        )
+    return cell.context(
+        observer=Steps(cell, typed=True),
+        wait="no" if options.background else "end",
+        force=options.force,
+    )
+
+
+def _conclude(cell: Cell, options: Namespace, outcome: Outcome) -> None:
+    result = outcome.checked()
+    if not outcome.ok:
+        said = result.get("error") or f"The run was {result['status']}."
+        raise UserError(said, hint=result.get("hint", ""))
+    if options.into:
+        cell.shell.user_ns[options.into] = Turn(status="done", steps=[CallStep.of(outcome)])
+
+
+def _show_form(cell: Cell, options: Namespace) -> None:
+    reference = parse_reference(options.reference)
+    if reference is None:
+        raise UserError(
+            f"`{options.reference}` is not a reference.",
+            hint=f"Write @script:{options.reference}.",
+        )
+    if not cell.at_frontend:
+        raise UserError(
+            "A form needs a person at a notebook, and there is none here.",
+            hint="Give the values on the line, as NAME=VALUE, and leave out --form.",
+        )
+    from jupyter_agent.notebook.widgets.form import show_form
+
+    def submit(values: Mapping[str, Any]) -> None:
+        clicked = dataclasses.replace(cell, output=Panel(below))
+        try:
+            cell.project.refresh()
+            outcome = run_reference(_context(clicked, options), options.reference, values=values)
+            _conclude(clicked, options, outcome)
+        except UserError as error:
+            clicked.output.add(step_block("failed", clicked.redactor.text(str(error))))
+        except KeyboardInterrupt:
+            clicked.output.add(step_block("stopped", "Interrupted."))
+        finally:
+            clicked.output.close()
+
+    show_form(cell.context(), reference, pairs(options.values), submit)
+    below = cell.output.slot()
+    below.show(NOTHING)

@@ -1,0 +1,1 @@
+"""What each thing looks like in a cell. A view removes credentials from whatever it reads."""

@@ -1,0 +1,132 @@
+"""The line that stands for one call."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from jupyter_agent.agent.turn import CallStep
+from jupyter_agent.guard.plan import Plan, Preview
+from jupyter_agent.notebook.cell import Cell
+from jupyter_agent.notebook.rendering import Block, Link
+from jupyter_agent.notebook.rendering.code import log_text
+from jupyter_agent.notebook.rendering.parts import State, duration, step_block
+
+LINES_OF_FAILURE = 30
+LONGEST_RESULT = 3000
+
+# For calls whose plan has no words of its own: what is done, and the argument that it is done to.
+_WORDING = {
+    "ask_user": ("Ask:", "question"),
+    "get_analysis_node": ("Look at the node", "analysis_node_id"),
+    "get_container_template": ("Look at the template", "container_template_id"),
+    "get_dataset": ("Look at the dataset", "dataset_id"),
+    "get_script": ("Read the script", "script_id"),
+    "get_skill": ("Read the skill", "name"),
+    "inspect_variable": ("Look at the variable", "name"),
+    "list_container_templates": ("List the templates", ""),
+    "list_files": ("List files", "pattern"),
+    "list_project_scripts": ("List the scripts", ""),
+    "load_skill_resource": ("Read a skill's file", "path"),
+    "read_file_by_id": ("Preview", "file_id"),
+    "recall_memory": ("Recall", "query"),
+    "run_subagent": ("Delegate:", "task"),
+    "view_file": ("View", "path"),
+}
+_GOING = ("queued", "running", "timeout")
+
+
+def summary_of(cell: Cell, tool: str, arguments: Mapping[str, Any], plan: Plan | None) -> str:
+    if plan and plan.summary not in ("", f"Call {tool}"):
+        return plan.summary
+    named = next((key for key in arguments if key == "name" or key.endswith(("_id", "path"))), "")
+    words, key = _WORDING.get(tool, (tool.replace("_", " ").capitalize(), named))
+    subject = " ".join(str(arguments.get(key) or "").split())
+    subject = subject.removeprefix("@file:").removeprefix(f"{cell.project.root}/")
+    return f"{words} {subject if len(subject) <= 100 else subject[:99] + '…'}".strip()
+
+
+def call_block(
+    cell: Cell,
+    step: CallStep,
+    plan: Plan | None = None,
+    *,
+    typed: bool = False,
+    inner: Sequence[str] = (),
+) -> Block:
+    """A finished call. One that a person `typed` has its log in view, and the cell has its error.
+
+    `inner` is a line for each call that a sub-agent made on the way.
+    """
+    result = step.result
+    state = _state(step)
+    log = log_text(str(result.get("log") or result.get("output") or ""))
+    previews = [*(plan.previews if plan else [_json("Arguments", step.arguments)])]
+    if plan and plan.isolation:
+        previews.append(Preview("Where it ran", plan.isolation))
+    folded = [*previews, Preview("Steps", "\n".join(inner))]
+    shown = []
+    if typed and state == "failed" and log.count("\n") >= LINES_OF_FAILURE:
+        shown = [Preview("The end of the log", log_text(log, LINES_OF_FAILURE))]
+    elif typed:
+        shown = [Preview("", log)]
+    elif log or "analysis_node_id" in result:
+        folded.append(Preview("Log" if "log" in result else "Output", log))
+    elif step.ok and "sheets" not in result:
+        folded.append(_json("Result", result))
+    return step_block(
+        state,
+        summary_of(cell, step.tool, step.arguments, plan),
+        _notes(cell, step),
+        remarks=_remarks(step, typed),
+        folded=[] if typed else [each for each in folded if each.text],
+        shown=[each for each in shown if each.text],
+    )
+
+
+def _state(step: CallStep) -> State:
+    status = step.result.get("status")
+    if step.tool.startswith("get_") and "error" not in step.result:
+        return "done"  # its status is that of the thing that it looked at
+    if step.denied or status == "cancelled":
+        return "stopped"
+    return "running" if status in _GOING else "done" if step.ok else "failed"
+
+
+def _notes(cell: Cell, step: CallStep) -> list[str | Link]:
+    result = step.result
+    notes: list[str | Link] = []
+    if result.get("cached"):
+        notes.append("cached")
+    elif isinstance(seconds := result.get("duration_seconds"), int | float):
+        notes.append(duration(seconds))
+    if "ran" in result and result.get("status") in _GOING:
+        notes.append("still running" if result["status"] == "timeout" else result["status"])
+    if result.get("status") == "not_run":
+        notes.append("saved, not run")
+    notes.append(str(result.get("cache_reason") or ""))
+    if result.get("isolated") is False:
+        notes.append("not isolated")
+    if step.tool == "ask_user":
+        notes.append(result.get("answer", ""))
+    if step.ok and isinstance(result.get("total"), int):
+        notes.append(f"{result['total']:,} found")
+    for text, key in (("script", "script_file_path"), ("log", "log_path")):
+        if isinstance(result.get(key), str) and result[key]:
+            notes.append(cell.link(result[key], text))
+    return notes
+
+
+def _remarks(step: CallStep, typed: bool) -> list[str]:
+    result = step.result
+    remarks = [] if typed or step.ok else [str(result.get("error") or "")]
+    if typed and isinstance(result.get("warnings"), list):
+        remarks += map(str, result["warnings"])
+    if "ran" in result and result.get("status") in _GOING:
+        remarks.append(f"Follow it with: %agent_show @analysis_node:{result['analysis_node_id']}")
+    return remarks
+
+
+def _json(title: str, value: Mapping[str, Any]) -> Preview:
+    text = json.dumps(value, indent=2, ensure_ascii=False) if value else ""
+    cut = len(text) > LONGEST_RESULT
+    return Preview(title, f"{text[:LONGEST_RESULT]}\n…" if cut else text, "json")

@@ -1,0 +1,127 @@
+"""Files: a table's preview, a figure, Markdown and text."""
+
+import base64
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from jupyter_agent.errors import UserError
+from jupyter_agent.notebook.cell import Cell
+from jupyter_agent.notebook.rendering import Block
+from jupyter_agent.notebook.rendering.parts import (
+    counted,
+    figure_block,
+    heading_block,
+    quiet_block,
+    size,
+    warning_block,
+)
+from jupyter_agent.notebook.rendering.prose import prose_block
+from jupyter_agent.notebook.rendering.tables import dialect_line, table_block
+from jupyter_agent.tools.calls import Result
+
+FIGURES = {
+    ".png": "image/png",
+    ".jpg": "image/jpeg",
+    ".jpeg": "image/jpeg",
+    ".gif": "image/gif",
+    ".webp": "image/webp",
+    ".svg": "image/svg+xml",
+}
+# What is shown is saved in the notebook, which must stay quick to open.
+LARGEST_FIGURE = 4 * 10**6
+LARGEST_EMBEDDED = 12 * 10**6
+LONGEST_DOCUMENT = 200_000
+MOST_ROWS = 20
+MOST_SHEETS = 8
+
+
+def show_table(cell: Cell, result: Result, arguments: Mapping[str, Any]) -> None:
+    """The result of `read_file_by_id`."""
+    link = cell.link(result["file_path"], result["file_id"])
+    blocks = [heading_block(link, result["format"], size(result["size"]))]
+    for sheet in result["sheets"][:MOST_SHEETS]:
+        if len(result["sheets"]) > 1:
+            blocks.append(heading_block(sheet["name"]))
+        blocks.append(sheet_block(sheet, dialect_line(sheet["dialect"])))
+    if rest := [sheet["name"] for sheet in result["sheets"][MOST_SHEETS:]]:
+        blocks.append(quiet_block(f"More sheets: {', '.join(rest)}"))
+    if cell.at_frontend:
+        from jupyter_agent.notebook.widgets.preview import show_preview
+
+        show_preview(cell.context(), result, Block.join(blocks), arguments=arguments)
+    else:
+        cell.output.add(*blocks)
+
+
+def sheet_block(sheet: Result, note: str = "") -> Block:
+    """One of a preview's `sheets`."""
+    warnings = [warning_block(text) for text in sheet["warnings"]]
+    if not sheet["columns"]:
+        return Block.join(warnings)
+    rows, total = sheet["rows"][:MOST_ROWS], sheet["row_count"]
+    if total is None:
+        extent = f"the first {counted(len(rows), 'row')}"
+    else:
+        extent = f"{len(rows)} of {total:,} rows" if total > len(rows) else counted(total, "row")
+    caption = " · ".join(filter(None, [extent, counted(len(sheet["columns"]), "column"), note]))
+    return Block.join([table_block(sheet["columns"], sheet["types"], rows, caption), *warnings])
+
+
+def figure_of(cell: Cell, real: Path) -> Block | None:
+    """None if a browser can't show the file, or it is too large to keep in a notebook."""
+    media_type = FIGURES.get(real.suffix.lower())
+    if media_type and (content := _picture(cell, real)):
+        return figure_block(cell.redactor.text(real.name), media_type, content)
+    return None
+
+
+def document_block(cell: Cell, real: Path, embedded: set[Path] | None = None) -> Block:
+    """A Markdown file with its figures, whose real paths are added to `embedded`."""
+    with real.open(encoding="utf-8-sig", errors="replace") as file:
+        text = cell.redactor.text(file.read(LONGEST_DOCUMENT + 10_000))
+    embedded = set() if embedded is None else embedded
+    room = LARGEST_EMBEDDED
+
+    def embed(target: str) -> str:
+        nonlocal room
+        path = _readable(cell, real.parent, target)
+        if path is None or path.suffix.lower() not in FIGURES or room <= 0:
+            return ""
+        if not (content := _picture(cell, path)):
+            return ""
+        room -= len(content)
+        embedded.add(path)
+        return f"data:{FIGURES[path.suffix.lower()]};base64,{base64.b64encode(content).decode()}"
+
+    block = prose_block(text[:LONGEST_DOCUMENT], lambda to: _href(cell, real.parent, to), embed)
+    if len(text) <= LONGEST_DOCUMENT:
+        return block
+    return Block.join([block, quiet_block("The rest is in", cell.link(real))])
+
+
+def markdown_block(cell: Cell, text: str) -> Block:
+    """Markdown that is already redacted, with links from the project's root."""
+    return prose_block(text, lambda target: _href(cell, cell.project.root, target))
+
+
+def _picture(cell: Cell, real: Path) -> bytes:
+    if not real.is_file() or real.stat().st_size > LARGEST_FIGURE:
+        return b""
+    content = real.read_bytes()
+    if real.suffix.lower() == ".svg":
+        return cell.redactor.text(content.decode(errors="replace")).encode()
+    return content
+
+
+def _href(cell: Cell, folder: Path, target: str) -> str:
+    path = _readable(cell, folder, target)
+    return cell.link(path).href if path else ""
+
+
+def _readable(cell: Cell, folder: Path, target: str) -> Path | None:
+    try:
+        return cell.project.files.readable(os.path.normpath(folder / target))
+    except (UserError, OSError):
+        return None

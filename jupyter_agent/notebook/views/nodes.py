@@ -1,0 +1,112 @@
+"""A script, and a node with its latest run."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from jupyter_agent.agent.turn import CallStep
+from jupyter_agent.guard.plan import Plan
+from jupyter_agent.notebook.cell import Cell
+from jupyter_agent.notebook.rendering.parts import (
+    code_block,
+    heading_block,
+    quiet_block,
+    step_block,
+)
+from jupyter_agent.notebook.rendering.tables import facts_block, listing_block
+from jupyter_agent.notebook.views.calls import call_block
+from jupyter_agent.notebook.views.files import LONGEST_DOCUMENT, markdown_block
+from jupyter_agent.notebook.views.results import result_blocks
+from jupyter_agent.notebook.views.status import moment
+from jupyter_agent.notebook.views.steps import Live
+from jupyter_agent.project.references import Reference
+from jupyter_agent.runs.reading import latest_run, list_runs, log_tail, run_result
+from jupyter_agent.runs.records import Run
+from jupyter_agent.runs.waiting import follow
+from jupyter_agent.tools.calls import Progress
+
+_LANGUAGES = {"shell": "bash", "qmd": "markdown", "jupyter": "json"}
+
+
+def show_script(cell: Cell, script_id: str) -> None:
+    script = cell.call("get_script", script_id=script_id)
+    schema, kind = script["io_schema"], script["script_type"]
+    link = cell.link(script["script_file_path"], script["script_name"])
+    blocks = [
+        heading_block(link, f"{kind} script", script["container_template_id"] or ""),
+        markdown_block(cell, script["description"]),
+    ]
+    if inputs := schema.get("inputs"):
+        rows = [
+            [
+                each["name"],
+                each.get("type", "string") + (", several" if each.get("multiple") else ""),
+                _default(each),
+                each.get("description") or each.get("label", ""),
+            ]
+            for each in inputs
+        ]
+        blocks.append(listing_block(["input", "type", "default", ""], rows))
+    if outputs := schema.get("outputs"):
+        rows = [[each["name"], each["path"]] for each in outputs]
+        blocks.append(listing_block(["output", "file"], rows))
+    code = _text(cell, script["script_file_path"])
+    blocks.append(
+        code_block(cell.link(script["script_file_path"]), code, _LANGUAGES.get(kind, kind))
+    )
+    blocks.append(quiet_block(f"Run it with: %agent_run {Reference('script', script_id)} --form"))
+    cell.output.add(*blocks)
+
+
+def show_node(cell: Cell, node_id: str) -> None:
+    node = cell.call("get_analysis_node", analysis_node_id=node_id)
+    link = cell.link(node["workspace_dir"], node["node_name"])
+    script = node.get("script_id") and f"of the script {node['script_id']}"
+    blocks = [heading_block(link, f"node {script}" if script else "command node")]
+    if node.get("request_param"):
+        blocks.append(facts_block({k: _value(v) for k, v in node["request_param"].items()}))
+    if not script:
+        blocks.append(code_block("", _text(cell, node["command_path"]), "bash"))
+    cell.output.add(*blocks)
+    going = list_runs(cell.project, node_id, limit=1, active=True)
+    if run := going[0] if going else latest_run(cell.project, node_id):
+        _show_run(cell, run)
+    else:
+        cell.output.add(quiet_block("It has not run yet."))
+
+
+def _show_run(cell: Cell, run: Run) -> None:
+    """Follow it to its end. A run that failed is shown, and doesn't fail this cell."""
+    project, redact = cell.project, cell.redactor.text
+    summary = f"The run of {moment(run.submitted)}"
+    live = Live(cell, summary, run.started or run.submitted)
+    try:
+        for run in follow(project, run):  # noqa: B020
+            if not run.ended:
+                log = redact(log_tail(project, run))
+                live.update(Progress(run.status, redact(run.held), log, run.node_id, run.id))
+    except BaseException:
+        live.end(step_block("aside", summary, ["no longer followed here, and it goes on"]))
+        raise
+    result = cell.redactor.value(run_result(project, run))
+    step = CallStep(tool="run_analysis_node", arguments={}, result=result)
+    live.end(call_block(cell, step, Plan(frozenset(), summary), typed=True))
+    if not step.ok:
+        cell.warn(f"{result.get('error', 'It did not succeed.')} {result.get('hint', '')}".strip())
+    cell.output.add(*result_blocks(cell, result))
+
+
+def _text(cell: Cell, path: str) -> str:
+    real: Path = cell.project.files.readable(path)
+    with real.open(encoding="utf-8", errors="replace") as file:
+        return cell.redactor.text(file.read(LONGEST_DOCUMENT))
+
+
+def _default(declared: dict[str, Any]) -> str:
+    if declared.get("default") is not None:
+        return _value(declared["default"])
+    return "required" if declared.get("required", True) else ""
+
+
+def _value(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

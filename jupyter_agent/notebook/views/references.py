@@ -1,0 +1,177 @@
+"""`%agent_show`. To show a new kind of reference, add its function to `SHOWS`."""
+
+import json
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from jupyter_agent.errors import UserError, suggest
+from jupyter_agent.notebook.cell import Cell
+from jupyter_agent.notebook.rendering.parts import (
+    code_block,
+    counted,
+    heading_block,
+    quiet_block,
+    size,
+    warning_block,
+)
+from jupyter_agent.notebook.rendering.tables import facts_block, listing_block
+from jupyter_agent.notebook.views.files import (
+    FIGURES,
+    document_block,
+    figure_of,
+    markdown_block,
+    show_table,
+)
+from jupyter_agent.notebook.views.nodes import show_node, show_script
+from jupyter_agent.notebook.views.status import show_status
+from jupyter_agent.project.references import Kind, parse_reference
+
+ROWS = 10
+LINES = 200
+
+
+def show(cell: Cell, typed: str) -> None:
+    """A word that is not a reference is taken for a file."""
+    if not typed:
+        show_status(cell)
+    elif reference := parse_reference(typed):
+        SHOWS[reference.kind](cell, reference.id)
+    elif typed.startswith("@"):
+        kinds = [f"@{kind}:" for kind in SHOWS]
+        raise UserError(
+            f"`{typed}` is not a reference.",
+            hint=suggest(typed.partition(":")[0] + ":", kinds) or f"One starts with {kinds[0]}",
+        )
+    else:
+        _show_file(cell, typed)
+
+
+def _show_file(cell: Cell, file_id: str) -> None:
+    ctx, reference = cell.context(), f"@file:{file_id}"
+    ctx.admit(reference)
+    result = cell.call("read_file_by_id", file_id=reference, rows=ROWS)
+    if "sheets" in result:
+        show_table(cell, result, {})
+        return
+    real = ctx.readable(reference)
+    link = cell.link(real, result["file_id"])
+    if real.is_dir():
+        listed = cell.call("list_files", pattern=str(real))
+        rows = [[cell.link(f["path"], f["file_id"]), size(f["size"])] for f in listed["files"]]
+        table = listing_block(["file", "size"], rows, _extent(len(rows), listed["total"], "file"))
+        cell.output.add(heading_block(link), table)
+        return
+    heading = heading_block(link, result["format"], size(result["size"]))
+    if real.suffix.lower() in FIGURES:
+        cell.output.add(heading, figure_of(cell, real) or quiet_block("Too large to show here."))
+    elif real.suffix.lower() == ".md":
+        cell.output.add(heading, document_block(cell, real))
+    elif _is_text(real):
+        viewed = cell.call("view_file", path=reference, limit=LINES)
+        rest = [quiet_block(f"The first {viewed['lines']} lines")] * ("next_offset" in viewed)
+        language = real.suffix.lower().lstrip(".") or "text"
+        cell.output.add(heading, code_block("", viewed.get("content", ""), language), *rest)
+    else:
+        cell.output.add(heading, quiet_block("This kind of file has no preview."))
+
+
+def _show_variable(cell: Cell, name: str) -> None:
+    result = cell.call("inspect_variable", name=name)
+    shape = " × ".join(f"{length:,}" for length in result.get("shape", []))
+    blocks = [heading_block(name, result["type"], shape)]
+    if "columns" in result:
+        names, types, rows = list(map(str, result["columns"])), result["types"], result["sample"]
+        if "index" in result:
+            names = [", ".join(str(each or "") for each in result["index_names"]), *names]
+            types = ["", *types]
+            rows = [[label, *row] for label, row in zip(result["index"], rows, strict=True)]
+        names = names[: len(rows[0])] if rows else names
+        blocks.append(
+            listing_block(names, rows, _extent(len(rows), result["shape"][0], "row"), types)
+        )
+    elif "sample" in result:
+        blocks.append(code_block("", repr(result["sample"]), "python"))
+    cell.output.add(*blocks)
+
+
+def _show_dataset(cell: Cell, dataset_id: str) -> None:
+    result = cell.call("get_dataset", dataset_id=dataset_id)
+    rows = [
+        [
+            cell.link(file["file_path"], file["file_id"]),
+            file["role"],
+            file.get("format", "missing"),
+            size(file["size"]) if "size" in file else "",
+        ]
+        for file in result["files"]
+    ]
+    extent = _extent(len(rows), result["total"], "file")
+    cell.output.add(
+        heading_block(cell.link(result["path"], result["dataset_name"]), "dataset"),
+        markdown_block(cell, result["description"]),
+        listing_block(["file", "role", "format", "size"], rows, extent),
+        quiet_block(result.get("message", "")),
+    )
+
+
+def _show_template(cell: Cell, template_id: str) -> None:
+    result = cell.call("get_container_template", container_template_id=template_id)
+    facts = {
+        "Runtime": result["runtime"],
+        "Image": result["image_name"] and f"{result['image_name']} (pull: {result['pull_policy']})",
+        "Environment": result["environment"],
+        "Interpreters": ", ".join(result["interpreters"] or []),
+        "Spec": result["spec_id"],
+        "CPUs": result["cpus"] and f"{result['cpus']:g}",
+        "Memory": result["memory_bytes"] and size(result["memory_bytes"]),
+        "Time limit": result["time_limit_seconds"] and f"{result['time_limit_seconds']:g} s",
+        "Slurm": result["slurm"] and (result["slurm"]["partition"] or "the default partition"),
+        "Network": "yes" if result["network"] else "no",
+        "Usable now": "yes" if result["usable"] else "no",
+        "Isolated": ("yes" if result["isolated"] else "no") if result["usable"] else None,
+    }
+    default = "the default" if result["is_default"] else ""
+    cell.output.add(
+        heading_block(result["display_name"], "template", default),
+        markdown_block(cell, result["description"]),
+        facts_block(facts),
+        *([warning_block(result["message"])] if "message" in result else []),
+    )
+
+
+def _show_workflow(cell: Cell, workflow_id: str) -> None:
+    text = json.dumps(
+        cell.call("get_workflow", workflow_id=workflow_id), indent=2, ensure_ascii=False
+    )
+    cell.output.add(heading_block(workflow_id, "workflow"), code_block("", text, "json"))
+
+
+def _show_report(cell: Cell, report_id: str) -> None:
+    """Its text once that is written, and until then what it will be written from."""
+    context = cell.call("get_report_context", report_id=report_id)["context"]
+    real = cell.project.files.readable(f"analysis/reports/{report_id}/output.md", must_exist=False)
+    cell.output.add(document_block(cell, real) if real.is_file() else markdown_block(cell, context))
+
+
+def _extent(shown: int, total: int, noun: str) -> str:
+    return counted(total, noun) if shown == total else f"{shown} of {counted(total, noun)}"
+
+
+def _is_text(real: Path) -> bool:
+    with real.open("rb") as file:
+        start = file.read(4096)
+    return not start.startswith(b"%PDF") and (
+        b"\0" not in start or start[:2] in (b"\xff\xfe", b"\xfe\xff")
+    )
+
+
+SHOWS: Mapping[Kind, Callable[[Cell, str], None]] = {
+    "file": _show_file,
+    "var": _show_variable,
+    "dataset": _show_dataset,
+    "script": show_script,
+    "analysis_node": show_node,
+    "container": _show_template,
+    "workflow": _show_workflow,
+    "report": _show_report,
+}

@@ -1,0 +1,77 @@
+"""What a run made: its `output.md`, tables and figures, and links to the rest."""
+
+from pathlib import Path
+
+from jupyter_agent.errors import UserError
+from jupyter_agent.notebook.cell import Cell
+from jupyter_agent.notebook.rendering import Block, Link
+from jupyter_agent.notebook.rendering.parts import heading_block, quiet_block, size
+from jupyter_agent.notebook.views.files import FIGURES, document_block, figure_of, sheet_block
+from jupyter_agent.tools.calls import Result
+
+MOST_TABLES = 4
+MOST_FIGURES = 8
+MOST_LINKS = 12
+ROWS = 10
+TABLES = (".csv", ".tsv", ".parquet", ".feather", ".xlsx")
+
+
+def result_blocks(cell: Cell, result: Result) -> list[Block]:
+    """Nothing, for any result but that of a successful run."""
+    if result.get("success") is not True or not isinstance(result.get("outputs"), list):
+        return []
+    outputs = [each for each in result["outputs"] if isinstance(each, dict) and "file_id" in each]
+    blocks: list[Block] = []
+    others: list[Link] = []
+    embedded: set[Path] = set()
+    room = {"document": 1, "table": MOST_TABLES, "figure": MOST_FIGURES, "other": 0}
+    for output in sorted(outputs, key=lambda each: list(room).index(_kind(each))):
+        kind = _kind(output)
+        shown = _shown(cell, output, kind, embedded) if room[kind] else None
+        if shown is None:
+            name = f"{Path(output['path']).name} ({size(output['size'])})"
+            others.append(cell.link(output["path"], name))
+        elif shown:
+            blocks += shown
+            room[kind] -= 1
+    if others:
+        more = len(others) - MOST_LINKS
+        blocks.append(quiet_block(*others[:MOST_LINKS], f"and {more:,} more" if more > 0 else ""))
+    return blocks
+
+
+def _kind(output: Result) -> str:
+    path = Path(output["path"])
+    if path.name == "output.md":
+        return "document"
+    if path.suffix.lower() in FIGURES:
+        return "figure"
+    return "table" if output.get("role") == "TABLE" or path.suffix.lower() in TABLES else "other"
+
+
+def _shown(cell: Cell, output: Result, kind: str, embedded: set[Path]) -> list[Block] | None:
+    """None if it can't be shown; no blocks if `output.md` already shows it."""
+    try:
+        real = cell.project.files.readable(output["file_id"])
+        if real in embedded:
+            return []
+        if kind == "document":
+            body: Block | None = document_block(cell, real, embedded)
+        else:
+            body = figure_of(cell, real) if kind == "figure" else _table(cell, real)
+    except (UserError, OSError):  # as when an old run has been cleaned away
+        return None
+    name = "" if output["name"] in (real.name, real.stem) else output["name"]
+    return [heading_block(cell.link(real), name), body] if body else None
+
+
+def _table(cell: Cell, real: Path) -> Block | None:
+    from jupyter_agent.tables import TableError, preview_file
+
+    try:
+        first, *rest = preview_file(real, rows=ROWS).sheets
+    except TableError:
+        return None
+    note = f"the first of {len(rest) + 1} sheets" if rest else ""
+    sheet = first.as_dict() | {"warnings": []}  # a guess about a script's own output is noise
+    return sheet_block(cell.redactor.value(sheet), note)

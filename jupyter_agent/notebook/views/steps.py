@@ -1,0 +1,142 @@
+"""Calls as they happen: a line for each, the log of a run, and then what it made."""
+
+import base64
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from jupyter_agent.agent.turn import CallStep
+from jupyter_agent.guard.plan import Plan, Preview
+from jupyter_agent.notebook.cell import Cell
+from jupyter_agent.notebook.output import Slot
+from jupyter_agent.notebook.rendering import Block
+from jupyter_agent.notebook.rendering.code import log_text
+from jupyter_agent.notebook.rendering.parts import duration, figure_block, step_block
+from jupyter_agent.notebook.views.calls import call_block, summary_of
+from jupyter_agent.notebook.views.files import show_table
+from jupyter_agent.notebook.views.results import result_blocks
+from jupyter_agent.notebook.widgets import in_lab
+from jupyter_agent.tools.calls import Call, Outcome, Progress
+from jupyter_agent.tools.context import Observer
+
+LIVE_LINES = 12
+# A run that is over sooner is not worth importing ipywidgets for.
+SECONDS_BEFORE_CARD = 1
+SECONDS_BETWEEN_CARDS = 0.25
+
+
+class Live:
+    """One thing that is going on, in a slot of its own."""
+
+    def __init__(self, cell: Cell, summary: str, since: float | None = None) -> None:
+        self._cell = cell
+        self._summary = summary
+        self._since = since or time.time()
+        self._slot: Slot | None = None
+        self._card: Any = None
+        self._card_updated = 0.0
+
+    def update(self, progress: Progress) -> None:
+        if not self._cell.output.live:
+            return
+        self._slot = self._slot or self._cell.output.slot()
+        if self._card is None and self._deserves_card(progress):
+            from jupyter_agent.notebook.widgets.run_card import RunCard
+
+            self._card = RunCard(self._cell.project, progress.analysis_node_id, progress.run_id)
+            self._card.update(self._block(progress).html)
+            self._slot.show(self._card.widget)
+        if self._card is None:
+            self._slot.soon(lambda: self._block(progress))
+        elif time.monotonic() > self._card_updated + SECONDS_BETWEEN_CARDS:
+            self._card_updated = time.monotonic()
+            self._card.update(self._block(progress).html)
+
+    def end(self, block: Block) -> None:
+        (self._slot or self._cell.output.slot()).show(block)
+        if self._card:
+            self._card.close()
+
+    def _deserves_card(self, progress: Progress) -> bool:
+        lasting = time.time() - self._since > SECONDS_BEFORE_CARD
+        return lasting and bool(progress.run_id) and in_lab(self._cell.shell)
+
+    def _block(self, progress: Progress) -> Block:
+        seconds = int(time.time() - self._since)
+        log = [Preview("", log_text(progress.log, LIVE_LINES))] if progress.log.strip() else []
+        elapsed = duration(seconds).replace(".0 ", " ") if seconds else ""
+        notes = [progress.status, elapsed] if self._cell.at_frontend else []
+        return step_block("running", self._summary, notes, remarks=[progress.message], shown=log)
+
+
+@dataclass
+class _Delegation:
+    call_id: str
+    lines: list[str] = field(default_factory=list)
+
+
+class Steps(Observer):
+    """`typed` is for a magic's own calls. `between` is told whenever no call is going on."""
+
+    def __init__(
+        self, cell: Cell, *, typed: bool = False, between: Callable[[], None] = lambda: None
+    ) -> None:
+        self._cell = cell
+        self._typed = typed
+        self._between = between
+        self._going: dict[str, Live] = {}
+        self._delegation: _Delegation | None = None
+
+    def started(self, call: Call, plan: Plan) -> None:
+        summary = summary_of(self._cell, call.tool, call.arguments, plan)
+        if self._delegation:
+            self._delegation.lines.append(summary)
+            self._going[self._delegation.call_id].update(Progress("", summary))
+            return
+        live = self._going[call.id] = Live(self._cell, summary)
+        if call.tool == "run_subagent":
+            self._delegation = _Delegation(call.id)
+        # A question shows itself, and a typed run is soon followed by its progress.
+        if call.tool != "ask_user" and not self._typed:
+            live.update(Progress(""))
+        self._open_terminal(call, plan)
+
+    def progressed(self, call: Call, progress: Progress) -> None:
+        if live := self._going.get(call.id):
+            live.update(progress)
+
+    def finished(self, outcome: Outcome) -> None:
+        cell, call, result = self._cell, outcome.call, outcome.whole
+        inner: list[str] = []
+        if self._delegation:
+            if self._delegation.call_id != call.id:
+                return
+            inner, self._delegation = self._delegation.lines, None
+        live = self._going.pop(call.id, None)
+        if self._typed and live is None:  # it never started, and the cell's error says why
+            return
+        step = CallStep.of(outcome)
+        block = call_block(cell, step, outcome.plan, typed=self._typed, inner=inner)
+        (live or Live(cell, "")).end(block)
+        if live:
+            self._open_terminal(call, outcome.plan)
+        if call.tool == "read_file_by_id" and "sheets" in result:
+            show_table(cell, result, call.arguments)
+        elif call.tool == "run_python":
+            cell.output.add(*map(_figure, result.get("images", [])))
+        else:
+            cell.output.add(*result_blocks(cell, result))
+        if not self._going:
+            self._between()
+
+    def _open_terminal(self, call: Call, plan: Plan | None) -> None:
+        shared = call.arguments.get("persistent") or call.arguments.get("wait") is False
+        if call.tool == "terminal_exec" and shared and plan and in_lab(self._cell.shell):
+            from jupyter_agent.notebook.widgets.terminal import open_terminal
+
+            open_terminal(self._cell.project, plan.template)
+
+
+def _figure(image: dict[str, str]) -> Block:
+    return figure_block("drawn by run_python", image["media_type"], base64.b64decode(image["data"]))

@@ -1,0 +1,119 @@
+"""The model's side of a turn: its replies as they stream, and the footer."""
+
+import re
+
+from jupyter_agent.agent.turn import CallStep, Listener, Notice, ReplyStep, Turn
+from jupyter_agent.guard.plan import Preview
+from jupyter_agent.notebook.cell import Cell
+from jupyter_agent.notebook.output import Slot
+from jupyter_agent.notebook.rendering import Block
+from jupyter_agent.notebook.rendering.parts import heading_block, quiet_block, step_block
+from jupyter_agent.notebook.views.calls import call_block
+from jupyter_agent.notebook.views.files import markdown_block
+from jupyter_agent.notebook.views.results import result_blocks
+
+LONGEST_THOUGHT = 120
+_LAST_WORD = re.compile(r"[!-~]*\Z")
+_DRAFTS = {
+    "create_script": "Writing a script…",
+    "write_file": "Writing a file…",
+    "edit_file": "Editing a file…",
+    "run_python": "Writing code…",
+}
+
+
+class Replies(Listener):
+    def __init__(self, cell: Cell) -> None:
+        self._cell = cell
+        self._output = cell.output
+        self._streamed = {"thinking": "", "text": ""}
+        self._slots: dict[str, Slot] = {}
+        self.wait()
+
+    def wait(self) -> None:
+        self._output.meanwhile(step_block("running", "Thinking…"))
+
+    def on_text(self, delta: str) -> None:
+        self._stream("text", delta)
+
+    def on_thinking(self, delta: str) -> None:
+        self._stream("thinking", delta)
+
+    def on_drafting(self, tool: str) -> None:
+        self._finish(self._streamed)
+        self._output.meanwhile(step_block("running", _DRAFTS.get(tool, "Preparing a step…")))
+
+    def on_reply(self, reply: ReplyStep) -> None:
+        self._finish({"thinking": reply.thinking, "text": reply.text})
+        self._forget()
+
+    def on_discard(self) -> None:
+        for slot in self._slots.values():
+            self._output.give_back(slot)
+        self._forget()
+
+    def on_notice(self, notice: Notice) -> None:
+        if notice.kind == "warning":
+            self._cell.warn(notice.text)
+        else:
+            self._output.add(step_block("aside", self._cell.redactor.text(notice.text)))
+        self.wait()
+
+    def on_end(self, turn: Turn) -> None:
+        # Whatever is left was cut off, perhaps in the middle of a credential.
+        self._finish({kind: _whole_words(text) for kind, text in self._streamed.items()})
+        if turn.usage.requests:
+            self._output.add(footer(turn))
+
+    def _stream(self, kind: str, delta: str) -> None:
+        text = self._streamed[kind] = self._streamed[kind] + delta
+        if self._output.live and (kind in self._slots or _whole_words(text).strip()):
+            self._slot(kind).soon(lambda: self._block(kind, _whole_words(text)))
+
+    def _finish(self, texts: dict[str, str]) -> None:
+        for kind, text in texts.items():
+            if text.strip():
+                self._slot(kind).show(self._block(kind, text))
+
+    def _forget(self) -> None:
+        self._streamed, self._slots = {"thinking": "", "text": ""}, {}
+
+    def _slot(self, kind: str) -> Slot:
+        if kind == "text" and "thinking" not in self._slots:
+            self._finish({"thinking": self._streamed["thinking"]})  # which belongs above
+        if kind not in self._slots:
+            self._slots[kind] = self._output.slot()
+        return self._slots[kind]
+
+    def _block(self, kind: str, text: str) -> Block:
+        text = self._cell.redactor.text(text)
+        return markdown_block(self._cell, text) if kind == "text" else _thought(text)
+
+
+def show_turn(cell: Cell, turn: Turn) -> None:
+    """A turn that is over, from its records."""
+    turn = Turn.model_validate(cell.redactor.value(turn.model_dump()))
+    cell.output.add(heading_block(turn.prompt))
+    for step in turn.steps:
+        if isinstance(step, CallStep):
+            cell.output.add(call_block(cell, step), *result_blocks(cell, step.result))
+        elif isinstance(step, ReplyStep) and step.text.strip():
+            cell.output.add(markdown_block(cell, step.text))
+    cell.output.add(footer(turn))
+
+
+def footer(turn: Turn) -> Block:
+    return quiet_block("" if turn.status == "done" else turn.status, turn.model, str(turn.usage))
+
+
+def _whole_words(text: str) -> str:
+    """Half of a credential cannot be recognised, so the word that is still coming is held back."""
+    last = _LAST_WORD.search(text, max(0, len(text) - 2000))
+    return text[: last.start()] if last else text
+
+
+def _thought(text: str) -> Block:
+    line = " ".join(text.replace("**", "").split())
+    if len(line) <= LONGEST_THOUGHT:
+        return step_block("aside", line)
+    return step_block("aside", f"{line[:LONGEST_THOUGHT]}…", folded=[Preview("", text)])
