@@ -1,4 +1,4 @@
-"""The way in for a notebook. Loading it imports nothing that IPython has not already imported."""
+"""The way in for a notebook. Loading it imports only IPython and the standard library."""
 
 from typing import TYPE_CHECKING
 

@@ -116,7 +116,7 @@ class Kernel:
 
     def value(self, expression):
         """The `repr` of an expression."""
-        return self.run(f"print(repr({expression}))").text
+        return self.run(f"print(repr(({expression})))").text
 
     def complete(self, code):
         """What `code` becomes with each completion that is offered at its end."""

@@ -1,0 +1,103 @@
+from html.parser import HTMLParser
+
+import pytest
+
+from jupyter_agent.guard.plan import Preview
+from jupyter_agent.guard.requests import Request
+from jupyter_agent.notebook.rendering import Link, parts
+from jupyter_agent.notebook.rendering.code import log_text
+from jupyter_agent.notebook.rendering.prose import prose_block
+from jupyter_agent.notebook.rendering.requests import request_block
+from jupyter_agent.notebook.rendering.tables import facts_block, table_block
+
+MARKUP = '"><video src=x onerror=alert(1)> & $a$'
+
+
+class Page(HTMLParser):
+    def __init__(self, block):
+        super().__init__()
+        self.tags, self.text = [], ""
+        self.feed(block.html)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append((tag, dict(attributes)))
+
+    def handle_data(self, data):
+        self.text += data
+
+    def values(self, attribute):
+        return [each[attribute] for _, each in self.tags if attribute in each]
+
+
+def asking(text, language="python"):
+    previews = [Preview(text, text, language)]
+    return Request(kind="approval", conversation_id="", expires=0, summary=text, previews=previews)
+
+
+@pytest.mark.parametrize(
+    "block",
+    [
+        prose_block(f"a {MARKUP}\n\n```html\n{MARKUP}\n```"),
+        table_block([MARKUP], [MARKUP], [{MARKUP: MARKUP * 3}], MARKUP),
+        facts_block({MARKUP: Link(MARKUP, MARKUP)}),
+        parts.step_block(
+            "done", MARKUP, [MARKUP], remarks=[MARKUP], folded=[Preview(MARKUP, MARKUP)]
+        ),
+        parts.heading_block(MARKUP, MARKUP),
+        parts.warning_block(MARKUP),
+        request_block(asking(MARKUP)),
+    ],
+    ids=["prose", "table", "facts", "step", "heading", "warning", "request"],
+)
+def test_text_stays_text(block):
+    page = Page(block)
+    assert MARKUP in page.text
+    assert "video" not in dict(page.tags) and not page.values("onerror")
+    assert {"mathjax_ignore", "tex2jax_ignore"} <= set(page.tags[0][1]["class"].split())
+
+
+@pytest.mark.parametrize(
+    "markdown",
+    [
+        "![a](https://example.org/a.png)",
+        "![a](//example.org/a.png)",
+        "![a][r]\n\n[r]: http://example.org/a.png",
+        "[![a](http://example.org/a.png)](x)",
+        "| a |\n|---|\n| ![a](http://example.org/a.png) |",
+        '<img src="http://example.org/a.png">',
+        "![a](data:image/png;base64,AAAA)",
+    ],
+)
+def test_markdown_fetches_no_image(markdown):
+    page = Page(prose_block(markdown, link=str, embed=str))
+    assert page.text.strip() and not page.values("src")
+
+
+def test_links_lead_to_the_web_or_to_known_files():
+    text = (
+        "[a](https://example.org) [b](my%20file.csv) [c](other.csv) [d](javascript:x) [e](//e.org)"
+    )
+    page = Page(prose_block(text, link=lambda path: "known" if path == "my file.csv" else ""))
+    assert page.values("href") == ["https://example.org", "known"]
+
+
+def test_numbers_are_exact_or_keep_their_whole_value():
+    rows = [{"id": 2**63 - 1, "x": 1 / 3}, {"id": None, "x": 2.5e-9}]
+    block = table_block(["id", "x"], ["integer", "number"], rows)
+    assert block.text.split() == ["id", "x", "9223372036854775807", "0.333333", "2.5e-09"]
+    assert Page(block).values("title") == [repr(1 / 3), "missing"]
+
+
+def test_no_character_of_code_is_hidden_from_an_approval():
+    block = request_block(asking("ok = 1  # \u202e\u200b\x1b[2K\rimport os"))
+    for shown in (Page(block).text, block.text):
+        assert r"\u202e\u200b\x1b[2K\rimport os" in shown
+
+
+def test_a_diff_marks_its_last_line_too():
+    page = Page(request_block(asking("-old\n+new", "diff")))
+    assert {"ja-removed", "ja-added"} <= set(page.values("class"))
+
+
+def test_a_log_reads_as_a_terminal_would_leave_it():
+    assert log_text("a\r\n10%\r50%\r100%\n\x1b[31mred\x1b[0m\n", 2) == "100%\nred"
