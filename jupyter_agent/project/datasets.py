@@ -6,7 +6,7 @@ import secrets
 import shutil
 from pathlib import Path
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from jupyter_agent.errors import UserError
 from jupyter_agent.project.catalog import Catalog
@@ -28,7 +28,7 @@ class DatasetFile(BaseModel):
 class Dataset(Stored):
     name: str
     description: str = ""
-    files: list[DatasetFile] = []
+    files: list[DatasetFile] = Field(default_factory=list)
 
 
 def datasets(project: ProjectFolder) -> Catalog[Dataset]:

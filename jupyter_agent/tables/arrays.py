@@ -4,7 +4,7 @@
 so these go through buffers.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-Mask = NDArray[np.bool_]
 Positions = NDArray[np.int64]
 
 
@@ -78,10 +77,34 @@ def try_cast(column: pa.ChunkedArray, *types: pa.DataType) -> pa.ChunkedArray | 
 
 def spread(column: pa.ChunkedArray, count: int = 100) -> list[Any]:
     """Some values from all over the column, none of them missing."""
-    present = column.drop_null() if column.null_count else column
-    if len(present) > count:
-        present = pick(present, np.linspace(0, len(present) - 1, count).astype(np.int64))
-    return list(present.to_pylist())
+
+    def some(values: pa.ChunkedArray) -> list[Any]:
+        if len(values) > count:
+            values = pick(values, np.linspace(0, len(values) - 1, count).astype(np.int64))
+        return [value for value in values.to_pylist() if value is not None]
+
+    found = some(column)
+    return found if len(found) * 2 > count or len(column) <= count else some(column.drop_null())
+
+
+def raw_text(column: pa.ChunkedArray) -> Iterator[tuple[NDArray[np.uint8], NDArray[np.int32]]]:
+    """For each chunk that has any text, its bytes and where its values start and end."""
+    for chunk in column.chunks:
+        _, offsets, data = chunk.buffers()
+        if len(chunk) and data is not None and data.size:
+            bounds = np.frombuffer(offsets, np.int32, len(chunk) + 1, chunk.offset * 4)
+            yield np.frombuffer(data, np.uint8), bounds
+
+
+def contains(column: pa.ChunkedArray, byte: bytes) -> bool:
+    """Whether any value has this byte in it."""
+    return any((data[ends[0] : ends[-1]] == ord(byte)).any() for data, ends in raw_text(column))
+
+
+def any_starts_with(column: pa.ChunkedArray, initials: bytes) -> bool:
+    """A quick test before a slow one. After an empty value it may say yes wrongly."""
+    firsts = (data.take(ends[:-1], mode="clip").tobytes() for data, ends in raw_text(column))
+    return any(initial in found for found in firsts for initial in set(initials))
 
 
 def trimmed(column: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -39,14 +39,18 @@ class Origin:
     # Columns that hold a workbook's own numbers, which are always written with a point.
     native_numbers: frozenset[int] = frozenset()
     ends_mid_line: bool = False
+    # Every row is known to be data, and some columns may have their types already.
+    cleaned: bool = False
 
 
 def assemble(grid: Grid, layout: Layout, options: ReadOptions, origin: Origin) -> LoadedTable:
     dialect, cells = origin.dialect, options.cells
     find_end = origin.complete and cells.bottom is None
     named = max((index for index, name in enumerate(layout.names, 1) if name), default=0)
-    grid, warnings = clean_body(grid.narrowed().widened(named), layout, find_end=find_end)
-    warnings = layout.warnings + warnings
+    grid, warnings = grid.narrowed().widened(named), list(layout.warnings)
+    if not origin.cleaned:
+        grid, left_out = clean_body(grid, layout, find_end=find_end)
+        warnings += left_out
     given = layout.names[:named] + [""] * (len(grid.columns) - named)
     kept = [index for index, name in enumerate(given) if name or _has_values(grid.columns[index])]
     if not kept:
@@ -108,6 +112,8 @@ def _listed(names: Iterable[str]) -> str:
 
 
 def _has_values(column: pa.ChunkedArray) -> bool:
+    if column.type != pa.string():
+        return True
     return column.null_count < len(column) and any_true(pc.invert(pc.utf8_is_space(column)))
 
 

@@ -49,7 +49,7 @@ class Column:
             place = f"data row {row + 1}"
             if self.row_numbers[row] != row + 1:
                 place = f"row {self.row_numbers[row]} of the file, {place}"
-            quoted, place = f" ({quote(self.cells[row].as_py())} in {place})", f" (in {place})"
+            quoted, place = f" ({quote(str(self.cells[row].as_py()))} in {place})", f" (in {place})"
         return Notice(
             f"Column {quote(self.name)} {wording.replace('{}', quoted)}",
             f"Column {self.position} {wording.replace('{}', place)}",

@@ -7,7 +7,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from jupyter_agent.tables import dates, numbers
-from jupyter_agent.tables.arrays import any_true, matches, spread, texts, trimmed, where, without
+from jupyter_agent.tables.arrays import (
+    any_starts_with,
+    any_true,
+    contains,
+    matches,
+    spread,
+    texts,
+    trimmed,
+    where,
+    without,
+)
 from jupyter_agent.tables.cells import MISSING, MISSING_ANYWHERE, date_parts, kind_of
 from jupyter_agent.tables.column import Clues, Column, KeepAsText
 
@@ -19,7 +29,7 @@ _CLUE_COLUMNS = 200
 
 
 def gather_clues(columns: list[pa.ChunkedArray], delimiter: str | None) -> Clues:
-    samples = [spread(column) for column in columns[:_CLUE_COLUMNS]]
+    samples = [_sample(column) for column in columns[:_CLUE_COLUMNS]]
     marks: Counter[str] = Counter()
     dated = []
     for sample in samples:
@@ -36,13 +46,20 @@ def gather_clues(columns: list[pa.ChunkedArray], delimiter: str | None) -> Clues
     return Clues(delimiter, decimal, agreed)
 
 
+def _sample(column: pa.ChunkedArray) -> list[str]:
+    return [str(value) for value in spread(column)]
+
+
 def infer(column: Column) -> pa.ChunkedArray:
     if column.forced == "text":
         return column.cells
-    sample = spread(column.cells)
+    typed, sample = column.cells, _sample(column.cells)
     try:
-        typed = None if column.forced else numbers.read_plain(column, sample)
-        typed = _read_typed(column, sample) if typed is None else typed
+        if typed.type == pa.string():
+            typed = None if column.forced else numbers.read_plain(column, sample)
+            typed = _read_typed(column, sample) if typed is None else typed
+        elif typed.type == pa.float64():
+            column.dialect.decimal = column.dialect.decimal or "."
     except KeepAsText:
         return _read_text(column, sample)
     if not column.forced and _DATE_NAME.search(column.name) and _are_day_numbers(sample):
@@ -95,6 +112,8 @@ def _read_text(column: Column, sample: list[str]) -> pa.ChunkedArray:
     markers = [marker for marker in MISSING_ANYWHERE if marker != "NA"]
     if not _holds_codes(column.name, sample):
         markers.append("NA")
+    if not any_starts_with(cells, "".join(marker[0] for marker in markers).encode()):
+        return cells
     marked = pc.is_in(cells, texts(markers).chunk(0))
     if not any_true(marked):
         return cells
@@ -118,7 +137,9 @@ def _warn_of_names_turned_dates(column: Column, sample: list[str]) -> None:
     numbered = any(re.fullmatch(r"[A-Z][A-Za-z]+\d+[A-Z]?", cell) for cell in sample)
     if not symbols or not (genes or (numbered and symbols * 2 >= len(sample))):
         return
-    if len(rows := where(matches(column.cells, _NAME_TURNED_DATE))):
+    if contains(column.cells, b"-") and len(
+        rows := where(matches(column.cells, _NAME_TURNED_DATE))
+    ):
         count = "a name" if len(rows) == 1 else f"{len(rows)} names"
         wording = f"has {count} that a spreadsheet seems to have turned into dates{{}}; "
         column.warn(wording + "the text is kept as it is.", int(rows[0]))

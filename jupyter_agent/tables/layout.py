@@ -173,10 +173,9 @@ class _Top:
         if usual == 1 and len(self.live) > 2 and self.live[1] > first + 1 == self.live[0] + 1:
             titled = self.live[2] == self.live[1] + 1 and " " in filled(self.rows[first])[0]
             first = self.live[1] if titled and self.judge(self.live[1]) != Verdict.DATA else first
-        for index in [index for index in self.live if index > first][:100]:
-            if self._ends_metadata(first, index):
-                return index
-        return first
+        later = [index for index in self.live if index > first][:100]
+        found = next((index for index in later if self._ends_metadata(first, index)), first)
+        return first if self._opens_table(first, found) else found
 
     def _header_over_single_cells(self) -> bool:
         """Whether a table follows many lines of prose."""
@@ -201,7 +200,7 @@ class _Top:
         widest, count = max(self.counts[index] for index in above), self.counts[position]
         after_gap = position > above[-1] + 1
         keyed = all(filled(self.rows[index])[0].endswith((":", "=")) for index in above)
-        if count < 2 or widest > count or self._opens_table(first, position):
+        if count < 2 or widest > count or (widest == count and not keyed and not after_gap):
             return False
         row, below = self.rows[position], self.below(position)
         # A row of data with a stray delimiter is wider than those below it; a header is not.

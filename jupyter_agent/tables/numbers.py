@@ -4,16 +4,24 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from jupyter_agent.tables.arrays import any_true, matches, spread, try_cast, where, without
+from jupyter_agent.tables.arrays import (
+    any_true,
+    contains,
+    matches,
+    raw_text,
+    spread,
+    try_cast,
+    where,
+    without,
+)
 from jupyter_agent.tables.cells import CURRENCY, GROUPING
 from jupyter_agent.tables.column import Column, KeepAsText
 
-PLAIN = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
-_LEADING_ZERO = r"-?0[\dxX].*"
-_EXACT_IN_FLOAT = 2**53
+EXACT_IN_FLOAT = 2**53
 
 
 def _spelling(decimal: str) -> str:
@@ -148,15 +156,25 @@ def _choose_decimal(
     raise column.refusal("could hold decimals or thousands{}", values, f"[{mark}]", "decimal")
 
 
+def has_leading_zero(values: pa.ChunkedArray) -> bool:
+    """Whether some number starts like 007 or 0x1F. A regular expression is ten times slower."""
+    for data, offsets in raw_text(values):
+        zero = np.flatnonzero(data.take(offsets[:-1], mode="clip") == ord("0"))
+        second = offsets[zero] + 1
+        following = data[second[second < offsets[zero + 1]]]
+        if ((following != ord(".")) & ((following | 0x20) != ord("e"))).any():
+            return True
+    return False
+
+
 def _refuse_identifiers(column: Column, values: pa.ChunkedArray, numbers: pa.ChunkedArray) -> None:
     """Keep as text whatever would lose something as a number."""
-    zero_first = values.filter(pc.starts_with(values, "0"))
-    if len(zero_first) and any_true(matches(zero_first, _LEADING_ZERO)):
+    if has_leading_zero(values):
         raise KeepAsText
     if not pa.types.is_floating(numbers.type):
         return
     largest = pc.max(pc.abs(numbers)).as_py() or 0
-    if largest >= _EXACT_IN_FLOAT:
+    if largest >= EXACT_IN_FLOAT:
         long = values.filter(matches(values, r"-?\d{16,}")).to_pylist()
         measured = any_true(pc.match_substring_regex(values, "[.eE]"))
         for text in long:
@@ -167,7 +185,7 @@ def _refuse_identifiers(column: Column, values: pa.ChunkedArray, numbers: pa.Chu
         overflowed = without(values, pc.is_finite(numbers))
         if any_true(pc.match_substring_regex(overflowed, r"\d")):
             raise column.refusal("has numbers too large to hold{}", overflowed, r"\d", "types")
-    if "." not in "".join(spread(values, 20)) and not any_true(pc.match_substring(values, ".")):
+    if not contains(values, b"."):
         codes = matches(values, r"\d\d+[eE]\d+|\dE\d+")
         if any_true(codes) and not any_true(pc.match_substring_regex(values, "[eE][-+]")):
             raise column.refusal("has codes that look like exponents{}", values, "[eE]", "types")
