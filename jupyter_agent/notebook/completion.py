@@ -6,6 +6,7 @@ import heapq
 import os
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from jupyter_agent.project.folder import ProjectFolder
 
 MOST = 200
+LARGE_FOLDER = 20_000
 _MAGIC = re.compile(r"\s*%%?(agent(?:_[a-z]+)?|script)[ \t]+(.*)")
 _REFERENCE = re.compile(r"""(?<![A-Za-z0-9_@])@(?:(\w+):(?:"([^"]*)|([^\s"]*))|(\w*))$""")
 _OPTIONS_SO_FAR = re.compile(r"(?:--into\s+\S+\s+|--\S+\s+)*")
@@ -31,36 +33,35 @@ _FOLDERS = {
 }
 
 
-def complete(
-    context: CompletionContext, project: ProjectFolder | None, namespace: Namespace
-) -> SimpleMatcherResult:
-    line = context.text_until_cursor
-    match = _MAGIC.fullmatch(line)
-    in_prompt = re.match(r"\s*%%agent\s", context.full_text) and not line.lstrip().startswith("%%")
-    fragment, kind, found = "", "", list[str]()
-    if match or in_prompt:
-        from jupyter_agent.project.folder import ProjectFolder
+class Completer:
+    _project: ProjectFolder
 
-        try:
-            magic, typed = match.groups() if match else ("agent", line)
-            completer = _Completer(project or ProjectFolder(), namespace)
-            fragment, kind, found = completer.word(magic, typed)
-        except (UserError, OSError):  # running the cell will say what is wrong
-            pass
-    return {
-        "completions": [SimpleCompletion(text, type=kind) for text in found],
-        "matched_fragment": fragment,
-        "suppress": True,
-        "ordered": True,
-    }
-
-
-class _Completer:
-    def __init__(self, project: ProjectFolder, namespace: Namespace) -> None:
-        self._project = project
+    def __init__(self, namespace: Namespace) -> None:
         self._namespace = namespace
+        self._large: tuple[Path, int, list[str]] | None = None
 
-    def word(self, magic: str, typed: str) -> tuple[str, str, list[str]]:
+    def complete(
+        self, context: CompletionContext, project: ProjectFolder | None
+    ) -> SimpleMatcherResult:
+        """Before the first magic there is no `project`, and that of the current folder serves."""
+        line = context.text_until_cursor
+        match = _MAGIC.fullmatch(line)
+        in_prompt = re.match(r"\s*%%agent\s", context.full_text) and not line.startswith("%%")
+        fragment, kind, found = "", "", list[str]()
+        if match or in_prompt:
+            from jupyter_agent.project.folder import ProjectFolder
+
+            with suppress(UserError, OSError):  # running the cell will say what is wrong
+                self._project = project or ProjectFolder()
+                fragment, kind, found = self._word(*match.groups() if match else ("agent", line))
+        return {
+            "completions": [SimpleCompletion(text, type=kind) for text in found],
+            "matched_fragment": fragment,
+            "suppress": True,
+            "ordered": True,
+        }
+
+    def _word(self, magic: str, typed: str) -> tuple[str, str, list[str]]:
         """The text to replace, what kind of thing it is, and what it could become."""
         if reference := _REFERENCE.search(typed):
             return reference[0], "path", self._references(*reference.groups())
@@ -119,7 +120,7 @@ class _Completer:
         if kind not in _FOLDERS:
             return []
         folder = self._project.analysis / f"{_FOLDERS[kind]}s"
-        names = _first(_names(folder), start)
+        names = _first(self._names(folder), start)
         return [name for name in names if (folder / name / f"{_FOLDERS[kind]}.json").is_file()]
 
     def _files(self, start: str) -> list[str]:
@@ -131,7 +132,7 @@ class _Completer:
         prefix, folder = start[:cut], files.locate(start[:cut] or ".")
         found = [
             f"{prefix}{name}/" if os.path.isdir(folder / name) else prefix + name  # noqa: PTH112
-            for name in _first(_names(folder), start[cut:])
+            for name in _first(self._names(folder), start[cut:])
             if not is_private(name) and name != "__pycache__"
         ]
         return found + _first((f"{name}:" for name in files.data_roots if not prefix), start)
@@ -154,12 +155,18 @@ class _Completer:
         inputs, _ = inputs_of(Context(self._project, "magic"), reference)
         return (f"{each.name}=" for each in inputs)
 
-
-def _names(folder: Path) -> list[str]:
-    try:
-        return os.listdir(folder)  # noqa: PTH208 (a Path for each of 100,000 names is slow)
-    except OSError:
-        return []
+    def _names(self, folder: Path) -> list[str]:
+        """Listing 100,000 files takes a tenth of a second, so the last large folder is kept."""
+        try:
+            changed = folder.stat().st_mtime_ns
+            if self._large and self._large[:2] == (folder, changed):
+                return self._large[2]
+            names = os.listdir(folder)  # noqa: PTH208 (a Path for each name is slow)
+        except OSError:
+            return []
+        if len(names) > LARGE_FOLDER:
+            self._large = (folder, changed, names)
+        return names
 
 
 def _first(names: Iterable[str], start: str) -> list[str]:

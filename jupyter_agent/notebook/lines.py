@@ -92,7 +92,7 @@ def parse(magic: str, line: str) -> argparse.Namespace:
 def parse_prompt(line: str, body: str = "") -> tuple[argparse.Namespace, str]:
     """The options at the start of `%agent`'s line, and all that follows them, as typed."""
     options = options_of("agent")
-    words = []
+    words: list[str] = []
     rest = line.strip()
     while re.match(r"--[A-Za-z]", rest) or words[-1:] == ["--into"]:
         word, rest = [*rest.split(maxsplit=1), "", ""][:2]

@@ -16,7 +16,7 @@ from IPython.core.magic import (
     no_var_expand,
 )
 
-from jupyter_agent.notebook import completion
+from jupyter_agent.notebook.completion import Completer
 from jupyter_agent.notebook.lines import names_a_script, parse, parse_prompt
 from jupyter_agent.notebook.namespace import Namespace
 from jupyter_agent.notebook.transformers import ProtectCells, protect_lines
@@ -33,6 +33,7 @@ class AgentMagics(Magics):
     def __init__(self, shell: Any) -> None:
         super().__init__(shell)
         self._namespace = Namespace(shell)
+        self._completer = Completer(self._namespace)
         self._conversation: Conversation | None = None
         self._warned: set[str] = set()
         self._transformers = [ProtectCells(), protect_lines]
@@ -165,10 +166,10 @@ class AgentMagics(Magics):
         manager.magics["cell"]["script"] = self._ipythons_script
         del manager.registry[type(self).__name__]
 
-    @context_matcher(priority=100, identifier="jupyter_agent")
+    @context_matcher(priority=100, identifier="jupyter_agent")  # type: ignore[untyped-decorator]
     def _complete(self, context: CompletionContext) -> SimpleMatcherResult:
-        project = self._conversation and self._conversation.project
-        return completion.complete(context, project, self._namespace)
+        project = self._conversation.project if self._conversation else None
+        return self._completer.complete(context, project)
 
     @contextmanager
     def _cell(self) -> Iterator[Cell]:

@@ -55,4 +55,4 @@ def log_text(log: str, lines: int | None = None) -> str:
 
 
 def _kind(token: _TokenType) -> str:
-    return next((kind for parent, kind in _KINDS if token in parent), "")
+    return next((kind for parent, kind in _KINDS if token[: len(parent)] == parent), "")

@@ -72,7 +72,7 @@ def dialect_line(dialect: Mapping[str, Any]) -> str:
         dialect.get("thousands") and f"thousands marked by {dialect['thousands']!r}",
         {True: "day first", False: "month first", None: ""}[dialect.get("dayfirst")],
     ]
-    return " · ".join(filter(None, parts))
+    return " · ".join(part for part in parts if part)
 
 
 def _all_numbers(values: Sequence[Any]) -> bool:

@@ -30,7 +30,7 @@ _LANGUAGES = {"shell": "bash", "qmd": "markdown", "jupyter": "json"}
 
 def show_script(cell: Cell, script_id: str) -> None:
     script = cell.call("get_script", script_id=script_id)
-    schema, kind = script["io_schema"], script["script_type"]
+    schema, kind = script["io_schema"], str(script["script_type"])
     link = cell.link(script["script_file_path"], script["script_name"])
     blocks = [
         heading_block(link, f"{kind} script", script["container_template_id"] or ""),

@@ -73,5 +73,6 @@ def _table(cell: Cell, real: Path) -> Block | None:
     except TableError:
         return None
     note = f"the first of {len(rest) + 1} sheets" if rest else ""
-    sheet = first.as_dict() | {"warnings": []}  # a guess about a script's own output is noise
+    # A guess about a script's own output is noise.
+    sheet: Result = first.as_dict() | {"warnings": []}
     return sheet_block(cell.redactor.value(sheet), note)
