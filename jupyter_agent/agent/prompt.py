@@ -61,7 +61,7 @@ def _resolve(ctx: Context, checkpoint: Checkpoint, reference: Reference) -> str:
             return f"the file `{project.files.id_of(path)}` ({path.stat().st_size:,} bytes)"
         case "var":
             value = ctx.variable(reference.id)
-            return f"a notebook variable: {outline(value, checkpoint, with_value=True)}"
+            return f"a variable: {outline(reference.id, value, checkpoint, with_value=True)}"
         case "container":
             if reference.id not in project.settings.templates:
                 hint = suggest(reference.id, project.settings.templates)

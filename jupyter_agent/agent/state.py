@@ -13,11 +13,13 @@ from jupyter_agent.guard.outbound import Checkpoint
 from jupyter_agent.knowledge.memory import Memories
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.runs import templates
+from jupyter_agent.runs.reading import list_runs
 from jupyter_agent.tools.context import Context, Notebook
 from jupyter_agent.tools.definition import Tool
 
 MOST_VARIABLES = 50
 MOST_CELLS = 5
+MOST_RUNS = 20
 LONGEST_CELL = 1_500
 LONGEST_NOTES = 12_000
 
@@ -37,6 +39,9 @@ def gather(ctx: Context, history: History, prompt: str, warn: Warn) -> Parts:
         parts.put("Working notes (analysis/STATE.md)", notes)
     with parts.optional("the templates"):
         parts.put("Usable templates", _templates(ctx.project))
+    with parts.optional("the running nodes"):
+        runs = list_runs(ctx.project, limit=MOST_RUNS, active=True)
+        parts.put("Running nodes", "\n".join(f"- {run.node_id}: {run.status}" for run in runs))
     if notebook := ctx.notebook:
         with parts.optional("the notebook's variables"):
             parts.put("Notebook variables", _variables(notebook, parts.checkpoint))
@@ -108,7 +113,9 @@ def _variables(notebook: Notebook, checkpoint: Checkpoint) -> str:
         for name, value in list(notebook.variables.items())
         if not issubclass(type(value), ModuleType | FunctionType | type | Tool)
     ]
-    lines = [f"- {name}: {outline(value, checkpoint)}" for name, value in data[-MOST_VARIABLES:]]
+    lines = [
+        f"- {name}: {outline(name, value, checkpoint)}" for name, value in data[-MOST_VARIABLES:]
+    ]
     if len(data) > MOST_VARIABLES:
         lines.append(f"- and {len(data) - MOST_VARIABLES} older ones")
     return "\n".join(lines)

@@ -12,9 +12,9 @@ MOST_COLUMNS = 12
 LONGEST_VALUE = 300
 
 
-def outline(value: Any, checkpoint: Checkpoint, *, with_value: bool = False) -> str:
+def outline(name: str, value: Any, checkpoint: Checkpoint, *, with_value: bool = False) -> str:
     """Its type and size. The value is added only if it is short, as a parameter's is."""
-    found = describe(value, checkpoint.text)
+    found = describe(name, value, checkpoint.text)
     words = [found["type"]]
     if "shape" in found and not issubclass(type(value), str):
         words.append(" × ".join(map(str, found["shape"])))

@@ -178,7 +178,7 @@ def test_references_are_explained_and_the_prompt_arrives_as_typed(ask, model, ke
     told = model.requests[0].prompt
     assert told.endswith(f"\n\n{prompt}")
     assert "@file:$name is the file `data/q 3.csv`" in told
-    assert "@var:cutoff is a notebook variable: float = 0.05" in told
+    assert "@var:cutoff is a variable: float = 0.05" in told
 
 
 @pytest.mark.parametrize(
