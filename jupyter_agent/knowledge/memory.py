@@ -20,9 +20,8 @@ from jupyter_agent.project.folder import ProjectFolder
 Kind = Literal["note", "fact", "preference", "summary", "event"]
 
 MOST_QUERY_WORDS = 300
-# In units of one word that a single memory has. A memory is relevant to a prompt if they share
-# PLENTY, or if they share LEAST and that is a fair PART of all that one of them says. Everyday
-# words add to that, but are never enough.
+# In units of one rare word. A memory is relevant to a prompt if they share at LEAST this much
+# besides everyday words, and either PLENTY in all or a fair PART of what one of them says.
 PLENTY, LEAST, PART = 1.5, 0.5, 0.28
 
 
@@ -42,9 +41,26 @@ class Memory:
 @dataclass(frozen=True)
 class _Match:
     memory: Memory
-    shared: float  # the weight of the words that it shares with the query
-    strongest: float  # that of the weightiest one
-    part: float  # how much of the query, or of the memory if that is shorter, they are
+    weights: Mapping[str, float]  # of the query's words that it has
+    whole: float  # the weight of all the query's words
+
+    @property
+    def shared(self) -> float:
+        return sum(self.weights.values())
+
+    @property
+    def relevant(self) -> bool:
+        if self.shared < LEAST:
+            return False
+        own = words.searched(" ".join([self.memory.content, *self.memory.tags]))
+        singulars = {word.removesuffix("s") for word in own}
+        # A stem alone is weak evidence: "product" and "production" have the same one.
+        telling = sum(
+            weight if word.removesuffix("s") in singulars else weight * words.ORDINARY_WEIGHT
+            for word, weight in self.weights.items()
+            if weight > words.EVERYDAY_WEIGHT
+        )
+        return telling >= LEAST and self.shared >= min(PLENTY, PART * min(self.whole, len(own)))
 
     @property
     def rank(self) -> tuple[float, float]:
@@ -89,10 +105,9 @@ class Memories:
     def relevant(self, prompt: str, limit: int = 5) -> list[Memory]:
         """The few that are worth a model's attention unasked. Often there are none."""
         matches = [
-            match
-            for match in self._matches(prompt)
-            if match.shared >= PLENTY or (match.shared >= LEAST and match.part >= PART)
-            if match.strongest > words.EVERYDAY_WEIGHT and self._may_be_sent(match.memory)
+            each
+            for each in self._matches(prompt)
+            if each.relevant and self._may_be_sent(each.memory)
         ]
         best = max((match.shared for match in matches), default=0)
         return [match.memory for match in matches if match.shared >= best * 0.4][:limit]
@@ -109,9 +124,9 @@ class Memories:
             for twin in map(_memory, self._select("fingerprint = ?", [fingerprint])):
                 if twin.id != memory.id:
                     memory = _merged(memory, twin)
-                    self.forget(twin.id)
+                    _delete(db, twin.id)
             created = not memory.id
-            self.forget(memory.id)
+            _delete(db, memory.id)
             memory = dataclasses.replace(
                 memory, id=memory.id or f"m-{secrets.token_hex(5)}", updated=time.time()
             )
@@ -137,20 +152,18 @@ class Memories:
 
     def forget(self, memory_id: str) -> bool:
         """Whether it existed. Another project's memory is out of reach."""
-        if not memory_id or not self.find(memory_id):
+        if not self.find(memory_id):
             return False
         with self._db.transaction() as db:
-            db.execute(
-                "DELETE FROM search WHERE rowid = (SELECT number FROM memories WHERE id = ?)",
-                [memory_id],
-            )
-            return db.execute("DELETE FROM memories WHERE id = ?", [memory_id]).rowcount > 0
+            existed = _delete(db, memory_id)
+            # Until the index is rewritten, it still holds the words of what was deleted.
+            db.execute("INSERT INTO search (search) VALUES ('optimize')")
+        return existed
 
     def _matches(self, query: str) -> list[_Match]:
         wanted = words.searched(query)[:MOST_QUERY_WORDS]
         rows = {row["number"]: row for row in self._select()} if wanted else {}
-        shared: dict[int, float] = defaultdict(float)
-        strongest: dict[int, float] = defaultdict(float)
+        shared: dict[int, dict[str, float]] = defaultdict(dict)
         whole = 0.0
         # Word by word: FTS5's own rank orders matches, but cannot tell that the best one is poor.
         for word in wanted if rows else ():
@@ -158,15 +171,9 @@ class Memories:
             holders = [number for (number,) in found if number in rows]
             whole += (weight := words.weight(word, len(holders), len(rows)))
             for number in holders:
-                shared[number] += weight
-                strongest[number] = max(strongest[number], weight)
-
-        def match(number: int) -> _Match:
-            memory, weight = _memory(rows[number]), shared[number]
-            length = len(words.searched(memory.content)) if weight >= LEAST else whole
-            return _Match(memory, weight, strongest[number], weight / min(whole, max(length, 1)))
-
-        return sorted(map(match, shared), key=lambda each: each.rank, reverse=True)
+                shared[number][word] = weight
+        matches = (_Match(_memory(rows[number]), shared[number], whole) for number in shared)
+        return sorted(matches, key=lambda each: each.rank, reverse=True)
 
     def _may_be_sent(self, memory: Memory) -> bool:
         return self._project.settings.share == "sample" or not memory.saw_data
@@ -227,6 +234,14 @@ class Memories:
                 f"Cannot keep memories in {self._db.path.parent}: {error.strerror}.",
                 hint="Set JUPYTER_AGENT_HOME to a folder that you can write to.",
             ) from error
+
+
+def _delete(db: sqlite3.Connection, memory_id: str) -> bool:
+    db.execute("PRAGMA secure_delete = ON")
+    db.execute(
+        "DELETE FROM search WHERE rowid = (SELECT number FROM memories WHERE id = ?)", [memory_id]
+    )
+    return db.execute("DELETE FROM memories WHERE id = ?", [memory_id]).rowcount > 0
 
 
 def _merged(new: Memory, old: Memory) -> Memory:

@@ -14,6 +14,7 @@ from itertools import islice
 from pathlib import PosixPath, WindowsPath
 from typing import Any
 
+from jupyter_agent.guard.redaction import REDACTED, SHORTEST_SECRET, looks_secret
 from jupyter_agent.tools.calls import Result
 
 ROWS = 5
@@ -25,15 +26,29 @@ ITEMS = (20, 10, 4)
 CHARACTERS = (2_000, 200, 100, 60)
 
 _COLLECTIONS = (list, tuple, set, frozenset, deque)
+# Their shape is at hand, but their values may be on a GPU, on disk, or not computed yet.
+_SHAPED = (
+    ("scipy.sparse", "spmatrix"),
+    ("scipy.sparse", "sparray"),
+    ("torch", "Tensor"),
+    ("xarray", "DataArray"),
+)
 _PRINTABLE = (
     *(complex, range, decimal.Decimal, uuid.UUID, PosixPath, WindowsPath),
     *(datetime.date, datetime.datetime, datetime.time, datetime.timedelta),
 )
 
 
-def describe(value: Any, redact: Callable[[str], str]) -> Result:
+def describe(name: str, value: Any, redact: Callable[[str], str]) -> Result:
     """Its `type`, `shape` and `columns`, which hold no data, and a `sample`, which does."""
-    return {"type": type(value).__name__} | _Looker(redact).describe(value)
+    found = {"sample": REDACTED} if _is_secret(name, value) else _Looker(redact).describe(value)
+    return {"name": name, "type": type(value).__name__} | found
+
+
+def _is_secret(name: Any, value: Any) -> bool:
+    if type(name) is not str or type(value) not in (str, bytes):
+        return False
+    return len(value) >= SHORTEST_SECRET and looks_secret(name[:200])
 
 
 def _is(value: Any, library: str, name: str) -> bool:
@@ -66,6 +81,10 @@ class _Looker:
             types = (kind.base_type() for kind in value.dtypes)  # an Enum's own name lists values
             rows = value[:ROWS, :SAMPLED_COLUMNS].rows()
             return self._table(value.shape, value.columns, types, rows)
+        if _is(value, "polars", "Series"):
+            return self.describe(value.to_frame())
+        if any(_is(value, *kind) for kind in _SHAPED):
+            return {"shape": list(value.shape), "types": [str(value.dtype)]}
         sample = self._plain(value)
         if base := _base(value, (str, bytes, bytearray, dict, *_COLLECTIONS)):
             return {"shape": [base.__len__(value)], "sample": sample}
@@ -168,7 +187,9 @@ class _Looker:
         most = ITEMS[depth]
         if issubclass(base, dict):
             return {
-                str(self._plain(key, depth + 1)): self._plain(item, depth + 1)
+                str(self._plain(key, depth + 1)): (
+                    REDACTED if _is_secret(key, item) else self._plain(item, depth + 1)
+                )
                 for key, item in islice(base.items(value), most)
             } | ({"…": f"{size - most:,} more"} if size > most else {})
         items = [self._plain(item, depth + 1) for item in islice(base.__iter__(value), most)]

@@ -171,6 +171,11 @@ def test_the_only_memory_is_not_relevant_to_everything(project):
     memories.save(Memory("The data file of penguins has a column of islands."))
     assert memories.relevant("Plot a column of the data file") == []
     assert len(memories.relevant("count the penguins")) == 1
+    memories.save(Memory("Production stops in August."))
+    assert memories.relevant("list the products") == []
+    memories.save(Memory("Orders with a missing date are drafts."))
+    assert memories.relevant("summarize what is missing") == []
+    assert len(memories.relevant("which orders are missing?")) == 1
 
 
 def test_the_profile_gets_the_most_recently_updated_first(call, project):
@@ -206,6 +211,14 @@ def test_memories_follow_a_move_and_a_fresh_clone_but_not_a_copy(call, root, tmp
 
     shutil.rmtree(moved / ".jupyter-agent")
     assert remembered(moved) == ["More.", "Mine."]
+
+
+def test_what_is_forgotten_leaves_the_file(call, home):
+    saved = call("save_memory", content="zanzibar is the outlier")
+    call("save_memory", content="Another.")
+    assert b"zanzibar" in (home / "memory/memory.db").read_bytes()
+    call("forget_memory", memory_id=saved["memory_id"])
+    assert b"zanzibar" not in (home / "memory/memory.db").read_bytes()
 
 
 def test_reading_writes_nothing(call, root, home):

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from scipy import sparse
 
 from jupyter_agent.tools.context import Context, Permissions
 from jupyter_agent.tools.dispatcher import call_tool
@@ -120,6 +121,7 @@ def test_huge_values_are_never_read_whole(inspect):
         whole = inspect(value).whole
         assert "error" not in whole and len(json.dumps(whole)) < 24_000
     assert inspect(frame).result["shape"] == [10**10, 300]
+    assert inspect(sparse.coo_array((10**9, 10**9))).result["shape"] == [10**9, 10**9]
 
 
 def test_under_schema_only_structure_is_shared(ctx, inspect):
@@ -137,6 +139,14 @@ def test_under_schema_only_structure_is_shared(ctx, inspect):
 def test_a_key_is_not_cut_in_two(inspect, monkeypatch):
     monkeypatch.setenv("WAREHOUSE_TOKEN", "planted-token-123")
     assert "planted" not in json.dumps(inspect(["." * 190 + "planted-token-123"]).result)
+
+
+def test_a_value_with_a_credentials_name_is_not_shown(ctx, inspect):
+    config = {"host": "db.internal", "api_token": "correct horse", "sort_key": "day"}
+    assert inspect(config).result["sample"] == config | {"api_token": "[redacted]"}
+    ctx.notebook.variables["db_password"] = "correct horse"
+    result = call_tool(ctx, "inspect_variable", {"name": "db_password"}).result
+    assert result == {"name": "db_password", "type": "str", "sample": "[redacted]"}
 
 
 def test_run_python_shows_its_code_and_needs_its_own_grant(ctx):

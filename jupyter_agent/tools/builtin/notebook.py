@@ -28,7 +28,7 @@ def inspect_variable(ctx: Context, name: str) -> Result:
             f"`{name}` is not a plain name, and inspect_variable evaluates nothing.",
             hint="Inspect the variable itself, or use run_python.",
         )
-    return {"name": name} | describe(ctx.variable(name), ctx.redactor.text)
+    return describe(name, ctx.variable(name), ctx.redactor.text)
 
 
 @builtin("unisolated", needs_notebook=True, destructive=True, structural=("variables",))
