@@ -27,8 +27,8 @@ _STRUCTURAL_ENDINGS = ("_id", "_key", "_name", "_path", "_dir")
 class Checkpoint:
     """Removes credentials, and under `share = "schema"` all that could hold data."""
 
-    def __init__(self, settings: Settings) -> None:
-        self._redactor = Redactor(settings)
+    def __init__(self, settings: Settings, notebook: Mapping[str, Any] | None = None) -> None:
+        self._redactor = Redactor(settings, notebook)
         self.shares_data = settings.share == "sample"
 
     def text(self, text: str) -> str:

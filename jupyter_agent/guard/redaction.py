@@ -18,6 +18,11 @@ _SECRET_NAME = re.compile(
     re.IGNORECASE,
 )
 _NOT_THE_SECRET = re.compile(r"^PWD$|_(?:FILE|PATH|DIR|SOCK|URL|TYPE|METHOD|NAME)$", re.IGNORECASE)
+# Narrower, because an analyst's `group_key` or `pat` names a column or holds a pattern.
+_SECRET_IN_A_NOTEBOOK = re.compile(
+    r"passw|passphrase|secret|token|pwd|(?:api|access|private|auth|openai|anthropic)_?key",
+    re.IGNORECASE,
+)
 
 # No shape takes in spaces, quotes or substitutions, so that none hides code from an approval.
 _KEY_SHAPES = re.compile(
@@ -51,8 +56,13 @@ def looks_secret(name: str) -> bool:
 class Redactor:
     """Removes the values of secret-looking variables, well-known keys, and passwords in URLs."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, notebook: Mapping[str, Any] | None = None) -> None:
         variables = [*os.environ.items()]
+        variables += (
+            (name, value)
+            for name, value in list((notebook or {}).items())
+            if type(value) is str and _SECRET_IN_A_NOTEBOOK.search(name) and " " not in value
+        )
         for spec in settings.specs.values():
             variables += spec.variables.items()
         secrets = {

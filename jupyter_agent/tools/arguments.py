@@ -29,7 +29,8 @@ DatasetId = Annotated[str, _or_reference("dataset")]
 TemplateId = Annotated[str, _or_reference("container")]
 WorkflowId = Annotated[str, _or_reference("workflow")]
 ReportId = Annotated[str, _or_reference("report")]
-Name = Annotated[str, Field(pattern=r"\S")]
+# Not blank. Anchored, because llama.cpp refuses a schema whose pattern is not.
+Name = Annotated[str, Field(pattern=r"^\s*\S[\s\S]*$")]
 Page = Annotated[int, Field(ge=1)]
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Literal, Protocol
 
 from jupyter_agent.errors import UserError, suggest
+from jupyter_agent.guard.outbound import Checkpoint
 from jupyter_agent.guard.plan import Plan
 from jupyter_agent.guard.policy import Standing
 from jupyter_agent.guard.redaction import Redactor
@@ -95,7 +96,15 @@ class Context:
 
     @property
     def redactor(self) -> Redactor:
-        return Redactor(self.project.settings)
+        return Redactor(self.project.settings, self._variables)
+
+    @property
+    def checkpoint(self) -> Checkpoint:
+        return Checkpoint(self.project.settings, self._variables)
+
+    @property
+    def _variables(self) -> Mapping[str, Any]:
+        return self.notebook.variables if self.notebook else {}
 
     def standing(self, tool: str) -> Standing:
         settings = self.project.settings

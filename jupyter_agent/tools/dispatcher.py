@@ -11,7 +11,6 @@ from typing import Any
 
 from jupyter_agent.errors import Denied, UserError
 from jupyter_agent.guard.audit import AuditChain
-from jupyter_agent.guard.outbound import Checkpoint
 from jupyter_agent.guard.plan import Plan
 from jupyter_agent.guard.policy import Decision, decide
 from jupyter_agent.project.home import user_name
@@ -153,7 +152,7 @@ class _Dispatch:
             ended = {**ids, **ended.fields, "error": ended.message, **hint}
         whole = ctx.redactor.value(_json_safe(ended))
         result = within_limits(whole)
-        checkpoint = Checkpoint(ctx.project.settings)
+        checkpoint = ctx.checkpoint
         if checkpoint.shares_data:
             shared = result
         else:  # sifted before it is cut, since cutting loses the discreet wordings

@@ -76,3 +76,8 @@ def test_under_schema_only_marked_fields_pass():
 def test_another_authors_fields_pass_only_where_they_say():
     shared = Checkpoint(Settings(share="schema")).result({"name": "CELL", "n": 3}, ["n"], False)
     assert shared == {"name": WITHHELD, "n": 3}
+
+
+def test_a_password_in_a_notebook_variable_is_removed_and_a_column_name_is_not():
+    redactor = Redactor(Settings(), {"db_password": "hunter2222", "group_key": "body_mass_g"})
+    assert redactor.text("hunter2222 body_mass_g") == "[redacted] body_mass_g"
