@@ -4,7 +4,6 @@ import fcntl
 import hashlib
 import os
 import re
-import shutil
 import subprocess
 from pathlib import Path
 
@@ -115,12 +114,16 @@ def _program(target: Target) -> str:
     return target.kernel.apptainer
 
 
-def _exec(target: Target) -> list[str]:
+def _apptainer(target: Target) -> list[str]:
     # Conda keeps Apptainer's helpers beside it.
     path = f"{Path(_program(target)).parent}:{LAUNCHER_VARIABLES['PATH']}"
+    return ["env", f"PATH={path}", _program(target)]
+
+
+def _exec(target: Target) -> list[str]:
     # Root would keep its capabilities, and without a user namespace needs all that there are.
     namespace = ["--userns", "--no-privs"] if os.getuid() == 0 else []
-    return ["env", f"PATH={path}", _program(target), "--silent", "exec", *namespace, *_CONTAINED]
+    return [*_apptainer(target), "--silent", "exec", *namespace, *_CONTAINED]
 
 
 def _is_remote(target: Target) -> bool:
@@ -153,7 +156,7 @@ def _pull(target: Target, image: Path, progress: Progress) -> None:
     progress(f"Pulling {name}")
     last = ""
     with subprocess.Popen(
-        [_program(target), "pull", "--force", "--", str(partial), name],
+        [*_apptainer(target), "pull", "--force", "--", str(partial), name],
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
@@ -165,7 +168,7 @@ def _pull(target: Target, image: Path, progress: Progress) -> None:
     if pulling.returncode:
         partial.unlink(missing_ok=True)
         raise failed_pull(target, last)
-    shutil.move(partial, image)
+    partial.replace(image)
     progress(f"Pulled {name}")
 
 

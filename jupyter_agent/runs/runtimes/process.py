@@ -13,24 +13,24 @@ import subprocess
 import sys
 import threading
 import time
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from jupyter_agent.errors import UserError
-from jupyter_agent.runs.runtimes.base import Exit, Launch, Running, State, Tty, Unstarted
+from jupyter_agent.runs.runtimes.base import Exit, Launch, Running, Runtime, State, Tty, Unstarted
 from jupyter_agent.runs.runtimes.control import CANCELLED, Control, out_of_memory, out_of_time
 from jupyter_agent.runs.runtimes.environment import SYSTEM_PATH
 
 # The lock is its standard input. With `set -C`, only the first writer of a file succeeds. It
 # writes `started` and then looks for a stop; a stop writes the record and then looks for it.
 _WRAPPER = """
-started=$1 record=$2 log=$3 machine=$4 python=$5 watchdog=$6 limits=$7; shift 7
+started=$1 record=$2 log=$3 machine=$4 watchdog=$5; shift 5
 trap : HUP INT TERM
 set -C
 echo "$$ $machine" >"$started" && [ ! -e "$record" ] || exit 0
-[ -z "$limits" ] || "$python" -P "$watchdog" $$ "$limits" </dev/null >>"$log" 2>&1 &
+[ -z "$watchdog" ] || eval "exec $watchdog $$" </dev/null >>"$log" 2>&1 &
 (exec "$@" </dev/null >>"$log" 2>&1)
 code=$?
 echo '{"version": 1, "cause": "exit code", "code": '$code'}' >"$record"
@@ -42,7 +42,7 @@ LAUNCHER_VARIABLES = {"PATH": os.pathsep.join(SYSTEM_PATH)}
 """All that a launcher gets, since a run can read the variables of its first process."""
 
 
-class ProcessRuntime(ABC):
+class ProcessRuntime(Runtime):
     poll_seconds = 0.002
 
     @abstractmethod

@@ -13,6 +13,7 @@ from jupyter_agent.runs.runtimes.installing import (
     how_to_install_package,
 )
 from support.launches import alive, eventually, make_bench, unique_sleep
+from support.services import require
 
 
 @pytest.fixture
@@ -106,8 +107,7 @@ def test_an_r_package_is_part_of_the_identity_and_can_be_loaded(
 
 def test_a_conda_environment_is_found_by_name_and_activated(bench, quarto, tmp_path, monkeypatch):
     prefix = bench.target().kernel.programs[-1].parents[1]
-    if not (prefix / "conda-meta").exists():
-        pytest.skip("this Quarto is not from conda")
+    require((prefix / "conda-meta").exists(), "this Quarto is not from conda")
     monkeypatch.setenv("HOME", str(tmp_path))
     (tmp_path / ".conda").mkdir()
     (tmp_path / ".conda/environments.txt").write_text(f"{prefix}\n")
