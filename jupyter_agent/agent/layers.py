@@ -9,7 +9,6 @@ from typing import Any
 
 from jupyter_agent.agent.history import CHARACTERS_PER_TOKEN, Head, History, text_block
 from jupyter_agent.agent.model import Json
-from jupyter_agent.guard.outbound import Checkpoint
 from jupyter_agent.knowledge.memory import Memories, Memory
 from jupyter_agent.knowledge.skills import Skills
 from jupyter_agent.tools.context import Context
@@ -30,7 +29,7 @@ class Parts(dict[str, str]):
     """Pieces of text for the model, by their headings. All have passed the checkpoint."""
 
     def __init__(self, ctx: Context, warn: Warn) -> None:
-        self.checkpoint = Checkpoint(ctx.project.settings)
+        self.checkpoint = ctx.checkpoint
         self._warn = warn
 
     def put(self, heading: str, text: str) -> None:

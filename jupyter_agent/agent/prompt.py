@@ -29,7 +29,7 @@ class Prompt:
 
 def read_prompt(ctx: Context, typed: str) -> Prompt:
     """What a person typed. A reference to nothing is an error now, before anything is paid for."""
-    checkpoint = Checkpoint(ctx.project.settings)
+    checkpoint = ctx.checkpoint
     text = checkpoint.text(typed.strip())
     if not text:
         raise UserError("The prompt is empty.", hint="Ask a question, or say what to do.")
@@ -46,7 +46,7 @@ def read_prompt(ctx: Context, typed: str) -> Prompt:
 
 def read_task(ctx: Context, task: str) -> Prompt:
     """What the model wrote for a sub-agent. Unlike a person's words, it admits no outside file."""
-    text = Checkpoint(ctx.project.settings).text(task)
+    text = ctx.checkpoint.text(task)
     return Prompt(text, [text_block(text)])
 
 

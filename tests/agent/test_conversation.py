@@ -217,3 +217,11 @@ def test_the_command_with_no_key_prints_one_line(root, tmp_path):
     assert done.returncode == 1
     assert done.stderr.startswith("Error: No API key")
     assert done.stderr.count("\n") == 1
+
+
+def test_a_password_in_a_variable_is_removed_wherever_it_shows(ask, model, kernel):
+    kernel.variables["db_password"] = "hunter2222"
+    kernel.cells, kernel.error = ["db_password = 'hunter2222'"], ValueError("bad: hunter2222")
+    ask("log in with @var:db_password, which is hunter2222", "Done.")
+    assert "db_password = '[redacted]'" in model.requests[0].prompt
+    assert "hunter2222" not in model.requests[0].text
