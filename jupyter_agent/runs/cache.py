@@ -1,0 +1,135 @@
+"""The facts that decide a result, the run that already has them, and what differs if none does."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+
+from jupyter_agent.errors import UserError
+from jupyter_agent.project.folder import ProjectFolder
+from jupyter_agent.runs import records
+from jupyter_agent.runs.hashes import Hashes, digest
+from jupyter_agent.runs.input_files import FileInput
+from jupyter_agent.runs.outputs import why_not_intact
+from jupyter_agent.runs.parameters import TableInput
+from jupyter_agent.runs.records import Facts, InputFile, Run
+from jupyter_agent.runs.runtimes.base import Target
+from jupyter_agent.runs.table_inputs import Tables
+from jupyter_agent.runs.templates import passed_variables, runtime_for
+from jupyter_agent.runs.work import Work
+
+HIT = "the code, inputs and environment are unchanged"
+HIT_UNISOLATED = f"{HIT}; it was not isolated, so undeclared inputs weren't checked"
+
+
+class Cache:
+    """For one piece of work: what several runs share is hashed once, so don't keep it for long."""
+
+    def __init__(self, project: ProjectFolder) -> None:
+        self._project = project
+        self.hashes = Hashes(project)
+        self.tables = Tables(project, self.hashes)
+        self._identities: dict[str, str] = {}
+
+    def facts(self, work: Work) -> Facts:
+        template, spec = work.target.template, work.target.spec
+        variables = spec.variables | passed_variables(spec)
+        # The same from any folder, so that a project can move.
+        mounts = [each.removeprefix(f"{self._project.root}/") for each in template.mounts]
+        return Facts(
+            code={name: digest(content) for name, content in work.code.items()},
+            inputs={
+                name: digest(self._content(value)) for name, value in work.parameters.values.items()
+            },
+            environment=self.identity(work.target),
+            settings=digest([template.setup, mounts, variables]),
+            starter=digest([digest(content) for content in work.starter.files.values()]),
+        )
+
+    def identity(self, target: Target) -> str:
+        if target.template_id not in self._identities:
+            identity = runtime_for(self._project, target).identity(target)
+            self._identities[target.template_id] = identity
+        return self._identities[target.template_id]
+
+    def input_files(self, work: Work) -> list[InputFile]:
+        return [
+            InputFile(input=name, file_id=file.id + rest, sha256=sha256, size=size)
+            for name, value in work.parameters.values.items()
+            for file in files_in(value)
+            for rest, path in file.members.items()
+            for sha256, size in [self.hashes.of(path)]
+        ]
+
+    def look_up(self, work: Work, facts: Facts) -> tuple[Run | None, str]:
+        """The run that has this result, if any, and the reason either way."""
+        if work.not_cacheable:
+            return None, work.not_cacheable
+        key, damage = key_of(facts), ""
+        for run_id in records.run_ids(self._project, work.node_id):
+            run = self._load(work.node_id, run_id) if records.may_have_key(run_id, key) else None
+            if run and run.facts == facts and run.status == "success" and not run.not_cacheable:
+                if not (problem := why_not_intact(self._project, run, self.hashes)):
+                    return run, HIT if run.isolated else HIT_UNISOLATED
+                damage = damage or problem
+        last = self._load(work.node_id, records.latest_id(self._project, work.node_id))
+        if damage or last is None:
+            return None, damage or "it has not run before"
+        return None, differences(last, facts) or why_not_used(last)
+
+    def _load(self, node_id: str, run_id: str) -> Run | None:
+        with suppress(UserError):  # a damaged record is only a miss
+            return records.load_run(self._project, node_id, run_id) if run_id else None
+        return None
+
+    def _content(self, value: Any) -> Any:
+        if isinstance(value, list):
+            return [self._content(item) for item in value]
+        if isinstance(value, TableInput):
+            return [self.tables.key(value), value.file and self._content(value.file), value.chosen]
+        if isinstance(value, FileInput):
+            contents = {rest: self.hashes.of(path)[0] for rest, path in value.members.items()}
+            # Without its run: a step that was run again, with the same result, changes nothing.
+            return [records.in_run(value.id, ""), contents]
+        return value
+
+
+def key_of(facts: Facts) -> str:
+    return digest(facts.model_dump())
+
+
+def files_in(value: Any) -> Iterator[FileInput]:
+    for item in value if isinstance(value, list) else [value]:
+        file = item.file if isinstance(item, TableInput) else item
+        if isinstance(file, FileInput):
+            yield file
+
+
+def differences(run: Run, now: Facts) -> str:
+    """One line on what changed since a run; empty if nothing did. It quotes no value."""
+    then = run.facts
+    found = [
+        *(f"script file `{name}` changed" for name in _changed(then.code, now.code)),
+        *(f"input `{name}` changed" for name in _changed(then.inputs, now.inputs)),
+    ]
+    if found and run.node_type == "agent":
+        found = ["the command changed"]
+    if then.environment != now.environment:
+        packages = now.environment.startswith("packages:")
+        found.append("the environment's packages changed" if packages else "the image changed")
+    if then.settings != now.settings:
+        found.append("the template's setup or the spec's variables changed")
+    if then.starter != now.starter and not found:
+        found.append("the way the script is started changed")
+    return ", ".join(found[:3]) + (f", and {len(found) - 3} more" if len(found) > 3 else "")
+
+
+def why_not_used(run: Run) -> str:
+    """Why a run with the very same facts does not serve."""
+    if run.status == "success":
+        return f"the last run cannot be used: {run.not_cacheable or 'it has only just ended'}"
+    words = {"failed": "failed", "cancelled": "was stopped"}
+    return f"the last run {words.get(run.status, 'has not ended')}"
+
+
+def _changed(then: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
+    return [name for name in {**now, **then} if then.get(name) != now.get(name)]

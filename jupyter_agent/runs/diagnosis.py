@@ -1,0 +1,105 @@
+"""Why a run failed and what to do about it, from the end of its log, and without quoting it."""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+
+from jupyter_agent.errors import UserError
+from jupyter_agent.runs.records import Run
+from jupyter_agent.runs.runtimes.base import Exit, Interpreter, Target
+from jupyter_agent.runs.runtimes.installing import (
+    how_to_install_interpreter,
+    how_to_install_package,
+)
+
+INTERPRETERS: dict[str, Interpreter] = {
+    "qmd": "quarto",
+    "r": "Rscript",
+    "python": "python",
+    "shell": "bash",
+    "jupyter": "python",
+}
+_COLOURS = re.compile(r"\x1b\[[0-9;]*m")
+_TRACEBACK = "Traceback (most recent call last)"
+_EXCEPTION = re.compile(
+    r"^(?:[A-Za-z_][\w.<>]*\.)?(\w*(?:Error|Exception|Warning|Interrupt|Iteration|Invalid))(?::|$)",
+    re.MULTILINE | re.ASCII,
+)
+_SYNTAX = re.compile(r"^(SyntaxError|IndentationError|TabError):", re.MULTILINE)
+_R_CONDITION = re.compile(r"^Stopped by an? (\w+) at main\.R:\d+", re.MULTILINE | re.ASCII)
+_PYTHON_PACKAGE = re.compile(r"ModuleNotFoundError: No module named '([\w.]+)'", re.ASCII)
+_R_PACKAGE = re.compile(r"there is no package called [‘'\"]([A-Za-z][A-Za-z0-9.]*)")
+_READ_ONLY = re.compile(r"Read-only file system|Permission denied|non-existent directory")
+_NO_FILE = re.compile(r"No such file or directory|FileNotFoundError|' does not exist")
+_NO_NETWORK = re.compile(
+    r"Temporary failure in name resolution|Name or service not known|Network is unreachable"
+    r"|Could(?: not|n't) resolve host|unable to resolve host|bad address '",
+)
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    error: str
+    hint: str = ""
+    exception_type: str = ""
+
+
+def diagnose(run: Run, target: Target, ending: Exit, log: str) -> Diagnosis:
+    if ending.cause != "exit code":
+        return Diagnosis(ending.detail, _for_cause(ending.cause))
+    log = _COLOURS.sub("", log)
+    exception = _exception_type(log)
+    error = f"The run failed with exit code {ending.code}{f' ({exception})' if exception else ''}."
+    with suppress(UserError):  # the template's environment may be gone by now
+        if missing := _missing(run, target, ending, log):
+            return Diagnosis(*missing, exception)
+    return Diagnosis(error, _for_log(run, log[-2000:]), exception)
+
+
+def _for_cause(cause: str) -> str:
+    return {
+        "out of memory": "Use a spec with more `memory`, or work on the data in pieces.",
+        "time limit": "Use a spec with a longer `time_limit`.",
+        "lost": "Run it again.",
+    }.get(cause, "")
+
+
+def _exception_type(log: str) -> str:
+    if _TRACEBACK in log:
+        match = _EXCEPTION.search(log.rpartition(_TRACEBACK)[2])
+    else:
+        match = _R_CONDITION.search(log) or _SYNTAX.search(log)
+    return match[1] if match else ""
+
+
+def _missing(run: Run, target: Target, ending: Exit, log: str) -> tuple[str, str] | None:
+    template = f"Template `{target.template_id}`"
+    needed = [INTERPRETERS[run.script_type]] if run.script_type in INTERPRETERS else []
+    for name in dict.fromkeys([*needed, *INTERPRETERS.values()]):
+        lacking = rf"\b{name}3?(?:: (?:command )?not found|['’]?: No such file)"
+        if ending.code == 127 and re.search(lacking, log):
+            return f"{template} has no {name}.", how_to_install_interpreter(target, name)
+    if "Unable to locate an installed version of R" in log:  # from Quarto
+        return f"{template} has no Rscript.", how_to_install_interpreter(target, "Rscript")
+    if names := _PYTHON_PACKAGE.findall(log[-3000:]):
+        error = f"{template} lacks the Python package `{names[-1]}`."
+        return error, how_to_install_package(target, "python", names[-1])
+    if names := _R_PACKAGE.findall(log[-3000:]):
+        error = f"{template} lacks the R package `{names[-1]}`."
+        return error, how_to_install_package(target, "r", names[-1])
+    return None
+
+
+def _for_log(run: Run, log: str) -> str:
+    if _NO_NETWORK.search(log) and not run.network:
+        return "A run has no network unless it asks: `--network`, or `network` in a tool's call."
+    if _READ_ONLY.search(log):
+        return "A run can write only to output/ (its results), its node's cached/ and $TMPDIR."
+    if not _NO_FILE.search(log):
+        return ""
+    if run.node_type == "agent":
+        return "A command starts in its run's folder. The project's files are under $PROJECT_DIR."
+    return (
+        "A run sees only its declared inputs, and writes only to output/. To read a file, declare "
+        "it (`-i NAME=@file:PATH`, or in io_schema.json) and take its path from the parameters."
+    )

@@ -1,0 +1,41 @@
+"""From how a run's process ended to its final record."""
+
+import time
+
+from jupyter_agent.project.folder import ProjectFolder
+from jupyter_agent.runs import outputs
+from jupyter_agent.runs.diagnosis import diagnose
+from jupyter_agent.runs.hashes import Hashes, stamp
+from jupyter_agent.runs.logs import log_tail
+from jupyter_agent.runs.queue import Job
+from jupyter_agent.runs.records import Run
+from jupyter_agent.runs.runtimes.base import Exit
+
+NOT_STARTED = "not started"
+
+
+def concluded(project: ProjectFolder, run: Run, job: Job, ending: Exit, hashes: Hashes) -> Run:
+    files, problems = outputs.collect(run.folder(project) / "output", job.outputs, hashes)
+    run = run.model_copy()
+    run.outputs, run.exit_code, run.held = files, ending.code, ""
+    run.started, run.finished = ending.started or run.started, ending.finished or time.time()
+    if any(stamp(path) != before for path, before in job.stamps.items()):
+        # The result may rest on either content, so it must not be served for the old one.
+        run.not_cacheable = run.not_cacheable or "an input was changed while it ran"
+    if ending.success and not problems:
+        run.status = "success"
+    elif ending.success:
+        run.status, run.cause, run.output_validation_errors = "failed", "missing output", problems
+        run.error, run.hint = " ".join(problems), "Write it, or mark it as not required."
+    else:
+        found = diagnose(run, job.launch.target, ending, log_tail(project, run))
+        run.status = "cancelled" if ending.cause == "cancelled" else "failed"
+        run.cause, run.exception_type = ending.cause, found.exception_type
+        run.error, run.hint = found.error, found.hint
+    return run
+
+
+def failed(run: Run, cause: str, error: str, hint: str = "") -> Run:
+    """The record of a run that left no exit to go by."""
+    changes = {"cause": cause, "error": error, "hint": hint, "finished": time.time(), "held": ""}
+    return run.model_copy(update={"status": "failed", **changes})

@@ -1,0 +1,111 @@
+"""From a file's id to what a run may see of it: a file, a folder, or all that share a prefix."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from jupyter_agent.errors import UserError
+from jupyter_agent.project.datasets import files_with_prefix, is_prefix_record
+from jupyter_agent.project.files import is_private
+from jupyter_agent.project.folder import ProjectFolder
+from jupyter_agent.runs import records
+from jupyter_agent.runs.supervisor import supervisor_of
+
+# Hidden names that are part of a data format, and ones that are only litter.
+_DATA = (".zarray", ".zattrs", ".zgroup", ".zmetadata")
+_LITTER = (".DS_Store", ".ipynb_checkpoints", ".gitignore", ".gitkeep")
+
+
+@dataclass(frozen=True)
+class FileInput:
+    id: str  # another run's output is named within that very run
+    path: Path
+    members: Mapping[str, Path]  # each file, by what its id adds to this one's
+    mounts: list[Path]
+
+    @property
+    def is_file(self) -> bool:
+        return list(self.members) == [""]
+
+
+def find_input(project: ProjectFolder, file_id: str, own_runs: Mapping[str, str]) -> FileInput:
+    """`own_runs` has, by node, the run to take outputs from in place of the latest."""
+    files = project.files
+    file_id = _pinned(project, files.id_of(files.locate(file_id)), own_runs)
+    real = files.readable(file_id, must_exist=False)
+    named = files.locate(file_id)
+    # A link keeps its own name, since programs tell formats by the ending.
+    path = named.parent.resolve() / named.name if named.is_symlink() else real
+    if real.is_dir():
+        if (project.analysis / "nodes").is_relative_to(real):
+            raise UserError(f"`{file_id}` holds the runs themselves.", hint="Name a folder in it.")
+        members: dict[str, Path] = {}
+        mounts = _walk(project, real, "", members, {real})
+        return FileInput(file_id, real, members, mounts)
+    if is_prefix_record(project, file_id) and (found := files_with_prefix(project, file_id)):
+        members = {rest: path.with_name(path.name + rest) for rest in found}
+        return FileInput(file_id, path, members, list(members.values()))
+    files.readable(file_id)
+    return FileInput(file_id, path, {"": path}, [path])
+
+
+def _pinned(project: ProjectFolder, file_id: str, own_runs: Mapping[str, str]) -> str:
+    """Tie an output to its run, so that a later run of that node cannot swap it meanwhile."""
+    made_by = records.producer(file_id)
+    if not made_by:
+        return file_id
+    node_id, named = made_by
+    run_id = named or own_runs.get(node_id) or records.latest_id(project, node_id)
+    run = records.load_run(project, node_id, run_id) if run_id else None
+    if run and not run.ended:
+        run = supervisor_of(project).fresh(run)
+    if run is None:
+        if named:
+            return file_id
+        raise UserError(f"The node `{node_id}` has no output yet.", hint="Run it first.")
+    if not run.ended:
+        raise UserError(f"The node `{node_id}` is still {run.status}.", hint="Wait for it.")
+    if run.status != "success" and not named:
+        raise UserError(f"The last run of `{node_id}` did not succeed.", hint="Run it again first.")
+    return records.in_run(file_id, run.id)
+
+
+def _walk(
+    project: ProjectFolder, folder: Path, prefix: str, members: dict[str, Path], above: set[Path]
+) -> list[Path]:
+    """Collect a folder's files, and return the fewest mounts that show them and nothing private."""
+    parts: list[Path] = []
+    linked: list[Path] = []
+    whole = True
+    with os.scandir(folder) as scan:
+        entries = sorted(scan, key=lambda entry: entry.name)
+    for entry in entries:
+        path, name = Path(entry.path), f"{prefix}/{entry.name}"
+        if entry.name in _LITTER:
+            continue
+        hidden = entry.name.startswith(".") if entry.is_dir() else is_private(entry.name)
+        if hidden and (entry.name not in _DATA or entry.is_symlink()):
+            whole = False
+        elif entry.is_symlink():
+            try:
+                real = project.files.readable(entry.path)
+            except UserError:
+                continue  # inside the run it leads nowhere
+            if real.is_file():
+                members[name] = real
+                linked.append(path)
+            elif not any(each.is_relative_to(real) for each in (*above, project.analysis)):
+                inner = _walk(project, real, name, members, above | {real})
+                linked += [path] if inner == [real] else inner
+        elif entry.is_dir():
+            inner = _walk(project, path, name, members, above | {path})
+            whole = whole and path in inner
+            parts += inner
+        elif entry.is_file():
+            members[name] = path
+            parts.append(path)
+    if not whole:
+        return parts + linked
+    beyond = [each for each in parts if each.is_symlink() or not each.is_relative_to(folder)]
+    return [folder, *beyond, *linked]

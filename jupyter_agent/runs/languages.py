@@ -1,0 +1,85 @@
+"""How each type of script is started, and how a shell gets its parameters."""
+
+import re
+import shlex
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from jupyter_agent.project.io_schema import OWN_PARAMS
+from jupyter_agent.project.nodes import COMMAND_FILE
+from jupyter_agent.project.scripts import Script
+
+# Linux refuses to start a program with a variable over 128 KiB.
+LONGEST_EXPORT = 100_000
+_NOT_COLUMNS = ("id", "path", "name", "format", "parquet", "source", "sheet", "types")
+
+
+@dataclass(frozen=True)
+class Starter:
+    command: list[str]
+    files: Mapping[str, bytes] = field(default_factory=dict)  # beside the code, in the run's folder
+
+
+def starter(script: Script | None) -> Starter:
+    """For a script, or with None for a command node, whose run.sh is its own code."""
+    if script is None:
+        return Starter(_in_bash(f"./{COMMAND_FILE}"))
+    line, source = {
+        "shell": (shlex.join(_in_bash("./main.sh")), ""),
+        "python": ('"$PYTHON" .start.py', "cell.py")
+        if script.preload
+        else ('"$PYTHON" main.py', ""),
+        "r": (f"Rscript .start.R{' --preload' if script.preload else ''}", "script.R"),
+        "qmd": ("sh .start.sh", "quarto.sh"),
+        "jupyter": ('"$PYTHON" .start.py', "notebook.py"),
+    }[script.type]
+    loading = "" if script.type == "shell" else ". ./env.sh\n"
+    header = "# Generated: it starts the script, from the folder of a run.\n"
+    files = {COMMAND_FILE: f"{header}{loading}exec {line}\n".encode()}
+    if source:
+        content = (Path(__file__).with_name("starters") / f"{source}.txt").read_bytes()
+        files[f".start{Path(source).suffix}"] = content
+    return Starter(_in_bash("./main.sh") if script.type == "shell" else ["sh", COMMAND_FILE], files)
+
+
+def shell_variables(params: Mapping[str, Any]) -> dict[str, str]:
+    """Each value as PARAM_<NAME>: a file as its path, and a list with an item on each line."""
+    named: dict[str, Any] = {}
+    for name, value in params.items():
+        if isinstance(value, dict):  # a table's chosen columns
+            named |= {f"{name}_{key}": value[key] for key in value if key not in _NOT_COLUMNS}
+    named |= {name: value for name, value in params.items() if name not in OWN_PARAMS}
+    exact = {f"PARAM_{name.upper()}": _text(value) for name, value in named.items()}
+    # `$PARAM_MY_NAME` is how a shell can spell `my name`, where that can mean nothing else.
+    spelt = {name: re.sub(r"\W", "_", name, flags=re.ASCII) for name in exact}
+    counts = Counter(spelt.values())
+    plain = {spelt[name]: value for name, value in exact.items() if counts[spelt[name]] == 1}
+    return plain | {name: value for name, value in exact.items() if "=" not in name}
+
+
+def variables_file(variables: Mapping[str, str]) -> tuple[bytes, dict[str, str]]:
+    """env.sh, and the variables whose names no shell can set, which the runtime has to."""
+    lines, others = [], {}
+    for name, value in variables.items():
+        fits = len(value.encode(errors="replace")) <= LONGEST_EXPORT
+        if name.isascii() and name.isidentifier():
+            lines.append(f"{'export ' if fits else ''}{name}={shlex.quote(value)}\n")
+        elif fits:
+            others[name] = value
+    return "".join(lines).encode(errors="surrogateescape"), others
+
+
+def _in_bash(file: str) -> list[str]:
+    # In the same shell as env.sh, so that a value too long to export still arrives.
+    return ["bash", "-c", '. ./env.sh; . "$0"', file]
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, list):
+        return "\n".join(map(_text, value))
+    if isinstance(value, dict):
+        return str(value["path"])
+    return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)

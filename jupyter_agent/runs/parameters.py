@@ -1,0 +1,205 @@
+"""Checking a request against a schema, and finding what its references name. Writes nothing."""
+
+import datetime
+import decimal
+import os
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from jupyter_agent.errors import UserError, suggest
+from jupyter_agent.project.datasets import datasets
+from jupyter_agent.project.folder import ProjectFolder
+from jupyter_agent.project.io_schema import TABLE_KEYS, Input
+from jupyter_agent.project.references import Reference, parse_reference
+from jupyter_agent.runs import records
+from jupyter_agent.runs.input_files import FileInput, find_input
+
+
+@dataclass(frozen=True)
+class TableInput:
+    declared: Input
+    file: FileInput | None = None
+    frame: Any = None  # a DataFrame, in place of a file
+    sheet: str | int | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)
+    chosen: Mapping[str, Any] = field(default_factory=dict)  # columns, by alias
+
+
+@dataclass
+class Parameters:
+    # By name: a plain value, a FileInput or a TableInput, or a list of them; None if left out.
+    values: dict[str, Any] = field(default_factory=dict)
+    errors: dict[str, str] = field(default_factory=dict)  # by name; none quotes a value
+    warnings: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Resolver:
+    project: ProjectFolder
+    variable: Callable[[str], Any]
+    own_runs: Mapping[str, str] = field(default_factory=dict)  # see `find_input`
+
+    def resolve(self, inputs: Sequence[Input], request: Mapping[str, Any]) -> Parameters:
+        found = Parameters()
+        for declared in inputs:
+            try:
+                found.values[declared.name] = self._value(declared, request.get(declared.name))
+            except (UserError, OSError) as error:
+                found.errors[declared.name] = f"Input `{declared.name}`: {error}"
+        names = [each.name for each in inputs]
+        found.warnings = [
+            f"`{name}` is not an input, and was left out. {suggest(name, names)}".strip()
+            for name in request
+            if name not in names
+        ]
+        return found
+
+    def _value(self, declared: Input, given: Any) -> Any:
+        value = self._expanded(given)
+        if value is None or (isinstance(value, str) and not value and declared.takes_files):
+            value = self._expanded(declared.default)
+        if value is None:
+            if declared.required:
+                raise UserError("it is required.")
+            return [] if declared.multiple else None
+        if not declared.multiple:
+            return self._item(declared, value)
+        if isinstance(given, list):  # each item may be a variable, but a variable's items are not
+            value = [self._expanded(item) for item in given]
+        items = _listed(value)
+        if declared.takes_files:
+            items = [each for item in items for each in self._of_dataset(item)]
+        if declared.required and not items:
+            raise UserError("it needs at least one value.")
+        return [self._item(declared, item) for item in items]
+
+    def _expanded(self, value: Any) -> Any:
+        reference = parse_reference(value)
+        return self.variable(reference.variable) if reference and reference.variable else value
+
+    def _of_dataset(self, value: Any) -> list[Any]:
+        reference = parse_reference(value)
+        if reference and reference.kind == "dataset":
+            return [each.file_id for each in datasets(self.project).get(reference.id).files]
+        return [value]
+
+    def _item(self, declared: Input, value: Any) -> Any:
+        if declared.type == "table":
+            return self._table(declared, value)
+        if declared.type == "file":
+            return self._file(value)
+        value = plain(value)
+        if declared.type in ("string", "text") and type(value) in (int, float):
+            value = str(value)  # papermill makes a number of `-p year 2024`
+        if problem := declared.problem(value):
+            raise UserError(f"it {problem}.")
+        return int(value) if declared.type == "integer" else value
+
+    def _file(self, value: Any) -> FileInput:
+        if isinstance(value, Mapping):
+            if "path" in value:
+                raise UserError("a request cannot set `path`.", hint="Give the file's id.")
+            if len(value) == 1:
+                value = self._expanded(value.get("file", value.get("id", value)))
+        if is_frame(value):
+            raise UserError("a DataFrame needs an input of type `table`.")
+        if not isinstance(value, str | os.PathLike):
+            raise UserError(f"it must be a file's id, not a {type(value).__name__}.")
+        file_id = os.fsdecode(value)
+        match parse_reference(file_id):
+            case Reference("file", name):
+                file_id = name
+            case Reference("dataset", name):
+                file_id = str(datasets(self.project).path(name))
+            case Reference("analysis_node", name):
+                file_id = f"analysis/nodes/{name}/output"
+            case Reference():
+                raise UserError(f"`{file_id}` is not a file.")
+        return find_input(self.project, file_id, self.own_runs)
+
+    def _table(self, declared: Input, value: Any) -> TableInput:
+        given = dict(value) if isinstance(value, Mapping) else {"file": value}
+        aliases = [column.name for column in declared.columns]
+        for key in given:
+            if key == "path":
+                raise UserError("a request cannot set `path`.", hint="Give the id as `file`.")
+            if key not in (*TABLE_KEYS, *aliases):
+                known = ", ".join([*TABLE_KEYS, *aliases])
+                raise UserError(f"a table takes no such key. It takes: {known}.")
+        given = {key: self._expanded(each) for key, each in given.items() if each is not None}
+        if "file" not in given:
+            raise UserError("it needs `file`.")
+        chosen: dict[str, Any] = {}
+        for column in declared.columns:
+            if column.name in given:
+                names = [str(plain(each)) for each in _listed(given[column.name])]
+                if not column.multiple and len(names) != 1:
+                    raise UserError(f"`{column.name}` takes one column.")
+                chosen[column.name] = names if column.multiple else names[0]
+        if is_frame(given["file"]):
+            return TableInput(declared, frame=given["file"], chosen=chosen)
+        file = self._file(given["file"])
+        if "" not in file.members:
+            raise UserError(f"`{file.id}` is not one file, so it cannot be a table.")
+        sheet, options = plain(given.get("sheet")), given.get("options", {})
+        if not isinstance(sheet, str | int | None) or not isinstance(options, Mapping):
+            raise UserError("`sheet` takes a name or a number, and `options` an object.")
+        return TableInput(declared, file, None, sheet, options, chosen)
+
+
+def portable(
+    project: ProjectFolder, inputs: Sequence[Input], request: Mapping[str, Any]
+) -> dict[str, Any]:
+    """A request as it is saved: with ids that mean the same in a clone, and after a later run."""
+
+    def saved(value: Any) -> Any:
+        if isinstance(value, list):
+            return [saved(item) for item in value]
+        if isinstance(value, dict):
+            return {k: saved(v) if k in ("file", "id", "path") else v for k, v in value.items()}
+        reference = parse_reference(value)
+        if reference and (reference.kind != "file" or reference.variable):
+            return value
+        if not isinstance(value, str) or not value or "\0" in value:
+            return value
+        named = reference.id if reference else value
+        file_id = project.files.id_of(project.files.locate(named))
+        made_by = records.producer(file_id)
+        if made_by and made_by[1] == records.latest_id(project, made_by[0]):
+            file_id = records.in_run(file_id, "")
+        return value if file_id == named else f"@file:{file_id}" if reference else file_id
+
+    files = {each.name for each in inputs if each.takes_files}
+    return {name: saved(value) if name in files else value for name, value in request.items()}
+
+
+def is_frame(value: Any) -> bool:
+    # A notebook that has a DataFrame has imported its library.
+    pandas, pyarrow = sys.modules.get("pandas"), sys.modules.get("pyarrow")
+    return bool(
+        (pandas and isinstance(value, pandas.DataFrame | pandas.Series))
+        or (pyarrow and isinstance(value, pyarrow.Table))
+    )
+
+
+def plain(value: Any) -> Any:
+    """A variable's value in JSON's terms, where it has an obvious one."""
+    if getattr(getattr(value, "dtype", None), "kind", "") == "M" and not value.shape:
+        return str(value)  # NumPy would give nanoseconds
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, datetime.date | datetime.time):
+        return value.isoformat()
+    if isinstance(value, os.PathLike):
+        return os.fsdecode(value)
+    return float(value) if isinstance(value, decimal.Decimal) else value
+
+
+def _listed(value: Any) -> list[Any]:
+    if getattr(value, "ndim", 0) == 1:
+        value = plain(value)
+    if isinstance(value, set | frozenset):
+        return sorted(value, key=repr)
+    return list(value) if isinstance(value, list | tuple | range) else [value]

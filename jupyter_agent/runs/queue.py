@@ -1,0 +1,163 @@
+"""The queue: the runs that have not ended. Each change to it is one conditional update."""
+
+import math
+import os
+import sqlite3
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from jupyter_agent.errors import UserError
+from jupyter_agent.project import storage
+from jupyter_agent.project.folder import ProjectFolder
+from jupyter_agent.project.io_schema import Output
+from jupyter_agent.runs.records import RUN_ID, control_folder
+from jupyter_agent.runs.runtimes.base import Launch
+
+# Few enough that a supervisor soon looks at its running runs again.
+MOST_CLAIMS = 16
+
+
+class Job(storage.Stored):
+    """All that another process needs to start a run and to finish it."""
+
+    node_id: str
+    work: str  # equal for runs that would do the same
+    launch: Launch
+    outputs: list[Output]
+    stamps: dict[str, str]  # of the input files, when they were hashed
+    keep_runs: int
+    keep_size: int
+
+    @property
+    def run_id(self) -> str:
+        return self.launch.id
+
+
+@dataclass(frozen=True)
+class Capacity:
+    cpus: float
+    memory: float
+
+    @classmethod
+    def of_this_machine(cls) -> "Capacity":
+        usable = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
+        cpus: float = len(usable) if usable else os.cpu_count() or 1
+        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+        # A hub gives each user a part of a larger machine. No limit reads as "max".
+        with suppress(OSError, ValueError):
+            quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
+            cpus = min(cpus, math.ceil(int(quota) / int(period)))
+        with suppress(OSError, ValueError):
+            memory = min(memory, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+        return cls(cpus, memory)
+
+
+class Queue:
+    """One user's runs in one folder. Rows that anyone else signed are never acted on."""
+
+    def __init__(self, project: ProjectFolder) -> None:
+        self._project = project
+        self._db = project.db
+        self.root = os.fsencode(project.root).decode(errors="backslashreplace")
+
+    @cached_property
+    def owner(self) -> str:
+        return self._project.home.sign("queue", self.root)
+
+    def job_path(self, run_id: str) -> Path:
+        return control_folder(self._project, run_id) / "job"
+
+    def save_job(self, job: Job) -> None:
+        text = job.to_json().encode(errors="backslashreplace").decode()
+        path = self.job_path(job.run_id)
+        path.parent.mkdir(mode=0o700, parents=True)  # it holds the values of passed variables
+        signature = self._project.home.sign("job", self.root, job.run_id, text)
+        path.write_bytes(f"{signature}\n{text}".encode())
+
+    def load_job(self, run_id: str) -> Job | None:
+        """None unless this user submitted it, in this very folder, and it has not ended."""
+        if not RUN_ID.fullmatch(run_id):
+            return None
+        path = self.job_path(run_id)
+        try:
+            signature, _, text = path.read_bytes().decode(errors="replace").partition("\n")
+        except (FileNotFoundError, NotADirectoryError, PermissionError):
+            return None
+        if not self._project.home.signed(signature, "job", self.root, run_id, text):
+            return None
+        return storage.parse(text, Job, str(path))
+
+    def add(self, job: Job, status: str = "queued") -> None:
+        spec = job.launch.target.spec
+        needs = (0, 0) if spec.slurm else (spec.cpus or 1, int(spec.memory or 0))
+        self._db.execute(
+            "INSERT INTO queue (run_id, node_id, root, owner, work, cpus, memory, status)"
+            " VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+            [job.run_id, job.node_id, self.root, self.owner, job.work, *needs, status],
+        )
+
+    def row(self, run_id: str) -> sqlite3.Row | None:
+        """A run's row, whichever user's it is. One that was copied from elsewhere is none."""
+        found = "SELECT * FROM queue WHERE run_id = ? AND root = ?"
+        return next(iter(self._db.query(found, [run_id, self.root])), None)
+
+    def everyones(self) -> list[sqlite3.Row]:
+        return self._db.query("SELECT * FROM queue WHERE root = ? ORDER BY position", [self.root])
+
+    def doing(self, node_id: str, work: str) -> str:
+        """The id of a run that is at this very work, if there is one."""
+        found = "SELECT run_id FROM queue WHERE node_id = ? AND work = ? AND +owner = ?"
+        return next((row[0] for row in self._db.query(found, [node_id, work, self.owner])), "")
+
+    def running(self) -> list[sqlite3.Row]:
+        found = "SELECT * FROM queue WHERE owner = ? AND status = 'running'"
+        return self._db.query(found, [self.owner])
+
+    def is_empty(self) -> bool:
+        return not self._db.query("SELECT 1 FROM queue WHERE owner = ? LIMIT 1", [self.owner])
+
+    def claim(self, capacity: Capacity, by: str) -> list[str]:
+        """Take the runs whose turn it is. The caller starts them; if it dies, another will."""
+        if not self._due(capacity):  # the usual case needs no write lock
+            return []
+        with self._db.transaction() as db:
+            due = self._due(capacity)
+            db.executemany(
+                "UPDATE queue SET status = 'running', supervised_by = ?, claimed = ?"
+                " WHERE run_id = ? AND status = 'queued'",
+                [(by, time.time(), run_id) for run_id in due],
+            )
+        return due
+
+    def note(self, run_id: str, *, container: str | None = None, held: str | None = None) -> None:
+        with suppress(UserError):  # only for display, so a full disk must not stop a run
+            self._db.execute(
+                "UPDATE queue SET container = coalesce(?, container), held = coalesce(?, held)"
+                " WHERE run_id = ?",
+                [container, held, run_id],
+            )
+
+    def remove(self, run_id: str) -> None:
+        self._db.execute("DELETE FROM queue WHERE run_id = ?", [run_id])
+
+    def _due(self, capacity: Capacity) -> list[str]:
+        waiting = (
+            "SELECT run_id, cpus, memory FROM queue WHERE owner = ? AND status = 'queued'"
+            " AND (cpus > 0) = ? ORDER BY position LIMIT ?"
+        )
+        due = [row["run_id"] for row in self._db.query(waiting, [self.owner, 0, MOST_CLAIMS])]
+        local = self._db.query(waiting, [self.owner, 1, MOST_CLAIMS])
+        # A run whose engine does not answer must not hold up those on `host`.
+        busy = [row for row in self.running() if not row["held"]] if local else []
+        cpus, memory = sum(row["cpus"] for row in busy), sum(row["memory"] for row in busy)
+        for row in local:
+            # Strictly in order, so that a large run gets its turn; one too large goes alone.
+            alone = not cpus
+            cpus, memory = cpus + row["cpus"], memory + row["memory"]
+            if not alone and (cpus > capacity.cpus + 1e-6 or memory > capacity.memory):
+                break
+            due.append(row["run_id"])
+        return due

@@ -1,0 +1,205 @@
+"""A run's folder, and run.json: all that is known of a run, kept beside its results."""
+
+import os
+import re
+import secrets
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+
+from jupyter_agent.errors import UserError
+from jupyter_agent.project import storage
+from jupyter_agent.project.folder import ProjectFolder
+from jupyter_agent.project.nodes import NodeType
+
+Status = Literal["queued", "running", "success", "failed", "cancelled"]
+
+RECORD_FILE = "run.json"
+LOG_FILE = "command.log"
+RUN_ID = re.compile(r"\d{8}-\d{6}-\d{3}[0-9a-f]{9}")
+_OUTPUT_ID = re.compile(
+    rf"analysis/nodes/(?P<node>[^/]+)/(?:runs/(?P<run>{RUN_ID.pattern})/)?output(?P<rest>/.*)?",
+    re.DOTALL,
+)
+
+
+def _within(path: str) -> str:
+    if path.startswith("/") or ".." in path.split("/"):
+        raise ValueError("it must be a path within output/")
+    return path
+
+
+class _Part(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+
+class Facts(_Part):
+    """Hashes of all that decides a run's result. Equal facts are a cache hit."""
+
+    code: dict[str, str]  # by file
+    inputs: dict[str, str]  # by name
+    environment: str  # the image's digest, or a fingerprint of the packages
+    settings: str  # the template's setup and mounts, and the spec's variables
+    starter: str  # the files of ours that start the code
+
+
+class InputFile(_Part):
+    input: str
+    file_id: str  # another run's output is named within that very run
+    sha256: str
+    size: int
+
+
+class OutputFile(_Part):
+    path: Annotated[str, AfterValidator(_within)]
+    name: str
+    role: str
+    sha256: str
+    size: int
+
+
+class Run(storage.Stored):
+    id: str
+    node_id: str
+    node_type: NodeType
+    script_id: str = ""
+    script_type: str = ""
+    request_param: dict[str, Any] = Field(default_factory=dict)
+    status: Status = "queued"
+
+    facts: Facts
+    input_files: list[InputFile] = Field(default_factory=list)
+    cache_reason: str = ""  # why it ran
+    not_cacheable: str = ""  # why its result is never used again, if it isn't
+    # Each with a wording that quotes no data.
+    warnings: list[tuple[str, str]] = Field(default_factory=list)
+
+    template_id: str
+    spec_id: str
+    runtime: str
+    image: str = ""
+    network: bool = False
+    isolated: bool = True
+    container_id: str = ""
+    user: str
+    supervised_by: str = ""  # server, caller or background
+    submitted: float
+    started: float | None = None
+    finished: float | None = None
+    held: str = ""  # why it is not getting on, while it has not ended
+
+    exit_code: int | None = None
+    cause: str = ""
+    error: str = ""
+    hint: str = ""
+    exception_type: str = ""
+    outputs: list[OutputFile] = Field(default_factory=list)
+    output_validation_errors: list[str] = Field(default_factory=list)
+
+    @property
+    def ended(self) -> bool:
+        return self.status not in ("queued", "running")
+
+    @property
+    def folder_id(self) -> str:
+        return f"analysis/nodes/{self.node_id}/runs/{self.id}"
+
+    def folder(self, project: ProjectFolder) -> Path:
+        return project.root / self.folder_id
+
+
+def new_run_id(key: str) -> str:
+    """Ids sort by time, and hold the start of the cache key so that a look-up reads few records."""
+    now = time.time()
+    moment = time.strftime("%Y%m%d-%H%M%S", time.gmtime(now))
+    return f"{moment}-{int(now % 1 * 1000):03}{key[:4]}{secrets.token_hex(3)[:5]}"
+
+
+def may_have_key(run_id: str, key: str) -> bool:
+    return run_id[-9:-5] == key[:4]
+
+
+def node_folder(project: ProjectFolder, node_id: str) -> Path:
+    return project.analysis.joinpath("nodes", node_id)
+
+
+def control_folder(project: ProjectFolder, run_id: str) -> Path:
+    """Hidden from every run, since it holds the exit record and the variables passed."""
+    return project.state.joinpath("runs", run_id)
+
+
+def run_ids(project: ProjectFolder, node_id: str) -> list[str]:
+    """A node's runs, newest first."""
+    try:
+        names = os.listdir(f"{project.analysis}/nodes/{node_id}/runs")  # noqa: PTH208
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    return sorted(filter(RUN_ID.fullmatch, names), reverse=True)
+
+
+def load_run(project: ProjectFolder, node_id: str, run_id: str) -> Run | None:
+    """The record as it stands. None for a run that is gone, or not yet submitted."""
+    path = f"{project.analysis}/nodes/{node_id}/runs/{run_id}/{RECORD_FILE}"
+    try:
+        with open(path, "rb") as file:  # noqa: PTH123
+            content = file.read()
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    if not content:  # the power failed just after it was submitted
+        return None
+    try:
+        run = storage.parse(content, Run, path)
+    except UserError as error:
+        error.hint = error.hint or "Delete that run's folder, and run its node again."
+        raise
+    # The folders decide, so that a node can be copied or renamed by hand.
+    run.id, run.node_id = run_id, node_id
+    return run
+
+
+def save_run(project: ProjectFolder, run: Run) -> None:
+    content = run.to_json().encode(errors="backslashreplace")  # a file's name may not be UTF-8
+    storage.write_atomic(run.folder(project) / RECORD_FILE, content, durable=run.ended)
+
+
+def latest_id(project: ProjectFolder, node_id: str) -> str:
+    """The run that the node shows: the last that was started, or served from the cache."""
+    node = f"{project.analysis}/nodes/{node_id}"
+    with suppress(OSError):
+        shown = RUN_ID.search(os.readlink(f"{node}/output"))  # noqa: PTH115
+        if shown and os.path.exists(f"{node}/runs/{shown[0]}/{RECORD_FILE}"):  # noqa: PTH110
+            return shown[0]
+    for run_id in run_ids(project, node_id):
+        if os.path.exists(f"{node}/runs/{run_id}/{RECORD_FILE}"):  # noqa: PTH110
+            return run_id
+    return ""
+
+
+def show_as_latest(project: ProjectFolder, run: Run) -> None:
+    """Point the node's output/ and command.log at this run."""
+    node = node_folder(project, run.node_id)
+    for name in ("output", LOG_FILE):
+        link, draft = node / name, node / f".{secrets.token_hex(6)}.tmp"
+        with suppress(OSError):  # a file system without links still has the run's own folder
+            if link.exists() and not link.is_symlink():  # copied by a tool that follows links
+                link.rename(node / "runs" / f"{name}-{secrets.token_hex(3)}")
+            draft.symlink_to(f"runs/{run.id}/{name}")
+            draft.replace(link)
+
+
+def producer(file_id: str) -> tuple[str, str] | None:
+    """The node and run that made a file. The run is empty for an id that follows the latest."""
+    match = _OUTPUT_ID.fullmatch(file_id)
+    return (match["node"], match["run"] or "") if match else None
+
+
+def in_run(file_id: str, run_id: str) -> str:
+    """An output's id within another run of its node, or with no run, within the latest."""
+    match = _OUTPUT_ID.fullmatch(file_id)
+    if not match:
+        return file_id
+    run = f"runs/{run_id}/" if run_id else ""
+    return f"analysis/nodes/{match['node']}/{run}output{match['rest'] or ''}"

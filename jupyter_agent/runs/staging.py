@@ -1,0 +1,155 @@
+"""Turning checked parameters into params.json, and filling a run's folder."""
+
+import json
+import os
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from jupyter_agent.errors import Quoting, UserError
+from jupyter_agent.project.folder import ProjectFolder
+from jupyter_agent.project.nodes import COMMAND_FILE, PARAMS_FILE, VARIABLES_FILE, nodes
+from jupyter_agent.project.storage import write_atomic
+from jupyter_agent.runs import languages
+from jupyter_agent.runs.cache import Cache, files_in
+from jupyter_agent.runs.hashes import SMALL
+from jupyter_agent.runs.input_files import FileInput
+from jupyter_agent.runs.parameters import TableInput
+from jupyter_agent.runs.records import LOG_FILE
+from jupyter_agent.runs.table_inputs import CSV, PARQUET, chosen_columns
+from jupyter_agent.runs.work import Work
+
+# Mounts take quadratic time, and bubblewrap allows 3,000. Past this many, small files are copied.
+MANY_FILES = 64
+
+
+class Staging:
+    """What a run is given. With no folder, it is what the node shows before it has run."""
+
+    def __init__(
+        self, project: ProjectFolder, work: Work, cache: Cache, folder: Path | None = None
+    ) -> None:
+        self._project, self._work, self._cache, self._folder = project, work, cache, folder
+        self._node = nodes(project).path(work.node_id)
+        self._links: dict[Path, Path] = {}  # what to put in the run's inputs/, and from where
+        self._copies: dict[Path, Path] = {}
+        values = work.parameters.values
+        self._many = sum(1 for value in values.values() for _ in files_in(value)) > MANY_FILES
+        self.output, self.cached = (folder or self._node) / "output", self._node / "cached"
+        self.mounts: list[Path] = []
+        self.warnings: list[tuple[str, str]] = []
+        self.errors: list[str] = list(work.parameters.errors.values())
+        self.inputs: dict[str, Any] = {}
+        for name, value in values.items():
+            try:
+                self.inputs[name] = self._value(name, value)
+            except UserError as error:
+                discreet = getattr(error.message, "discreet", error)
+                self.errors.append(
+                    Quoting(f"Input `{name}`: {error}", f"Input `{name}`: {discreet}")
+                )
+        own = {"output_dir": str(self.output), "node_cached_dir": str(self.cached)}
+        self.params = self.inputs | own
+        self._variables_file, self.variables = languages.variables_file(self._variables())
+
+    def write_run(self) -> None:
+        assert self._folder
+        self.output.mkdir(parents=True)
+        if self.cached.is_symlink():
+            raise UserError(f"{self.cached} is a link, which a run could write through.")
+        self.cached.mkdir(exist_ok=True)
+        files = {**self._work.code, **self._generated(), LOG_FILE: b""}
+        for name, content in files.items():
+            path = self._folder / name
+            if "/" in name:
+                path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(content)
+            if content.startswith(b"#!"):
+                path.chmod(0o755)
+        for target, source in (self._links | self._copies).items():
+            target.parent.mkdir(parents=True, exist_ok=True)
+            if not (target in self._links and _linked(source, target)):
+                shutil.copy(source, target)
+
+    def write_node(self) -> None:
+        """Show these parameters in the node's own folder."""
+        for name, content in self._generated().items():
+            path = self._node / name
+            if name in (PARAMS_FILE, VARIABLES_FILE) or (
+                name == COMMAND_FILE and not (path.is_file() and path.read_bytes() == content)
+            ):
+                write_atomic(path, content, durable=False)
+
+    def _generated(self) -> dict[str, bytes]:
+        params = json.dumps(self.params, indent=2, ensure_ascii=False) + "\n"
+        return {
+            PARAMS_FILE: params.encode(errors="backslashreplace"),
+            VARIABLES_FILE: self._variables_file,
+            **self._work.starter.files,
+        }
+
+    def _variables(self) -> Mapping[str, str]:
+        variables = {
+            "OUTPUT_DIR": str(self.output),
+            "NODE_CACHED_DIR": str(self.cached),
+            # Or matplotlib would list the fonts again on every run, in its empty home.
+            "MPLCONFIGDIR": str(self.cached / ".matplotlib"),
+        }
+        if self._work.script is None:
+            variables["PROJECT_DIR"] = str(self._project.root)
+        if self._work.is_shell:
+            variables |= languages.shell_variables(self.params)
+            names = [name.upper() for name in self.inputs]
+            if len(set(names)) < len(names):
+                self.errors.append("Two inputs differ only in case, so they share a variable.")
+            if any("\0" in name + value for name, value in variables.items()):
+                self.errors.append("An input holds a NUL character, which no shell can take.")
+        return variables
+
+    def _value(self, name: str, value: Any) -> Any:
+        if isinstance(value, list):
+            return [self._value(name, item) for item in value]
+        if isinstance(value, TableInput):
+            return self._table(name, value)
+        return self._file(value) if isinstance(value, FileInput) else value
+
+    def _file(self, file: FileInput) -> dict[str, Any]:
+        from jupyter_agent.tables import file_format
+
+        path = file.path
+        if self._folder and self._many and file.is_file and path.stat().st_size < 4 * SMALL:
+            path = self._place() / path.name
+            self._copies[path] = file.path
+        else:
+            self.mounts += file.mounts
+        kind = file_format(file.path) if file.path.exists() else "prefix"
+        return {"id": file.id, "path": str(path), "name": path.name, "format": kind}
+
+    def _table(self, name: str, table: TableInput) -> dict[str, Any]:
+        clean = self._cache.tables.clean(table)
+        chosen = chosen_columns(table, clean.copies)
+        folder = self._place() if self._folder else clean.folder
+        self._links |= {folder / each: clean.folder / each for each in (CSV, PARQUET)}
+        self.warnings += [
+            (f"Input `{name}`: {text}", f"Input `{name}`: {discreet}")
+            for text, discreet in clean.copies.warnings
+        ]
+        frame = {"id": "", "path": str(folder / PARQUET), "name": name, "format": "dataframe"}
+        source = self._file(table.file) if table.file else frame
+        sheet = {} if table.sheet is None else {"sheet": table.sheet}
+        paths = {"path": folder / CSV, "parquet": folder / PARQUET, "source": source["path"]}
+        copies = {key: str(path) for key, path in paths.items()}
+        return source | copies | sheet | chosen | {"types": clean.copies.types}
+
+    def _place(self) -> Path:
+        assert self._folder
+        return self._folder / "inputs" / str(len(self._links) // 2 + len(self._copies) + 1)
+
+
+def _linked(source: Path, target: Path) -> bool:
+    try:
+        os.link(source, target)
+    except OSError:  # a file system without hard links
+        return False
+    return True

@@ -1,0 +1,189 @@
+"""From approved work to a run: one from the cache, one in progress, or a new one in the queue."""
+
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from typing import Literal
+
+from jupyter_agent.errors import UserError
+from jupyter_agent.project.folder import ProjectFolder
+from jupyter_agent.project.home import user_name
+from jupyter_agent.project.nodes import nodes
+from jupyter_agent.runs import records, retention
+from jupyter_agent.runs.cache import Cache, files_in, key_of
+from jupyter_agent.runs.hashes import digest
+from jupyter_agent.runs.queue import Job
+from jupyter_agent.runs.records import Facts, Run
+from jupyter_agent.runs.runtimes.base import Launch, Progress
+from jupyter_agent.runs.runtimes.control import remove_folder
+from jupyter_agent.runs.staging import Staging
+from jupyter_agent.runs.supervisor import supervisor_of
+from jupyter_agent.runs.templates import passed_variables, project_view, runtime_for
+from jupyter_agent.runs.work import Work
+
+
+@dataclass(frozen=True)
+class Submission:
+    how: Literal["queued", "joined", "cached", "invalid"]
+    run: Run | None = None  # None only if invalid
+    reason: str = ""  # why the cache did or did not serve it
+    errors: list[str] = field(default_factory=list)  # what is wrong with its inputs
+
+
+@dataclass(frozen=True)
+class _Draft:
+    """A run whose folder is ready, and which only its row and record are missing from."""
+
+    work: Work
+    run: Run
+    job: Job
+    staging: Staging
+
+
+def submit(
+    project: ProjectFolder,
+    works: Sequence[Work],
+    *,
+    force: bool = False,
+    user: str = "",
+    progress: Progress = lambda line: None,
+) -> list[Submission]:
+    """Submit work whose nodes are saved, all in one commit. Wait for it with a `Watch`."""
+    submitter = _Submitter(project, force, user or user_name())
+    for target in {work.target.template_id: work.target for work in works}.values():
+        runtime_for(project, target).prepare(target, progress)
+    with submitter.undo:
+        stages = [submitter.consider(work) for work in works]
+        if any(isinstance(stage, _Draft) for stage in stages):
+            with project.db.transaction():
+                stages = [submitter.enqueue(s) if isinstance(s, _Draft) else s for s in stages]
+                submitter.cache.hashes.save()
+        submitter.undo.pop_all()
+    submitter.cache.hashes.save()
+    submissions = [stage for stage in stages if isinstance(stage, Submission)]
+    for each in submissions:
+        if each.run and (each.how == "queued" or not _is_shown(project, each.run)):
+            records.show_as_latest(project, each.run)
+    return submissions
+
+
+class _Submitter:
+    def __init__(self, project: ProjectFolder, force: bool, user: str) -> None:
+        self.project, self.force, self.user = project, force, user
+        self.cache = Cache(project)
+        self.supervisor = supervisor_of(project)
+        self.undo = ExitStack()  # removes the drafts' folders after an error or an interrupt
+
+    def consider(self, work: Work) -> Submission | _Draft:
+        if work.parameters.errors:
+            return Submission("invalid", errors=list(work.parameters.errors.values()))
+        facts = self.cache.facts(work)
+        if self.force:
+            return self._draft(work, facts, "it was forced to run")
+        self._catch_up(work)
+        found = self._existing(work, facts)
+        return found if isinstance(found, Submission) else self._draft(work, facts, found)
+
+    def enqueue(self, draft: _Draft) -> Submission:
+        """Under the write lock, so that two callers with the same work get one run."""
+        run, job = draft.run, draft.job
+        found = "" if self.force else self._existing(draft.work, run.facts)
+        if isinstance(found, Submission):
+            remove_folder(run.folder(self.project))
+            remove_folder(job.launch.control)
+            return found
+        self.supervisor.queue.add(job)
+        records.save_run(self.project, run)
+        retention.mark_used(self.project, run)
+        draft.staging.write_node()
+        return Submission("queued", run, run.cache_reason)
+
+    def _catch_up(self, work: Work) -> None:
+        """A run whose caller was killed, or whose database was lost, must not be done again."""
+        run_id = records.latest_id(self.project, work.node_id)
+        unfinished = run_id and self.supervisor.queue.job_path(run_id).exists()
+        if unfinished and (run := records.load_run(self.project, work.node_id, run_id)):
+            self.supervisor.fresh(run)
+
+    def _existing(self, work: Work, facts: Facts) -> Submission | str:
+        """The run that does or did this work; else why there is none."""
+        # The queue first: a run that ends between these two looks is then found by the second.
+        run_id = self.supervisor.queue.doing(work.node_id, _sameness(work, facts))
+        if run_id and (run := records.load_run(self.project, work.node_id, run_id)):
+            return Submission("joined", run, "the same work was already in progress")
+        run, reason = self.cache.look_up(work, facts)
+        if run is None:
+            return reason
+        retention.mark_served(self.project, run)
+        return Submission("cached", run, reason)
+
+    def _draft(self, work: Work, facts: Facts, reason: str) -> Submission | _Draft:
+        project, target, script = self.project, work.target, work.script
+        run = Run(
+            id=records.new_run_id(key_of(facts)),
+            node_id=work.node_id,
+            node_type=work.node.type,
+            script_id=script.id if script else "",
+            script_type=script.script.type if script else "shell",
+            request_param=work.node.request_param,
+            facts=facts,
+            input_files=self.cache.input_files(work),
+            cache_reason=reason,
+            not_cacheable=work.not_cacheable,
+            template_id=target.template_id,
+            spec_id=target.spec_id,
+            runtime=target.runtime,
+            image=target.template.image,
+            network=work.network,
+            isolated=work.isolated,
+            user=self.user,
+            submitted=time.time(),
+        )
+        folder, control = run.folder(project), records.control_folder(project, run.id)
+        if (nodes(project).path(work.node_id) / "runs").is_symlink():
+            raise UserError(f"{folder.parent} is a link, and runs are never written through one.")
+        staging = Staging(project, work, self.cache, folder)
+        if staging.errors:
+            return Submission("invalid", errors=staging.errors)
+        run.warnings = staging.warnings
+        self.undo.callback(remove_folder, folder)
+        self.undo.callback(remove_folder, control)
+        staging.write_run()
+        launch = Launch(
+            id=run.id,
+            target=target,
+            command=work.starter.command,
+            project=project.root,
+            workdir=folder,
+            control=control,
+            log=folder / records.LOG_FILE,
+            readable=[folder, *(staging.mounts if script else project_view(project))],
+            writable=[staging.output, staging.cached],
+            variables=passed_variables(target.spec) | staging.variables,
+            network=work.network,
+            unisolated=not work.isolated,
+            image=facts.environment if target.template.image else "",
+        )
+        files = (file for value in work.parameters.values.values() for file in files_in(value))
+        stamps = self.cache.hashes.stamps
+        job = Job(
+            node_id=work.node_id,
+            work=_sameness(work, facts),
+            launch=launch,
+            outputs=work.outputs,
+            stamps={str(path): stamps[path] for file in files for path in file.members.values()},
+            keep_runs=project.settings.keep_runs,
+            keep_size=project.settings.keep_size,
+        )
+        self.supervisor.queue.save_job(job)
+        return _Draft(work, run, job, staging)
+
+
+def _sameness(work: Work, facts: Facts) -> str:
+    """Limits do not change a result, but a run with less memory may not get to one."""
+    return digest([key_of(facts), work.target.spec.model_dump_json(), work.network, work.isolated])
+
+
+def _is_shown(project: ProjectFolder, run: Run) -> bool:
+    return records.latest_id(project, run.node_id) == run.id

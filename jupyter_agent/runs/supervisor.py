@@ -1,0 +1,229 @@
+"""Starts queued runs, and finishes those that have ended.
+
+There is no leader. Any number of supervisors may work on a project at once, in any processes, and
+any may be killed at any moment: a runtime starts a run at most once, a run records its own exit,
+and whoever removes its row writes its final record.
+"""
+
+import fcntl
+import sqlite3
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+from jupyter_agent.errors import UserError
+from jupyter_agent.project.folder import ProjectFolder
+from jupyter_agent.runs import finishing, retention
+from jupyter_agent.runs.hashes import Hashes
+from jupyter_agent.runs.queue import Capacity, Job, Queue
+from jupyter_agent.runs.records import Run, load_run, save_run
+from jupyter_agent.runs.runtimes.base import Exit, Running, Runtime, Unreachable
+from jupyter_agent.runs.runtimes.control import CANCELLED, Control
+from jupyter_agent.runs.templates import runtime_for
+
+RETRY_SECONDS = 2  # for an engine or a cluster that did not answer
+
+
+class Supervisor:
+    """For one thread. `name` says in each run's record who started it."""
+
+    def __init__(self, project: ProjectFolder, name: str) -> None:
+        self.project = project
+        self.name = name
+        self.queue = Queue(project)
+        self.capacity = Capacity.of_this_machine()
+        self._jobs: dict[str, Job] = {}
+        self._next_poll: dict[Runtime, float] = {}
+
+    def tick(self) -> bool:
+        """Do what can be done now, without waiting. True if a run started or ended."""
+        rows = self.queue.running()
+        self._jobs = {row["run_id"]: job for row in rows if (job := self._jobs.get(row["run_id"]))}
+        ended = self._poll(rows, may_start=True)
+        claimed = self.queue.claim(self.capacity, self.name)
+        for run_id in claimed:
+            if job := self._job(run_id):
+                self._start(job)
+        return ended or bool(claimed)
+
+    def fresh(self, run: Run) -> Run:
+        """A run as it is now. If it ended with nobody watching, it is finished; nothing starts."""
+        if run.ended:
+            return run
+        row = self.queue.row(run.id) or self._recover(run)
+        if row and row["owner"] == self.queue.owner and row["status"] == "running":
+            self._poll([row], may_start=False)
+        return self.seen(run)
+
+    def seen(self, run: Run) -> Run:
+        """A run as the queue and its record have it, without asking its runtime."""
+        if row := self.queue.row(run.id):
+            return _with_row(run, row)
+        stored = load_run(self.project, run.node_id, run.id)
+        if stored is None:
+            return finishing.failed(run, "lost", "The run's folder was deleted.", "Run it again.")
+        if stored.ended:
+            return stored
+        self._recover(stored)
+        return self.seen(stored)
+
+    def stop(self, run_ids: Sequence[str]) -> None:
+        """End these runs and all their processes. One that has ended stays as it is."""
+        rows = [row for run_id in run_ids if (row := self.queue.row(run_id))]
+        if any(row["owner"] != self.queue.owner for row in rows):
+            raise UserError("The run is another user's, and only they can stop it.")
+        # The queued ones first, or they would take the places of the others.
+        for row in sorted(rows, key=lambda row: row["status"] != "queued"):
+            job = self._job(row["run_id"])
+            if job is None:
+                continue
+            runtime = self._runtime(job)
+            with self.project.db.transaction():
+                now = self.queue.row(job.run_id)
+                if not now or now["status"] == "queued":
+                    self._finish(job, CANCELLED, started=False)
+                    continue
+            try:
+                runtime.stop(job.launch)
+                [state] = runtime.poll([job.launch])
+            except Unreachable:
+                Control(job.launch).record(CANCELLED)  # it is ended when the engine is back
+                raise
+            if isinstance(state, Exit):
+                self._finish(job, state, patient=True)
+
+    def _poll(self, rows: Sequence[sqlite3.Row], *, may_start: bool) -> bool:
+        groups: dict[Runtime, list[tuple[Job, str]]] = defaultdict(list)
+        for row in rows:
+            if job := self._job(row["run_id"]):
+                groups[self._runtime(job)].append((job, row["held"]))
+        ended = False
+        for runtime, group in groups.items():
+            if may_start and time.monotonic() < self._next_poll.get(runtime, 0):
+                continue
+            try:
+                states = runtime.poll([job.launch for job, _ in group])
+                pause = runtime.poll_seconds
+            except Unreachable as error:
+                states, pause = [Running(str(error))] * len(group), RETRY_SECONDS
+            self._next_poll[runtime] = time.monotonic() + pause
+            for (job, held), state in zip(group, states, strict=True):
+                if isinstance(state, Exit):
+                    ended |= self._finish(job, state, patient=not may_start)
+                elif isinstance(state, Running):
+                    if state.pending != held:
+                        self.queue.note(job.run_id, held=state.pending)
+                elif may_start:  # whoever claimed it has died, or is just about to start it
+                    self._start(job)
+        return ended
+
+    def _start(self, job: Job) -> None:
+        runtime = self._runtime(job)
+        try:
+            if container := runtime.start(job.launch):
+                self.queue.note(job.run_id, container=container)
+        except Unreachable as error:
+            self._next_poll[runtime] = time.monotonic() + RETRY_SECONDS
+            self.queue.note(job.run_id, held=str(error))
+        except (UserError, OSError) as error:
+            with suppress(UserError, OSError):
+                runtime.stop(job.launch)  # so that no other supervisor starts it after all
+            self._finish(job, error, patient=True)
+
+    def _finish(
+        self, job: Job, ending: Exit | Exception, *, patient: bool = False, started: bool = True
+    ) -> bool:
+        """Write the final record, unless another supervisor is at it or has done so."""
+        project, hashes = self.project, Hashes(self.project)
+        with self._alone(job, patient) as alone:
+            row = self.queue.row(job.run_id)
+            if not (alone and row):
+                return False
+            run = self._record(job)
+            if run and not run.ended:  # else a supervisor died between the record and the row
+                run = _with_row(run, row)
+                if isinstance(ending, Exit):
+                    run = finishing.concluded(project, run, job, ending, hashes)
+                else:
+                    error = f"The run could not start. {ending}"
+                    run = finishing.failed(run, finishing.NOT_STARTED, error)
+            if started:  # before the row goes, so that a kill here leaves no container behind
+                with suppress(UserError, OSError):
+                    self._runtime(job).clean_up(job.launch)
+            with project.db.transaction():
+                if not self.queue.row(job.run_id):
+                    return False
+                if run:
+                    save_run(project, run)
+                self.queue.remove(job.run_id)
+                hashes.save()
+            self.queue.job_path(job.run_id).unlink(missing_ok=True)
+        if started:
+            with suppress(UserError, OSError):  # tidying must never cost a result
+                retention.prune(project, job.node_id, job.keep_runs, job.keep_size)
+        return True
+
+    def _record(self, job: Job) -> Run | None:
+        try:
+            return load_run(self.project, job.node_id, job.run_id)
+        except UserError:  # whoever reads it is told; the rest of the queue must go on
+            return None
+
+    @contextmanager
+    def _alone(self, job: Job, patient: bool) -> Iterator[bool]:
+        """Spares other supervisors from hashing the same outputs."""
+        try:
+            lock = self.queue.job_path(job.run_id).open("r+b")
+        except FileNotFoundError:
+            yield True
+            return
+        with lock:
+            alone = True
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | (0 if patient else fcntl.LOCK_NB))
+            except BlockingIOError:
+                alone = False
+            yield alone
+
+    def _job(self, run_id: str) -> Job | None:
+        job = self._jobs.get(run_id) or self.queue.load_job(run_id)
+        if job is None:
+            self.queue.remove(run_id)  # it has just ended, or its reader will find it lost
+            return None
+        self._jobs[run_id] = job
+        return job
+
+    def _recover(self, run: Run) -> sqlite3.Row | None:
+        """Take up a run that the database does not know: it was lost, or came from elsewhere."""
+        with self.project.db.transaction():  # a submission in progress holds this lock
+            stored = load_run(self.project, run.node_id, run.id)
+            if stored and not stored.ended and not self.queue.row(run.id):
+                self.queue.remove(run.id)
+                job = self.queue.load_job(run.id)
+                if job and job.node_id == run.node_id:
+                    began = any(path.name != "job" for path in job.launch.control.iterdir())
+                    self.queue.add(job, "running" if began else "queued")
+                else:
+                    error = "The run was left unfinished in another folder, or by another user."
+                    save_run(self.project, finishing.failed(stored, "lost", error, "Run it again."))
+            return self.queue.row(run.id)
+
+    def _runtime(self, job: Job) -> Runtime:
+        return runtime_for(self.project, job.launch.target)
+
+
+def supervisor_of(project: ProjectFolder) -> Supervisor:
+    """The supervisor of a caller: a kernel, a command, or one request."""
+    return project.remember(Supervisor, lambda: Supervisor(project, "caller"))
+
+
+def _with_row(run: Run, row: sqlite3.Row) -> Run:
+    live = {
+        "status": row["status"],
+        "supervised_by": row["supervised_by"],
+        "started": row["claimed"],
+        "container_id": row["container"],
+        "held": row["held"],
+    }
+    return run.model_copy(update=live)

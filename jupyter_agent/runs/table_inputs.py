@@ -1,0 +1,150 @@
+"""Clean copies of table inputs, made once for each content, and the columns chosen from them."""
+
+import errno
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from jupyter_agent.errors import UserError, suggest
+from jupyter_agent.project import storage
+from jupyter_agent.project.folder import ProjectFolder
+from jupyter_agent.runs.hashes import Hashes, digest, stamp
+from jupyter_agent.runs.parameters import TableInput
+from jupyter_agent.runs.retention import table_store
+
+CSV, PARQUET = "table.csv", "table.parquet"
+# Raise it when the reader would make other copies of the same file, so that results are made anew.
+READER_VERSION = 1
+
+
+class Copies(storage.Stored):
+    types: dict[str, str]  # by column
+    # Each with a wording that quotes no cell.
+    warnings: list[tuple[str, str]] = Field(default_factory=list)
+    header_is_certain: bool = True
+    # Each copy's size and time, which an edit changes.
+    written: dict[str, tuple[int, int]] = Field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class CleanTable:
+    folder: Path
+    copies: Copies
+
+
+class Tables:
+    """For one piece of work: a DataFrame that several runs take is written once."""
+
+    def __init__(self, project: ProjectFolder, hashes: Hashes) -> None:
+        self._store = table_store(project)
+        self._hashes = hashes
+        self._frames: dict[int, str] = {}
+
+    def key(self, table: TableInput) -> str:
+        """Stands for the table's content. A file is only hashed; a DataFrame has to be written."""
+        if table.file:
+            how = [table.file.path.name, table.sheet, table.options, READER_VERSION]
+            return digest([self._hashes.of(table.file.path)[0], *how])
+        if id(table.frame) not in self._frames:
+            with self._draft() as draft:
+                copies = Copies(types=_write(table.frame, draft))
+                key = self._frames[id(table.frame)] = self._hashes.of(draft / PARQUET)[0]
+                self._keep(draft, key, copies)
+        return self._frames[id(table.frame)]
+
+    def clean(self, table: TableInput) -> CleanTable:
+        from jupyter_agent.tables import TableError, load_table
+
+        key = self.key(table)
+        if found := self._stored(key):
+            return found
+        assert table.file
+        try:
+            loaded = load_table(table.file.path, table.sheet, table.options)
+        except TableError as error:
+            raise UserError(str(error), discreet=error.value_free) from error
+        if stamp(table.file.path) != self._hashes.stamps[table.file.path]:
+            raise UserError(f"`{table.file.id}` changed while it was read.", hint="Try again.")
+        with self._draft() as draft:
+            copies = Copies(
+                types=_write(loaded.table, draft),
+                warnings=[(notice.text, notice.value_free) for notice in loaded.warnings],
+                header_is_certain=loaded.header_is_certain,
+            )
+            self._keep(draft, key, copies)
+        return CleanTable(self._store / key, copies)
+
+    def _stored(self, key: str) -> CleanTable | None:
+        folder = self._store / key
+        try:
+            copies = storage.load(folder / "copies.json", Copies)
+            if copies.written != _written(folder):  # edited through a run's link to it
+                return None
+            os.utime(folder)  # in use, so not to be freed
+        except (UserError, OSError):
+            return None
+        return CleanTable(folder, copies)
+
+    @contextmanager
+    def _draft(self) -> Iterator[Path]:
+        draft = self._store / f"draft-{secrets.token_hex(6)}"
+        draft.mkdir(parents=True)
+        try:
+            yield draft
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+
+    def _keep(self, draft: Path, key: str, copies: Copies) -> None:
+        copies.written = _written(draft)
+        storage.write_atomic(draft / "copies.json", copies.to_json(), durable=False)
+        if (self._store / key).exists() and not self._stored(key):
+            shutil.rmtree(self._store / key, ignore_errors=True)
+        try:
+            draft.rename(self._store / key)
+        except OSError as error:
+            if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):  # another process made the same
+                raise
+
+
+def chosen_columns(table: TableInput, copies: Copies) -> dict[str, Any]:
+    """The column or columns for each alias. One that is named as its alias needs no choosing."""
+    have = list(copies.types)
+    listing = f"The table has: {', '.join(have[:40])}{', …' if len(have) > 40 else ''}."
+    chosen: dict[str, Any] = Field(default_factory=dict)
+    for column in table.declared.columns:
+        value = table.chosen.get(column.name)
+        if value is None and column.name in copies.types:
+            value = [column.name] if column.multiple else column.name
+        names = [value] if isinstance(value, str) else value or []
+        unknown = next((name for name in names if name not in copies.types), None)
+        if unknown is not None:
+            problem = f"the table has no column `{unknown}` for `{column.name}`."
+            more = suggest(unknown, have) or listing
+        elif column.required and not names:
+            problem, more = f"choose a column for `{column.name}`.", listing
+        else:
+            chosen[column.name] = names if column.multiple else value
+            continue
+        raise UserError(f"{problem} {more}", discreet="" if copies.header_is_certain else problem)
+    return chosen
+
+
+def _write(table: Any, folder: Path) -> dict[str, str]:
+    from jupyter_agent.tables import TableError, write_clean_copies
+
+    try:
+        return write_clean_copies(table, folder / CSV, folder / PARQUET)
+    except TableError as error:
+        raise UserError(str(error), discreet=error.value_free) from error
+
+
+def _written(folder: Path) -> dict[str, tuple[int, int]]:
+    statuses = {name: (folder / name).stat() for name in (CSV, PARQUET)}
+    return {name: (status.st_size, status.st_mtime_ns) for name, status in statuses.items()}

@@ -1,0 +1,194 @@
+"""Listing, reading, creating and changing scripts."""
+
+from contextlib import suppress
+from typing import Annotated, Any
+
+from pydantic import ValidationError, WithJsonSchema
+
+from jupyter_agent.errors import Quoting, UserError
+from jupyter_agent.guard.plan import Plan, Preview
+from jupyter_agent.project.io_schema import IoSchema
+from jupyter_agent.project.scripts import (
+    MAIN_FILES,
+    README_FILE,
+    SCHEMA_FILE,
+    Script,
+    ScriptType,
+    Snapshot,
+    read_files,
+    scripts,
+)
+from jupyter_agent.project.scripts_content import new_files
+from jupyter_agent.project.storage import explain
+from jupyter_agent.runs import templates
+from jupyter_agent.runs.diagnosis import INTERPRETERS
+from jupyter_agent.runs.runtimes.base import Interpreter, Target
+from jupyter_agent.runs.runtimes.installing import how_to_install_interpreter
+from jupyter_agent.tools.arguments import Name, Page, ScriptId, TemplateId, paged
+from jupyter_agent.tools.calls import Action, Result
+from jupyter_agent.tools.context import Context
+from jupyter_agent.tools.definition import builtin
+from jupyter_agent.tools.running import code_previews
+
+SHOWN_CODE = 12_000
+# Described in words, which take a third of the tokens.
+Entries = Annotated[
+    list[dict[str, Any]] | None, WithJsonSchema({"type": "array", "items": {"type": "object"}})
+]
+
+
+@builtin("read")
+def list_project_scripts(ctx: Context, page: Page = 1) -> Result:
+    """List the project's scripts. Before writing one, look here for one to reuse."""
+    catalog = scripts(ctx.project)
+
+    def describe(script_id: str) -> Result:
+        try:
+            return script_fields(ctx, script_id, catalog.get(script_id))
+        except UserError as error:  # one broken manifest must not hide the others
+            return {"script_id": script_id, "error": str(error)}
+
+    return {"project_id": ctx.project.id} | paged("scripts", catalog.ids(), page, describe)
+
+
+@builtin("read", structural=("io_schema",))
+def get_script(ctx: Context, script_id: ScriptId) -> Result:
+    """Get a script's schema, README and code. Then run it with create_script_analysis, or change
+    its files with edit_file.
+    """
+    script = scripts(ctx.project).get(script_id)
+    snapshot = Snapshot(script_id, script, read_files(ctx.project, script_id))
+    result = script_fields(ctx, script_id, script) | {
+        "container_template_id": script.template_id or templates.default_template_id(ctx.project),
+        "readme": snapshot.files.get(README_FILE, b"").decode(errors="replace"),
+    }
+    try:
+        result["io_schema"] = snapshot.schema.as_written()
+    except UserError as error:  # its path is just what is needed to mend it
+        result["error"] = str(error)
+    if 0 < len(snapshot.files.get(snapshot.main_file, b"")) <= SHOWN_CODE:
+        result["content"] = code_previews(snapshot)[0].text
+    if script.preload:
+        result["message"] = "Its code finds `params`, and each table as a data frame, loaded."
+    return result
+
+
+@builtin("write")
+def create_script(
+    ctx: Context,
+    name: Name,
+    description: str = "",
+    script_type: ScriptType | None = None,
+    container_template_id: TemplateId = "",
+    inputs: Entries = None,
+    outputs: Entries = None,
+    content: str = "",
+) -> Action:
+    """Save reusable code; then run it with create_script_analysis. Its run sees only its declared
+    inputs, which it reads from ./params.json by name (shell: $PARAM_<NAME>), and writes its
+    results to ./output/. A file arrives as {id, path, name, format}; a table's `path` is a clean
+    CSV, `parquet` a typed copy, and each column alias holds the chosen column's name.
+
+    Args:
+        script_type: By default qmd where the template has Quarto, else python.
+        inputs: Each {name, type, default?, required?, multiple?, label?, description?}. Types:
+            string, text, number and integer (min?, max?), boolean, select (options), file, table
+            (columns?: [{name: alias, multiple?}]).
+        outputs: Each {name, path (a file or glob in output/), role? (TABLE, FIGURE), required?}.
+        content: The main file. For jupyter, Python with `# %%` between cells.
+    """
+    project = ctx.project
+    target = templates.choose(project, container_template_id)
+    present = _interpreters(ctx, target)
+    kind: ScriptType = script_type or ("qmd" if "quarto" in (present or ()) else "python")
+    try:
+        schema = IoSchema.model_validate({"inputs": inputs or [], "outputs": outputs or []})
+    except ValidationError as error:
+        raise UserError(f"The schema has a mistake: {explain(error)}.") from error
+    script = Script(
+        name=name, description=description, type=kind, template_id=container_template_id
+    )
+    only_r = present is not None and "python" not in present
+    files = new_files(script, schema, content, chunks="r" if only_r else "python")
+    snapshot = Snapshot(scripts(project).next_id(name), script, files)
+    previews = code_previews(snapshot)
+    if inputs or outputs:
+        previews.append(Preview(SCHEMA_FILE, schema.to_json(), "json"))
+
+    def perform() -> Result:
+        script_id = scripts(project).create(name, script, files)
+        return (
+            script_fields(ctx, script_id, script)
+            | {"script_key": script_id}
+            | _template_fields(target, kind, present)
+        )
+
+    summary = f"Create the script {snapshot.id}"
+    return Action(Plan(frozenset(), summary, tuple(previews), snapshot.by_file_id()), perform)
+
+
+@builtin("write")
+def update_script(
+    ctx: Context,
+    script_id: ScriptId,
+    name: str = "",
+    description: str = "",
+    container_template_id: TemplateId = "",
+) -> Action:
+    """Change a script's name, description or template. For its code or schema, use edit_file."""
+    before = scripts(ctx.project).get(script_id)
+    given = {"name": name.strip(), "description": description, "template_id": container_template_id}
+    changes = {
+        key: value for key, value in given.items() if value not in ("", getattr(before, key))
+    }
+    script = before.model_copy(update=changes)
+    target = templates.choose(ctx.project, script.template_id)
+    changed = [key.replace("template_id", "container_template_id") for key in changes]
+
+    def perform() -> Result:
+        if changes:
+            scripts(ctx.project).save(script_id, script)
+        return (
+            script_fields(ctx, script_id, script)
+            | _template_fields(target, script.type, _interpreters(ctx, target))
+            | {"script_key": script_id, "changed": changed}
+        )
+
+    text = "\n".join(
+        f"{key}: {value}" for key, value in zip(changed, changes.values(), strict=True)
+    )
+    previews = (Preview("Changes", text or "(none)"),)
+    return Action(Plan(frozenset(), f"Change the script {script_id}", previews), perform)
+
+
+def script_fields(ctx: Context, script_id: str, script: Script) -> Result:
+    folder = scripts(ctx.project).folder / script_id
+    return {
+        "script_id": script_id,
+        "script_name": script.name,
+        "description": script.description,
+        "script_type": script.type,
+        "script_file_path": str(folder / MAIN_FILES[script.type]),
+        "io_schema_path": str(folder / SCHEMA_FILE),
+    }
+
+
+def _interpreters(ctx: Context, target: Target) -> frozenset[Interpreter] | None:
+    with suppress(UserError):  # a script can be written while its template is out of order
+        return templates.runtime_for(ctx.project, target).interpreters(target)
+    return None
+
+
+def _template_fields(
+    target: Target, kind: ScriptType, present: frozenset[Interpreter] | None
+) -> Result:
+    result: Result = {
+        "container_template_id": target.template_id,
+        "container_template_name": target.template.display_name or target.template_id,
+    }
+    needed = INTERPRETERS[kind]
+    if present is not None and needed not in present:
+        how = how_to_install_interpreter(target, needed)
+        warning = f"Template `{target.template_id}` has no {needed}, which this script needs. {how}"
+        result["warnings"] = [Quoting(warning, warning)]
+    return result

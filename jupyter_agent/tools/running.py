@@ -1,0 +1,355 @@
+"""What the tools that run nodes share: gathering the work, its plan, and waiting for its result."""
+
+import dataclasses
+import itertools
+import json
+import time
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
+from typing import Any
+
+from jupyter_agent.errors import Quoting, UserError
+from jupyter_agent.guard.plan import Plan, Preview
+from jupyter_agent.project.nodes import COMMAND_FILE, PARAMS_FILE, Node, nodes, read_command
+from jupyter_agent.project.scripts import README_FILE, SCHEMA_FILE, Script, Snapshot, read_script
+from jupyter_agent.project.scripts_content import notebook_source
+from jupyter_agent.project.settings import Operation
+from jupyter_agent.runs import records, templates
+from jupyter_agent.runs.cache import Cache
+from jupyter_agent.runs.hosting import hand_over
+from jupyter_agent.runs.parameters import Parameters, Resolver, portable
+from jupyter_agent.runs.reading import get_run, latest_run, list_runs, log_tail, run_result
+from jupyter_agent.runs.records import LOG_FILE, Run, node_folder
+from jupyter_agent.runs.staging import Staging
+from jupyter_agent.runs.submission import Submission, submit
+from jupyter_agent.runs.supervisor import supervisor_of
+from jupyter_agent.runs.waiting import Watch
+from jupyter_agent.runs.work import Work
+from jupyter_agent.tools.calls import Action, Progress, Result, Waiting
+from jupyter_agent.tools.context import Context
+
+REPORT_SECONDS = 0.1
+LONGEST_PREVIEW = 200_000
+_LANGUAGES = {"py": "python", "r": "r", "sh": "bash", "json": "json", "qmd": "markdown"}
+
+Describe = Callable[[Work, Result], Result]
+"""Gives a tool's own fields, from the work as saved and its params.json."""
+
+
+def gather(
+    ctx: Context,
+    node_id: str,
+    node: Node,
+    *,
+    script: Snapshot | None = None,
+    command: bytes | None = None,
+    run: bool = True,
+) -> Work:
+    """The work of a node as given here. Code that is not given is read from the project."""
+    project = ctx.project
+    parameters = Parameters()
+    if node.type == "agent":
+        command = read_command(project, node_id) if command is None else command
+    else:
+        script = script or read_script(project, node.script_id)
+        inputs = script.schema.inputs
+        parameters = Resolver(project, ctx.variable, _own_runs(ctx)).resolve(
+            inputs, node.request_param
+        )
+        saved = portable(project, inputs, node.request_param)
+        node = node.model_copy(update={"request_param": saved})
+    template_id = script.script.template_id if script else node.template_id
+    target = templates.choose(project, template_id, node.spec_id)
+    isolated = templates.require_usable(project, target).isolated if run else True
+    return Work(node_id, node, target, isolated, script, command or b"", parameters)
+
+
+def node_action(
+    ctx: Context,
+    work: Work,
+    summary: str,
+    describe: Describe,
+    *,
+    save: Callable[[], str] | None = None,
+    run: bool = True,
+    timeout: float = 600,
+    force: bool = False,
+) -> Action:
+    """Save a node, if `save` is given, and run it or only build it. `save` returns its id."""
+
+    def perform() -> Result | Waiting:
+        saved = dataclasses.replace(work, node_id=save()) if save else work
+        if not run:
+            return _built(ctx, saved, describe)
+        ctx.project.prepare()
+        [submission] = submit(
+            ctx.project,
+            [saved],
+            force=force or ctx.force,
+            user=ctx.user,
+            progress=lambda line: ctx.report(Progress("preparing", line, "", saved.node_id)),
+        )
+        if submission.run is None:
+            raise invalid(ctx, saved, submission.errors, describe)
+        return _Wait(ctx, saved, submission, describe, timeout).begin()
+
+    return Action(plan_of(ctx, work, summary, ["write"] if save else [], run=run), perform)
+
+
+def running(
+    ctx: Context,
+    work: Work,
+    *,
+    save: Callable[[], str] | None = None,
+    timeout: float = 600,
+    force: bool = False,
+) -> Action:
+    """Run a node, with the result of run_analysis_node. Nobody is asked about invalid inputs."""
+    last = records.latest_id(ctx.project, work.node_id)
+
+    def describe(work: Work, params: Result) -> Result:
+        run_id = records.RUN_ID.search(params.get("output_dir", ""))
+        return run_fields(work, params, updated=bool(run_id) and run_id[0] != last)
+
+    if work.parameters.errors:
+        raise invalid(ctx, work, list(work.parameters.errors.values()), describe)
+    summary = f"Run {work.node_id}"
+    return node_action(ctx, work, summary, describe, save=save, timeout=timeout, force=force)
+
+
+def stopping(ctx: Context, node_id: str, run_id: str = "") -> Action:
+    """Stop one run of a node, or all that it has in progress."""
+    project = ctx.project
+    nodes(project).path(node_id)
+
+    def perform() -> Result:
+        latest = latest_run(project, node_id)  # found again here, if the database was lost
+        active = list_runs(project, node_id, limit=None, active=True)
+        runs = [run for run in active if run_id in ("", run.id)]
+        supervisor = supervisor_of(project)
+        supervisor.stop([run.id for run in runs])
+        after = [supervisor.seen(run) for run in runs]
+        stopped = [run.id for run in after if run.status == "cancelled"]
+        if not supervisor.queue.is_empty():
+            hand_over(project)
+        last = after[0] if after else get_run(project, run_id) if run_id else latest
+        return {
+            "analysis_node_id": node_id,
+            "run_id": last.id if last else None,
+            "status": last.status if last else "not_run",
+            "stopped": stopped,
+            "message": f"Stopped {len(stopped)} run{'s' * (len(stopped) > 1)} of `{node_id}`."
+            if stopped
+            else f"`{run_id or node_id}` was not running.",
+        }
+
+    return Action(Plan(frozenset({"analysis_node"}), f"Stop {node_id} {run_id}".strip()), perform)
+
+
+def plan_of(
+    ctx: Context, work: Work, summary: str, operations: Collection[Operation], *, run: bool
+) -> Plan:
+    command_id = f"analysis/nodes/{work.node_id}/{COMMAND_FILE}"
+    code = work.script.by_file_id() if work.script else {command_id: work.command}
+    previews = code_previews(work.script) if work.script else [_preview(COMMAND_FILE, work.command)]
+    if work.node.request_param:
+        text = json.dumps(work.node.request_param, indent=2, ensure_ascii=False)
+        previews.append(Preview("Parameters", text, "json"))
+    if not run:
+        return Plan(frozenset(operations), summary, tuple(previews), code)
+    target = work.target
+    probe = templates.require_usable(ctx.project, target)
+    further = templates.further_operations(isolated=work.isolated, network=work.network)
+    return Plan(
+        further.union(operations, ["analysis_node"]),
+        summary,
+        tuple(previews),
+        code,
+        target.template_id,
+        templates.describe_isolation(target, probe, network=work.network),
+    )
+
+
+def code_previews(script: Snapshot) -> list[Preview]:
+    """The main file first, then all else that could run."""
+    others = [name for name in script.files if name not in (script.main_file, SCHEMA_FILE)]
+    if README_FILE in others and not any(b"README" in script.files[n] for n in script.files):
+        others.remove(README_FILE)  # no code names it, so it is only prose
+    return [_preview(name, script.files[name]) for name in (script.main_file, *others)]
+
+
+def invalid(ctx: Context, work: Work, errors: list[str], describe: Describe) -> UserError:
+    """The error for inputs with which nothing may start."""
+    discreet = [getattr(error, "discreet", error) for error in errors]
+    fields = _not_run(ctx, work) | describe(work, {}) | {"status": "failed"}
+    fields |= {"cause": "invalid input", "input_validation_errors": errors}
+    return UserError(
+        f"`{work.node_id}` was not run. {' '.join(errors)}",
+        discreet=f"`{work.node_id}` was not run. {' '.join(discreet)}",
+        hint=" ".join(work.parameters.warnings),
+        **fields,
+    )
+
+
+def progress_of(ctx: Context, run: Run) -> Progress:
+    """How a run is going, for a display."""
+    return Progress(run.status, run.held, log_tail(ctx.project, run), run.node_id, run.id)
+
+
+class _Wait:
+    """One call's wait for its run."""
+
+    def __init__(
+        self, ctx: Context, work: Work, submission: Submission, describe: Describe, timeout: float
+    ) -> None:
+        assert submission.run
+        self._ctx, self._work, self._describe = ctx, work, describe
+        self._submission, self._run = submission, submission.run
+        self._watch = Watch(ctx.project, [self._run])
+        self._deadline = time.monotonic() + timeout if ctx.wait == "timeout" else None
+        self._reported = 0.0
+
+    def begin(self) -> Result | Waiting:
+        node_id = self._run.node_id
+        _own_runs(self._ctx)[node_id] = self._run.id
+        if self._submission.how == "cached":
+            return self._result(self._run)
+        # Not the bare id, which is often its script's too: other nodes of that need not wait.
+        named = json.dumps({"analysis_node_id": node_id}, ensure_ascii=False)[1:-1]
+        subjects = (f"nodes/{node_id}/", f"@analysis_node:{node_id}", named)
+        return Waiting(self._poll, self._stop, subjects)
+
+    def _poll(self) -> Result | None:
+        if ended := self._watch.ended():
+            return self._result(ended[0])
+        now = time.monotonic()
+        late = self._deadline is not None and now >= self._deadline
+        if late or self._ctx.wait == "no":
+            run = self._watch.current(self._run)
+            return self._result(run) if run.ended else self._leave(run, late)
+        if now - self._reported >= REPORT_SECONDS:
+            self._reported = now
+            self._ctx.report(progress_of(self._ctx, self._watch.current(self._run)))
+        return None
+
+    def _stop(self) -> None:
+        with suppress(UserError):  # an interrupt must go on to stop the other runs
+            self._watch.stop()
+
+    def _leave(self, run: Run, late: bool) -> Result:
+        hand_over(self._ctx.project)
+        if not late:
+            return self._result(run)
+        message = (
+            f"The wait is over, but the run is still {run.status} and goes on. See how it is doing "
+            "with get_analysis_node; while it lasts, run_analysis_node waits for it again."
+        )
+        return self._result(run) | {"status": "timeout", "message": f"{run.held} {message}".strip()}
+
+    def _result(self, run: Run) -> Result:
+        project, how = self._ctx.project, self._submission.how
+        params: Result = {}
+        with suppress(OSError, ValueError):
+            params = json.loads((run.folder(project) / PARAMS_FILE).read_bytes())
+        result = run_result(project, run) | {"cache_reason": self._submission.reason}
+        if how == "cached":
+            result |= {"ran": False, "cached": True}
+        if warnings := [*_plain(self._work.parameters.warnings), *result.get("warnings", ())]:
+            result["warnings"] = warnings
+        return self._describe(self._work, params) | result
+
+
+def _built(ctx: Context, work: Work, describe: Describe) -> Result:
+    cache = Cache(ctx.project)
+    staging = Staging(ctx.project, work, cache)
+    staging.write_node()
+    cache.hashes.save()
+    warnings = [
+        *_plain([*staging.errors, *work.parameters.warnings]),
+        *(Quoting(*wordings) for wordings in staging.warnings),
+    ]
+    message = "The node is ready and was not run. Any earlier outputs are stale until it is."
+    built = _not_run(ctx, work) | {"warnings": warnings, "message": message}
+    return describe(work, staging.params) | built
+
+
+def _not_run(ctx: Context, work: Work) -> Result:
+    folder = node_folder(ctx.project, work.node_id)
+    return {
+        "analysis_node_id": work.node_id,
+        "run_id": None,
+        "ran": False,
+        "status": "not_run",
+        "success": False,
+        "exit_code": None,
+        "cached": False,
+        "cache_reason": "",
+        "log": "",
+        "log_path": str(folder / LOG_FILE),
+        "workspace_dir": str(folder),
+        "command_path": str(folder / COMMAND_FILE),
+        "params_path": str(folder / PARAMS_FILE),
+        "outputs": [],
+    }
+
+
+def _plain(texts: list[str]) -> list[str]:
+    """Mark texts as quoting no data, unless they bring a wording of their own."""
+    return [text if isinstance(text, Quoting) else Quoting(text, text) for text in texts]
+
+
+def _own_runs(ctx: Context) -> dict[str, str]:
+    """In a batch, a node's output is that of this notebook's run, whatever other batches run."""
+    if ctx.notebook is None or ctx.person is not None:
+        return {}
+    return ctx.project.remember("own runs", dict)
+
+
+def _preview(name: str, content: bytes) -> Preview:
+    if name.endswith(".ipynb") and (source := notebook_source(content)) is not None:
+        return Preview(name, source, "python")
+    language = _LANGUAGES.get(name.rpartition(".")[2].lower(), "text")
+    if language == "text" and (b"\0" in content or len(content) > LONGEST_PREVIEW):
+        return Preview(name, f"({len(content):,} bytes, not shown)")
+    return Preview(name, content.decode(errors="replace"), language)
+
+
+def saver(ctx: Context, work: Work) -> Callable[[], str]:
+    """Saves a node under its id, and leaves its file alone if nothing in it changes."""
+
+    def save() -> str:
+        catalog = nodes(ctx.project)
+        if work.node_id not in catalog or catalog.get(work.node_id) != work.node:
+            catalog.save(work.node_id, work.node)
+        return work.node_id
+
+    return save
+
+
+def run_fields(work: Work, params: Mapping[str, Any], *, updated: bool = False) -> Result:
+    """What run_analysis_node adds to a run's result."""
+    return {
+        "script_id": work.node.script_id or None,
+        "request_param": work.node.request_param,
+        "resolved_inputs": {
+            name: params[name] for name in work.parameters.values if name in params
+        },
+        "params_json": dict(params),
+        "params_updated": updated,
+        "params_warnings": _plain(work.parameters.warnings),
+        "input_validation_errors": [],
+        "output_validation_errors": [],
+    }
+
+
+def node_of_script(ctx: Context, script_id: str, script: Script) -> tuple[str, Node]:
+    """The node that stands for a script when a person runs that: the one with its id."""
+    catalog = nodes(ctx.project)
+    for number in itertools.count(1):
+        node_id = script_id if number == 1 else f"{script_id}-{number}"
+        if node_id not in catalog:
+            break
+        if (node := catalog.get(node_id)).script_id == script_id and node.type == "script":
+            return node_id, node
+    new = Node(name=script.name, type="script", creation_source=ctx.way_in, script_id=script_id)
+    return node_id, new

@@ -1,0 +1,199 @@
+"""What a person types or clicks: `%agent_run`, `jupyter-agent run`, a form, a stop, `clean`.
+
+Each is one call through the dispatcher. It needs no approval, but role, mode and audit apply.
+"""
+
+import dataclasses
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+from jupyter_agent.errors import UserError, suggest
+from jupyter_agent.guard.plan import Plan
+from jupyter_agent.project import io_schema
+from jupyter_agent.project.io_schema import Input
+from jupyter_agent.project.nodes import Node, nodes
+from jupyter_agent.project.references import Reference, parse_reference
+from jupyter_agent.project.scripts import Script, read_script, scripts
+from jupyter_agent.runs import retention
+from jupyter_agent.runs.reading import get_run
+from jupyter_agent.tools import cells
+from jupyter_agent.tools.calls import Action, Outcome, Result
+from jupyter_agent.tools.context import Context
+from jupyter_agent.tools.dispatcher import call_tool
+from jupyter_agent.tools.running import gather, node_of_script, running, saver, stopping
+
+
+def run_reference(
+    ctx: Context, ref: str, assignments: Sequence[str] = (), values: Mapping[str, Any] | None = None
+) -> Outcome:
+    """Run a script, node or workflow. `assignments` are NAME=VALUE as typed; `values` have types.
+
+    A node keeps the saved values that are not given. A script starts from its defaults.
+    """
+    ctx = dataclasses.replace(ctx, confirmed=True)
+    reference = _reference(ctx, ref)
+
+    def given(inputs: Sequence[Input]) -> dict[str, Any]:
+        request = {**_converted(inputs, assignments), **(values or {})}
+        names = [each.name for each in inputs]
+        for name in request.keys() - names:
+            known = f"It takes: {', '.join(names)}." if names else "It takes none."
+            raise UserError(
+                f"`{reference.id}` has no input `{name}`.", hint=suggest(name, names) or known
+            )
+        _admit(ctx, inputs, request)
+        return request
+
+    if reference.kind == "workflow":
+        request = given(inputs_of(ctx, ref)[0])
+        return call_tool(
+            ctx, "run_workflow", {"workflow_id": reference.id, "request_param": request}
+        )
+
+    node_id, node = _node(ctx, reference)
+    script = read_script(ctx.project, node.script_id) if node.script_id else None
+    inputs = script.schema.inputs if script else []
+    request = given(inputs)
+    saved = node.request_param
+    if reference.kind == "script":
+        saved = {
+            each.name: saved[each.name] for each in inputs if each.required and each.name in saved
+        }
+    chosen = node.model_copy(update={"request_param": saved | request})
+
+    def plan(ctx: Context) -> Action:
+        work = gather(ctx, node_id, chosen, script=script)
+        unchanged = work.node == node and node_id in nodes(ctx.project)
+        return running(ctx, work, save=None if unchanged else saver(ctx, work))
+
+    return _run(ctx, node_id, request, plan)
+
+
+def inputs_of(ctx: Context, ref: str) -> tuple[list[Input], dict[str, Any]]:
+    """What a script, node or workflow takes, and the values that it last had."""
+    reference = _reference(ctx, ref)
+    if reference.kind == "workflow":
+        found = call_tool(ctx, "get_workflow", {"workflow_id": reference.id}).checked()
+        return [Input.model_validate(each) for each in found.get("inputs", [])], {}
+    _, node = _node(ctx, reference)
+    inputs = read_script(ctx.project, node.script_id).schema.inputs if node.script_id else []
+    return inputs, node.request_param
+
+
+def run_cell(
+    ctx: Context,
+    name: str,
+    code: str,
+    *,
+    script_type: str = "python",
+    template: str = "",
+    inputs: Sequence[str] = (),
+    outputs: Sequence[str] = (),
+    network: bool = False,
+    run: bool = True,
+) -> Outcome:
+    """`%%script --name`: save a cell's body as a script, and run it as a node."""
+    ctx = dataclasses.replace(ctx, confirmed=True)
+    cell = cells.Cell(name, code, script_type, template, inputs, outputs, network, run)
+
+    def plan(ctx: Context) -> Action:
+        return cells.plan(ctx, cell)
+
+    if run:
+        return _run(ctx, cell.script_id, io_schema.assignments(inputs), plan)
+    return call_tool(ctx, "create_script", {"name": name}, plan)
+
+
+def stop_run(ctx: Context, run_id: str) -> Outcome:
+    node_id = get_run(ctx.project, run_id).node_id
+    return call_tool(
+        dataclasses.replace(ctx, confirmed=True),
+        "stop_analysis_node",
+        {"analysis_node_id": node_id, "run_id": run_id},
+        lambda ctx: stopping(ctx, node_id, run_id),
+    )
+
+
+def clean(ctx: Context, node_ids: Sequence[str] = (), *, cached: bool = False) -> Outcome:
+    """Free the earlier runs of these nodes, or of all. The result has `runs` and `size`."""
+    project = ctx.project
+
+    def perform() -> Result:
+        runs = size = 0
+        # Again and again: a run that was kept only for one that has now gone can go too.
+        for again in itertools.count():
+            found = retention.removable(project, node_ids or nodes(project).ids(), cached=cached)
+            found = [each for each in found if each.run_id or not again]
+            if not found:
+                break
+            for each in found:
+                each.remove()
+                runs, size = runs + bool(each.run_id), size + each.size
+        for each in retention.leftovers(project):
+            each.remove()
+            size += each.size
+        return {"runs": runs, "size": size}
+
+    return call_tool(
+        dataclasses.replace(ctx, confirmed=True),
+        "clean",
+        {"nodes": list(node_ids), "cached": cached},
+        lambda ctx: Action(Plan(frozenset({"write"}), "Remove earlier runs"), perform),
+    )
+
+
+def _run(
+    ctx: Context, node_id: str, request: Mapping[str, Any], plan: Callable[[Context], Action]
+) -> Outcome:
+    arguments = {"analysis_node_id": node_id, "request_param": request}
+    return call_tool(ctx, "run_analysis_node", arguments, plan)
+
+
+def _reference(ctx: Context, ref: str) -> Reference:
+    """A bare id is that of a node, else of a script, else of a workflow."""
+    if reference := parse_reference(ref):
+        if reference.kind not in ("script", "analysis_node", "workflow"):
+            raise UserError(f"`{ref}` cannot be run: name a script, a node or a workflow.")
+        return reference
+    project = ctx.project
+    if ref in nodes(project):
+        return Reference("analysis_node", ref)
+    if ref in scripts(project):
+        return Reference("script", ref)
+    if ref and "/" not in ref and (project.analysis / "workflows" / ref).is_dir():
+        return Reference("workflow", ref)
+    hint = suggest(ref, {*nodes(project).ids(), *scripts(project).ids()})
+    raise UserError(f"There is no script, node or workflow `{ref}`.", hint=hint)
+
+
+def _node(ctx: Context, reference: Reference) -> tuple[str, Node]:
+    if reference.kind == "analysis_node":
+        return reference.id, nodes(ctx.project).get(reference.id)
+    script: Script = scripts(ctx.project).get(reference.id)
+    return node_of_script(ctx, reference.id, script)
+
+
+def _converted(inputs: Sequence[Input], typed: Sequence[str]) -> dict[str, Any]:
+    declared = {each.name: each for each in inputs}
+    request: dict[str, Any] = {}
+    for name, texts in io_schema.assignments(typed).items():
+        entry = declared.get(name) or Input(name="unknown")
+        values = [entry.from_text(text) for text in texts]
+        if len(values) > 1 and name in declared and not entry.multiple:
+            raise UserError(f"The input `{name}` takes one value, and was given {len(values)}.")
+        request[name] = (
+            values[0] if len(values) == 1 else [v for e in values for v in entry.items(e)]
+        )
+    return request
+
+
+def _admit(ctx: Context, inputs: Sequence[Input], request: Mapping[str, Any]) -> None:
+    """A person named these files, so they may be outside the project."""
+    for each in inputs:
+        for value in each.items(request.get(each.name)) if each.takes_files else ():
+            named = value.get("file") if isinstance(value, dict) else value
+            with suppress(UserError):  # not a path; the checks will say so if it should be
+                if isinstance(named, str):
+                    ctx.admit(named)
