@@ -255,3 +255,13 @@ def test_a_person_shares_the_shell(shell, project):
 
 def test_plain_text_is_what_a_screen_would_show():
     assert plain_text(b"\x1b[1;31mred\x1b[0m\r\n 10%\r100%\r\n\xff") == "red\n100%\n\ufffd"
+
+
+@pytest.mark.slow
+def test_the_memory_limit_holds_in_a_persistent_terminal(shell, root):
+    with (root / "jupyter-agent.toml").open("a") as settings:
+        settings.write('spec = "small"\n[specs.small]\nmemory = "150MB"\n')
+    hog = "import time; held = b'x' * 400_000_000; time.sleep(60)"
+    result = shell(f'python -c "{hog}"', persistent=True)
+    assert not result["success"]
+    assert "ran out of memory" in result["message"]

@@ -104,13 +104,15 @@ def _template(project: ProjectFolder, template_id: str, *, is_default: bool) -> 
         probe = runtime.probe(target)
         if not probe.usable:
             raise UserError(probe.reason)
-        found = runtime.interpreters(target) if probe.ready else None
+        if not probe.ready:
+            return Finding(subject, "note", probe.reason)
+        found = runtime.interpreters(target)
     except UserError as error:
         return Finding(subject, "fail" if is_default else "note", str(error))
     message = templates.describe_isolation(target, probe, network=target.spec.network)
     if found:
         message += f" Has {', '.join(each for each in get_args(Interpreter) if each in found)}."
-    return Finding(subject, "ok" if probe.isolated and probe.ready else "note", message)
+    return Finding(subject, "ok" if probe.isolated else "note", message)
 
 
 def _jupyter() -> Iterator[Finding]:

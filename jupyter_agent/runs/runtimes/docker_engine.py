@@ -68,7 +68,7 @@ class Engine:
     def digest(self, image: str) -> str | None:
         with self.asking() as api:
             try:
-                return str(api.inspect_image(image)["Id"])
+                return str(api.inspect_image(image)["Id"])  # type: ignore[no-untyped-call]
             except NotFound:
                 return None
 

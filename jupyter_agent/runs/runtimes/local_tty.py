@@ -25,7 +25,7 @@ class LocalTty:
             preexec_fn=lambda: os.login_tty(theirs),
         )
         os.close(theirs)
-        self._watch = subprocess.Popen(watch, stdin=subprocess.DEVNULL) if watch else None
+        self._watch = subprocess.Popen([*watch, str(os.getpid())]) if watch else None
 
     def fileno(self) -> int:
         return self._ours

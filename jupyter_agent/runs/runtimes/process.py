@@ -7,6 +7,7 @@ as it lives and records the exit. So a free lock with no record means that the r
 import fcntl
 import json
 import os
+import shlex
 import signal
 import socket
 import subprocess
@@ -37,7 +38,6 @@ echo '{"version": 1, "cause": "exit code", "code": '$code'}' >"$record"
 kill -TERM -$$
 exit $code
 """
-_WATCHDOG = str(Path(__file__).with_name("watchdog.py"))
 LAUNCHER_VARIABLES = {"PATH": os.pathsep.join(SYSTEM_PATH)}
 """All that a launcher gets, since a run can read the variables of its first process."""
 
@@ -54,13 +54,9 @@ class ProcessRuntime(Runtime):
         launch.log.parent.mkdir(parents=True, exist_ok=True)
         launch.log.touch()
         paths = [str(path) for path in (control.started, control.exit, launch.log)]
-        watchdog = [
-            sys.executable,
-            _WATCHDOG,
-            _limits(launch, control, launch.target.spec.time_limit),
-        ]
+        watchdog = shlex.join(_watchdog(launch, control, launch.target.spec.time_limit))
         wrapper = ["/bin/sh", "-c", _WRAPPER, "jupyter-agent-run"]
-        return [*wrapper, *paths, socket.gethostname(), *watchdog, *self.enclose(launch)]
+        return [*wrapper, *paths, socket.gethostname(), watchdog, *self.enclose(launch)]
 
     def start(self, launch: Launch) -> str:
         control = Control(launch)
@@ -113,8 +109,7 @@ class ProcessRuntime(Runtime):
         from jupyter_agent.runs.runtimes.local_tty import LocalTty
 
         control = Control(launch)
-        limits = _limits(launch, control, seconds=None)
-        watch = [sys.executable, "-P", _WATCHDOG, str(os.getpid()), limits] if limits else []
+        watch = _watchdog(launch, control, seconds=None)
         return LocalTty(self.enclose(launch, terminal=True), watch, control, mark(launch))
 
 
@@ -167,17 +162,21 @@ def _require_this_machine(control: Control) -> None:
     raise UserError(f"The run is a process of another machine, {machine}.", hint="Stop it there.")
 
 
-def _limits(launch: Launch, control: Control, seconds: float | None) -> str:
-    spec = launch.target.spec
-    if not (seconds or spec.memory):
-        return ""
+def _watchdog(launch: Launch, control: Control, seconds: float | None) -> list[str]:
+    """The command that enforces the limits, given the wrapper's id; empty if there are none."""
+    memory = launch.target.spec.memory
+    if not (seconds or memory):
+        return []
     endings = (out_of_time(launch), out_of_memory(launch))
-    return json.dumps(
-        {
-            "seconds": seconds,
-            "memory": spec.memory,
-            "mark": mark(launch),
-            "exit": str(control.exit),
-            "details": {ending.cause: ending.detail for ending in endings},
-        }
-    )
+    orders = {
+        "seconds": seconds,
+        "memory": memory,
+        "mark": mark(launch),
+        "exit": str(control.exit),
+        "details": {ending.cause: ending.detail for ending in endings},
+    }
+    # A cluster's Python may need these to start and to find psutil.
+    needed = ("LD_LIBRARY_PATH", "PYTHONPATH", "PYTHONUSERBASE")
+    variables = [f"{name}={os.environ[name]}" for name in needed if name in os.environ]
+    program = str(Path(__file__).with_name("watchdog.py"))
+    return ["env", *variables, sys.executable, "-P", program, json.dumps(orders)]

@@ -168,7 +168,7 @@ class Slurm:
         if own and own.cause != "exit code":
             return control.record(own)
         if verdict := _verdict(launch, job, _read(files.log).decode(errors="replace")):
-            return control.record(replace(verdict, code=own and own.code))
+            return control.record(replace(verdict, code=own.code if own else None))
         if not files.ended.exists():
             files.ended.touch()
         waited = time.time() - files.ended.stat().st_mtime > _LATE_FILE_SECONDS

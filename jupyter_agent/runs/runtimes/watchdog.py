@@ -85,7 +85,7 @@ def _watch(wrapper: int, mark: str, seconds: float | None, memory: int | None) -
 
 
 def main() -> None:
-    wrapper, orders = int(sys.argv[1]), json.loads(sys.argv[2])
+    orders, wrapper = json.loads(sys.argv[1]), int(sys.argv[2])
     cause = _watch(wrapper, orders["mark"], orders["seconds"], orders["memory"])
     if cause:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)  # the wrapper's farewell may come early
