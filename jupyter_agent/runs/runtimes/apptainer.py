@@ -18,7 +18,7 @@ from jupyter_agent.runs.runtimes.entry import (
     write_entry,
 )
 from jupyter_agent.runs.runtimes.images import failed_pull, missing_image, must_pull, probe_image
-from jupyter_agent.runs.runtimes.mounts import Mount, plan_mounts
+from jupyter_agent.runs.runtimes.mounts import Bind, plan_binds
 from jupyter_agent.runs.runtimes.process import LAUNCHER_VARIABLES, ProcessRuntime
 
 # "bind-paths" are those that a cluster's administrators add to every container.
@@ -89,19 +89,15 @@ class Apptainer(ProcessRuntime):
         if not (probe := self.probe(launch.target)).ready:
             raise UserError(probe.reason)
         control = Control(launch)
-        mounts = plan_mounts(launch)
+        binds = [*plan_binds(launch), Bind(control.entry, Path(ENTRY_INSIDE))]
         shell = write_entry(launch, IMAGE_VARIABLES)
         (control.temporary / "work").mkdir(parents=True, exist_ok=True)
         command = _exec(launch.target)
         command += ["--workdir", str(control.temporary / "work")]
-        command += ["--mount", _bind(control.entry, Path(ENTRY_INSIDE), writable=False)]
         if not launch.network:
             command += _NO_NETWORK
-        for number, mount in enumerate(mounts):
-            source = mount.path
-            if mount.access == "empty":
-                source = _mount_points(control.temporary / str(number), mount, mounts)
-            command += ["--mount", _bind(source, mount.path, writable=mount.access == "write")]
+        for bind in binds:
+            command += ["--mount", _mount_argument(bind)]
         return [*command, str(_image(launch.target)), shell, ENTRY_INSIDE]
 
 
@@ -172,21 +168,8 @@ def _pull(target: Target, image: Path, progress: Progress) -> None:
     progress(f"Pulled {name}")
 
 
-def _mount_points(folder: Path, empty: Mount, mounts: list[Mount]) -> Path:
-    """Apptainer has no empty mount, so make a folder with only the places for those within."""
-    folder.mkdir(exist_ok=True)
-    for mount in mounts:
-        if empty.path in mount.path.parents:
-            point = folder / mount.path.relative_to(empty.path)
-            point.parent.mkdir(parents=True, exist_ok=True)
-            if mount.access == "empty" or mount.path.is_dir():
-                point.mkdir(exist_ok=True)
-            else:
-                point.touch()
-    return folder
-
-
-def _bind(source: Path, destination: Path, *, writable: bool) -> str:
-    """An argument of `--mount`, which is a row of CSV and so can hold any path."""
-    fields = ["type=bind", f"src={source}", f"dst={destination}", *([] if writable else ["ro"])]
+def _mount_argument(bind: Bind) -> str:
+    """A row of CSV, which unlike the argument of `--bind` can hold any path."""
+    fields = ["type=bind", f"src={bind.source}", f"dst={bind.destination}"]
+    fields += [] if bind.writable else ["ro"]
     return ",".join('"' + field.replace('"', '""') + '"' for field in fields)

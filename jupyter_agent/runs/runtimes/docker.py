@@ -27,7 +27,7 @@ from jupyter_agent.runs.runtimes.control import CANCELLED, Control, out_of_memor
 from jupyter_agent.runs.runtimes.docker_engine import Engine
 from jupyter_agent.runs.runtimes.entry import ENTRY_INSIDE, IMAGE_VARIABLES, write_entry
 from jupyter_agent.runs.runtimes.images import missing_image, must_pull, probe_image
-from jupyter_agent.runs.runtimes.mounts import plan_mounts
+from jupyter_agent.runs.runtimes.mounts import plan_binds
 
 LABEL = "org.jupyter-agent.run"
 _LOG_INSIDE = "/.log"
@@ -121,15 +121,14 @@ class Docker:
 
     def _create(self, launch: Launch, *, terminal: bool) -> str:
         engine, spec = self._engine(launch.target), launch.target.spec
-        planned = plan_mounts(launch)
+        binds = plan_binds(launch)
         shell = write_entry(launch, IMAGE_VARIABLES)
         mounts = [
             Mount("/tmp", None),  # on disk, so it does not count as the run's memory
             Mount(ENTRY_INSIDE, str(Control(launch).entry), "bind", read_only=True),
             *(
-                Mount(str(each.path), str(each.path), "bind", read_only=each.access == "read")
-                for each in planned
-                if each.access != "empty"
+                Mount(str(each.destination), str(each.source), "bind", read_only=not each.writable)
+                for each in binds
             ),
         ]
         command = [shell, ENTRY_INSIDE]
@@ -141,7 +140,6 @@ class Docker:
         with engine.asking() as api:
             host_config = api.create_host_config(
                 mounts=mounts,
-                tmpfs={str(each.path): "ro,mode=755" for each in planned if each.access == "empty"},
                 network_mode="default" if launch.network else "none",
                 read_only=True,
                 init=True,

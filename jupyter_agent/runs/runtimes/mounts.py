@@ -7,6 +7,7 @@ from typing import Literal
 
 from jupyter_agent.errors import UserError
 from jupyter_agent.runs.runtimes.base import Launch
+from jupyter_agent.runs.runtimes.control import Control
 
 Access = Literal["read", "write", "empty"]
 
@@ -15,6 +16,13 @@ Access = Literal["read", "write", "empty"]
 class Mount:
     path: Path
     access: Access  # "empty" is an empty, read-only folder that hides what is there
+
+
+@dataclass(frozen=True)
+class Bind:
+    source: Path
+    destination: Path
+    writable: bool = False
 
 
 def plan_mounts(launch: Launch, environment: Iterable[Path] = ()) -> list[Mount]:
@@ -43,6 +51,34 @@ def plan_mounts(launch: Launch, environment: Iterable[Path] = ()) -> list[Mount]
         for path in sorted(wanted, key=lambda path: path.parts)
         if wanted[path] == "empty" or _around(path, wanted) != wanted[path]
     ]
+
+
+def plan_binds(launch: Launch) -> list[Bind]:
+    """The same, with a folder that holds only mount points in place of each empty mount.
+
+    Apptainer has no empty mount, and Podman fills one with a copy of what it should hide.
+    """
+    mounts = plan_mounts(launch)
+    binds = []
+    for number, mount in enumerate(mounts):
+        source = mount.path
+        if mount.access == "empty":
+            source = Control(launch).temporary / f"empty-{number}"
+            _make_mount_points(source, mount.path, mounts)
+        binds.append(Bind(source, mount.path, mount.access == "write"))
+    return binds
+
+
+def _make_mount_points(folder: Path, stands_for: Path, mounts: list[Mount]) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    for mount in mounts:
+        if stands_for in mount.path.parents:
+            point = folder / mount.path.relative_to(stands_for)
+            point.parent.mkdir(parents=True, exist_ok=True)
+            if mount.access == "empty" or mount.path.is_dir():
+                point.mkdir(exist_ok=True)
+            else:
+                point.touch()
 
 
 def _around(path: Path, mounts: dict[Path, Access]) -> Access | None:

@@ -83,7 +83,7 @@ def test_there_is_no_network_unless_it_was_approved(bench, request):
         container = bench.runtime.start(approved)
         if container:  # a container's loopback is its own
             inspect = request.getfixturevalue("docker_engine").api.inspect_container
-            assert inspect(container)["HostConfig"]["NetworkMode"] == "default"
+            assert inspect(container)["HostConfig"]["NetworkMode"] in ("default", "bridge")
             assert inspect(bench.runtime.start(refused))["HostConfig"]["NetworkMode"] == "none"
         else:
             assert bench.wait(approved).success
