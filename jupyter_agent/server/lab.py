@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import sys
 import time
 from pathlib import Path
 from typing import Any
@@ -20,6 +19,7 @@ from jupyter_agent.project.scripts import MAIN_FILES
 from jupyter_agent.project.storage import Stored
 from jupyter_agent.runs.reading import list_runs
 from jupyter_agent.runs.records import Run
+from jupyter_agent.runs.terminal.persistent import attach_command
 from jupyter_agent.server.handler import Handler, Json, NotFound, in_thread, route
 
 RUNS = 20
@@ -139,11 +139,14 @@ class OpenTerminal(Handler):
             raise UserError("This server has no terminals, so the agent's cannot be shown.")
         body = self.body()
         root, template = str(body.get("root")), str(body.get("template"))
-        if root not in await in_thread(lambda: [str(each.root) for each in self.projects()]):
-            raise NotFound("No kernel of this server works in that project.")
+        command = await in_thread(lambda: attach_command(self._project_at(root), template))
         name = "agent_" + hashlib.sha256(os.fsencode(f"{root}\0{template}")).hexdigest()[:8]
         if name not in manager.terminals:
-            # -P, because a file in the project must not stand in for a module of ours.
-            command = [sys.executable, "-P", "-m", "jupyter_agent", "terminal", "--", template]
             manager.create(name=name, cwd=root, shell_command=command)
         return {"name": name}
+
+    def _project_at(self, root: str) -> ProjectFolder:
+        for project in self.projects():
+            if str(project.root) == root:
+                return project
+        raise NotFound("No kernel of this server works in that project.")

@@ -50,10 +50,10 @@ class Lab:
         for session in self.server.request("GET", "api/sessions")[1]:
             self.server.request("DELETE", f"api/sessions/{session['id']}")
 
-    def notebook(self, path, *sources, kernel="python3"):
+    def notebook(self, path, *sources):
         """Write a notebook that loads the magics, and open it."""
         cells = [nbformat.v4.new_code_cell(source) for source in (LOAD, *sources)]
-        spec = {"name": kernel, "display_name": "Python 3", "language": "python"}
+        spec = {"name": "python3", "display_name": "Python 3", "language": "python"}
         self.file = self.server.root / path
         self.file.parent.mkdir(parents=True, exist_ok=True)
         nbformat.write(

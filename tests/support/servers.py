@@ -43,18 +43,20 @@ def until(condition, what="The condition"):
 class Server:
     """`with Server(root) as server: status, body = server.api("GET", "runs")`.
 
-    `config` is the source of a `jupyter_server_config.py`. `kernels` gives, by name, more kernels
-    and their variables. A server started again in the same `folder` finds what the last one left.
+    `config` is the source of a `jupyter_server_config.py`. A server started again in the same
+    `folder` finds what the last one left.
     """
 
-    def __init__(
-        self, root, *, lab=False, base_url="/", env=None, config="", kernels=None, folder=None
-    ):
+    def __init__(self, root, *, lab=False, base_url="/", env=None, config="", folder=None):
         self._own = None if folder else tempfile.TemporaryDirectory(prefix="server")
         self.folder = Path(folder or self._own.name)
         self.root = Path(root)
         self.token = secrets.token_hex(16)
-        self._write_settings(config, {"python3": {}} | dict(kernels or {}))
+        self._write("config/jupyter_server_config.py", config)
+        for name, values in LAB_SETTINGS.items():
+            path = f"config/lab/user-settings/@jupyterlab/{name}.jupyterlab-settings"
+            self._write(path, json.dumps(values))
+        self.give_kernels({})
         own = {
             "JUPYTER_CONFIG_DIR": self.folder / "config",
             "JUPYTER_PATH": self.folder / "data",
@@ -130,6 +132,7 @@ class Server:
             response = error
         with response:
             text = response.read()
+        assert response.status != 500, self.log[-4000:]
         is_json = "json" in response.headers.get("Content-Type", "") and text
         return response.status, json.loads(text) if is_json else text
 
@@ -151,18 +154,15 @@ class Server:
         finally:
             client.stop_channels()
 
-    def _write_settings(self, config, kernels):
-        files = {"config/jupyter_server_config.py": config}
-        for name, values in LAB_SETTINGS.items():
-            path = f"config/lab/user-settings/@jupyterlab/{name}.jupyterlab-settings"
-            files[path] = json.dumps(values)
-        for name, variables in kernels.items():
-            argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
-            spec = {"argv": argv, "display_name": "Python 3", "language": "python"}
-            files[f"data/kernels/{name}/kernel.json"] = json.dumps(spec | {"env": variables})
-        for name, text in files.items():
-            (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (self.folder / name).write_text(text)
+    def give_kernels(self, variables):
+        """Set the variables of the kernels that start from now on."""
+        argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+        spec = {"argv": argv, "display_name": "Python 3", "language": "python", "env": variables}
+        self._write("data/kernels/python3/kernel.json", json.dumps(spec))
+
+    def _write(self, name, text):
+        (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (self.folder / name).write_text(text)
 
     def _address(self):
         assert self.process.poll() is None, self.log

@@ -1,6 +1,7 @@
 """The fields of a form: one for each input of a schema."""
 
 import json
+import re
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from typing import Any
@@ -19,10 +20,9 @@ from jupyter_agent.tools.context import Context
 # A longer list is searched by typing.
 LONGEST_MENU = 100
 MOST_FILES = 5000
-_TABLE_ENDINGS = tuple(
-    f".{ending}{packed}"
-    for ending in "csv tsv tab txt dat psv xlsx xlsm xlsb xls ods parquet feather json jsonl".split()  # noqa: SIM905
-    for packed in ("", ".gz", ".bz2", ".xz")
+# By name, since looking inside every file of a project would be slow.
+_TABLE_NAME = re.compile(
+    r"\.(csv|tsv|tab|txt|dat|psv|xls[xmb]?|ods|parquet|feather|jsonl?)(\.(gz|bz2|xz))?$", re.I
 )
 
 
@@ -43,7 +43,7 @@ class Choices:
     def tables(self) -> list[str]:
         variables = self._ctx.notebook.variables if self._ctx.notebook else {}
         frames = [f"@var:{name}" for name, value in variables.items() if is_frame(value)]
-        return [*frames, *(each for each in self.files if each.lower().endswith(_TABLE_ENDINGS))]
+        return [*frames, *filter(_TABLE_NAME.search, self.files)]
 
     def sheets(self, source: str, options: Any) -> dict[str, list[str]]:
         """A table's columns, by sheet."""

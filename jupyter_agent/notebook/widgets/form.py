@@ -79,12 +79,16 @@ class _Form:
 
     def _values(self) -> dict[str, Any]:
         """What to pass. A default is left out, unless it must replace a saved value."""
-        values = ((field.declared, field.value()) for field in self._fields)
-        return {
-            declared.name: value
-            for declared, value in values
-            if value is not None and (value != declared.default or declared.name in self._saved)
-        }
+        values = {}
+        for field in self._fields:
+            declared, value = field.declared, field.value()
+            # A node would keep the saved value of an input that is left out.
+            replaces = declared.name in self._saved and (
+                declared.required or self._reference.kind == "analysis_node"
+            )
+            if replaces or value not in (None, declared.default):
+                values[declared.name] = declared.default if value is None else value
+        return values
 
     def _check(self) -> bool:
         """Put a message beside each wrong value. A blank one is left in peace until Run."""
@@ -96,7 +100,7 @@ class _Form:
             name = field.declared.name
             error = errors.get(name, "").removeprefix(f"Input `{name}`: ")
             problem = error[:1].upper() + error[1:] or field.problem()
-            field.say(problem if self._tried or (error and name in values) else "")
+            field.say(problem if self._tried or (error and values.get(name) is not None) else "")
             wrong += bool(problem)
         mend = "Mend the value marked above." if wrong == 1 else "Mend the values marked above."
         self._verdict.value = mend if wrong and self._tried else ""

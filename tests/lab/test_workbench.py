@@ -1,0 +1,128 @@
+"""The side panel, the file browser's menu, the shared terminal and inserted cells."""
+
+import pytest
+from playwright.sync_api import expect
+
+from jupyter_agent.testing import Call
+from support.browser import LOAD
+from support.servers import until
+
+pytestmark = pytest.mark.slow
+
+
+def button(within, name):
+    return within.get_by_role("button", name=name, exact=True)
+
+
+def test_the_panel_lists_opens_inserts_and_stops(lab, server, root):
+    def call(tool, **arguments):
+        path = root.relative_to(server.root)
+        status, result = server.api("POST", f"tools/{tool}", arguments, path=path)
+        assert status == 200, result
+
+    call("create_script", name="Tidy", script_type="python", content="print('tidy')\n")
+    call("create_dataset", name="Field notes")
+    call("create_agent_analysis", name="broken", command="echo no such table; exit 3")
+    call("create_agent_analysis", name="long", command="echo begun; sleep 600", timeout_seconds=1)
+    lab.notebook(lab.path, "%agent use")
+    panel = lab.show_panel()
+
+    panel.get_by_role("button", name="broken failed").click()
+    expect(panel).to_contain_text("no such table")
+    panel.get_by_role("button", name="long running").click()
+    expect(panel).to_contain_text("begun")
+    lab.screenshots("panel")
+    button(panel, "Stop long").click()
+    expect(panel.get_by_role("button", name="long cancelled")).to_be_visible()
+
+    lab.cell(1).locator(".cm-content").click()
+    button(panel, "Insert @script:tidy").click()
+    button(panel, "Insert @dataset:field-notes").press("Enter")
+    lab.page.keyboard.type("please")
+    assert lab.sources()[1] == "%agent use @script:tidy @dataset:field-notes please"
+    button(panel, "tidy").click()
+    expect(lab.page.locator(".jp-FileEditor")).to_contain_text("print('tidy')")
+    button(panel, "field-notes").click()
+    expect(lab.page.locator(".jp-DirListing-item", has_text="dataset.json")).to_be_visible()
+
+
+def test_the_panel_says_what_is_wrong_with_the_settings(lab, root):
+    (root / "jupyter-agent.toml").write_text("modle = 'x'\n")
+    lab.notebook(lab.path)
+
+    expect(lab.show_panel().get_by_role("alert")).to_contain_text("Did you mean 'model'")
+
+
+def test_the_file_browser_begins_a_prompt_in_a_new_notebook(lab, model, server, root):
+    (root / "data" / "my table.csv").write_text("a,b\n1,2\n")
+    model.add("It has one row.")
+    lab.visit(f"/tree/{root.relative_to(server.root)}/data")
+
+    lab.page.locator(".jp-DirListing-item", has_text="my table.csv").click(button="right")
+    lab.page.get_by_role("menuitem", name="Ask the agent about this file").click()
+
+    expect(lab.cell(0).locator(".jp-InputPrompt")).to_have_text("[1]:")
+    expect(lab.cell(1).locator(".cm-content")).to_be_focused()
+    lab.page.keyboard.type("how long is it?")
+    assert lab.sources() == [LOAD, '%agent @file:"data/my table.csv" how long is it?']
+    lab.page.keyboard.press("Control+Enter")
+    expect(lab.output(1)).to_contain_text("It has one row.")
+
+
+def test_inserted_cells_come_below_in_order_and_are_not_run(lab, model):
+    model.add(
+        Call("insert_cell", code="first = 1"), Call("insert_cell", code="second = 2"), "Added."
+    )
+    lab.notebook(lab.path, "%agent add cells", "print('first' in dir())").run_all()
+
+    for code in ("first = 1", "second = 2"):
+        button(lab.output(1).locator(".ja-w-card", has_text=code), "Approve").click()
+
+    expect(lab.output(4)).to_contain_text("False")
+    assert lab.sources()[1:5] == [
+        "%agent add cells",
+        "first = 1",
+        "second = 2",
+        "print('first' in dir())",
+    ]
+
+
+def test_the_person_and_the_agent_share_a_terminal(lab, model):
+    def shell(command):
+        return Call("terminal_exec", command=command, persistent=True)
+
+    model.add(shell("agent=41; echo ready"), "Opened.", shell("echo got $person"), "Read it.")
+    screen = []
+    lab.page.on(
+        "websocket",
+        lambda socket: "terminals" in socket.url and socket.on("framereceived", screen.append),
+    )
+
+    def shows(text):
+        lab.page.wait_for_timeout(20)  # lets Playwright deliver its events
+        return text in "".join(screen)
+
+    lab.notebook(lab.path, "%agent open a terminal", "%agent read my variable")
+    lab.command("notebook:run-cell-and-select-next")
+    lab.command("notebook:run-cell-and-select-next")
+    button(lab.output(1), "Allow for this conversation").click()
+    expect(lab.output(1)).to_contain_text("Opened.")
+    tab = lab.page.get_by_role("tab", name="Agent terminal")
+    expect(tab).to_be_visible()
+    until(lambda: shows("ready"), "The agent's command on the screen")
+    expect(lab.page.locator(".xterm-helper-textarea")).not_to_be_focused()
+
+    lab.page.locator(".jp-Terminal").click()
+    lab.page.keyboard.type("person=$((agent + 1)); echo set $person\n")
+    until(lambda: shows("set 42"), "The person's command")
+    lab.cell(2).locator(".cm-content").click()
+    lab.page.keyboard.press("Control+Enter")
+
+    expect(lab.output(2)).to_contain_text("Read it.")
+    assert "got 42" in model.requests[-1].results[0]["output"]
+    until(lambda: shows("got 42"), "The agent's second command on the screen")
+    expect(tab).to_have_count(1)
+    lab.screenshots("terminal")
+    lab.page.locator(".jp-Terminal").click()
+    lab.page.keyboard.type("exit\n")
+    expect(tab).to_have_count(0)
