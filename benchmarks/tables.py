@@ -1,7 +1,8 @@
 """How the table reader scales: `python benchmarks/tables.py`. It needs 1.2 GB of temporary space.
 
-Each figure is the median of several fresh processes, and leaves out the time for imports. CPU time
-is given beside wall time because it changes less on a busy machine. Exits 1 if a target is missed.
+Each figure is the median of several processes, and leaves out the time for imports. A full read is
+measured twice: as a process's first, and again once it has memory to reuse. CPU time is given
+beside wall time because it changes less on a busy machine. Exits 1 if a target is missed.
 """
 
 import json
@@ -37,7 +38,7 @@ def write_csv(path: Path, size: int) -> Path:
     return path
 
 
-def measure_here(task: str, path: str) -> None:
+def measure_here(task: str, path: str, when: str) -> None:
     if task == "preview":
         import jupyter_agent.tables.delimited
         import jupyter_agent.tables.export
@@ -49,6 +50,8 @@ def measure_here(task: str, path: str) -> None:
         import jupyter_agent.tables.delimited
 
         read = pandas.read_csv if task == "pandas" else jupyter_agent.tables.read_table
+    if when == "again":
+        read(path)
     wall, cpu = time.perf_counter(), time.process_time()
     read(path)
     wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
@@ -57,20 +60,19 @@ def measure_here(task: str, path: str) -> None:
     print(json.dumps({"wall s": wall, "CPU s": cpu, "peak MB": peak / MB}))
 
 
-def compare(cases: list[tuple[str, Path]], target: float, judged: list[str]) -> bool:
+def compare(cases: list[tuple[str, Path]], when: str, target: float, judged: list[str]) -> bool:
     """Measure two cases in turn, and say whether the second is within `target` times the first."""
     runs: list[list[dict[str, float]]] = [[], []]
     for _ in range(REPEATS):
         for found, (task, path) in zip(runs, cases, strict=True):
-            found.append(
-                json.loads(subprocess.check_output([sys.executable, __file__, task, path]))
-            )
+            command = [sys.executable, __file__, task, str(path), when]
+            found.append(json.loads(subprocess.check_output(command)))
     medians = [
         {key: statistics.median(run[key] for run in found) for key in found[0]} for found in runs
     ]
     for (task, path), median in zip(cases, medians, strict=True):
         figures = "".join(f"{value:10.3f} {key}" for key, value in median.items())
-        print(f"{task:<12}{path.stat().st_size / MB:6.0f} MB{figures}")
+        print(f"{task:<12}{when:<6}{path.stat().st_size / MB:6.0f} MB{figures}")
     ratios = {key: medians[1][key] / medians[0][key] for key in judged}
     met = max(ratios.values()) <= target
     listed = ", ".join(f"{key} {ratio:.2f}" for key, ratio in ratios.items())
@@ -83,11 +85,14 @@ def main() -> int:
         small, medium, large = (
             write_csv(Path(folder, f"{size}.csv"), size * MB) for size in (1, 100, 1000)
         )
-        previews = compare(
-            [("preview", small), ("preview", large)], 2, ["wall s", "CPU s", "peak MB"]
-        )
-        reads = compare([("pandas", medium), ("read_table", medium)], 1.5, ["wall s", "CPU s"])
-    return 0 if previews and reads else 1
+        previews = [("preview", small), ("preview", large)]
+        reads = [("pandas", medium), ("read_table", medium)]
+        met = [
+            compare(previews, "first", 2, ["wall s", "CPU s", "peak MB"]),
+            compare(reads, "first", 1.5, ["wall s", "CPU s"]),
+            compare(reads, "again", 1.5, ["wall s", "CPU s"]),
+        ]
+    return 0 if all(met) else 1
 
 
 if __name__ == "__main__":

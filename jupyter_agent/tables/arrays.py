@@ -22,7 +22,7 @@ def texts(values: Sequence[str | None]) -> pa.ChunkedArray:
     offsets = np.concatenate([np.zeros(1, np.int64), sizes.cumsum()])
     buffers = [np.packbits(sizes > 0, bitorder="little"), offsets, b"".join(encoded)]
     array = pa.Array.from_buffers(pa.large_string(), len(encoded), list(map(pa.py_buffer, buffers)))
-    return pa.chunked_array([array.cast(pa.string())])
+    return pa.chunked_array([array])
 
 
 def pick(column: pa.ChunkedArray, positions: Positions) -> pa.ChunkedArray:
@@ -79,20 +79,21 @@ def spread(column: pa.ChunkedArray, count: int = 100) -> list[Any]:
     """Some values from all over the column, none of them missing."""
 
     def some(values: pa.ChunkedArray) -> list[Any]:
-        if len(values) > count:
-            values = pick(values, np.linspace(0, len(values) - 1, count).astype(np.int64))
-        return [value for value in values.to_pylist() if value is not None]
+        if len(values) <= count:
+            return [value for value in values.to_pylist() if value is not None]
+        cells = (values[(len(values) - 1) * n // max(count - 1, 1)] for n in range(count))
+        return [cell.as_py() for cell in cells if cell.is_valid]
 
     found = some(column)
     return found if len(found) * 2 > count or len(column) <= count else some(column.drop_null())
 
 
-def raw_text(column: pa.ChunkedArray) -> Iterator[tuple[NDArray[np.uint8], NDArray[np.int32]]]:
+def raw_text(column: pa.ChunkedArray) -> Iterator[tuple[NDArray[np.uint8], Positions]]:
     """For each chunk that has any text, its bytes and where its values start and end."""
     for chunk in column.chunks:
         _, offsets, data = chunk.buffers()
         if len(chunk) and data is not None and data.size:
-            bounds = np.frombuffer(offsets, np.int32, len(chunk) + 1, chunk.offset * 4)
+            bounds = np.frombuffer(offsets, np.int64, len(chunk) + 1, chunk.offset * 8)
             yield np.frombuffer(data, np.uint8), bounds
 
 

@@ -112,7 +112,7 @@ def _listed(names: Iterable[str]) -> str:
 
 
 def _has_values(column: pa.ChunkedArray) -> bool:
-    if column.type != pa.string():
+    if column.type != pa.large_string():
         return True
     return column.null_count < len(column) and any_true(pc.invert(pc.utf8_is_space(column)))
 

@@ -5,6 +5,7 @@ still in the processor's cache. Any doubt sends the whole file the careful way, 
 changes a result.
 """
 
+import os
 import re
 from collections import deque
 from collections.abc import Iterator
@@ -16,6 +17,7 @@ from typing import BinaryIO
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from jupyter_agent.tables import limits
 from jupyter_agent.tables.arrays import any_true, contains, spread, texts, try_cast, without
@@ -23,11 +25,12 @@ from jupyter_agent.tables.body import clean_body
 from jupyter_agent.tables.cells import MISSING, kind_of
 from jupyter_agent.tables.grid import Grid
 from jupyter_agent.tables.layout import Layout
-from jupyter_agent.tables.numbers import EXACT_IN_FLOAT, has_leading_zero
-from jupyter_agent.tables.splitting import read_text_columns
+from jupyter_agent.tables.numbers import EXACT_IN_FLOAT, count_leading_zeros
+from jupyter_agent.tables.splitting import read_columns
 from jupyter_agent.tables.syntax import Syntax
 
 _PIECE_BYTES = limits.MB
+_CACHED_BYTES = 64 * 1024
 _MOST_THREADS = 8
 _SPELLINGS = (
     (r"-?(?:0|[1-9]\d{0,17})", pa.int64()),
@@ -49,19 +52,18 @@ class _Reader:
     types: dict[int, pa.DataType] = field(default_factory=dict)
     markers: set[str] = field(default_factory=set)
 
-    def split(self, piece: bytes) -> list[pa.ChunkedArray]:
-        if not _quotes_pair_up(piece, self.syntax) or piece.endswith((b"\0", b"\x1a")):
+    def split(self, piece: bytes, types: dict[int, pa.DataType]) -> list[pa.ChunkedArray] | None:
+        verify = not piece.isascii()
+        table = read_columns(piece, self.syntax, self.layout.width, types=types, verify=verify)
+        return None if table is None else table.columns
+
+    def text(self, piece: bytes) -> list[pa.ChunkedArray]:
+        if (cells := self.split(piece, {})) is None:
             raise _NotClean
-        table = read_text_columns(piece, self.syntax, self.layout.width, verify=not piece.isascii())
-        if table is None:
-            raise _NotClean
-        # In a TSV, quotes around a line break may be two stray ones.
-        if self.syntax.delimiter == "\t" and any(contains(c, b"\n") for c in table.columns):
-            raise _NotClean
-        return list(table.columns)
+        return cells
 
     def plan(self, piece: bytes, forced: set[int]) -> None:
-        for index, cells in enumerate(self.split(piece)):
+        for index, cells in enumerate(self.text(piece)):
             sample = [cell for cell in spread(cells) if cell not in MISSING]
             fitting = (t for p, t in _SPELLINGS if all(re.fullmatch(p, cell) for cell in sample))
             kind = next(fitting, None) if sample and index not in forced else None
@@ -70,16 +72,23 @@ class _Reader:
                 self.types[index] = kind
 
     def convert(self, piece: bytes, last: bool) -> list[pa.ChunkedArray]:
-        cells = self.split(piece)
-        columns = list(cells)
-        for index, kind in self.types.items():
-            columns[index] = self._typed(cells[index], kind)
+        if not _quotes_pair_up(piece, self.syntax) or piece.endswith((b"\0", b"\x1a")):
+            raise _NotClean
+        columns = None if self.markers else self.split(piece, self.types)
+        # Arrow reads 007 as 7, so each field that starts so must have gone to a column of text.
+        if columns is None or _has_padded_number(piece, self.syntax, columns):
+            columns = self.text(piece)
+            for index, kind in self.types.items():
+                columns[index] = self._typed(columns[index], kind)
+        for column in columns:
+            _check(column, self.syntax)
         # A row with a number or date in it is no gap, comment or header.
         typed = [columns[index] for index in self.types if self._has_word_for_name(index)]
         all_data = any(not column.null_count for column in typed) or (
             bool(typed) and not any_true(reduce(pc.and_, map(pc.is_null, typed)))
         )
         if last or not all_data:
+            cells = self.text(_end_of(piece) if all_data else piece) if self.types else columns
             count = len(cells[0])
             grid = Grid(cells, np.arange(count), np.full(count, len(cells)))
             if len(clean_body(grid, self.layout, find_end=last)[0]) < count:
@@ -100,11 +109,44 @@ class _Reader:
         decimals = self.syntax.delimiter != ";" and kind == pa.int64()
         if values is None and decimals and contains(cells, b"."):
             values = try_cast(cells, pa.float64())
-        if values is None or (not pa.types.is_temporal(kind) and has_leading_zero(cells)):
-            raise _NotClean
-        if values.type == pa.float64() and (pc.max(pc.abs(values)).as_py() or 0) >= EXACT_IN_FLOAT:
+        if values is None or (not pa.types.is_temporal(kind) and count_leading_zeros(cells)):
             raise _NotClean
         return values
+
+
+def _end_of(piece: bytes) -> bytes:
+    """The last few whole rows."""
+    start = piece.rfind(b"\n", 0, max(len(piece) - 50_000, 0)) + 1
+    return piece if piece.count(b'"', start) % 2 else piece[start:]
+
+
+def _check(column: pa.ChunkedArray, syntax: Syntax) -> None:
+    if column.type == pa.float64():
+        # Much quicker than Arrow's own `max`. What lies under a missing value is zero.
+        for chunk in column.chunks:
+            values = np.frombuffer(chunk.buffers()[1], np.float64, len(chunk), chunk.offset * 8)
+            if not (values.min() > -EXACT_IN_FLOAT and values.max() < EXACT_IN_FLOAT):
+                raise _NotClean
+    # In a TSV, quotes around a line break may be two stray ones.
+    elif column.type == pa.large_string() and syntax.delimiter == "\t" and contains(column, b"\n"):
+        raise _NotClean
+
+
+def _has_padded_number(piece: bytes, syntax: Syntax, columns: list[pa.ChunkedArray]) -> bool:
+    whole, count = np.frombuffer(b"\n\n" + piece, np.uint8), 0
+    for start in range(0, len(piece), _CACHED_BYTES):
+        data = whole[start : start + _CACHED_BYTES + 3]
+        # Line breaks, spaces and the quote all come before `#`.
+        edge = (data < ord("#")) | (data == ord(syntax.delimiter or "\n"))
+        starts = edge[1:-2] & (data[2:-1] == ord("0")) & (data[3:] >= ord("0"))
+        if starts.any():
+            found = np.flatnonzero(starts & ~edge[3:])
+            # After a space in mid-field, as in a time of day, a zero starts nothing.
+            count += int(np.count_nonzero((data[found + 1] != ord(" ")) | edge[found]))
+    in_text = (
+        count_leading_zeros(column) for column in columns if column.type == pa.large_string()
+    )
+    return bool(count and count != sum(in_text))
 
 
 def read_clean(
@@ -114,31 +156,76 @@ def read_clean(
     reader = _Reader(syntax, layout)
     threads = min(pa.cpu_count(), _MOST_THREADS)
     pending: deque[Future[list[pa.ChunkedArray]]] = deque()
-    pieces = []
+    size = min(max(_PIECE_BYTES, layout.width * 16_000), limits.MAX_CELL_BYTES // 2)
+    count = os.fstat(file.fileno()).st_size // size
+    gathered = [_Gathered(count) for _ in range(layout.width)]
+
+    def gather_oldest() -> None:
+        for column, part in zip(gathered, pending.popleft().result(), strict=True):
+            column.add(part.combine_chunks() if part.num_chunks != 1 else part.chunk(0))
+
     try:
         with ThreadPoolExecutor(threads) as pool:
-            for number, (piece, last) in enumerate(_pieces(file, syntax, layout.width)):
+            for number, (piece, last) in enumerate(_pieces(file, syntax, size)):
                 if number == 0:
                     reader.plan(piece, forced)
                 pending.append(pool.submit(reader.convert, piece, last))
-                if len(pending) > 2 * threads:
-                    pieces.append(pending.popleft().result())
-        pieces += [future.result() for future in pending]
-        columns = [_joined(parts) for parts in zip(*pieces, strict=True)]
+                if len(pending) > threads + 1:
+                    gather_oldest()
+            while pending:
+                gather_oldest()
     except (_NotClean, pa.ArrowInvalid):
         return None
-    return (columns, sorted(reader.markers)) if columns else None
+    if not gathered[0].chunks:
+        return None
+    return [column.whole() for column in gathered], sorted(reader.markers)
 
 
-def _joined(parts: tuple[pa.ChunkedArray, ...]) -> pa.ChunkedArray:
-    kinds = {part.type for part in parts}
-    kind = kinds.pop() if len(kinds) == 1 else pa.float64()
-    return pa.chunked_array([chunk for part in parts for chunk in part.cast(kind).chunks], kind)
+class _Gathered:
+    """A column from its pieces. Numbers go into one block, which a DataFrame can use as it is."""
+
+    def __init__(self, pieces: int) -> None:
+        self.pieces = pieces
+        self.kind = pa.large_string()
+        self.block, self.used = np.empty(0, np.uint8), 0
+        # The text itself, or for numbers and dates, which of them are present.
+        self.chunks: list[pa.Array] = []
+
+    def add(self, part: pa.Array) -> None:
+        if part.type == pa.large_string():
+            self.chunks.append(part)
+            return
+        if self.kind == pa.float64():
+            part = part.cast(self.kind)
+        elif self.used and part.type != self.kind:
+            # The first decimals in a column of whole numbers.
+            self.block[: self.used] = _bytes_of(self.whole().cast(part.type).chunk(0))
+        data = _bytes_of(part)
+        if (end := self.used + len(data)) > len(self.block):
+            # Memory that is never written to costs nothing.
+            larger = np.empty(2 * max(end, len(data) * self.pieces), np.uint8)
+            larger[: self.used] = self.block[: self.used]
+            self.block = larger
+        self.block[self.used : end] = data
+        self.kind, self.used = part.type, end
+        self.chunks.append(part.is_valid())
+
+    def whole(self) -> pa.ChunkedArray:
+        if not self.used:
+            return pa.chunked_array(self.chunks, self.kind)
+        present = pa.concat_arrays(self.chunks)
+        buffers = [present.buffers()[1], pa.py_buffer(self.block[: self.used])]
+        return pa.chunked_array([pa.Array.from_buffers(self.kind, len(present), buffers)])
 
 
-def _pieces(file: BinaryIO, syntax: Syntax, width: int) -> Iterator[tuple[bytes, bool]]:
+def _bytes_of(values: pa.Array) -> NDArray[np.uint8]:
+    size = values.type.byte_width
+    return np.frombuffer(values.buffers()[1], np.uint8, len(values) * size, values.offset * size)
+
+
+def _pieces(file: BinaryIO, syntax: Syntax, size: int) -> Iterator[tuple[bytes, bool]]:
     """Runs of whole rows, and whether each is the last."""
-    size = min(max(_PIECE_BYTES, width * 16_000), limits.MAX_CELL_BYTES // 2)
+    quote = syntax.quote.encode()
     start, end = file.tell(), file.seek(0, 2)
     while start < end:
         # The last piece is a long one, so that it has all the rows where notes are looked for.
@@ -147,8 +234,8 @@ def _pieces(file: BinaryIO, syntax: Syntax, width: int) -> Iterator[tuple[bytes,
         stop += len(rest := file.readline(size))
         file.seek(start)
         piece = file.read(stop - start)
-        if np.count_nonzero(np.frombuffer(piece, np.uint8) == ord(syntax.quote)) % 2:
-            piece += _rest_of_quoted(file, syntax.quote.encode())
+        if quote in piece and np.count_nonzero(np.frombuffer(piece, np.uint8) == ord(quote)) % 2:
+            piece += _rest_of_quoted(file, quote)
         if len(rest) == size or not piece:
             raise _NotClean
         start += len(piece)

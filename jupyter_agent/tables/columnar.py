@@ -35,7 +35,7 @@ def read_columnar(source: Source, kind: str, options: ReadOptions, rows: int | N
     for name, forced in (options.types or {}).items():
         index = names.index(name)
         try:
-            cells = columns[index].cast(pa.string())
+            cells = columns[index].cast(pa.large_string())
         except pa.ArrowException as error:
             raise TableError(f"column {index + 1} can't be converted to {forced}") from error
         numbers = np.arange(1, len(table) + 1)

@@ -101,7 +101,12 @@ def _read_large(source: Source, options: ReadOptions) -> LoadedTable | None:
     if not decoded.encoding.startswith("utf-8") or decoded.warning or _count_lines(head) < lines:
         return None
     syntax, layout, offset = _find_start(_head(head, lines), source, options)
-    if syntax.padded or not suits_arrow(head, syntax) or len(layout.names) > layout.width:
+    if (
+        syntax.padded
+        or syntax.quote != '"'
+        or not suits_arrow(head, syntax)
+        or len(layout.names) > layout.width
+    ):
         return None
     names = unique_names(layout.names + [""] * (layout.width - len(layout.names)))
     forced = {index for index, name in enumerate(names) if name in (options.types or ())}

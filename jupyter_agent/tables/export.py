@@ -7,6 +7,7 @@ import math
 from datetime import date, time
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -58,12 +59,12 @@ def _python_values(column: pa.ChunkedArray) -> list[Any]:
     if pa.types.is_timestamp(column.type):
         return [text and text.replace(" ", "T") for text in _timestamps(column).to_pylist()]
     if pa.types.is_date(column.type) or pa.types.is_time(column.type):
-        column = column.cast(pa.string())
+        column = column.cast(pa.large_string())
     return list(column.to_pylist())
 
 
 def _timestamps(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    return pc.replace_substring_regex(column.cast(pa.string()), r"\.0+($|[-+Z])", r"\1")
+    return pc.replace_substring_regex(column.cast(pa.large_string()), r"\.0+($|[-+Z])", r"\1")
 
 
 def _json_value(value: Any) -> Any:
@@ -87,18 +88,32 @@ def _plain_text(value: Any) -> str:
 
 
 def to_frame(table: pa.Table) -> pd.DataFrame:
-    """Integers and booleans with gaps get pandas' nullable types, so that none becomes a float."""
+    """A DataFrame, which may share memory with the table."""
     import pandas as pd
 
-    frame: pd.DataFrame = table.to_pandas(date_as_object=False, ignore_metadata=True)
-    for name, column in zip(table.column_names, table.columns, strict=True):
-        if column.null_count and type_name(column.type) in ("integer", "boolean"):
-            if pa.types.is_dictionary(column.type):
-                continue
-            nullable = str(column.type).replace("uint", "UInt").replace("int", "Int")
-            dtype = pd.api.types.pandas_dtype(nullable.replace("bool", "boolean"))
-            frame[name] = column.to_pandas(types_mapper={column.type: dtype}.get)
-    return frame
+    # pandas is slow, and warns, with many columns that each have a block of their own.
+    shared = table.num_columns <= 50
+    columns = dict(zip(table.column_names, map(_pandas_column, table.columns), strict=True))
+    return pd.DataFrame(columns, copy=not shared)
+
+
+def _pandas_column(column: pa.ChunkedArray) -> Any:
+    """Integers and booleans with gaps get nullable types, so that none becomes a float."""
+    import pandas as pd
+
+    kind = column.type
+    if column.null_count and (pa.types.is_integer(kind) or pa.types.is_boolean(kind)):
+        name = str(kind).replace("uint", "UInt").replace("int", "Int").replace("bool", "boolean")
+        return column.to_pandas(types_mapper={kind: pd.api.types.pandas_dtype(name)}.get)
+    whole = column.num_chunks == 1 and len(column) and not column.null_count
+    if whole and kind in (pa.int64(), pa.float64()) and column.chunk(0).buffers()[1].is_mutable:
+        # Arrow's own view would be read-only.
+        chunk = column.chunk(0)
+        return np.frombuffer(
+            chunk.buffers()[1], kind.to_pandas_dtype(), len(chunk), chunk.offset * 8
+        )
+    series = column.to_pandas(date_as_object=False)
+    return series if pa.types.is_large_string(kind) or pa.types.is_date(kind) else series.copy()
 
 
 def from_frame(frame: pd.DataFrame | pd.Series[Any]) -> pa.Table:
@@ -133,7 +148,9 @@ def _arrow_column(values: pd.Series[Any]) -> pa.Array:
         pass
     # Mixed objects, periods and intervals have no type that other languages would know.
     cells = zip(values, values.isna(), strict=True)
-    return pa.array([None if missing else str(value) for value, missing in cells], pa.string())
+    return pa.array(
+        [None if missing else str(value) for value, missing in cells], pa.large_string()
+    )
 
 
 def write_csv(table: pa.Table, path: str) -> None:
@@ -149,7 +166,7 @@ def _csv_column(column: pa.ChunkedArray) -> pa.ChunkedArray:
         return _timestamps(column)
     if kind == "boolean":
         # The one spelling that both pandas and R take for a boolean.
-        return pc.utf8_upper(column.cast(pa.string()))
+        return pc.utf8_upper(column.cast(pa.large_string()))
     if kind in ("nested", "binary", "duration"):
         spell = _plain_text if kind != "nested" else lambda v: json.dumps(v, default=_plain_text)
         return texts([None if value is None else spell(value) for value in column.to_pylist()])

@@ -43,7 +43,7 @@ class Grid:
     def widened(self, width: int) -> Grid:
         if width <= len(self.columns):
             return self
-        empty = pa.chunked_array([pa.nulls(len(self), pa.string())])
+        empty = pa.chunked_array([pa.nulls(len(self), pa.large_string())])
         columns = self.columns + [empty] * (width - len(self.columns))
         return Grid(columns, self.numbers, self.lengths)
 
@@ -52,7 +52,7 @@ class Grid:
         width = max(len(self.columns), len(other.columns))
         numbers = np.concatenate([self.numbers, other.numbers])
         pairs = zip(self.widened(width).columns, other.widened(width).columns, strict=True)
-        columns = [pa.chunked_array(a.chunks + b.chunks, pa.string()) for a, b in pairs]
+        columns = [pa.chunked_array(a.chunks + b.chunks, pa.large_string()) for a, b in pairs]
         order = numbers.argsort()
         if (np.diff(numbers) < 0).any():
             columns = [column.take(indices(order)) for column in columns]
@@ -89,4 +89,6 @@ class Grid:
 
 
 def _empty_text() -> pa.Scalar:
-    return pa.Array.from_buffers(pa.string(), 1, [None, *map(pa.py_buffer, (bytes(8), b""))])[0]
+    return pa.Array.from_buffers(
+        pa.large_string(), 1, [None, *map(pa.py_buffer, (bytes(16), b""))]
+    )[0]

@@ -55,7 +55,7 @@ def infer(column: Column) -> pa.ChunkedArray:
         return column.cells
     typed, sample = column.cells, _sample(column.cells)
     try:
-        if typed.type == pa.string():
+        if typed.type == pa.large_string():
             typed = None if column.forced else numbers.read_plain(column, sample)
             typed = _read_typed(column, sample) if typed is None else typed
         elif typed.type == pa.float64():

@@ -156,20 +156,21 @@ def _choose_decimal(
     raise column.refusal("could hold decimals or thousands{}", values, f"[{mark}]", "decimal")
 
 
-def has_leading_zero(values: pa.ChunkedArray) -> bool:
-    """Whether some number starts like 007 or 0x1F. A regular expression is ten times slower."""
+def count_leading_zeros(values: pa.ChunkedArray) -> int:
+    """How many values start like 007 or 0x1F. A regular expression is ten times slower."""
+    count = 0
     for data, offsets in raw_text(values):
         zero = np.flatnonzero(data.take(offsets[:-1], mode="clip") == ord("0"))
         second = offsets[zero] + 1
         following = data[second[second < offsets[zero + 1]]]
-        if ((following != ord(".")) & ((following | 0x20) != ord("e"))).any():
-            return True
-    return False
+        digit = (following >= ord("0")) & (following <= ord("9"))
+        count += int(np.count_nonzero(digit | (following | 0x20 == ord("x"))))
+    return count
 
 
 def _refuse_identifiers(column: Column, values: pa.ChunkedArray, numbers: pa.ChunkedArray) -> None:
     """Keep as text whatever would lose something as a number."""
-    if has_leading_zero(values):
+    if count_leading_zeros(values):
         raise KeepAsText
     if not pa.types.is_floating(numbers.type):
         return

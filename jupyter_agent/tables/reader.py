@@ -227,7 +227,7 @@ def _main_sheet(file: _OpenFile) -> LoadedTable:
         fallback = fallback or loaded
         table = loaded.table
         if len(table) and (
-            table.num_columns > 1 or len(table) > 20 or table.schema.types != ["string"]
+            table.num_columns > 1 or len(table) > 20 or table.schema.types != ["large_string"]
         ):
             fallback = loaded
             break

@@ -179,7 +179,7 @@ def _typed(column: Column, values: list[Any]) -> pa.ChunkedArray:
     if column.forced or kinds & {int, float, bool}:
         known = len(column.warnings)
         typed = infer(column)
-        if len(kinds) > 1 and typed.type == pa.string() and len(column.warnings) == known:
+        if len(kinds) > 1 and typed.type == pa.large_string() and len(column.warnings) == known:
             if not column.forced:
                 column.warn("mixes values of several types, so the whole column is text.")
             return column.cells

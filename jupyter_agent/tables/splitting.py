@@ -41,16 +41,18 @@ def split_body(
     return grid, [Notice.of("Some quotes are stray or unescaped; they were kept as text.")]
 
 
-def read_text_columns(
+def read_columns(
     body: pa.Buffer | bytes,
     syntax: Syntax,
     width: int,
     *,
+    types: dict[int, pa.DataType] | None = None,
     verify: bool = False,
     on_ragged: Callable[[csv.InvalidRow], str] | None = None,
 ) -> pa.Table | None:
-    """None if there are no rows, or one is huge, is not UTF-8, or is ragged with no handler."""
+    """Columns of text, but for those in `types`. None if Arrow can't read some row."""
     names = [str(index) for index in range(width)]
+    kinds = {name: (types or {}).get(index, pa.large_string()) for index, name in enumerate(names)}
     try:
         return csv.read_csv(
             pa.py_buffer(body),
@@ -64,7 +66,7 @@ def read_text_columns(
                 invalid_row_handler=on_ragged,
             ),
             csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.string()),
+                column_types=kinds,
                 null_values=[""],
                 strings_can_be_null=True,
                 check_utf8=verify,
@@ -107,7 +109,7 @@ def _split_with_arrow(body: pa.Buffer, syntax: Syntax, width: int, first: int) -
         ragged[row.number - 1] = row.text
         return "skip"
 
-    table = read_text_columns(body, syntax, width, on_ragged=set_aside)
+    table = read_columns(body, syntax, width, on_ragged=set_aside)
     if table is None:
         return None
     columns = table.columns

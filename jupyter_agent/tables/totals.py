@@ -19,7 +19,7 @@ def find_totals(table: pa.Table, row_numbers: Positions) -> list[Notice]:
     amounts = [c for c in columns if pa.types.is_integer(c.type) or pa.types.is_floating(c.type)]
     if not amounts or len(table) < 2:
         return []
-    labels = [column for column in columns[:4] if pa.types.is_string(column.type)]
+    labels = [column for column in columns[:4] if pa.types.is_large_string(column.type)]
     rows = set(_subtotals(labels, amounts)) if len(table) <= _MOST_ROWS else set()
     rows |= {row for row in (0, len(table) - 1) if _is_total(row, labels, amounts)}
     if not rows:

@@ -196,3 +196,16 @@ def test_copies_of_an_awkward_frame(copies):
         "7"
     ]
     assert list(write_clean_copies(frame.iloc[:0][["mixed"]], *copies)) == ["gene", "mixed"]
+
+
+@pytest.mark.parametrize("rows", [2, 150_000])
+def test_a_frame_can_be_changed(tmp_path, rows):
+    text = "a,b,c,d,e,f\n" + "1,1.5,2024-01-02,2024-01-02 10:00,x,true\n" * rows
+    (tmp_path / "a.csv").write_text(text)
+    frame = read_table(tmp_path / "a.csv")
+    frame.to_parquet(tmp_path / "a.parquet")
+    for each in (frame, read_table(tmp_path / "a.parquet")):
+        row = [2, 2.5, pd.Timestamp("2025-01-01"), pd.Timestamp("2025-01-01"), "y", False]
+        for name, value in zip(each, row, strict=True):
+            each.loc[0, name] = value
+        assert each.iloc[0].tolist() == row
