@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -35,7 +35,7 @@ class Cell:
 
     @cached_property
     def redactor(self) -> Redactor:
-        return Redactor(self.project.settings)
+        return self.context().redactor
 
     @property
     def project(self) -> ProjectFolder:
@@ -93,7 +93,7 @@ def open_cell(shell: Any, namespace: Namespace, conversation: Conversation | Non
 
 
 @contextmanager
-def failing_plainly(conversation: Callable[[], Conversation | None]) -> Iterator[None]:
+def failing_plainly(namespace: Namespace) -> Iterator[None]:
     """Fail the cell with one line, unless the cause is a bug."""
     try:
         yield
@@ -101,7 +101,7 @@ def failing_plainly(conversation: Callable[[], Conversation | None]) -> Iterator
         interrupt._render_traceback_ = lambda: ["Interrupted."]  # type: ignore[attr-defined]
         raise
     except (UserError, OSError) as error:
-        current = conversation()
-        redactor = Redactor(current.project.settings if current else Settings())
+        settings = namespace.project.settings if namespace.project else Settings()
+        redactor = Redactor(settings, namespace.variables)
         kind = type(error) if isinstance(error, UserError) else UserError
         raise kind(plain(redactor.text(str(error)))) from None

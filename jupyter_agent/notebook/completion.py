@@ -40,10 +40,7 @@ class Completer:
         self._namespace = namespace
         self._large: tuple[Path, int, list[str]] | None = None
 
-    def complete(
-        self, context: CompletionContext, project: ProjectFolder | None
-    ) -> SimpleMatcherResult:
-        """Before the first magic there is no `project`, and that of the current folder serves."""
+    def complete(self, context: CompletionContext) -> SimpleMatcherResult:
         line = context.text_until_cursor
         match = _MAGIC.fullmatch(line)
         in_prompt = re.match(r"\s*%%agent\s", context.full_text) and not line.startswith("%%")
@@ -52,7 +49,7 @@ class Completer:
             from jupyter_agent.project.folder import ProjectFolder
 
             with suppress(UserError, OSError):  # running the cell will say what is wrong
-                self._project = project or ProjectFolder()
+                self._project = self._namespace.project or ProjectFolder()
                 fragment, kind, found = self._word(*match.groups() if match else ("agent", line))
         return {
             "completions": [SimpleCompletion(text, type=kind) for text in found],

@@ -19,7 +19,7 @@ from IPython.core.magic import (
 from jupyter_agent.notebook.completion import Completer
 from jupyter_agent.notebook.lines import names_a_script, parse, parse_prompt
 from jupyter_agent.notebook.namespace import Namespace
-from jupyter_agent.notebook.transformers import ProtectCells, protect_lines
+from jupyter_agent.notebook.transformers import ProtectCells, protect_lines, rescue_running_cell
 
 if TYPE_CHECKING:
     from jupyter_agent.agent.conversation import Conversation
@@ -153,6 +153,7 @@ class AgentMagics(Magics):
         shell.input_transformers_cleanup[:0] = self._transformers
         shell.Completer.custom_matchers.append(self._complete)
         shell.events.register("post_run_cell", self._namespace.note_result)
+        rescue_running_cell(shell)
 
     def uninstall(self) -> None:
         shell, manager = self.shell, self.shell.magics_manager
@@ -168,14 +169,13 @@ class AgentMagics(Magics):
 
     @context_matcher(priority=100, identifier="jupyter_agent")  # type: ignore[untyped-decorator]
     def _complete(self, context: CompletionContext) -> SimpleMatcherResult:
-        project = self._conversation.project if self._conversation else None
-        return self._completer.complete(context, project)
+        return self._completer.complete(context)
 
     @contextmanager
     def _cell(self) -> Iterator[Cell]:
         from jupyter_agent.notebook.cell import failing_plainly, open_cell
 
-        with failing_plainly(lambda: self._conversation):
+        with failing_plainly(self._namespace):
             cell = open_cell(self.shell, self._namespace, self._conversation)
             try:
                 for warning in cell.project.warnings:

@@ -16,9 +16,8 @@ _PROMPT = re.compile(r"^\s*%%?agent\b", re.MULTILINE)
 class Namespace:
     """The `Notebook` of a call's context."""
 
-    project: ProjectFolder  # from the first magic on
-
     def __init__(self, shell: Any) -> None:
+        self.project: ProjectFolder | None = None  # until the first magic
         self._shell = shell
         self._error: BaseException | None = getattr(sys, "last_value", None)
 
@@ -62,4 +61,5 @@ class Namespace:
     def insert_cell(self, code: str) -> None:
         from jupyter_agent.notebook.widgets.cells import insert_cell
 
+        assert self.project
         insert_cell(self.project, code)

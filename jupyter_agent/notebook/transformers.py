@@ -5,8 +5,12 @@ Python's, and strips `>>>` from a cell's body.
 """
 
 import re
+from collections import deque
+from collections.abc import Callable
+from typing import Any
 
 from IPython.core.inputtransformer2 import TransformerManager
+from IPython.core.magic import no_var_expand
 
 from jupyter_agent.notebook.lines import names_a_script
 
@@ -50,6 +54,40 @@ class ProtectCells:
             return lines
         body = body or "\n"  # IPython refuses an empty one in words that don't fit
         return [f"get_ipython().run_cell_magic({magic!r}, {line!r}, {body!r})\n"]
+
+
+def rescue_running_cell(shell: Any) -> None:
+    """Serve the prompts in the very cell that loads the magics.
+
+    IPython has already turned a `%agent why?` there into `%pinfo why`. Until the cell ends, that
+    call leads back to the prompt.
+    """
+    mistaken: dict[str, deque[tuple[str, str]]] = {}
+    for line in shell.history_manager.input_hist_raw[-1].splitlines():
+        if match := _LINE_MAGIC.fullmatch(line):
+            became = TransformerManager().transform_cell(line).strip()
+            mistaken.setdefault(became, deque()).append((match[2], match[3].strip()))
+    if not mistaken:
+        return
+    originals = {name: shell.find_line_magic(name) for name in ("pinfo", "pinfo2", "psearch")}
+
+    def stand_in(name: str) -> Callable[..., Any]:
+        def magic(line: str, *arguments: Any, **keywords: Any) -> Any:
+            meant = mistaken.get(f"get_ipython().run_line_magic({name!r}, {line!r})")
+            if not meant:
+                return originals[name](line, *arguments, **keywords)
+            meant.rotate(-1)
+            return shell.run_line_magic(*meant[-1])
+
+        no_var_expand(magic)
+        return magic
+
+    def restore(_: object) -> None:
+        shell.magics_manager.magics["line"].update(originals)
+        shell.events.unregister("post_run_cell", restore)
+
+    shell.magics_manager.magics["line"].update({name: stand_in(name) for name in originals})
+    shell.events.register("post_run_cell", restore)
 
 
 def _starts_a_statement(before: list[str], indent: str) -> bool:

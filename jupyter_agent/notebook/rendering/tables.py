@@ -62,12 +62,13 @@ def dialect_line(dialect: Mapping[str, Any]) -> str:
     """How a table was read, as in `utf-8 · comma-separated · names in row 1`."""
     delimiter, header = dialect.get("delimiter"), dialect.get("header")
     rows = ", ".join(map(str, header)) if isinstance(header, list) else header
+    cells = dialect.get("range") or "A1:"
     parts = [
         dialect.get("compression"),
         dialect.get("encoding"),
         delimiter and f"{_DELIMITERS.get(delimiter, repr(delimiter))}-separated",
         "no header" if header is False else header not in (None, True) and f"names in row {rows}",
-        dialect.get("range") and f"cells {dialect['range']}",
+        "" if cells.startswith("A1:") else f"cells {cells}",
         dialect.get("decimal") == "," and "decimal comma",
         dialect.get("thousands") and f"thousands marked by {dialect['thousands']!r}",
         {True: "day first", False: "month first", None: ""}[dialect.get("dayfirst")],

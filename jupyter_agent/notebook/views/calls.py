@@ -109,7 +109,7 @@ def _notes(cell: Cell, step: CallStep) -> list[str | Link]:
     if step.tool == "ask_user":
         notes.append(result.get("answer", ""))
     if step.ok and isinstance(result.get("total"), int):
-        notes.append(f"{result['total']:,} found")
+        notes.append(f"{result['total'] or 'none'} found")
     for text, key in (("script", "script_file_path"), ("log", "log_path")):
         if isinstance(result.get(key), str) and result[key]:
             notes.append(cell.link(result[key], text))

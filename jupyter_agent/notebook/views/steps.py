@@ -30,6 +30,7 @@ class Live:
     """One thing that is going on, in a slot of its own."""
 
     def __init__(self, cell: Cell, summary: str, since: float | None = None) -> None:
+        self.log = ""
         self._cell = cell
         self._summary = summary
         self._since = since or time.time()
@@ -38,6 +39,7 @@ class Live:
         self._card_updated = 0.0
 
     def update(self, progress: Progress) -> None:
+        self.log = progress.log
         if not self._cell.output.live:
             return
         self._slot = self._slot or self._cell.output.slot()
@@ -117,6 +119,8 @@ class Steps(Observer):
         if self._typed and live is None:  # it never started, and the cell's error says why
             return
         step = CallStep.of(outcome)
+        if live and live.log and outcome.error:  # as after an interrupt, whose result has no log
+            step.result.setdefault("log", live.log)
         block = call_block(cell, step, outcome.plan, typed=self._typed, inner=inner)
         (live or Live(cell, "")).end(block)
         if live:
