@@ -179,7 +179,7 @@ def literal(text: str) -> Any:
 
 def assignments(typed: Iterable[str]) -> dict[str, list[str]]:
     """The values of each name in `NAME=VALUE ...`. A name may come several times."""
-    values: dict[str, list[str]] = Field(default_factory=dict)
+    values: dict[str, list[str]] = {}
     for each in typed:
         name, equals, value = each.partition("=")
         if not (name and equals):

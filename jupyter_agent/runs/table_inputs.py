@@ -117,7 +117,7 @@ def chosen_columns(table: TableInput, copies: Copies) -> dict[str, Any]:
     """The column or columns for each alias. One that is named as its alias needs no choosing."""
     have = list(copies.types)
     listing = f"The table has: {', '.join(have[:40])}{', …' if len(have) > 40 else ''}."
-    chosen: dict[str, Any] = Field(default_factory=dict)
+    chosen: dict[str, Any] = {}
     for column in table.declared.columns:
         value = table.chosen.get(column.name)
         if value is None and column.name in copies.types:
