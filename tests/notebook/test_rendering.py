@@ -6,6 +6,7 @@ from jupyter_agent.guard.plan import Preview
 from jupyter_agent.guard.requests import Request
 from jupyter_agent.notebook.rendering import Link, parts
 from jupyter_agent.notebook.rendering.code import log_text
+from jupyter_agent.notebook.rendering.documents import as_markdown
 from jupyter_agent.notebook.rendering.prose import prose_block
 from jupyter_agent.notebook.rendering.requests import request_block
 from jupyter_agent.notebook.rendering.tables import facts_block, table_block
@@ -79,6 +80,19 @@ def test_links_lead_to_the_web_or_to_known_files():
     )
     page = Page(prose_block(text, link=lambda path: "known" if path == "my file.csv" else ""))
     assert page.values("href") == ["https://example.org", "known"]
+
+
+def test_a_documents_data_frames_and_figures_show_as_such():
+    import pandas as pd
+
+    frame = pd.DataFrame({"kind": ["a", "a"], "n": [1, 2], "note": ["*x|y*", MARKUP]})
+    html = frame.set_index(["kind", "n"])._repr_html_()
+    text = f'{html}\n\n<img src="files/a b.png" width="3" />\n\n```\n<div>\n```\n<video>'
+    page = Page(prose_block(as_markdown(text), embed=lambda path: f"data:{path}"))
+    cells = [line for line in page.text.split("\n") if line]
+    assert cells[:9] == ["kind", "n", "note", "a", "1", "*x|y*", "2", MARKUP, "<div><video>"]
+    assert [tag for tag, _ in page.tags].count("td") == 6
+    assert page.values("src") == ["data:files/a b.png"]
 
 
 def test_numbers_are_exact_or_keep_their_whole_value():

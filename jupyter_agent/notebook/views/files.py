@@ -9,6 +9,7 @@ from typing import Any
 from jupyter_agent.errors import UserError
 from jupyter_agent.notebook.cell import Cell
 from jupyter_agent.notebook.rendering import Block
+from jupyter_agent.notebook.rendering.documents import as_markdown
 from jupyter_agent.notebook.rendering.parts import (
     counted,
     figure_block,
@@ -95,7 +96,9 @@ def document_block(cell: Cell, real: Path, embedded: set[Path] | None = None) ->
         embedded.add(path)
         return f"data:{FIGURES[path.suffix.lower()]};base64,{base64.b64encode(content).decode()}"
 
-    block = prose_block(text[:LONGEST_DOCUMENT], lambda to: _href(cell, real.parent, to), embed)
+    block = prose_block(
+        as_markdown(text[:LONGEST_DOCUMENT]), lambda to: _href(cell, real.parent, to), embed
+    )
     if len(text) <= LONGEST_DOCUMENT:
         return block
     return Block.join([block, quiet_block("The rest is in", cell.link(real))])
