@@ -258,6 +258,7 @@ def _ending(launch: Launch, state: dict[str, Any]) -> Exit:
         ending = out_of_time(launch)
     elif code == _KILLED and spec.memory:  # Podman never reports it, and Docker not always
         ending = out_of_memory(launch)
+        ending = replace(ending, detail=f"{ending.detail} (Or something else killed it.)")
     else:
         ending = Exit("exit code")
     return replace(ending, code=code, started=started, finished=finished)

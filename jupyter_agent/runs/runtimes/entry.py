@@ -1,4 +1,4 @@
-"""The first script inside a run: it sets the variables, runs `setup`, and becomes the command.
+"""The first script inside a run: it sets the variables, runs `setup`, and runs the command.
 
 Variables are set here, not given to the launcher, where `LD_PRELOAD` would act outside the
 container and every user of the machine could read a value in the list of processes.
@@ -24,6 +24,18 @@ done; :"""
 _LOAD_MODULES = """for f in /etc/profile.d/*lmod.sh /etc/profile.d/modules.sh; do
   [ -r "$f" ] && . "$f"
 done"""
+# Where the output is a file, `echo >/dev/stderr` would open it anew and so erase the log. A
+# process left in the background keeps the pipe open, and is not waited for long.
+_RUN_THROUGH_A_PIPE = """[ -f /dev/stdout ] && mkfifo "$__pipe" 2>/dev/null || exec "$@"
+(trap '' HUP INT TERM; exec cat "$__pipe") &
+__copier=$!
+trap : HUP INT TERM
+(exec "$@" >"$__pipe" 2>&1)
+__code=$?
+(sleep 2; kill -9 $__copier) >/dev/null 2>&1 &
+wait $__copier 2>/dev/null
+kill $! 2>/dev/null
+exit $__code"""
 
 
 def write_entry(
@@ -43,12 +55,14 @@ def write_entry(
     setup = launch.target.template.setup
     lines = [
         *_exports(defaults),
+        '__pipe="$TMPDIR/.output"',
         *activation,
         *_exports(plain),
         *([_LOAD_MODULES] if setup else []),
         *map(_setup_step, setup),
         f"cd {shlex.quote(str(launch.workdir))} || exit",
-        "exec " + shlex.join(["env", "--", *unusual] * bool(unusual) + launch.command),
+        "set -- " + shlex.join(["env", "--", *unusual] * bool(unusual) + launch.command),
+        _RUN_THROUGH_A_PIPE,
     ]
     text = "\n".join(lines) + "\n"
     if "\0" in text:

@@ -37,7 +37,7 @@ def start_and_be_killed(launch):
 
 def test_the_exit_code_and_every_byte_of_the_log_are_kept(bench):
     before = time.time()
-    launch = bench.start(r"printf 'a\377'; echo b >&2; pwd >output/where; exit 3")
+    launch = bench.start(r"printf 'a\377'; echo b >/dev/stderr; pwd >output/where; exit 3")
     ending = bench.wait(launch)
     assert (ending.cause, ending.code, ending.success) == ("exit code", 3, False)
     assert before - 1 <= ending.started <= ending.finished + 0.1 <= time.time() + 1
