@@ -1,0 +1,1 @@
+"""Running workflows. A driver submits each step's nodes when their inputs are there."""

@@ -1,0 +1,87 @@
+"""The processes that are driving a workflow. Each holds the lock of a file, and reads orders there."""
+
+import fcntl
+import os
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal
+
+from jupyter_agent.project.folder import ProjectFolder
+from jupyter_agent.runs.supervisor import supervisor_of
+
+# `retire` is for a driver in the background whose work a later one has taken on.
+Order = Literal["stop", "retire"]
+STOP_SECONDS = 90  # Slurm may take a minute to end a job
+
+
+def lock_path(project: ProjectFolder, workflow_id: str, driver: str) -> Path:
+    return project.state / "workflows" / workflow_id / driver
+
+
+def hold(path: Path) -> int:
+    """Make a driver's file, locked from the moment that anyone can see it."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}")
+    lock = os.open(draft, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o666)
+    fcntl.flock(lock, fcntl.LOCK_EX)
+    draft.rename(path)
+    return lock
+
+
+def is_held(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    except FileNotFoundError:
+        pass
+    return False
+
+
+def living(project: ProjectFolder, workflow_id: str) -> list[Path]:
+    """The files of a workflow's drivers. Those of drivers that were killed are removed."""
+    found = []
+    for path in lock_path(project, workflow_id, "").glob("[!.]*"):
+        if is_held(path):
+            found.append(path)
+        else:
+            path.unlink(missing_ok=True)
+    return found
+
+
+def tell(path: Path, order: Order) -> None:
+    with suppress(FileNotFoundError):  # it has just ended
+        file = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_NOFOLLOW)
+        try:
+            os.write(file, f"{order}\n".encode())
+        finally:
+            os.close(file)
+
+
+def orders(path: Path) -> list[str]:
+    try:
+        return path.read_text().split()
+    except FileNotFoundError:
+        return []
+
+
+def active_runs(project: ProjectFolder, workflow_id: str) -> list[str]:
+    rows = supervisor_of(project).queue.everyones()
+    return [row["run_id"] for row in rows if row["node_id"].startswith(f"{workflow_id}.")]
+
+
+def stop(project: ProjectFolder, workflow_id: str) -> tuple[bool, list[str]]:
+    """End a workflow's drivers and runs. Gives whether it was going, and the runs that it had."""
+    drivers, runs = living(project, workflow_id), active_runs(project, workflow_id)
+    for path in drivers:
+        tell(path, "stop")
+    deadline = time.monotonic() + STOP_SECONDS
+    # Again and again: a driver may be in the middle of a submission, and a killed one stops nothing.
+    while True:
+        going = any(map(is_held, drivers))
+        supervisor_of(project).stop(active_runs(project, workflow_id))
+        if not going or time.monotonic() > deadline:
+            return bool(drivers or runs), runs
+        time.sleep(0.05)

@@ -1,0 +1,98 @@
+"""last-run.json: which nodes a workflow had when it was last run, and how each of them went."""
+
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from jupyter_agent.errors import UserError
+from jupyter_agent.project import storage
+from jupyter_agent.project.folder import ProjectFolder
+from jupyter_agent.project.workflows import workflows
+from jupyter_agent.runs import records
+from jupyter_agent.runs.records import Run
+from jupyter_agent.runs.workflows import drivers
+
+State = Literal["waiting", "queued", "running", "ran", "cached", "failed", "skipped"]
+ENDINGS: tuple[State, ...] = ("ran", "cached", "failed", "skipped")
+RECORD_FILE = "last-run.json"
+_Name = Annotated[str, Field(pattern=r"^([^./][^/]*)?$")]
+
+
+class NodeState(BaseModel):
+    model_config = ConfigDict(extra="forbid", defer_build=True)
+
+    id: _Name
+    state: State = "waiting"
+    run_id: _Name = ""
+    # Why it failed without a run, or is not getting on; and the same without quoting any data.
+    note: str = ""
+    discreet_note: str = ""
+
+    @property
+    def succeeded(self) -> bool:
+        return self.state in ("ran", "cached")
+
+
+class WorkflowRun(storage.Stored):
+    driver: _Name
+    # `lost` is one whose driver was killed. It is told when reading, and never written.
+    status: Literal["running", "success", "failed", "cancelled", "lost"] = "running"
+    request_param: dict[str, Any] = Field(default_factory=dict)
+    started: float
+    finished: float | None = None
+    steps: dict[str, list[NodeState]]
+
+    def counts(self) -> dict[str, int]:
+        found = Counter(node.state for nodes in self.steps.values() for node in nodes)
+        return {state: found[state] for state in ENDINGS}
+
+    def to_json(self) -> str:
+        return self.model_dump_json(indent=1) + "\n"
+
+
+def save(project: ProjectFolder, workflow_id: str, record: WorkflowRun) -> None:
+    storage.write_atomic(_path(project, workflow_id), record.to_json(), durable=False)
+
+
+def last_run(project: ProjectFolder, workflow_id: str) -> WorkflowRun | None:
+    """The run that is going on, or ended last. None if there has been none in this folder."""
+    record = _load(project, workflow_id)
+    if record is None or record.status != "running":
+        return record
+    if drivers.is_held(drivers.lock_path(project, workflow_id, record.driver)):
+        return record
+    again = _load(project, workflow_id)  # a driver writes its ending, and only then lets go
+    if again != record or drivers.living(project, workflow_id):
+        return again
+    record.status = "lost"
+    return record
+
+
+def last_runs(project: ProjectFolder, workflow_id: str, *, outputs_only: bool = False) -> list[Run]:
+    """The run that each node had in the workflow's last run, step by step. Nothing is started.
+
+    `outputs_only` leaves the successful runs of the last steps, whose outputs are the workflow's.
+    """
+    workflow, record = workflows(project).get(workflow_id), last_run(project, workflow_id)
+    steps = workflow.last_steps if outputs_only else [step.id for step in workflow.steps]
+    nodes = (node for step in steps for node in record.steps.get(step, ())) if record else ()
+    wanted = (node for node in nodes if node.succeeded or not outputs_only)
+    return [run for node in wanted if (run := run_of(project, node))]
+
+
+def run_of(project: ProjectFolder, node: NodeState) -> Run | None:
+    return records.load_run(project, node.id, node.run_id) if node.run_id else None
+
+
+def _load(project: ProjectFolder, workflow_id: str) -> WorkflowRun | None:
+    path = _path(project, workflow_id)
+    with suppress(UserError):  # none, or damaged: running it again makes another from the cache
+        return storage.load(path, WorkflowRun)
+    return None
+
+
+def _path(project: ProjectFolder, workflow_id: str) -> Path:
+    return workflows(project).path(workflow_id) / RECORD_FILE
