@@ -149,6 +149,7 @@ def test_resume_goes_on_unchanged_and_grants_nothing(ask, conversation, model, k
     assert [turn.text for turn in Conversation.resume(resumed.project).turns] == ["One.", "Three."]
 
 
+@pytest.mark.slow
 def test_resume_after_a_kill_in_the_middle_of_a_call(model, root):
     reached = threading.Event()
     model.add(
@@ -212,6 +213,7 @@ def test_making_a_conversation_imports_nothing_heavy(root):
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 
+@pytest.mark.slow
 def test_the_command_with_no_key_prints_one_line(root, tmp_path):
     done = cli("ask", "hello", HOME=str(tmp_path), XDG_CONFIG_HOME=str(tmp_path))
     assert done.returncode == 1
@@ -225,3 +227,11 @@ def test_a_password_in_a_variable_is_removed_wherever_it_shows(ask, model, kerne
     ask("log in with @var:db_password, which is hunter2222", "Done.")
     assert "db_password = '[redacted]'" in model.requests[0].prompt
     assert "hunter2222" not in model.requests[0].text
+
+
+def test_recent_turns_are_listed_once_each_newest_first(model, project):
+    assert store.recent_turns(project) == []
+    model.add("One.", "Two.")
+    Conversation(project).ask("first")
+    Conversation.resume(project).ask("second")
+    assert [turn.text for _, turn in store.recent_turns(project)] == ["Two.", "One."]

@@ -129,6 +129,7 @@ def test_a_forgotten_memory_is_taken_back_once(ask, model, project):
     ]
 
 
+@pytest.mark.slow
 def test_a_lesson_from_another_process_is_found_among_a_thousand(model, root, monkeypatch):
     lesson = "The ledger export writes decimal commas; read amounts with decimal=','."
     model.add(Call("save_memory", content=lesson), "Saved.")
