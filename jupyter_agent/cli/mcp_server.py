@@ -18,7 +18,6 @@ from mcp.server.stdio import stdio_server
 
 from jupyter_agent.agent.images import split_images
 from jupyter_agent.errors import UserError
-from jupyter_agent.guard.outbound import Checkpoint
 from jupyter_agent.knowledge.skills import Skills
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.tools.calls import Result
@@ -110,7 +109,7 @@ def _instructions(project: ProjectFolder) -> str:
     for warning in skills.warnings:
         click.echo(f"Warning: {warning}", err=True)
     lines = [f"- {each.name}: {each.description}" for each in skills if each.mode != "manual"]
-    return Checkpoint(project.settings).text("\n".join([INSTRUCTIONS, *lines]))
+    return Context(project, "mcp").checkpoint.text("\n".join([INSTRUCTIONS, *lines]))
 
 
 def _listed(tool: Tool) -> types.Tool:

@@ -48,7 +48,7 @@ def talk(root):
         )
 
         async def run():
-            async with asyncio.timeout(200), Client(server, mode=mode) as client:
+            async with asyncio.timeout(120), Client(server, mode=mode) as client:
                 await conversation(client)
 
         asyncio.run(run())
@@ -56,7 +56,7 @@ def talk(root):
     return talk
 
 
-@pytest.mark.parametrize("mode", ["auto", "legacy"])
+@pytest.mark.parametrize("mode", ["auto", pytest.param("legacy", marks=pytest.mark.slow)])
 def test_it_lists_tools_previews_a_file_and_shows_an_image(talk, root, mode):
     Image.new("RGB", (30, 20), "red").save(root / "plot.png")
 
@@ -119,6 +119,38 @@ def test_it_runs_a_node_with_no_grant_and_audits_that(talk, project):
     assert ("create_script_analysis", "success") in [(e["tool"], e["outcome"]) for e in entries]
 
 
+@pytest.mark.slow
+def test_a_run_outlives_the_client(talk, root):
+    go = root / "signals/go"  # in a folder, since a run's view of the top level is fixed
+    go.parent.mkdir()
+    command = f"until [ -e '{go}' ]; do sleep 0.05; done"
+    node = {"name": "waits", "command": command, "container_template_id": "host"}
+
+    async def status(client):
+        found = await client.call_tool("get_analysis_node", {"analysis_node_id": "waits"})
+        return found.structured_content.get("status")
+
+    async def leave(client):
+        waiting = asyncio.create_task(client.call_tool("create_agent_analysis", node))
+        while await status(client) != "running":
+            assert not waiting.done(), waiting.result()
+            await asyncio.sleep(0.05)
+        waiting.cancel()
+
+    async def come_back(client):
+        assert await status(client) == "running"
+        go.touch()
+        while (last := await status(client)) == "running":
+            await asyncio.sleep(0.05)
+        assert last == "success"
+
+    try:
+        talk(leave)
+        talk(come_back)
+    finally:
+        go.touch()
+
+
 def test_role_mode_denials_and_share_apply_as_the_settings_change(talk, root, project):
     settings = root / "jupyter-agent.toml"
     (root / "notes.txt").write_text("key: planted-token-123")
@@ -164,6 +196,7 @@ def waiting_tool(tmp_path):
     return {"PYTHONPATH": str(record.parent)}
 
 
+@pytest.mark.slow
 def test_a_long_call_reports_progress_and_holds_up_no_other(talk, waiting_tool):
     async def conversation(client):
         going = asyncio.Event()

@@ -1,5 +1,7 @@
 """Memory, skills and the notebook's tools, from a real kernel to the scripted model."""
 
+import pytest
+
 from jupyter_agent.knowledge.memory import Memories, Memory
 from jupyter_agent.testing import Call, Reply, ScriptedModel
 from support.kernels import Kernel
@@ -7,6 +9,7 @@ from support.kernels import Kernel
 LESSON = "ledger.txt is in cp1252, so pass that encoding."
 
 
+@pytest.mark.slow
 def test_a_lesson_saved_in_one_kernel_reaches_the_model_in_another(project, root):
     memories = Memories(project)
     with memories._db.transaction():

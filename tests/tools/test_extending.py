@@ -39,6 +39,7 @@ def test_a_tool_in_a_notebook(root, service):
     assert ["get_temperature" in each.tools for each in model.requests] == [True, True, False]
 
 
+@pytest.mark.slow
 def test_a_tool_in_an_installed_package(root, tmp_path, service):
     source, site = tmp_path / "source", tmp_path / "site"
     source.mkdir()
