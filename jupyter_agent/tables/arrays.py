@@ -43,9 +43,9 @@ def indices(positions: Positions) -> pa.Array:
 
 def where(flags: pa.ChunkedArray) -> Positions:
     """The positions of the true values."""
-    found = pc.indices_nonzero(flags) if len(flags) else ()
-    if not len(found):
+    if not any_true(flags):
         return np.zeros(0, np.int64)
+    found = pc.indices_nonzero(flags)
     return np.frombuffer(found.buffers()[1], np.int64, len(found))
 
 

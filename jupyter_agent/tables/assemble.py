@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from jupyter_agent.tables import limits
-from jupyter_agent.tables.arrays import any_true, where
+from jupyter_agent.tables.arrays import any_true, spread, where
 from jupyter_agent.tables.body import clean_body
 from jupyter_agent.tables.column import Column
 from jupyter_agent.tables.grid import Grid
@@ -62,6 +62,7 @@ def assemble(grid: Grid, layout: Layout, options: ReadOptions, origin: Origin) -
     warnings += _ragged_rows(grid, layout, kept, origin)
     warnings += _renamed(layout, [given[index] for index in kept], names)
     warnings += _side_by_side([index for index in kept if given[index]], kept, cells.left)
+    warnings += _unsplit(names, grid.columns[kept[0]])
     check_named_columns(options, names)
 
     clues = gather_clues([grid.columns[index] for index in kept], dialect.delimiter)
@@ -142,6 +143,19 @@ def _renamed(layout: Layout, given: list[str], names: list[str]) -> list[Notice]
     wording = "Blank or repeated column names were made unique"
     more = f" and {len(changed) - 5} more" if len(changed) > 5 else ""
     return [Notice(f"{wording}: {_listed(changed[:5])}{more}.", f"{wording}.")]
+
+
+def _unsplit(names: list[str], column: pa.ChunkedArray) -> list[Notice]:
+    """Warn of one column whose every line has the same delimiters, as when lines were quoted."""
+    sample = spread(column, 20) if len(names) == 1 else []
+    for mark in ",;|":
+        if (
+            sample
+            and mark in names[0]
+            and {str(c).count(mark) for c in sample} == {names[0].count(mark)}
+        ):
+            return [Notice.of(f"There is one column, though every row has {mark!r} in it.")]
+    return []
 
 
 def _side_by_side(named: list[int], kept: list[int], left: int) -> list[Notice]:

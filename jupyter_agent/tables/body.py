@@ -59,7 +59,7 @@ def _comments(grid: Grid, layout: Layout) -> Positions:
         return marked
     uneven = marked[grid.lengths[marked] != layout.width]
     if len(marked) > len(grid) / 2 and not layout.comment:
-        return uneven[grid.lengths[uneven] == 1]
+        return np.intersect1d(uneven, np.flatnonzero(grid.lengths == 1))
     # With the table's own width, `#1 seed,5` is data.
     alone = grid.find(chain([r"(?s)\s*(?:#+ |//).*"], repeat(r"\s*")))
     return np.union1d(uneven, alone)

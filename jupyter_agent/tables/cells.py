@@ -48,6 +48,8 @@ _NUMBER = re.compile(
     re.ASCII,
 )
 
+_IP_ADDRESS = re.compile(r"(?:(?:[01]?\d?\d|2[0-4]\d|25[0-5])\b\.?){4}")
+
 _TIME = (
     r"(?:(?:T|,? +| at )(?P<hour>\d{1,2}):(?P<minute>\d\d)"
     r"(?::(?P<second>\d\d)(?:[.,](?P<fraction>\d{1,9}))?)? ?(?P<half>[ap]\.?m\.?)?"
@@ -85,7 +87,7 @@ def kind_of(cell: str) -> Kind:
     if not text or text in MISSING:
         return "missing"
     if _NUMBER.fullmatch(text):
-        return "number"
+        return "text" if text.count(".") == 3 and _IP_ADDRESS.fullmatch(text) else "number"
     if text.lower() in ("true", "false"):
         return "boolean"
     return "date" if 6 <= len(text) <= 50 and date_parts(text) else "text"

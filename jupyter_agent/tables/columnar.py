@@ -74,7 +74,8 @@ def _read_feather(file: pa.NativeFile, rows: int | None) -> tuple[pa.Table, int 
         stream = map(reader.get_batch, range(reader.num_record_batches))
     else:
         stream = reader = pa.ipc.open_stream(file)
-    batches, count = [], 0
+    batches: list[pa.RecordBatch] = []
+    count = 0
     for batch in stream:
         if rows is not None and count >= max(rows, 1):
             return pa.Table.from_batches(batches, reader.schema), None

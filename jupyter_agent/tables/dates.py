@@ -54,7 +54,7 @@ def _read_spelled(column: Column, values: pa.ChunkedArray) -> pa.ChunkedArray:
     distinct = pc.unique(values).drop_null()
     parsed = [_parse(text, bool(column.forced)) for text in distinct.to_pylist()]
     dayfirst = _choose_order(column, values, parsed)
-    standard = texts([parts and _standard(parts, bool(dayfirst)) for parts in parsed])
+    standard = texts([_standard(parts, bool(dayfirst)) if parts else None for parts in parsed])
     standard = standard.take(pc.index_in(values, distinct))
     fits = pc.if_else(pc.is_valid(values), pc.is_valid(standard), pa.nulls(1, pa.bool_())[0])
     column.keep_fitting(values, fits, "a date")
@@ -86,10 +86,13 @@ def _choose_order(
         return None
     if column.dayfirst is not None:
         return column.dayfirst
+    example = r"^\d\d?[-/.]"
+    if all(p["mark"] == "-" and len(p["year"]) == 2 and _could_end_in_day(p) for p in open_ended):
+        problem = "has dates whose year could come first or last{}"
+        raise column.refusal(problem, values, example, "dayfirst")
     needed = set().union(*day_orders(open_ended).values())
     if len(needed) == 1:
         return needed.pop()
-    example = r"^\d\d?[-/.]"
     if needed:
         raise column.refusal(
             "has dates with the day first, and with the month first{}", values, example, "dayfirst"
@@ -99,6 +102,10 @@ def _choose_order(
     raise column.refusal(
         "has dates whose day can't be told from their month{}", values, example, "dayfirst"
     )
+
+
+def _could_end_in_day(parts: Parts) -> bool:
+    return 1 <= int(parts["next"]) <= 12 and 1 <= int(parts["year"]) <= 31
 
 
 def _standard(parts: Parts, dayfirst: bool) -> str | None:

@@ -29,7 +29,7 @@ def read_delimited(source: Source, options: ReadOptions, rows: int | None) -> Lo
     if rows is None and (loaded := _read_large(source, options)):
         return loaded
     wanted = options.rows_above + _FEWEST_LINES
-    size = limits.SAMPLE_BYTES
+    size, found = limits.SAMPLE_BYTES, 0
     while True:
         raw = source.read(None if rows is None else size + 1)
         complete = rows is None or len(raw) <= size
@@ -39,7 +39,9 @@ def read_delimited(source: Source, options: ReadOptions, rows: int | None) -> Lo
         last_try = complete or size >= limits.MAX_ROW_BYTES
         if last_try or _count_lines(data) >= wanted + (rows or 0):
             loaded = _read(data, source, options, complete)
-            if last_try or len(loaded.table) >= (rows or 0) or options.cells.bottom:
+            # If a larger sample brought no more rows, the table has ended.
+            ended, found = 0 < found == len(loaded.table), len(loaded.table)
+            if last_try or ended or loaded.complete or found >= (rows or 0):
                 break
         size *= 4
     loaded.dialect.encoding = decoded.encoding

@@ -27,7 +27,7 @@ _UNIT = re.compile(
 class Verdict(Enum):
     HEADER = "the row can only be names"
     LIKELY = "nothing speaks against names, but it could be data"
-    DOUBTFUL = "the row holds numbers, but more speaks for names"
+    DOUBTFUL = "the row looks much like data, but more speaks for names"
     DATA = "the row is like those below it"
 
 
@@ -99,17 +99,27 @@ def _judge_text(row: Row, below: list[Row], labelled: bool) -> Verdict:
     if alike and alike * 2 >= len(cells) and not labelled:
         return Verdict.DATA
     labels = sum(_is_label(cell) for _, cell in cells)
-    return Verdict.HEADER if labels * 2 >= len(cells) and not alike else Verdict.LIKELY
+    if labels * 2 >= len(cells) and not alike:
+        return Verdict.HEADER
+    blends_in = all(_case(cell) in map(_case, _column(index, below)) for index, cell in cells)
+    plain = labels or len(cells) < 2 or all(cell.islower() for _, cell in cells)
+    return Verdict.DOUBTFUL if blends_in and not plain else Verdict.LIKELY
 
 
-def continues_header(row: Row, below: list[Row]) -> bool:
-    """Whether the row under a header holds more names, or units."""
+def _case(cell: str) -> tuple[bool, ...]:
+    return cell.isupper(), cell[0].isupper(), "_" in cell, bool(re.search(r"\d", cell))
+
+
+def continues_header(row: Row, above: list[Row], below: list[Row]) -> bool:
+    """Whether the row under a header holds more names or units, and not readings such as `ND`."""
     cells = _over_typed(row, column_kinds(below))
     if not stands_out(row, below) or any(_recurs(cell, index, below) for index, cell in cells):
         return False
-    units = any(_UNIT.fullmatch(cell) for _, cell in cells)
-    distinct = len({cell for _, cell in cells}) > 1
-    return units or (len(below) > 1 and (distinct or not row[0].strip()))
+    if any(_UNIT.fullmatch(cell) for _, cell in cells):
+        return True
+    distinct = len({cell for _, cell in cells})
+    named = distinct > 2 or (distinct > 1 and any(_is_label(cell) for _, cell in cells))
+    return (named and len(below) > 1) or (distinct > 1 and not is_enough(above, [row]))
 
 
 def groups_header(upper: Row, header: Row) -> bool:

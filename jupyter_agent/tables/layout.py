@@ -74,7 +74,9 @@ def find_layout(rows: list[Row], options: ReadOptions, grouped: frozenset[int]) 
             )
         )
     if verdict is Verdict.DOUBTFUL:
-        wording = f"Row {first + top.first_number} holds numbers, and was taken for the header."
+        wording = (
+            f"Row {first + top.first_number} looks much like data, but was taken for the header."
+        )
         layout.warnings.append(Notice.of(wording + " If it is data, set `header` to false."))
     if len(lines) > 1:
         wording = f"The header takes {top.name(lines)}, which were joined into one name for each "
@@ -198,11 +200,15 @@ class _Top:
         """Whether the rows from `first` are only a preamble to a header at `position`."""
         above = [index for index in self.live if first <= index < position]
         widest, count = max(self.counts[index] for index in above), self.counts[position]
-        after_gap = position > above[-1] + 1
+        # A line's title may stand between the gap and the header.
+        last = max(index for index in above if self.counts[index] == widest)
+        after_gap = any(index not in self.live for index in range(last, position))
         keyed = all(filled(self.rows[index])[0].endswith((":", "=")) for index in above)
         if count < 2 or widest > count or (widest == count and not keyed and not after_gap):
             return False
         row, below = self.rows[position], self.below(position)
+        if row[0].rstrip().endswith((":", "=")):
+            return False
         # A row of data with a stray delimiter is wider than those below it; a header is not.
         if row == self.rows[first] or not below or count > max(map(len, below)):
             return False
@@ -240,9 +246,8 @@ class _Top:
             row = self.rows[following]
             if self.counts[following] > max(self.width(following + 1), len(self.rows[position])):
                 break
-            if row == self.rows[position] or not header.continues_header(
-                row, self.below(following)
-            ):
+            above = [self.rows[index] for index in lines]
+            if row in above or not header.continues_header(row, above, self.below(following)):
                 break
             lines.append(following)
         while len(lines) < 3 and lines[0] - 1 in self.live:

@@ -22,6 +22,8 @@ from jupyter_agent.tables.cells import CURRENCY, GROUPING
 from jupyter_agent.tables.column import Column, KeepAsText
 
 EXACT_IN_FLOAT = 2**53
+# In such a column, 555 123 456 is no quantity.
+_IDENTIFIER_NAME = re.compile(r"(?i)phone|mobile|(?<![a-z])(?:tel|fax|id|code|zip)(?![a-z])")
 
 
 def _spelling(decimal: str) -> str:
@@ -125,6 +127,8 @@ def _respell(column: Column, values: pa.ChunkedArray) -> pa.ChunkedArray:
         column.dialect.decimal = decimal if column.dialect.decimal != "," else ","
     separators = f"[{',' if decimal == '.' else '.'}{GROUPING}]"
     if grouped := spread(values.filter(pc.match_substring_regex(values, separators)), 1):
+        if not column.forced and " " in grouped[0] and _IDENTIFIER_NAME.search(column.name):
+            raise KeepAsText
         column.dialect.thousands = re.findall(separators, grouped[0])[0]
         values = pc.replace_substring_regex(values, separators, "")
     return pc.replace_substring(values, ",", ".") if decimal == "," else values

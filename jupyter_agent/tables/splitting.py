@@ -36,7 +36,8 @@ def split_body(
     split = islice(split_rows(data[offset:].decode(), syntax), stop)
     rows = [row[cells.left : cells.right] for row, _ in split]
     grid = Grid.from_rows(rows, range(first, first + len(rows)))
-    if sound or syntax.padded or syntax.delimiter == WHITESPACE:
+    # The test of quotes knows only delimiters of one byte, with no spaces around them.
+    if sound or syntax.padded or not _is_one_byte(syntax.delimiter):
         return grid, []
     return grid, [Notice.of("Some quotes are stray or unescaped; they were kept as text.")]
 
@@ -96,9 +97,12 @@ def _quotes_joined_lines(data: bytes, offset: int, grid: Grid, syntax: Syntax) -
 
 
 def suits_arrow(data: bytes, syntax: Syntax) -> bool:
-    delimiter = syntax.delimiter or _UNUSED
-    simple = len(delimiter.encode()) == 1 and delimiter != WHITESPACE and not syntax.escape
+    simple = _is_one_byte(syntax.delimiter) and not syntax.escape
     return simple and b"\r\r\n" not in data[:100_000]
+
+
+def _is_one_byte(delimiter: str | None) -> bool:
+    return delimiter is None or (len(delimiter.encode()) == 1 and delimiter != WHITESPACE)
 
 
 def _split_with_arrow(body: pa.Buffer, syntax: Syntax, width: int, first: int) -> Grid | None:

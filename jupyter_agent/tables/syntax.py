@@ -145,7 +145,7 @@ def _sample(text: str, syntax: Syntax) -> list[list[str]]:
 
 
 def _score(rows: list[list[str]], delimiter: str, suffix: str) -> float:
-    """From 0 to 1: how even the rows are, and how tidy their cells."""
+    """How even the rows are, and how tidy their cells: about 1 for a good table."""
     widths = Counter(len(row) for row in rows if len(row) > 1)
     if not widths:
         return 0
@@ -166,7 +166,8 @@ def _score(rows: list[list[str]], delimiter: str, suffix: str) -> float:
     )
     # Tabs seldom turn up by chance, whatever lies between them.
     floor = 0.8 if delimiter == "\t" else 0.5
-    return evenness * (floor + (1 - floor) * tidy / len(cells)) * (1 - 0.1 / width)
+    typed = 1.15 if _has_typed_column(table[1:21]) else 1
+    return evenness * typed * (floor + (1 - floor) * tidy / len(cells)) * (1 - 0.1 / width)
 
 
 def _splits_values(

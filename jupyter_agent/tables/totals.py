@@ -21,7 +21,8 @@ def find_totals(table: pa.Table, row_numbers: Positions) -> list[Notice]:
         return []
     labels = [column for column in columns[:4] if pa.types.is_large_string(column.type)]
     rows = set(_subtotals(labels, amounts)) if len(table) <= _MOST_ROWS else set()
-    rows |= {row for row in (0, len(table) - 1) if _is_total(row, labels, amounts)}
+    apart = bool(row_numbers[-1] - row_numbers[-2] > 1)
+    rows |= {row for row in (0, len(table) - 1) if _is_total(row, labels, amounts, apart)}
     if not rows:
         return []
     named = name_rows([int(row_numbers[row]) for row in sorted(rows)]).capitalize()
@@ -31,7 +32,9 @@ def find_totals(table: pa.Table, row_numbers: Positions) -> list[Notice]:
     ]
 
 
-def _is_total(row: int, labels: list[pa.ChunkedArray], amounts: list[pa.ChunkedArray]) -> bool:
+def _is_total(
+    row: int, labels: list[pa.ChunkedArray], amounts: list[pa.ChunkedArray], apart: bool
+) -> bool:
     """Whether the first or last row is named as a total, or is the sum of all the others."""
     names = [column[row].as_py() for column in labels]
     if any(name and TOTAL.fullmatch(name.strip(" :*")) for name in names):
@@ -43,7 +46,9 @@ def _is_total(row: int, labels: list[pa.ChunkedArray], amounts: list[pa.ChunkedA
     ]
     # 1, 2, 3 adds up by chance, so a total without that name needs more to show for itself.
     length = len(amounts[0])
-    if any(name and TOTAL.search(name) for name in names) or (None in names and length > 3):
+    if any(name and TOTAL.search(name) for name in names) or (
+        None in names and (length > 3 or apart)
+    ):
         return any(sums)
     return sum(sums) * 2 >= len(sums) and sum(sums) >= (1 if length > 7 else 2) and length > 3
 

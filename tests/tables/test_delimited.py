@@ -49,6 +49,7 @@ WARNED = {
     "long preamble": ("Some words here\n" * 40 + TABLE, "rows 1 to 40 above"),
     "keys and values": ("Device,X1\nGain,5\nUser,ann\n\n" + TABLE, "rows 1 to 3 above"),
     "keys without a gap": ("Device:,X1,\nGain:,5,\n" + TABLE, "rows 1 and 2 above"),
+    "keys as wide as a short header": ("Account:,X\nPeriod:,all\n\n" + TABLE, "rows 1 and 2 above"),
     "source": (TABLE + "Source: a, b\n", "row 4 below"),
     "source as wide as the table": (TABLE + "\nSource: a, b, c\n", "row 5 below"),
     "notes": (TABLE + ",,\nNotes,,\n1 Rounded,,\nPrinted:,2024,\n", "rows 5 to 7 below"),
@@ -190,6 +191,7 @@ def test_headers(read, text, names):
         "2024-01-01,5\n2024-01-02,6\n2024-01-03,7\n",
         "2001,5\n2002,6\n2003,7\n",
         "Ann,NA,3\nBo,1,4\nCy,2,5\n",
+        "1,a;b;c\n2,d;e;f\n3,g;h;i\n",
         "1,5;2,5\n3,5;4,5\n5,5;6,5\n",
         "#ff0000,red,1\n#00ff00,green,2\n#0000ff,blue,3\n",
         "ann@x.org,yes\nbo@y.org,no\ncy@z.org,yes\n",
@@ -201,6 +203,20 @@ def test_no_header(read, text):
     result = read(text)
     assert (len(result.rows), result.columns[0]) == (3, "column_1")
     assert "No header" in result.warnings
+
+
+def test_text_that_could_be_a_header_or_data_is_reported(read):
+    assert "looks much like data" in read("Ann,Oslo\nBo,Rome\n").warnings
+    assert read("fruit,colour\nApple,Red\n").warnings == ""
+
+
+def test_a_first_row_of_odd_readings_is_no_header(read):
+    assert read("site,lead,zinc\nA,<LOD,ND\nB,3,4\nC,5,6\n").rows[0] == ["A", "<LOD", "ND"]
+    assert read("a,n\nfoo, bar,1\nw,2\nv,3\n").columns[:2] == ["a", "n"]
+
+
+def test_lines_quoted_whole_are_reported(read):
+    assert "one column" in read('"a,b"\n"1,x"\n"2,y"\n').warnings
 
 
 def test_ragged_rows_keep_their_place(read):

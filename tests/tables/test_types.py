@@ -64,6 +64,7 @@ def test_values_that_need_no_warning(column, cells, values):
         "+4915112345678|+4915187654321",
         "US|NA|DE",
         "EMEA|NA|APAC",
+        "192.168.100.200|172.168.100.201",
         "1.2.10|1.2.11",
         "T|F|T",
         "10:30|11:45",
@@ -91,6 +92,7 @@ def test_identifiers_stay_text(column, cells):
         ("13/04/2025|04/13/2025", ",", "day first, and with the month first"),
         ("2024-02-28|2024-02-30|2024-03-01", ",", "not a date"),
         ("2024-01-01 10:00Z|2024-01-01 11:00", ",", "time zone"),
+        ("24-01-15|24-02-20", ",", "year could come first"),
         ("true|false|maybe", ",", "true or false"),
         ("TP53|Sep-02|BRCA1", ",", "turned into dates"),
     ],
@@ -115,6 +117,10 @@ def test_a_conversion_that_changes_the_spelling_is_reported(column, cells, value
     found, warnings = column(cells, name="date")
     assert found == values
     assert warning in warnings
+
+
+def test_a_phone_number_is_no_quantity(column):
+    assert column("555 123 456|666 777 888", name="phone")[0] == ["555 123 456", "666 777 888"]
 
 
 def test_other_columns_settle_a_doubt(column):
