@@ -15,8 +15,8 @@ from jupyter_agent.tools.dispatcher import call_many, call_tool
 from support.commands import cli
 from support.launches import alive, eventually, unique_sleep
 
-KINDS = ["host", "unisolated", "docker", pytest.param("apptainer", marks=pytest.mark.slow)]
-everywhere = pytest.mark.parametrize("kind", KINDS)
+DOCKER, APPTAINER = (pytest.param(kind, marks=pytest.mark.slow) for kind in ("docker", "apptainer"))
+everywhere = pytest.mark.parametrize("kind", ["host", "unisolated", DOCKER, APPTAINER])
 
 
 @pytest.fixture
@@ -191,7 +191,7 @@ def test_it_outlives_the_command_that_opened_it(shell):
     assert "No terminal is open" in shell("", create_if_missing=False)["error"]
 
 
-@pytest.mark.parametrize("kind", ["host", "docker"])
+@pytest.mark.parametrize("kind", ["host", DOCKER])
 def test_a_killed_keeper_is_replaced_and_leaves_nothing(shell, project):
     sleep = unique_sleep()
     shell(sleep, wait=False)
@@ -208,7 +208,7 @@ def test_a_killed_keeper_is_replaced_and_leaves_nothing(shell, project):
     assert not alive(sleep)
 
 
-@pytest.mark.parametrize("kind", ["host", "docker"])
+@pytest.mark.parametrize("kind", ["host", DOCKER])
 def test_a_person_shares_the_shell(shell, project):
     with pytest.raises(UserError, match="No terminal is open"):
         attach_command(project, "here")
@@ -239,6 +239,8 @@ def test_a_person_shares_the_shell(shell, project):
         assert shell("echo $FROM_PERSON-back")["output"] == "hi-back\n"
         sees("hi-back")
         assert b"__agent" not in screen
+        person.write(b"echo \x19 again\r")
+        sees("\nhalf a line again")
 
         person.write(b"read -p $FROM_PERSON? ANSWER\r")
         sees("hi?")

@@ -43,6 +43,7 @@ def test_a_worker_killed_for_memory_fails_a_run_that_exits_with_zero(bench):
     assert (ending.cause, ending.success) == ("out of memory", False)
 
 
+@pytest.mark.slow
 def test_the_cpu_limit_bites_and_is_capped_at_the_machines(bench):
     spin = (
         "import time\nbegan = time.time()\nwhile time.process_time() < 0.25: pass\n"
