@@ -1,0 +1,1 @@
+"""Saving a finished turn, and doing its work again with no model."""

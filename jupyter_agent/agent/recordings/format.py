@@ -1,0 +1,107 @@
+"""What a recording holds. It may come with a clone, so nothing in it is trusted."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from jupyter_agent.project.nodes import Node
+from jupyter_agent.project.scripts import Script
+from jupyter_agent.project.settings import Operation
+from jupyter_agent.project.storage import Stored
+
+Id = Annotated[str, Field(pattern=r"^[^./\\\x00][^/\\\x00]{0,199}$")]
+Content = list[str] | str
+"""A file's lines, which read well in a diff; or only its SHA-256, if it is data or holds a key."""
+NodeTool = Literal[
+    "build_analysis_node_params",
+    "create_agent_analysis",
+    "create_script_analysis",
+    "run_analysis_node",
+    "update_agent_analysis",
+    "update_script_analysis",
+]
+
+
+class _Step(BaseModel):
+    model_config = ConfigDict(extra="forbid", defer_build=True)
+
+
+class ScriptWork(_Step):
+    """A script as the steps after this one used it."""
+
+    type: Literal["script"] = "script"
+    id: Id
+    written: bool
+    """Whether the model wrote this version, rather than finding it."""
+    script: Script
+    files: dict[str, Content]
+
+
+class NodeWork(_Step):
+    """A node as it ran, however many calls it took to get there."""
+
+    type: Literal["node"] = "node"
+    tool: NodeTool
+    id: Id
+    node: Node
+    command: Content | None = None
+    run: bool = True
+    operations: list[Operation]
+
+
+class FileWork(_Step):
+    """A file outside any script, as the turn left it."""
+
+    type: Literal["file"] = "file"
+    id: str
+    content: Content
+
+
+class CallWork(_Step):
+    """Any other call."""
+
+    type: Literal["call"] = "call"
+    tool: str
+    arguments: dict[str, Any]
+    operations: list[Operation] = Field(default_factory=list)
+    code_hash: str = ""
+    made: str = ""
+    """The id of the dataset, workflow or report that it made."""
+
+
+class Question(_Step):
+    """What the person was asked. The steps after it already follow the answer."""
+
+    type: Literal["question"] = "question"
+    question: str
+    answer: str
+
+
+Work = Annotated[
+    ScriptWork | NodeWork | FileWork | CallWork | Question, Field(discriminator="type")
+]
+
+
+class Fixed(_Step):
+    """A reference whose value the work cannot follow."""
+
+    reference: str
+    reason: str
+    digest: str
+    """Of the value that it had."""
+
+
+class Recording(Stored):
+    prompt: list[str]
+    after: str = ""
+    """The recording of the turn before, if this prompt depends on it."""
+    model: str
+    scripted: bool = False
+    """Whether the replies were scripted, and not a model's."""
+    steps: list[Work]
+    fixed: list[Fixed] = Field(default_factory=list)
+    results: str
+    """A digest of what the steps gave, to tell whether the answer still holds."""
+    answer: list[str]

@@ -1,0 +1,107 @@
+"""Looking up the numbers of a text in the results that it is based on.
+
+This shows that a number came from a result, and not that it is the right one for its sentence.
+"""
+
+import math
+import re
+from bisect import bisect_left
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from decimal import Decimal
+
+_SCALES = {"k": 3, "thousand": 3, "万": 4, "M": 6, "million": 6, "亿": 8, "bn": 9, "billion": 9}
+_SUPERSCRIPTS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁺−", "0123456789-+-")
+_DATE = r"\d{4}-\d\d(?:-\d\d)?(?![\d.]\d)|\d\d?:\d\d(?::\d\d)?|\d+(?:\.\d+){2,}"
+_CLAIM = re.compile(
+    r"(?<![A-Za-z0-9_.])(?<![A-Za-z]-)(?:"
+    r"(?P<sign>(?<![\w%)])[-−])?"
+    r"(?P<digits>\d{1,3}(?P<gap>[,.'\u00a0\u2009\u202f’])\d{3}(?:(?P=gap)\d{3})*(?:[.,]\d+)?(?!\d)"
+    rf"|(?P<date>{_DATE})|\d+(?:[.,]\d+)?|\.\d+)"
+    r"(?:(?:[eE]|\s?[×x]\s?10\^?)(?P<power>[-+−⁻⁺]?[0-9⁰¹²³⁴⁵⁶⁷⁸⁹]{1,3}))?"
+    r"(?:\s?(?P<percent>[%％]|percent\b|per cent\b)"
+    rf"|\s?(?P<scale>[万亿]|(?:{'|'.join(_SCALES)})\b))?)",
+    re.ASCII,
+)
+_NO_CLAIMS = re.compile(
+    r"(?s:```.*?(?:```|\Z))|`[^`\n]+`|\]\([^)\n]*\)|https?://\S+|@\w+:\S+|&#?\w+;"
+    r"|^[ \t>]*(?:#+ +)?\**\d{1,3}[.)、]\**(?!\d)"  # A list's marker, or a heading's number.
+    r"|(?<![\w/.-])[\w/.-]+\.[A-Za-z]{1,7}\b"  # A file's name.
+    r"|\b9[059] ?%(?= (?:CI|confidence|credible))"
+    r"|\b(?:Figure|Table|Step) \d\b|\b\d+(?:st|nd|rd|th)\b",
+    re.MULTILINE,
+)
+_PLAIN = re.compile(r"(?<![A-Za-z0-9_.])(-?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,3})?)", re.ASCII)
+_GROUPED = re.compile(r"(?<![\d.,])-?\d{1,3}(?:,\d{3})+(?:\.\d+)?(?!\d)", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Number:
+    """One number of a text, at `text[start:end]`."""
+
+    start: int
+    end: int
+    text: str
+    source: str | None
+    """The label of the first source that holds it; None if none does."""
+
+
+def check_numbers(text: str, sources: Mapping[str, str], given: str = "") -> list[Number]:
+    """Each number that a Markdown text claims, and where among `sources` (texts by label) it is.
+
+    Rounding, percentages and separators are allowed for. List markers, code, and the numbers of
+    `given` (a prompt, say) are not claims.
+    """
+    prose = _NO_CLAIMS.sub(lambda match: " " * len(match[0]), text)
+    asked = {value for match in _CLAIM.finditer(given) for value, _ in _readings(match)}
+    values: dict[str, list[float]] = {}
+    numbers = []
+    for match in _CLAIM.finditer(prose):
+        readings = list(_readings(match))
+        if any(value in asked for value, _ in readings) or (match["date"] or "\0") in given:
+            continue
+        if re.search(r"[<≤] ?$", prose[max(0, match.start() - 2) : match.start()]):
+            # As in p < 0.001, which any smaller value bears out.
+            readings += [(v / 2, math.nextafter(v / 2, 0)) for v, _ in readings if 0 < v <= 0.1]
+        found = None
+        for label, source in sources.items():
+            if label not in values:
+                values[label] = _values(source)
+            if (match["date"] or "\0") in source or any(_near(values[label], *r) for r in readings):
+                found = label
+                break
+        numbers.append(Number(match.start(), match.end(), match[0], found))
+    return numbers
+
+
+def _readings(match: re.Match[str]) -> Iterator[tuple[float, float]]:
+    """Each value that it may stand for, and how far from that a true value could be."""
+    if match["date"]:
+        return
+    digits = match["digits"]
+    forms = {digits.replace(",", "."), digits.replace(match["gap"] or "\0", "").replace(",", ".")}
+    if match["gap"] == "." and digits.count(".") == 1 and "," not in digits:
+        forms = {digits}  # Or 5.076 would be borne out by 5076.
+    power = int((match["power"] or "0").translate(_SUPERSCRIPTS)) + _SCALES.get(match["scale"], 0)
+    for form in sorted(forms):
+        if not re.fullmatch(r"\d*\.?\d+", form) or len(form) > 100:
+            continue
+        places = -len(form.partition(".")[2])
+        if not places:  # The zeros of 5,100 may be rounding, but it keeps two figures.
+            places = max(0, min(len(form) - len(form.rstrip("0")), len(form) - 2))
+        for shift in (power, power - 2) if match["percent"] else (power,):
+            value = float(Decimal(form).scaleb(shift))
+            slack = float(Decimal("0.5000001").scaleb(places + shift))
+            # "Fell by 3" may come from -3, but -3 may not come from 3.
+            yield from ((each, slack) for each in ((-value,) if match["sign"] else (value, -value)))
+
+
+def _values(source: str) -> list[float]:
+    values = set(map(float, _PLAIN.findall(source)))
+    values.update(float(each.replace(",", "")) for each in _GROUPED.findall(source))
+    return sorted(values)
+
+
+def _near(values: list[float], wanted: float, slack: float) -> bool:
+    at = bisect_left(values, wanted - slack)
+    return at < len(values) and values[at] <= wanted + slack
