@@ -32,6 +32,7 @@ def clean_body(grid: Grid, layout: Layout, *, find_end: bool) -> tuple[Grid, lis
         double_spaced = len(blank) - len(outer) >= max(len(grid) - len(blank) - 1, 2)
         blank = blank if double_spaced else outer
     gaps = grid.numbers[blank]
+    empty = np.intersect1d(gaps, grid.numbers[grid.find(repeat(r"\s*"))]) if len(gaps) else gaps
     grid = grid.without(blank)
     grid = _drop(grid, _comments(grid, layout), "comments", warnings)
     grid = _drop(grid, _repeated_headers(grid, layout), "repeats of the header", warnings)
@@ -42,6 +43,10 @@ def clean_body(grid: Grid, layout: Layout, *, find_end: bool) -> tuple[Grid, lis
         grid = _cut_second_table(grid, after_gap, warnings)
     if find_end and len(grid):
         grid = _cut_notes(grid, set(after_gap[-limits.EDGE_ROWS :].tolist()), layout, warnings)
+    # Among measurements, an empty row may be an observation with nothing recorded.
+    empty = empty[empty < grid.numbers.max(initial=0)]
+    if 0 < len(empty) < max(len(grid) - 1, 2):
+        warnings.append(Notice.of(f"Left out empty {name_rows(empty.tolist())} among the data."))
     return grid, warnings
 
 

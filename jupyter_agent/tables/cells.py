@@ -41,6 +41,8 @@ TOTAL = re.compile(
 
 CURRENCY = r"(?:(?:US|R|A|C|NZ|HK)?\$|[£€¥₹₩₽₺₪฿])"
 GROUPING = " \u00a0\u202f\u2009'’"
+FULL_WIDTH = "０１２３４５６７８９．，－＋％"
+_FROM_FULL_WIDTH = str.maketrans(FULL_WIDTH, "0123456789.,-+%")
 _DIGITS = rf"(?:\d+(?:[.,{GROUPING}]\d{{2,3}})*[.,{GROUPING}]\d{{3}}|\d+)"
 _NUMBER = re.compile(
     rf"\(?[-+−–]?(?:{CURRENCY}\s?)?[-(]?(?:{_DIGITS}(?:[.,]\d*)?|[.,]\d+)(?:[eED][-+]?\d+)?"
@@ -86,7 +88,7 @@ def kind_of(cell: str) -> Kind:
     text = cell.strip()
     if not text or text in MISSING:
         return "missing"
-    if _NUMBER.fullmatch(text):
+    if _NUMBER.fullmatch(text if text.isascii() else text.translate(_FROM_FULL_WIDTH)):
         return "text" if text.count(".") == 3 and _IP_ADDRESS.fullmatch(text) else "number"
     if text.lower() in ("true", "false"):
         return "boolean"

@@ -19,7 +19,7 @@ _LABELS = frozenset(
     "index wavelength dose sex gender age".split()
 )
 _UNIT = re.compile(
-    r"[(\[].*[)\]]|%|°\w?|(?:[kmµunc]?(?:g|m|l|L|s|mol|M|V|A|W|Pa|Hz)|h|min|K|ppm|USD|EUR|units?)"
+    r"[(\[].*[)\]]|[%$£€¥]|°\w?|(?:[kmµunc]?(?:g|m|l|L|s|mol|M|V|A|W|Pa|Hz)|h|min|K|ppm|USD|EUR|units?)"
     r"(?:/\w+|\^?[23²³])?"
 )
 
@@ -115,7 +115,9 @@ def continues_header(row: Row, above: list[Row], below: list[Row]) -> bool:
     cells = _over_typed(row, column_kinds(below))
     if not stands_out(row, below) or any(_recurs(cell, index, below) for index, cell in cells):
         return False
-    if any(_UNIT.fullmatch(cell) for _, cell in cells):
+    # Units stand over numbers alone, where a row of data would also have its name.
+    nameless = not row[0].strip() and all(other[0].strip() for other in below)
+    if nameless or any(_UNIT.fullmatch(cell) for _, cell in cells):
         return True
     distinct = len({cell for _, cell in cells})
     named = distinct > 2 or (distinct > 1 and any(_is_label(cell) for _, cell in cells))

@@ -18,7 +18,7 @@ from jupyter_agent.tables.arrays import (
     where,
     without,
 )
-from jupyter_agent.tables.cells import CURRENCY, GROUPING
+from jupyter_agent.tables.cells import CURRENCY, FULL_WIDTH, GROUPING
 from jupyter_agent.tables.column import Column, KeepAsText
 
 EXACT_IN_FLOAT = 2**53
@@ -102,6 +102,8 @@ def _strip_signs(values: pa.ChunkedArray, remarks: list[str]) -> pa.ChunkedArray
     odd = values.filter(pc.match_substring_regex(values, r"[^-+\d.,eE]|-$"))
     if not len(odd):
         return values
+    wide = matches(values, f"[-+.,0-9{FULL_WIDTH}]+")
+    values = pc.if_else(wide, pc.utf8_normalize(values, "NFKC"), values)
     values = pc.replace_substring_regex(values, "^[−–]", "-")
     symbols = pc.unique(pc.struct_field(pc.extract_regex(odd, f"(?P<sign>{CURRENCY})"), [0]))
     # Amounts in several currencies are not one quantity.

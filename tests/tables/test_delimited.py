@@ -34,7 +34,7 @@ SILENT = {
     "trailing delimiter in the header": "name,n,x,\n" + BODY,
     "thousands of empty columns": TABLE.replace("\n", "," * 2000 + "\n"),
     "spacer column": ",name,n,x\n,a,1,1.5\n,b,2,2.5\n",
-    "blank rows": "\n\nname,n,x\n\na,1,1.5\n,,\n  \nb,2,2.5\n\n\n",
+    "blank rows": "\n\n" + TABLE + ",,\n  \n\n",
     "double spacing": TABLE.replace("\n", "\n\n"),
     "markdown": "| name | n | x |\n|---|--:|---|\n| a | 1 | 1.5 |\n| b | 2 | 2.5 |\n",
     "comments": '# made by "a tool, v1, today\n#\n# a,b,c\n' + TABLE,
@@ -50,6 +50,7 @@ WARNED = {
     "keys and values": ("Device,X1\nGain,5\nUser,ann\n\n" + TABLE, "rows 1 to 3 above"),
     "keys without a gap": ("Device:,X1,\nGain:,5,\n" + TABLE, "rows 1 and 2 above"),
     "keys as wide as a short header": ("Account:,X\nPeriod:,all\n\n" + TABLE, "rows 1 and 2 above"),
+    "empty row": (HEAD + "a,1,1.5\n,,\nb,2,2.5\n", "empty row 3"),
     "source": (TABLE + "Source: a, b\n", "row 4 below"),
     "source as wide as the table": (TABLE + "\nSource: a, b, c\n", "row 5 below"),
     "notes": (TABLE + ",,\nNotes,,\n1 Rounded,,\nPrinted:,2024,\n", "rows 5 to 7 below"),
@@ -60,6 +61,7 @@ WARNED = {
     "second table": (TABLE + "\nTargets\nshop,goal\nx,5\ny,6\n", "second table starts at row 6"),
     "wider second table": (TABLE + "\nk,a,b,c,d,e,f\n" + "z,1,2,3,4,5,6\n" * 5, "second table"),
     "units": (HEAD + ",-,(kg)\n" + BODY, "set `header` to [1, 2]"),
+    "unusual units": (HEAD + ",head,acre\n" + BODY, "set `header` to [1, 2]"),
     "groups": ("Who,,Size\n" + TABLE, "set `header` to [1, 2]"),
 }
 

@@ -20,6 +20,7 @@ from jupyter_agent.tables import (
     preview_file,
     write_clean_copies,
 )
+from support.services import require
 
 NOISE = random.Random(0).randbytes(4000)
 ERRORS = {
@@ -158,8 +159,8 @@ def test_pandas_reads_the_typed_copy_as_read_table_does(tmp_path, copies):
     assert list(types.values()) == ["text", "integer", "date", "boolean", "text", "number"]
 
 
-@pytest.mark.skipif(not shutil.which("Rscript"), reason="R is not installed")
 def test_r_reads_the_csv_copy(tmp_path, copies):
+    require(shutil.which("Rscript"), "R is not installed")
     (tmp_path / "a.csv").write_text(SOURCE)
     write_clean_copies(load_table(tmp_path / "a.csv").table, *copies)
     code = """d <- read.csv("copy.csv", na.strings = "", colClasses = c(id = "character"),
