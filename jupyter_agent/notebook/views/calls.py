@@ -14,9 +14,11 @@ from jupyter_agent.notebook.rendering.parts import State, duration, step_block
 LINES_OF_FAILURE = 30
 LONGEST_RESULT = 3000
 
-# For calls whose plan has no words of its own: what is done, and the argument that it is done to.
+# For calls with no plan, or one without words: what is done, and the argument that it is done to.
 _WORDING = {
     "ask_user": ("Ask:", "question"),
+    "create_script": ("Create the script", "name"),
+    "create_script_analysis": ("Run the script", "script_id"),
     "get_analysis_node": ("Look at the node", "analysis_node_id"),
     "get_container_template": ("Look at the template", "container_template_id"),
     "get_dataset": ("Look at the dataset", "dataset_id"),
@@ -29,6 +31,7 @@ _WORDING = {
     "load_skill_resource": ("Read a skill's file", "path"),
     "read_file_by_id": ("Preview", "file_id"),
     "recall_memory": ("Recall", "query"),
+    "run_analysis_node": ("Run", "analysis_node_id"),
     "run_subagent": ("Delegate:", "task"),
     "view_file": ("View", "path"),
 }
@@ -60,16 +63,16 @@ def call_block(
     result = step.result
     state = _state(step)
     log = log_text(str(result.get("log") or result.get("output") or ""))
-    previews = [*(plan.previews if plan else [_json("Arguments", step.arguments)])]
-    if plan and plan.isolation:
-        previews.append(Preview("Where it ran", plan.isolation))
-    folded = [*previews, Preview("Steps", "\n".join(inner))]
-    shown = []
+    folded, shown = [], []
+    if not typed:
+        folded = [*(plan.previews if plan else [_json("Arguments", step.arguments)])]
+        folded += [Preview("Where it ran", plan.isolation if plan else "")]
+        folded += [Preview("Steps", "\n".join(inner))]
     if typed and state == "failed" and log.count("\n") >= LINES_OF_FAILURE:
-        shown = [Preview("The end of the log", log_text(log, LINES_OF_FAILURE))]
-    elif typed:
-        shown = [Preview("", log)]
-    elif log or "analysis_node_id" in result:
+        shown.append(Preview("The end of the log", log_text(log, LINES_OF_FAILURE)))
+    elif typed and not (step.ok and _has_document(result)):
+        shown.append(Preview("", log))
+    elif log or "ran" in result:
         folded.append(Preview("Log" if "log" in result else "Output", log))
     elif step.ok and "sheets" not in result:
         folded.append(_json("Result", result))
@@ -78,9 +81,14 @@ def call_block(
         summary_of(cell, step.tool, step.arguments, plan),
         _notes(cell, step),
         remarks=_remarks(step, typed),
-        folded=[] if typed else [each for each in folded if each.text],
+        folded=[each for each in folded if each.text],
         shown=[each for each in shown if each.text],
     )
+
+
+def _has_document(result: Mapping[str, Any]) -> bool:
+    """Whether the run left an `output.md`, which shows what its log would."""
+    return any(output["path"].endswith("/output.md") for output in result.get("outputs", []))
 
 
 def _state(step: CallStep) -> State:
@@ -122,7 +130,7 @@ def _remarks(step: CallStep, typed: bool) -> list[str]:
     if typed and isinstance(result.get("warnings"), list):
         remarks += map(str, result["warnings"])
     if "ran" in result and result.get("status") in _GOING:
-        remarks.append(f"Follow it with: %agent_show @analysis_node:{result['analysis_node_id']}")
+        remarks.append(f"To follow it: `%agent_show @analysis_node:{result['analysis_node_id']}`")
     return remarks
 
 

@@ -19,7 +19,11 @@ def show_log(cell: Cell) -> None:
         blocks.append(heading_block(f"{number}. {_line(turn.prompt)}"))
         blocks += [call_block(cell, call) for call in turn.calls]
         if turn.text:
-            blocks.append(step_block("aside", _line(turn.text), folded=[Preview("", turn.text)]))
+            blocks.append(
+                step_block(
+                    "aside", _line(turn.text.replace("**", "")), folded=[Preview("", turn.text)]
+                )
+            )
         if turn.error:
             blocks.append(step_block("failed", turn.error))
         blocks.append(footer(turn))
@@ -50,7 +54,7 @@ def show_sent(cell: Cell) -> None:
             blocks.append(step_block("aside", name, folded=_previews(value), whole_twin=True))
         for message in messages:
             previews = _previews(message["content"])
-            note = _line(previews[-1].text) if previews else ""
+            note = _line(previews[-1].title or previews[-1].text) if previews else ""
             role = message["role"].capitalize()
             blocks.append(step_block("aside", role, [note], folded=previews, whole_twin=True))
     cell.output.add(*blocks or [quiet_block("This conversation has sent nothing.")])
@@ -65,12 +69,13 @@ def _previews(content: Any) -> list[Preview]:
         if isinstance(part, str) or part.get("type") == "text":
             previews += _previews(part if isinstance(part, str) else part["text"])
         elif part.get("type") == "tool_result":
-            previews += [Preview("tool_result", each.text) for each in _previews(part["content"])]
+            previews += [Preview("", each.text) for each in _previews(part["content"])]
         elif part.get("type") == "image":
             previews.append(Preview("", f"[an image: {len(part['source']['data']):,} characters]"))
         else:
             text = json.dumps(part, ensure_ascii=False)
-            previews.append(Preview(part.get("type") or part.get("name", ""), text))
+            title = " ".join(filter(None, [part.get("type"), part.get("name")]))
+            previews.append(Preview(title, text))
     return previews
 
 
