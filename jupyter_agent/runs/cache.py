@@ -24,11 +24,11 @@ HIT_UNISOLATED = f"{HIT}; it was not isolated, so undeclared inputs weren't chec
 class Cache:
     """For one piece of work: what several runs share is hashed once, so don't keep it for long."""
 
-    def __init__(self, project: ProjectFolder) -> None:
+    def __init__(self, project: ProjectFolder, identities: dict[str, str] | None = None) -> None:
         self._project = project
         self.hashes = Hashes(project)
         self.tables = Tables(project, self.hashes)
-        self._identities: dict[str, str] = {}
+        self._identities = {} if identities is None else identities  # by template
 
     def facts(self, work: Work) -> Facts:
         template, spec = work.target.template, work.target.spec

@@ -12,6 +12,7 @@ from jupyter_agent.runs.records import Run
 from jupyter_agent.runs.runtimes.base import Exit
 
 NOT_STARTED = "not started"
+INPUT_CHANGED = "an input was changed while it ran"
 
 
 def concluded(project: ProjectFolder, run: Run, job: Job, ending: Exit, hashes: Hashes) -> Run:
@@ -21,7 +22,7 @@ def concluded(project: ProjectFolder, run: Run, job: Job, ending: Exit, hashes: 
     run.started, run.finished = ending.started or run.started, ending.finished or time.time()
     if any(stamp(path) != before for path, before in job.stamps.items()):
         # The result may rest on either content, so it must not be served for the old one.
-        run.not_cacheable = run.not_cacheable or "an input was changed while it ran"
+        run.not_cacheable = run.not_cacheable or INPUT_CHANGED
     if ending.success and not problems:
         run.status = "success"
     elif ending.success:

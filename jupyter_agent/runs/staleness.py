@@ -9,6 +9,7 @@ from jupyter_agent.project.nodes import nodes, read_command
 from jupyter_agent.project.scripts import Snapshot, read_script
 from jupyter_agent.runs import records
 from jupyter_agent.runs.cache import Cache, differences
+from jupyter_agent.runs.finishing import INPUT_CHANGED
 from jupyter_agent.runs.input_files import find_input
 from jupyter_agent.runs.outputs import why_not_intact
 from jupyter_agent.runs.parameters import Parameters, Resolver
@@ -38,9 +39,10 @@ class Staleness:
         It looks at this node alone: `records.producer` of each input file leads upstream.
         """
         try:
-            return self._changes(run) or why_not_intact(self._project, run, self.cache.hashes)
+            changes = self._changes(run) or why_not_intact(self._project, run, self.cache.hashes)
         except (UserError, OSError) as error:
             return f"it cannot be run as it is: {error}"
+        return changes or (INPUT_CHANGED if run.not_cacheable == INPUT_CHANGED else "")
 
     def _changes(self, run: Run) -> str:
         project = self._project

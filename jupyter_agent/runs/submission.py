@@ -48,10 +48,15 @@ def submit(
     force: bool = False,
     user: str = "",
     progress: Progress = lambda line: None,
+    prepare: bool = True,
+    identities: dict[str, str] | None = None,
 ) -> list[Submission]:
-    """Submit work whose nodes are saved, all in one commit. Wait for it with a `Watch`."""
-    submitter = _Submitter(project, force, user or user_name())
-    for target in {work.target.template_id: work.target for work in works}.values():
+    """Submit work whose nodes are saved, all in one commit. Wait for it with a `Watch`.
+
+    A caller with many batches can prepare its templates itself, and keep their `identities`.
+    """
+    submitter = _Submitter(project, Cache(project, identities), force, user or user_name())
+    for target in {work.target.template_id: work.target for work in works if prepare}.values():
         runtime_for(project, target).prepare(target, progress)
     with submitter.undo:
         stages = [submitter.consider(work) for work in works]
@@ -69,9 +74,9 @@ def submit(
 
 
 class _Submitter:
-    def __init__(self, project: ProjectFolder, force: bool, user: str) -> None:
+    def __init__(self, project: ProjectFolder, cache: Cache, force: bool, user: str) -> None:
         self.project, self.force, self.user = project, force, user
-        self.cache = Cache(project)
+        self.cache = cache
         self.supervisor = supervisor_of(project)
         self.undo = ExitStack()  # removes the drafts' folders after an error or an interrupt
 

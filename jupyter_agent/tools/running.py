@@ -53,7 +53,7 @@ def gather(
     else:
         script = script or read_script(project, node.script_id)
         inputs = script.schema.inputs
-        parameters = Resolver(project, ctx.variable, _own_runs(ctx)).resolve(
+        parameters = Resolver(project, ctx.variable, own_runs(ctx)).resolve(
             inputs, node.request_param
         )
         saved = portable(project, inputs, node.request_param)
@@ -211,7 +211,7 @@ class _Wait:
 
     def begin(self) -> Result | Waiting:
         node_id = self._run.node_id
-        _own_runs(self._ctx)[node_id] = self._run.id
+        own_runs(self._ctx)[node_id] = self._run.id
         if self._submission.how == "cached":
             return self._result(self._run)
         # Not the bare id, which is often its script's too: other nodes of that need not wait.
@@ -298,7 +298,7 @@ def _plain(texts: list[str]) -> list[str]:
     return [text if isinstance(text, Quoting) else Quoting(text, text) for text in texts]
 
 
-def _own_runs(ctx: Context) -> dict[str, str]:
+def own_runs(ctx: Context) -> dict[str, str]:
     """In a batch, a node's output is that of this notebook's run, whatever other batches run."""
     if ctx.notebook is None or ctx.person is not None:
         return {}

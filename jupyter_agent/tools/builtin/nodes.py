@@ -110,7 +110,7 @@ def create_agent_analysis(
     )
 
 
-@builtin("write")
+@builtin("write", destructive=True)
 def build_analysis_node_params(
     ctx: Context,
     analysis_node_id: NodeId,
@@ -143,7 +143,7 @@ def run_analysis_node(
     return running(ctx, work, timeout=timeout_seconds, force=force)
 
 
-@builtin("write")
+@builtin("write", destructive=True)
 def update_script_analysis(
     ctx: Context,
     analysis_node_id: NodeId,
@@ -175,7 +175,7 @@ def update_script_analysis(
     )
 
 
-@builtin("write")
+@builtin("write", destructive=True)
 def update_agent_analysis(
     ctx: Context,
     analysis_node_id: NodeId,

@@ -127,7 +127,7 @@ def create_script(
     return Action(Plan(frozenset(), summary, tuple(previews), snapshot.by_file_id()), perform)
 
 
-@builtin("write")
+@builtin("write", destructive=True)
 def update_script(
     ctx: Context,
     script_id: ScriptId,

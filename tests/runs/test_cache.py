@@ -1,0 +1,186 @@
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from jupyter_agent.runs import hashes
+from jupyter_agent.runs.reading import get_run
+from support.analyses import GATED, Analyses, N, text_of
+from support.people import Typist
+
+DATA = {"name": "data", "type": "file"}
+COPY = 'cat "$PARAM_DATA" > output/copy'
+
+
+@pytest.fixture
+def first(study):
+    study.write("in.txt", "one")
+    return study.node(COPY, DATA, N, values={"data": "in.txt"})
+
+
+def edit_keeping_size_and_time(path, text):
+    before = path.stat()
+    path.write_text(text)
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+def test_a_hit_runs_nothing_and_points_at_the_run_that_made_it(anywhere):
+    first = anywhere.node("echo $RANDOM > output/r")
+    hit = anywhere.run()
+    assert (first["cache_reason"], first["cached"]) == ("it has not run before", False)
+    assert (hit["ran"], hit["success"], hit["cached"]) == (False, True, True)
+    assert (hit["run_id"], hit["outputs"]) == (first["run_id"], first["outputs"])
+    assert anywhere.run(force=True)["run_id"] != first["run_id"]
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        (
+            lambda study: edit_keeping_size_and_time(study.root / "in.txt", "two"),
+            "input `data` changed",
+        ),
+        (lambda study: study.update(data="in.txt", n=2, run=False), "input `n` changed"),
+        (
+            lambda study: study.write("analysis/scripts/s/lib/x.sh", ""),
+            "script file `lib/x.sh` changed",
+        ),
+        (
+            lambda study: (study.root / "analysis/nodes/s/output/copy").unlink(),
+            "output `copy` was deleted",
+        ),
+        (
+            lambda study: edit_keeping_size_and_time(
+                study.root / "analysis/nodes/s/output/copy", "two"
+            ),
+            "output `copy` was edited",
+        ),
+    ],
+)
+def test_each_change_is_a_miss_with_its_reason_and_known_beforehand(study, first, change, reason):
+    change(study)
+    assert study.get()["stale_reason"] == reason
+    result = study.run()
+    assert (result["ran"], result["cache_reason"]) == (True, reason)
+    assert (study.get()["stale"], study.run()["cached"]) == (False, True)
+
+
+def test_what_cannot_change_a_result_is_still_a_hit(study, first):
+    (study.root / "in.txt").touch()
+    study.call("update_script", script_id="s", name="Renamed")
+    study.write("analysis/scripts/s/.ipynb_checkpoints/main.sh", "")
+    assert study.update(data="@file:in.txt", n=1)["cached"]
+    assert not study.get()["stale"]
+
+
+def test_earlier_parameters_are_a_hit_and_become_the_latest(study, first):
+    study.update(data="in.txt", n=2)
+    assert study.update(data="in.txt")["run_id"] == first["run_id"] == study.get()["run_id"]
+
+
+def test_a_failure_is_never_served(study):
+    study.node("exit 3")
+    again = study.run()
+    assert (again["ran"], again["exit_code"]) == (True, 3)
+    assert again["cache_reason"] == "the last run failed"
+
+
+def test_a_new_package_or_variable_is_a_miss(study, home, tmp_path, monkeypatch):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "env"], check=True)
+    (home / "jupyter-agent.toml").write_text(
+        f'[templates.own]\nruntime = "host"\nenvironment = "{tmp_path}/env"\ndefault = true\n'
+        'spec = "passing"\n[specs.passing]\npass_variables = ["SEED"]'
+    )
+    study.project.refresh()
+    study.node("echo $SEED")
+    [packages] = tmp_path.glob("env/lib/*/site-packages")
+    (packages / "new-1.0.dist-info").mkdir()
+    assert study.run()["cache_reason"] == "the environment's packages changed"
+    monkeypatch.setenv("SEED", "5")
+    assert study.run()["log"] == "5\n"
+
+
+def test_a_tag_that_moves_to_another_image_is_a_miss(
+    study, docker_engine, tiny_image, python_image
+):
+    name = f"ja-test:moving-{os.getpid()}"
+    study.configure(f'[templates.box]\nruntime = "docker"\nimage = "{name}"\ndefault = true')
+    try:
+        docker_engine.images.get(tiny_image).tag(name)
+        study.node("true")
+        docker_engine.images.get(python_image).tag(name)
+        assert study.run()["cache_reason"] == "the image changed"
+    finally:
+        docker_engine.images.remove(name)
+
+
+def test_a_large_input_is_hashed_once_and_an_edit_is_still_seen(study, monkeypatch):
+    monkeypatch.setattr(hashes, "SETTLED_SECONDS", 0)
+    read, real = [], hashlib.file_digest
+    monkeypatch.setattr(
+        hashlib, "file_digest", lambda f, name: read.append(f.name) or real(f, name)
+    )
+    path = study.write("big", "a" * 2**20)
+    study.node("true", DATA, N, values={"data": "big"})
+    assert Analyses(study.root).run()["cached"]
+    assert study.update(data="big", n=2)["ran"]
+    assert read == [str(path)]
+    edit_keeping_size_and_time(path, "b" * 2**20)
+    assert study.run()["cache_reason"] == "input `data` changed"
+
+
+def test_a_result_whose_input_changed_under_it_is_not_served_for_the_old_content(study):
+    study.write("in.txt", "one")
+    study.node(GATED + COPY, DATA, N, values={"data": "in.txt"}, run=False)
+    run_id = study.run(timeout_seconds=0)["run_id"]
+    study.began()
+    study.write("in.txt", "two")
+    study.release()
+    study.wait(run_id)
+    study.write("in.txt", "one")
+    assert "changed while it ran" in study.get()["stale_reason"]
+    assert text_of(study.run(), "copy") == "one"
+
+
+def test_a_node_follows_the_latest_output_of_another_by_its_content(study, first):
+    study.node(COPY, DATA, name="next", values={"data": first["outputs"][0]["file_id"]})
+    assert study.get("next")["request_param"] == {"data": "analysis/nodes/s/output/copy"}
+    study.run(force=True)
+    assert study.run("next")["cached"]
+    study.write("in.txt", "two")
+    study.run()
+    assert study.get("next")["stale_reason"] == "input `data` changed"
+    assert text_of(study.run("next")) == "two"
+    study.write("analysis/scripts/s/main.sh", "echo half > output/copy; exit 1")
+    study.run()
+    assert "did not succeed" in study.run("next")["error"]
+
+
+def test_a_batch_takes_its_own_runs_output_and_a_person_the_latest(study, first):
+    study.node(COPY, DATA, name="next", values={"data": "analysis/nodes/s/output/copy"}, run=False)
+    study.write("other.txt", "another batch's")
+    Analyses(study.root).update(data="other.txt")
+    assert text_of(study.run("next")) == "one"
+    study.ctx = lambda ctx=study.ctx: ctx(person=Typist())
+    assert text_of(study.run("next")) == "another batch's"
+
+
+def test_provenance_and_the_cache_survive_a_move_and_the_loss_of_the_database(
+    study, first, tmp_path
+):
+    shutil.copytree(study.root, tmp_path / "移动 moved", symlinks=True)
+    shutil.rmtree(tmp_path / "移动 moved/.jupyter-agent")
+    moved = Analyses(tmp_path / "移动 moved")
+    run = get_run(moved.project, first["run_id"])
+    one = hashlib.sha256(b"one").hexdigest()
+    assert [(each.file_id, each.sha256) for each in run.input_files] == [("in.txt", one)]
+    assert [each.sha256 for each in run.outputs] == [one]
+    assert run.user and run.facts.environment and run.submitted <= run.finished + 0.1
+    assert (run.folder(moved.project) / "main.sh").read_text() == COPY
+    hit = moved.run()
+    assert hit["cached"] and Path(hit["outputs"][0]["path"]).is_relative_to(moved.root)
+    assert text_of(moved.run(force=True)) == "one"
