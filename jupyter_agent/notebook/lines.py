@@ -3,7 +3,6 @@
 import argparse
 import json
 import re
-import shlex
 from collections.abc import Iterable, Mapping
 from keyword import iskeyword
 from typing import Any, NoReturn
@@ -11,6 +10,8 @@ from typing import Any, NoReturn
 from jupyter_agent.errors import UserError, suggest
 
 SCRIPT_TYPES = ("python", "r", "shell", "qmd", "jupyter")
+_QUOTED = re.compile(r"""\$'(?:\\.|[^'\\])*'|'[^']*'|"[^"]*\"""")
+_WORD = re.compile(rf"""(?:{_QUOTED.pattern}|[^\s'"])+""")
 _NAMED = re.compile(r"(?:^|\s)--name(?:[\s=]|$)")
 
 
@@ -75,18 +76,13 @@ def options_of(magic: str) -> Options:
 
 
 def parse(magic: str, line: str) -> argparse.Namespace:
-    """Read a line of words, quoted as in a shell. A backslash and `#` are ordinary characters."""
-    lexer = shlex.shlex(line, posix=True)
-    lexer.whitespace_split = True
-    lexer.commenters = lexer.escape = ""
-    try:
-        words = list(lexer)
-    except ValueError as error:
+    """Read a line of words, quoted as in bash. Only inside `$'...'` is a backslash special."""
+    if _WORD.sub("", line).strip():
         raise UserError(
             "A quote on this line is never closed.",
             hint="""Put a value that holds ' in double quotes, as in name="O'Neil".""",
-        ) from error
-    return options_of(magic).read(words)
+        )
+    return options_of(magic).read([_QUOTED.sub(_unquoted, word) for word in _WORD.findall(line)])
 
 
 def parse_prompt(line: str, body: str = "") -> tuple[argparse.Namespace, str]:
@@ -123,14 +119,28 @@ def run_line(reference: object, values: Mapping[str, Any]) -> str:
     """The `%agent_run` line that passes these values."""
     words = ["%agent_run", str(reference)]
     for name, value in values.items():
-        one_line = isinstance(value, str) and len(f"{value}.".splitlines()) == 1
-        text = value if one_line else json.dumps(value, ensure_ascii=False)
-        words.append(f"{_quoted(name)}={_quoted(text)}")
+        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        words.append(f"{quoted(name)}={quoted(text)}")
     return " ".join(words)
 
 
-def _quoted(text: str) -> str:
-    return text if re.fullmatch(r"[\w@%+=:,./$~-]+", text) else shlex.quote(text)
+def quoted(text: str) -> str:
+    """A word that `parse` reads back as this text, and that stays on one line."""
+    if re.fullmatch(r"[\w@%+=:,./$*~-]+", text):
+        return text
+    if text.isprintable() and "'" not in text:
+        return f"'{text}'"
+    escaped = (
+        each if each.isprintable() else ascii(each)[1:-1] for each in text.replace("\\", "\\\\")
+    )
+    return "$'" + "".join(escaped).replace("'", "\\'") + "'"
+
+
+def _unquoted(match: re.Match[str]) -> str:
+    if not match[0].startswith("$"):
+        return match[0][1:-1]
+    escapes = r"\\(?:[nrt\\']|x[0-9a-f]{2}|u[0-9a-f]{4}|U000[0-9a-f]{5}|U0010[0-9a-f]{4})"
+    return re.sub(escapes, lambda each: each[0].encode().decode("unicode_escape"), match[0][2:-1])
 
 
 def _variable(name: str) -> str:

@@ -7,7 +7,7 @@ from jupyter_agent.guard.requests import Request
 from jupyter_agent.notebook.rendering import Link, parts
 from jupyter_agent.notebook.rendering.code import log_text
 from jupyter_agent.notebook.rendering.documents import as_markdown
-from jupyter_agent.notebook.rendering.prose import prose_block
+from jupyter_agent.notebook.rendering.prose import Mark, prose_block
 from jupyter_agent.notebook.rendering.requests import request_block
 from jupyter_agent.notebook.rendering.tables import facts_block, table_block
 
@@ -93,6 +93,16 @@ def test_a_documents_data_frames_and_figures_show_as_such():
     assert cells[:9] == ["kind", "n", "note", "a", "1", "*x|y*", "2", MARKUP, "<div><video>"]
     assert [tag for tag, _ in page.tags].count("td") == 6
     assert page.values("src") == ["data:files/a b.png"]
+
+
+def test_marks_leave_the_markdown_around_them_alone():
+    text = "**12%** of <b>34, [56 birds](https://example.org) \U000f0001\n\n    78"
+    hrefs = {"12%": None, "34": "log", "56": "log", "78": None}
+    marks = [Mark(text.index(n), text.index(n) + len(n), href) for n, href in hrefs.items()]
+    page = Page(prose_block(text, marks=marks))
+    assert page.text == "12% of <b>34, 56 birds \ufffd\n78"
+    assert [tag for tag, _ in page.tags[2:]] == ["p", "strong", "mark", "a", "a", "pre"]
+    assert page.values("href") == ["log", "https://example.org"]
 
 
 def test_numbers_are_exact_or_keep_their_whole_value():

@@ -125,7 +125,7 @@ def test_whose_script_magic_it_is(line, ours):
 
 
 @settings(derandomize=True, max_examples=150, deadline=None, database=None)
-@given(st.text(alphabet="a 中'\"\\$?#{}=(-", max_size=12))
+@given(st.text(alphabet="an\n\t\u2028 中'\"\\$?#{}=(-", max_size=12))
 def test_a_forms_line_reads_back(value):
     [(magic, line)] = magic_calls(run_line("@script:a", {"q": value}))
     assert pairs(parse(magic, line).values) == {"q": value}

@@ -1,13 +1,14 @@
 """Markdown from the model or a file. Its HTML stays text, and the browser fetches nothing."""
 
+import re
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
 
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from jupyter_agent.notebook.rendering.block import Block, Link, fragment, render
 from jupyter_agent.notebook.rendering.code import highlighted
@@ -16,15 +17,57 @@ from jupyter_agent.notebook.rendering.code import highlighted
 Resolver = Callable[[str], str]
 
 
-def prose_block(text: str, link: Resolver | None = None, embed: Resolver | None = None) -> Block:
+# A mark is carried through the parser between two characters that are for private use.
+_FIRST_MARK, _END = 0xF0001, "\U000f0000"
+_MARKED = re.compile("([\U000f0001-\U000ffffd])([^\U000f0000-\U000ffffd]*)\U000f0000")
+_CARRIERS = re.compile("[\U000f0000-\U000ffffd]")
+
+
+class Mark(NamedTuple):
+    """A number of the text: the address of the run that holds it, or None if no result does."""
+
+    start: int
+    end: int
+    href: str | None
+
+
+def prose_block(
+    text: str,
+    link: Resolver | None = None,
+    embed: Resolver | None = None,
+    marks: Sequence[Mark] = (),
+) -> Block:
     """`link` gives a local file's address, and `embed` a local image as a `data:` address."""
+    source = _CARRIERS.sub("\ufffd", text)
+    for number, (start, end, _) in reversed(list(enumerate(marks))):
+        source = (
+            f"{source[:start]}{chr(_FIRST_MARK + number)}{source[start:end]}{_END}{source[end:]}"
+        )
     parser = _parser()
-    tokens = parser.parse(text)
+    tokens = parser.parse(source)
     for token in tokens:
         if token.children:
             token.children = _resolved(token.children, link, embed)
+            _put_marks(token.children, marks)
     html = parser.renderer.render(tokens, parser.options, {})
-    return render("prose", text.strip(), body=Markup(html))
+    return render("prose", text.strip(), body=Markup(_CARRIERS.sub("", html)))
+
+
+def _put_marks(tokens: list[Token], marks: Sequence[Mark]) -> None:
+    in_link = False
+
+    def marked(match: re.Match[str]) -> str:
+        index = ord(match[1]) - _FIRST_MARK
+        href = marks[index].href if index < len(marks) else ""
+        return fragment("number", text=Markup(match[2]), href="" if in_link and href else href)
+
+    for token in tokens:
+        in_link = {"link_open": True, "link_close": False}.get(token.type, in_link)
+        if token.type == "text" and _END in token.content:
+            token.type, token.content = (
+                "html_inline",
+                _MARKED.sub(marked, str(escape(token.content))),
+            )
 
 
 def _resolved(tokens: list[Token], link: Resolver | None, embed: Resolver | None) -> list[Token]:

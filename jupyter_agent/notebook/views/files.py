@@ -2,7 +2,7 @@
 
 import base64
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +18,9 @@ from jupyter_agent.notebook.rendering.parts import (
     size,
     warning_block,
 )
-from jupyter_agent.notebook.rendering.prose import prose_block
+from jupyter_agent.notebook.rendering.prose import Mark, prose_block
 from jupyter_agent.notebook.rendering.tables import dialect_line, table_block
+from jupyter_agent.project.numbers import Number
 from jupyter_agent.tools.calls import Result
 
 FIGURES = {
@@ -104,9 +105,29 @@ def document_block(cell: Cell, real: Path, embedded: set[Path] | None = None) ->
     return Block.join([block, quiet_block("The rest is in", cell.link(real))])
 
 
-def markdown_block(cell: Cell, text: str) -> Block:
+def markdown_block(cell: Cell, text: str, numbers: Sequence[Number] = ()) -> Block:
     """Markdown that is already redacted, with links from the project's root."""
-    return prose_block(text, lambda target: _href(cell, cell.project.root, target))
+    root = cell.project.root
+    return prose_block(text, lambda to: _href(cell, root, to), marks=_marks(cell, numbers))
+
+
+def unheld_blocks(numbers: Sequence[Number]) -> list[Block]:
+    """The line that says what a text's marks mean, and stands for them in plain text."""
+    unheld = list(dict.fromkeys(number.text for number in numbers if number.source is None))
+    if not unheld:
+        return []
+    listed = "; ".join(unheld[:10]) + (f" and {len(unheld) - 10} more" if unheld[10:] else "")
+    return [
+        warning_block(
+            f"No result holds {'these numbers' if unheld[1:] else 'this number'}: {listed}"
+        )
+    ]
+
+
+def _marks(cell: Cell, numbers: Sequence[Number]) -> list[Mark]:
+    sources = {number.source for number in numbers}
+    hrefs = {each: each and cell.link(each).href for each in sources}
+    return [Mark(number.start, number.end, hrefs[number.source]) for number in numbers]
 
 
 def _picture(cell: Cell, real: Path) -> bytes:
