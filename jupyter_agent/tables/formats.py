@@ -156,6 +156,7 @@ def content_format(source: Source) -> str:
         return "html"
     if text.startswith("<?xml"):
         return "xml"
+    text = re.sub(r"(?m)^(?:#|//|```).*\s*", "", text)
     if re.match(r"\{.*\}[ \t\r]*(\n\s*\{|\s*\Z)|\[.*\][ \t\r]*\n\s*\[", text) and (
         "\n" in text.rstrip() or source.suffix != "json"
     ):

@@ -27,7 +27,8 @@ from jupyter_agent.tables.layout import find_layout
 from jupyter_agent.tables.options import ReadOptions
 from jupyter_agent.tables.results import Dialect, LoadedTable, Notice, TableError
 
-_SEPARATORS = re.compile(r"[\s,\x1e\ufeff]*")
+# Comments and Markdown's fences are not JSON, but people leave them between records.
+_SEPARATORS = re.compile(r"(?:[\s,\x1e\ufeff]|(?:#|//|```).*)*+")
 _DEEPEST = 4
 
 
@@ -70,7 +71,8 @@ def _parse(text: str, complete: bool, lines: bool) -> dict[str, list[Any]]:
             return {inner[1] if inner else "": list(_values(text, start, complete))}
         values = list(_values(text, 0, complete))
     except json.JSONDecodeError as error:
-        if error.pos >= len(text) - 5 or error.msg.startswith("Unterminated"):
+        unfinished = 0 if text.endswith(("}", "]")) else len("false")
+        if error.pos >= len(text) - unfinished or error.msg.startswith("Unterminated"):
             raise TableError(
                 f"it is truncated: the JSON breaks off in line {error.lineno}"
             ) from None
@@ -188,5 +190,7 @@ def _typed(column: Column, values: list[Any]) -> pa.ChunkedArray:
     sample = spread(column.cells, 20)
     if sum(kind_of(cell) == "date" for cell in sample) * 2 > len(sample):
         return infer(column)
+    if sample and all(re.fullmatch(r"-?(0|[1-9]\d{0,14})(\.\d+)?", cell) for cell in sample):
+        column.warn("holds numbers in quotes, so it stays text. To convert it, give `types`.")
     limits.check_cell(max((len(value) for value in values if type(value) is str), default=0))
     return column.cells

@@ -19,6 +19,7 @@ LINES = "".join(json.dumps(record) + "\n" for record in RECORDS)
     [
         LINES,
         "\ufeff" + LINES.replace("\n", "\r\n\r\n"),
+        f"```jsonl\n// made today\n{LINES}```\n",
         json.dumps(RECORDS),
         json.dumps(RECORDS, indent=2),
         "\n".join(json.dumps(record, indent=2) for record in RECORDS),
@@ -32,6 +33,12 @@ LINES = "".join(json.dumps(record) + "\n" for record in RECORDS)
 def test_shapes_of_json(read, text):
     result = read(text, "data.json")
     assert (result.cells, result.warnings) == ([["id", "n"], ["007", 1], ["12", None]], "")
+
+
+def test_numbers_in_quotes_stay_text_until_asked(read):
+    result = read('[{"x": "1.5"}]', "data.json")
+    assert (result.rows, "numbers in quotes" in result.warnings) == ([["1.5"]], True)
+    assert read('[{"x": "1.5"}]', "data.json", types={"x": "number"}).rows == [[1.5]]
 
 
 def test_values_in_json(read):
@@ -55,6 +62,7 @@ def test_values_in_json(read):
         (LINES[:-8], "truncated: the JSON breaks off in line 2"),
         (json.dumps(RECORDS)[:-1], "truncated"),
         (LINES + "{oops}\n" + LINES, "line 3 is not valid JSON"),
+        (LINES + '{"n": 1,}', "line 3 is not valid JSON"),
         ("[]", "holds no records"),
         ("[" * 100_000, "nested too deeply"),
     ],
