@@ -6,9 +6,9 @@ from jupyter_agent.agent.conversation import Conversation
 from jupyter_agent.errors import UserError
 from jupyter_agent.notebook.cell import Cell
 from jupyter_agent.notebook.person import NotebookPerson
-from jupyter_agent.notebook.rendering.parts import counted, quiet_block
 from jupyter_agent.notebook.views.steps import Steps
 from jupyter_agent.notebook.views.turns import Replies, show_turn
+from jupyter_agent.rendering.parts import counted, quiet_block
 
 
 def ask(cell: Cell, options: Namespace, prompt: str) -> None:

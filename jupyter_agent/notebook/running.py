@@ -10,9 +10,9 @@ from jupyter_agent.errors import UserError
 from jupyter_agent.notebook.cell import Cell
 from jupyter_agent.notebook.lines import pairs
 from jupyter_agent.notebook.output import NOTHING, Panel
-from jupyter_agent.notebook.rendering.parts import step_block
 from jupyter_agent.notebook.views.steps import Steps
 from jupyter_agent.project.references import parse_reference
+from jupyter_agent.rendering.parts import step_block
 from jupyter_agent.tools.calls import Outcome
 from jupyter_agent.tools.context import Context
 from jupyter_agent.tools.typed import run_cell, run_reference

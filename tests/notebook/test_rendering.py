@@ -4,12 +4,12 @@ import pytest
 
 from jupyter_agent.guard.plan import Preview
 from jupyter_agent.guard.requests import Request
-from jupyter_agent.notebook.rendering import Link, parts
-from jupyter_agent.notebook.rendering.code import log_text
-from jupyter_agent.notebook.rendering.documents import as_markdown
-from jupyter_agent.notebook.rendering.prose import Mark, prose_block
-from jupyter_agent.notebook.rendering.requests import request_block
-from jupyter_agent.notebook.rendering.tables import facts_block, table_block
+from jupyter_agent.rendering import Link, parts
+from jupyter_agent.rendering.code import log_text
+from jupyter_agent.rendering.documents import as_markdown
+from jupyter_agent.rendering.prose import Mark, prose_block
+from jupyter_agent.rendering.requests import request_block
+from jupyter_agent.rendering.tables import facts_block, table_block
 
 MARKUP = '"><video src=x onerror=alert(1)> & $a$'
 

@@ -1,5 +1,8 @@
-"""Static HTML with a plain-text twin. Nothing here touches a kernel, a file or the network."""
+"""The former name of `jupyter_agent.rendering`."""
 
-from jupyter_agent.notebook.rendering.block import Block, Link, stylesheet
+import sys
+from importlib import import_module
 
-__all__ = ["Block", "Link", "stylesheet"]
+for name in ("block", "code", "documents", "parts", "prose", "requests", "tables"):
+    sys.modules[f"{__name__}.{name}"] = import_module(f"jupyter_agent.rendering.{name}")
+sys.modules[__name__] = import_module("jupyter_agent.rendering")

@@ -7,9 +7,9 @@ from typing import Any
 from jupyter_agent.agent.turn import CallStep
 from jupyter_agent.guard.plan import Plan, Preview
 from jupyter_agent.notebook.cell import Cell
-from jupyter_agent.notebook.rendering import Block, Link
-from jupyter_agent.notebook.rendering.code import log_text
-from jupyter_agent.notebook.rendering.parts import State, duration, step_block
+from jupyter_agent.rendering import Block, Link
+from jupyter_agent.rendering.code import log_text
+from jupyter_agent.rendering.parts import State, duration, step_block
 
 LINES_OF_FAILURE = 30
 LONGEST_RESULT = 3000

@@ -8,9 +8,10 @@ from typing import Any
 
 from jupyter_agent.errors import UserError
 from jupyter_agent.notebook.cell import Cell
-from jupyter_agent.notebook.rendering import Block
-from jupyter_agent.notebook.rendering.documents import as_markdown
-from jupyter_agent.notebook.rendering.parts import (
+from jupyter_agent.project.numbers import Number
+from jupyter_agent.rendering import Block
+from jupyter_agent.rendering.documents import as_markdown
+from jupyter_agent.rendering.parts import (
     counted,
     figure_block,
     heading_block,
@@ -18,9 +19,8 @@ from jupyter_agent.notebook.rendering.parts import (
     size,
     warning_block,
 )
-from jupyter_agent.notebook.rendering.prose import Mark, prose_block
-from jupyter_agent.notebook.rendering.tables import dialect_line, table_block
-from jupyter_agent.project.numbers import Number
+from jupyter_agent.rendering.prose import Mark, prose_block
+from jupyter_agent.rendering.tables import dialect_line, table_block
 from jupyter_agent.tools.calls import Result
 
 FIGURES = {

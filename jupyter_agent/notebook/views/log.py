@@ -6,9 +6,9 @@ from typing import Any
 from jupyter_agent.agent.turn import Turn
 from jupyter_agent.guard.plan import Preview
 from jupyter_agent.notebook.cell import Cell
-from jupyter_agent.notebook.rendering.parts import counted, heading_block, quiet_block, step_block
 from jupyter_agent.notebook.views.calls import call_block
 from jupyter_agent.notebook.views.turns import footer
+from jupyter_agent.rendering.parts import counted, heading_block, quiet_block, step_block
 
 
 def show_log(cell: Cell) -> None:

@@ -7,19 +7,19 @@ from typing import Any
 from jupyter_agent.agent.turn import CallStep
 from jupyter_agent.guard.plan import Plan
 from jupyter_agent.notebook.cell import Cell
-from jupyter_agent.notebook.rendering.parts import (
-    code_block,
-    heading_block,
-    quiet_block,
-    step_block,
-)
-from jupyter_agent.notebook.rendering.tables import facts_block, listing_block
 from jupyter_agent.notebook.views.calls import call_block
 from jupyter_agent.notebook.views.files import LONGEST_DOCUMENT, markdown_block
 from jupyter_agent.notebook.views.results import result_blocks
 from jupyter_agent.notebook.views.status import moment
 from jupyter_agent.notebook.views.steps import Live
 from jupyter_agent.project.references import Reference
+from jupyter_agent.rendering.parts import (
+    code_block,
+    heading_block,
+    quiet_block,
+    step_block,
+)
+from jupyter_agent.rendering.tables import facts_block, listing_block
 from jupyter_agent.runs.reading import latest_run, list_runs, log_tail, run_result
 from jupyter_agent.runs.records import Run
 from jupyter_agent.runs.waiting import follow

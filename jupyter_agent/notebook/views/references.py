@@ -1,20 +1,10 @@
 """`%agent_show`. To show a new kind of reference, add its function to `SHOWS`."""
 
-import json
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from jupyter_agent.errors import UserError, suggest
 from jupyter_agent.notebook.cell import Cell
-from jupyter_agent.notebook.rendering.parts import (
-    code_block,
-    counted,
-    heading_block,
-    quiet_block,
-    size,
-    warning_block,
-)
-from jupyter_agent.notebook.rendering.tables import facts_block, listing_block
 from jupyter_agent.notebook.views.files import (
     FIGURES,
     document_block,
@@ -24,7 +14,17 @@ from jupyter_agent.notebook.views.files import (
 )
 from jupyter_agent.notebook.views.nodes import show_node, show_script
 from jupyter_agent.notebook.views.status import show_status
+from jupyter_agent.notebook.views.workflows import show_workflow
 from jupyter_agent.project.references import Kind, parse_reference
+from jupyter_agent.rendering.parts import (
+    code_block,
+    counted,
+    heading_block,
+    quiet_block,
+    size,
+    warning_block,
+)
+from jupyter_agent.rendering.tables import facts_block, listing_block
 
 ROWS = 10
 LINES = 200
@@ -139,13 +139,6 @@ def _show_template(cell: Cell, template_id: str) -> None:
     )
 
 
-def _show_workflow(cell: Cell, workflow_id: str) -> None:
-    text = json.dumps(
-        cell.call("get_workflow", workflow_id=workflow_id), indent=2, ensure_ascii=False
-    )
-    cell.output.add(heading_block(workflow_id, "workflow"), code_block("", text, "json"))
-
-
 def _show_report(cell: Cell, report_id: str) -> None:
     """Its text once that is written, and until then what it will be written from."""
     context = cell.call("get_report_context", report_id=report_id)["context"]
@@ -172,6 +165,6 @@ SHOWS: Mapping[Kind, Callable[[Cell, str], None]] = {
     "script": show_script,
     "analysis_node": show_node,
     "container": _show_template,
-    "workflow": _show_workflow,
+    "workflow": show_workflow,
     "report": _show_report,
 }

@@ -4,9 +4,9 @@ from pathlib import Path
 
 from jupyter_agent.errors import UserError
 from jupyter_agent.notebook.cell import Cell
-from jupyter_agent.notebook.rendering import Block, Link
-from jupyter_agent.notebook.rendering.parts import heading_block, quiet_block, size
 from jupyter_agent.notebook.views.files import FIGURES, document_block, figure_of, sheet_block
+from jupyter_agent.rendering import Block, Link
+from jupyter_agent.rendering.parts import heading_block, quiet_block, size
 from jupyter_agent.tools.calls import Result
 
 MOST_TABLES = 4

@@ -3,11 +3,11 @@
 import time
 
 from jupyter_agent.notebook.cell import Cell
-from jupyter_agent.notebook.rendering.parts import counted, duration, heading_block, quiet_block
-from jupyter_agent.notebook.rendering.tables import facts_block, listing_block
 from jupyter_agent.project.datasets import datasets
 from jupyter_agent.project.nodes import nodes
 from jupyter_agent.project.scripts import scripts
+from jupyter_agent.rendering.parts import counted, duration, heading_block, quiet_block
+from jupyter_agent.rendering.tables import facts_block, listing_block
 from jupyter_agent.runs.reading import list_runs
 from jupyter_agent.runs.records import Run
 from jupyter_agent.runs.templates import default_template_id

@@ -10,13 +10,14 @@ from jupyter_agent.agent.turn import CallStep
 from jupyter_agent.guard.plan import Plan, Preview
 from jupyter_agent.notebook.cell import Cell
 from jupyter_agent.notebook.output import Slot
-from jupyter_agent.notebook.rendering import Block
-from jupyter_agent.notebook.rendering.code import log_text
-from jupyter_agent.notebook.rendering.parts import duration, figure_block, step_block
 from jupyter_agent.notebook.views.calls import call_block, summary_of
 from jupyter_agent.notebook.views.files import show_table
 from jupyter_agent.notebook.views.results import result_blocks
+from jupyter_agent.notebook.views.workflow_graph import workflow_blocks
 from jupyter_agent.notebook.widgets import in_lab
+from jupyter_agent.rendering import Block
+from jupyter_agent.rendering.code import log_text
+from jupyter_agent.rendering.parts import duration, figure_block, step_block
 from jupyter_agent.tools.calls import Call, Outcome, Progress
 from jupyter_agent.tools.context import Observer
 
@@ -69,6 +70,10 @@ class Live:
         log = [Preview("", log_text(progress.log, LIVE_LINES))] if progress.log.strip() else []
         elapsed = duration(seconds).replace(".0 ", " ") if seconds else ""
         notes = [progress.status, elapsed] if self._cell.at_frontend else []
+        graph = workflow_blocks(progress.details)
+        # A terminal can't redraw a graph, and gets the line that says the same.
+        if graph and self._cell.at_frontend:
+            return Block.join([step_block("running", self._summary, notes), *graph])
         return step_block("running", self._summary, notes, remarks=[progress.message], shown=log)
 
 
@@ -122,7 +127,8 @@ class Steps(Observer):
         if live and live.log and outcome.error:  # as after an interrupt, whose result has no log
             step.result.setdefault("log", live.log)
         block = call_block(cell, step, outcome.plan, typed=self._typed, inner=inner)
-        (live or Live(cell, "")).end(block)
+        graph = workflow_blocks(result) if call.tool == "run_workflow" else []
+        (live or Live(cell, "")).end(Block.join([block, *graph]))
         if live:
             self._open_terminal(call, outcome.plan)
         if call.tool == "read_file_by_id" and "sheets" in result:

@@ -6,11 +6,11 @@ from jupyter_agent.agent.turn import CallStep, Listener, Notice, ReplyStep, Turn
 from jupyter_agent.guard.plan import Preview
 from jupyter_agent.notebook.cell import Cell
 from jupyter_agent.notebook.output import Slot
-from jupyter_agent.notebook.rendering import Block
-from jupyter_agent.notebook.rendering.parts import heading_block, quiet_block, step_block
 from jupyter_agent.notebook.views.calls import call_block
 from jupyter_agent.notebook.views.files import markdown_block
 from jupyter_agent.notebook.views.results import result_blocks
+from jupyter_agent.rendering import Block
+from jupyter_agent.rendering.parts import heading_block, quiet_block, step_block
 
 LONGEST_THOUGHT = 120
 _LAST_WORD = re.compile(r"[!-~]*\Z")

@@ -2,8 +2,8 @@
 
 from jupyter_agent.guard.prompting import describe, visible
 from jupyter_agent.guard.requests import Request
-from jupyter_agent.notebook.rendering.block import Block, render
-from jupyter_agent.notebook.rendering.code import highlighted
+from jupyter_agent.rendering.block import Block, render
+from jupyter_agent.rendering.code import highlighted
 
 
 def request_block(request: Request) -> Block:

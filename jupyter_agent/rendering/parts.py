@@ -9,8 +9,8 @@ from typing import Literal
 from markupsafe import Markup
 
 from jupyter_agent.guard.plan import Preview
-from jupyter_agent.notebook.rendering.block import Block, Link, render
-from jupyter_agent.notebook.rendering.code import highlighted
+from jupyter_agent.rendering.block import Block, Link, render
+from jupyter_agent.rendering.code import highlighted
 
 State = Literal["running", "done", "failed", "stopped", "aside"]
 _MARKS: dict[State, str] = {

@@ -9,7 +9,7 @@ from pygments.token import Token, _TokenType
 from pygments.util import ClassNotFound
 
 from jupyter_agent.guard.prompting import visible
-from jupyter_agent.notebook.rendering.block import fragment
+from jupyter_agent.rendering.block import fragment
 
 # Longer code is shown whole but plain, since some lexers take seconds over it.
 LONGEST_HIGHLIGHTED = 50_000

@@ -10,8 +10,8 @@ from markdown_it import MarkdownIt
 from markdown_it.token import Token
 from markupsafe import Markup, escape
 
-from jupyter_agent.notebook.rendering.block import Block, Link, fragment, render
-from jupyter_agent.notebook.rendering.code import highlighted
+from jupyter_agent.rendering.block import Block, Link, fragment, render
+from jupyter_agent.rendering.code import highlighted
 
 # From a path in the text to an address; empty where the text may not lead.
 Resolver = Callable[[str], str]

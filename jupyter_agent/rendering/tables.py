@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from jupyter_agent.notebook.rendering.block import Block, Link, plain, render
+from jupyter_agent.rendering.block import Block, Link, plain, render
 
 MOST_COLUMNS = 40
 LONGEST_CELL = 80
