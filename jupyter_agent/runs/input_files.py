@@ -43,11 +43,18 @@ def find_input(project: ProjectFolder, file_id: str, own_runs: Mapping[str, str]
         members: dict[str, Path] = {}
         mounts = _walk(project, real, "", members, {real})
         return FileInput(file_id, real, members, mounts)
-    if is_prefix_record(project, file_id) and (found := files_with_prefix(project, file_id)):
+    if _is_prefix(project, file_id) and (found := files_with_prefix(project, file_id)):
         members = {rest: path.with_name(path.name + rest) for rest in found}
         return FileInput(file_id, path, members, list(members.values()))
     files.readable(file_id)
     return FileInput(file_id, path, {"": path}, [path])
+
+
+def _is_prefix(project: ProjectFolder, file_id: str) -> bool:
+    try:
+        return not records.producer(file_id) and is_prefix_record(project, file_id)
+    except UserError:  # one dataset's broken manifest must not stop every run
+        return False
 
 
 def _pinned(project: ProjectFolder, file_id: str, own_runs: Mapping[str, str]) -> str:

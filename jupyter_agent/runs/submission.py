@@ -1,15 +1,17 @@
 """From approved work to a run: one from the cache, one in progress, or a new one in the queue."""
 
+import filecmp
 import time
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from typing import Literal
 
 from jupyter_agent.errors import UserError
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.project.home import user_name
-from jupyter_agent.project.nodes import nodes
+from jupyter_agent.project.nodes import PARAMS_FILE, VARIABLES_FILE, nodes
+from jupyter_agent.project.storage import write_atomic
 from jupyter_agent.runs import records, retention
 from jupyter_agent.runs.cache import Cache, files_in, key_of
 from jupyter_agent.runs.hashes import digest
@@ -70,6 +72,8 @@ def submit(
     for each in submissions:
         if each.run and (each.how == "queued" or not _is_shown(project, each.run)):
             records.show_as_latest(project, each.run)
+        if each.run and each.how != "queued":
+            _show_parameters(project, each.run)
     return submissions
 
 
@@ -192,3 +196,12 @@ def _sameness(work: Work, facts: Facts) -> str:
 
 def _is_shown(project: ProjectFolder, run: Run) -> bool:
     return records.latest_id(project, run.node_id) == run.id
+
+
+def _show_parameters(project: ProjectFolder, run: Run) -> None:
+    """The node's own files follow the run that it shows, also when that is an earlier one."""
+    for name in (PARAMS_FILE, VARIABLES_FILE):
+        shown, own = records.node_folder(project, run.node_id) / name, run.folder(project) / name
+        with suppress(OSError, UserError):
+            if not own.is_symlink() and not (shown.exists() and filecmp.cmp(shown, own, False)):
+                write_atomic(shown, own.read_bytes(), durable=False)

@@ -18,11 +18,10 @@ from jupyter_agent.runs import records, templates
 from jupyter_agent.runs.cache import Cache
 from jupyter_agent.runs.hosting import hand_over
 from jupyter_agent.runs.parameters import Parameters, Resolver, portable
-from jupyter_agent.runs.reading import get_run, latest_run, list_runs, log_tail, run_result
+from jupyter_agent.runs.reading import log_tail, run_result
 from jupyter_agent.runs.records import LOG_FILE, Run, node_folder
 from jupyter_agent.runs.staging import Staging
 from jupyter_agent.runs.submission import Submission, submit
-from jupyter_agent.runs.supervisor import supervisor_of
 from jupyter_agent.runs.waiting import Watch
 from jupyter_agent.runs.work import Work
 from jupyter_agent.tools.calls import Action, Progress, Result, Waiting
@@ -109,41 +108,12 @@ def running(
 
     def describe(work: Work, params: Result) -> Result:
         run_id = records.RUN_ID.search(params.get("output_dir", ""))
-        return run_fields(work, params, updated=bool(run_id) and run_id[0] != last)
+        return run_fields(work, params, updated=run_id is not None and run_id[0] != last)
 
     if work.parameters.errors:
         raise invalid(ctx, work, list(work.parameters.errors.values()), describe)
     summary = f"Run {work.node_id}"
     return node_action(ctx, work, summary, describe, save=save, timeout=timeout, force=force)
-
-
-def stopping(ctx: Context, node_id: str, run_id: str = "") -> Action:
-    """Stop one run of a node, or all that it has in progress."""
-    project = ctx.project
-    nodes(project).path(node_id)
-
-    def perform() -> Result:
-        latest = latest_run(project, node_id)  # found again here, if the database was lost
-        active = list_runs(project, node_id, limit=None, active=True)
-        runs = [run for run in active if run_id in ("", run.id)]
-        supervisor = supervisor_of(project)
-        supervisor.stop([run.id for run in runs])
-        after = [supervisor.seen(run) for run in runs]
-        stopped = [run.id for run in after if run.status == "cancelled"]
-        if not supervisor.queue.is_empty():
-            hand_over(project)
-        last = after[0] if after else get_run(project, run_id) if run_id else latest
-        return {
-            "analysis_node_id": node_id,
-            "run_id": last.id if last else None,
-            "status": last.status if last else "not_run",
-            "stopped": stopped,
-            "message": f"Stopped {len(stopped)} run{'s' * (len(stopped) > 1)} of `{node_id}`."
-            if stopped
-            else f"`{run_id or node_id}` was not running.",
-        }
-
-    return Action(Plan(frozenset({"analysis_node"}), f"Stop {node_id} {run_id}".strip()), perform)
 
 
 def plan_of(
@@ -353,3 +323,6 @@ def node_of_script(ctx: Context, script_id: str, script: Script) -> tuple[str, N
             return node_id, node
     new = Node(name=script.name, type="script", creation_source=ctx.way_in, script_id=script_id)
     return node_id, new
+
+
+_own_runs = own_runs

@@ -22,7 +22,8 @@ from jupyter_agent.tools import cells
 from jupyter_agent.tools.calls import Action, Outcome, Result
 from jupyter_agent.tools.context import Context
 from jupyter_agent.tools.dispatcher import call_tool
-from jupyter_agent.tools.running import gather, node_of_script, running, saver, stopping
+from jupyter_agent.tools.running import gather, node_of_script, running, saver
+from jupyter_agent.tools.stopping import stopping
 
 
 def run_reference(

@@ -80,6 +80,7 @@ def test_what_cannot_change_a_result_is_still_a_hit(study, first):
 def test_earlier_parameters_are_a_hit_and_become_the_latest(study, first):
     study.update(data="in.txt", n=2)
     assert study.update(data="in.txt")["run_id"] == first["run_id"] == study.get()["run_id"]
+    assert '"n": 1' in (study.root / "analysis/nodes/s/params.json").read_text()
 
 
 def test_a_failure_is_never_served(study):

@@ -199,7 +199,7 @@ def test_no_process_or_container_is_left(anywhere, request, how):
     anywhere.configure("[specs.short]\ntime_limit = 1")
     sleep = unique_sleep()
     spec = "short" if how == "time limit" else ""
-    anywhere.node(f"setsid {sleep} & (nohup {sleep} &); {sleep}", run=False, spec=spec)
+    anywhere.node(f"set -m; {sleep} & ({sleep} &); {sleep}", run=False, spec=spec)
 
     class Interrupts(type(anywhere.ctx().observer)):
         def progressed(self, call, progress):

@@ -107,7 +107,7 @@ def test_killing_the_kernel_loses_nothing(anywhere):
         def kill():
             while not os.path.exists("analysis/nodes/s/cached/starts"):
                 time.sleep(0.02)
-            os.killpg(0, 9)
+            os.kill(os.getpid(), 9)
         threading.Thread(target=kill).start()
         Project().call("run_analysis_node", analysis_node_id="s")"""
     with Kernel(anywhere.root, env={"JUPYTER_AGENT_ALLOW": "analysis_node"}) as kernel:

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from jupyter_agent.errors import UserError
 from jupyter_agent.project.nodes import COMMAND_FILE, PARAMS_FILE, Node, nodes, read_command
+from jupyter_agent.project.references import Reference, parse_reference
 from jupyter_agent.project.scripts import read_script
 from jupyter_agent.project.storage import write_atomic
 from jupyter_agent.runs.reading import latest_run, list_runs, run_result, summary
@@ -16,7 +17,9 @@ from jupyter_agent.tools.builtin.scripts import script_fields
 from jupyter_agent.tools.calls import Action, Result
 from jupyter_agent.tools.context import Context
 from jupyter_agent.tools.definition import builtin
-from jupyter_agent.tools.running import gather, node_action, run_fields, running, saver, stopping
+from jupyter_agent.tools.running import gather, node_action, run_fields, running, saver
+from jupyter_agent.tools.stopping import stopping
+from jupyter_agent.tools.workflow_running import stopping_workflow
 
 Timeout = Annotated[float, Field(ge=0)]
 Request = dict[str, Any]
@@ -252,9 +255,12 @@ def get_analysis_node(ctx: Context, analysis_node_id: NodeId) -> Result:
 
 
 @builtin("analysis_node", destructive=True)
-def stop_analysis_node(ctx: Context, analysis_node_id: NodeId) -> Action:
-    """Stop a node's queued and running runs, with all their processes."""
-    return stopping(ctx, analysis_node_id)
+def stop_analysis_node(ctx: Context, analysis_node_id: str) -> Action:
+    """Stop the queued and running runs of a node, or of @workflow:ID, with all their processes."""
+    reference = parse_reference(analysis_node_id) or Reference("analysis_node", analysis_node_id)
+    if reference.kind not in ("analysis_node", "workflow"):
+        raise UserError(f"`{analysis_node_id}` is neither a node nor a workflow.")
+    return (stopping_workflow if reference.kind == "workflow" else stopping)(ctx, reference.id)
 
 
 def _of_type(ctx: Context, node_id: str, *, command: bool) -> Node:
