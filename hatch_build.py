@@ -18,7 +18,7 @@ INPUTS = (
     f"{SOURCE}/schema/*",
     f"{SOURCE}/src/**/*.ts*",
     f"{SOURCE}/style/*",
-    "jupyter_agent/notebook/rendering/style.css",
+    "jupyter_agent/rendering/style.css",
 )
 
 

@@ -1,12 +1,10 @@
 """What the lab extension alone needs."""
 
+import contextlib
 import hashlib
 import os
 import time
 from pathlib import Path
-from typing import Any
-
-from markdown_it import MarkdownIt
 
 from jupyter_agent.agent.store import recent_turns
 from jupyter_agent.agent.turn import Turn
@@ -17,6 +15,7 @@ from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.project.references import Kind, Reference
 from jupyter_agent.project.scripts import MAIN_FILES
 from jupyter_agent.project.storage import Stored
+from jupyter_agent.rendering.prose import prose_block
 from jupyter_agent.runs.reading import list_runs
 from jupyter_agent.runs.records import Run
 from jupyter_agent.runs.terminal.persistent import attach_command
@@ -24,6 +23,7 @@ from jupyter_agent.server.handler import Handler, Json, NotFound, in_thread, rou
 
 RUNS = 20
 OUTPUTS = 20
+SECONDS_TO_OPEN = 20
 # What a click on an item opens: the first of these files that it has, else its folder.
 OPENS: dict[Kind, tuple[str, ...]] = {
     "script": tuple(MAIN_FILES.values()),
@@ -57,9 +57,6 @@ class _View:
             for each in (folder, *folder.parents)
             if each.is_relative_to(served)
         ]
-        # The model's HTML stays text, and an image stays a link, so the browser fetches nothing.
-        self._markdown = MarkdownIt("commonmark", {"html": False}).enable("table").disable("image")
-        self._markdown.add_render_rule("link_open", _open_link)
 
     def place(self, path: Path, *, is_folder: bool = False) -> Json:
         in_lab = (
@@ -75,7 +72,7 @@ class _View:
             "prompt": turn.prompt,
             "status": turn.status,
             "error": turn.error,
-            "html": self._markdown.render(turn.text),
+            "html": prose_block(turn.text).html,
             "outputs": [self.place(path) for path in list(turn.files.values())[:OUTPUTS]],
         }
 
@@ -103,15 +100,6 @@ class _View:
         return items
 
 
-def _open_link(renderer: Any, tokens: Any, index: int, options: Any, env: Any) -> str:
-    token = tokens[index]
-    href = str(token.attrs["href"])
-    outside = href.lower().startswith(("http://", "https://"))
-    away = {"href": href, "title": href, "target": "_blank", "rel": "noopener noreferrer"}
-    token.attrs = away if outside else {}
-    return str(renderer.renderToken(tokens, index, options, env))
-
-
 class FileReference(Handler):
     @route
     def get(self) -> Json:
@@ -127,6 +115,16 @@ class Introduce(Handler):
         browsers.introduce(self.browsers, client_id)
 
 
+def _once_open(project: ProjectFolder, template: str) -> list[str] | None:
+    """The tab is asked for as the call starts, so that a long first command can be watched."""
+    deadline = time.monotonic() + SECONDS_TO_OPEN
+    while time.monotonic() < deadline:
+        with contextlib.suppress(UserError):
+            return attach_command(project, template)
+        time.sleep(0.1)
+    return None
+
+
 class OpenTerminal(Handler):
     @route
     async def post(self) -> Json:
@@ -139,7 +137,9 @@ class OpenTerminal(Handler):
             raise UserError("This server has no terminals, so the agent's cannot be shown.")
         body = self.body()
         root, template = str(body.get("root")), str(body.get("template"))
-        command = await in_thread(lambda: attach_command(self._project_at(root), template))
+        command = await in_thread(lambda: _once_open(self._project_at(root), template))
+        if command is None:  # the cell says why, or asks again when its call has ended
+            return {"name": None}
         name = "agent_" + hashlib.sha256(os.fsencode(f"{root}\0{template}")).hexdigest()[:8]
         if name not in manager.terminals:
             manager.create(name=name, cwd=root, shell_command=command)

@@ -2,7 +2,7 @@
 import { Notification } from '@jupyterlab/apputils';
 import { Widget } from '@lumino/widgets';
 
-import { cardOf } from './live';
+import { cardOf, isInView } from './live';
 import { Model } from './model';
 
 // Long enough for a card to be drawn.
@@ -32,13 +32,8 @@ export function announceRequests(model: Model, panel: Widget, show: () => void):
     for (const { id, kind } of model.requests.filter(request => !seen.has(request.id))) {
       seen.set(id, undefined);
       const message = `The agent is waiting for your ${kind === 'approval' ? kind : 'answer'}.`;
-      window.setTimeout(announce, PATIENCE, id, message);
+      // It may have been answered meanwhile.
+      window.setTimeout(() => void model.refresh().then(() => announce(id, message)), PATIENCE);
     }
   });
-}
-
-export function isInView(node: HTMLElement | null): node is HTMLElement {
-  const box = node?.getBoundingClientRect();
-  const frame = node?.closest('.jp-Notebook')?.getBoundingClientRect();
-  return !!box?.height && !!frame && box.top < frame.bottom && box.bottom > frame.top;
 }

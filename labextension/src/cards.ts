@@ -30,6 +30,7 @@ export function listenToCard(node: HTMLElement, subject: () => ISubject, server:
     },
     true
   );
+  node.addEventListener('input', () => node.querySelector('.ja-w-said')?.replaceChildren());
   node.addEventListener('keydown', event => {
     const action = (event.target as HTMLElement).dataset.onEnter;
     if (action && event.key === 'Enter' && !event.isComposing) {

@@ -4,9 +4,9 @@ import { IEditorLanguageRegistry } from '@jupyterlab/codemirror';
 import { IFileBrowserFactory } from '@jupyterlab/filebrowser';
 import { INotebookTracker } from '@jupyterlab/notebook';
 
-import { announceRequests, isInView } from './attention';
+import { announceRequests } from './attention';
 import { agentIcon } from './icon';
-import { cardOf } from './live';
+import { cardOf, isInView } from './live';
 import { Model } from './model';
 import { connectNotebook } from './notebooks';
 import { AgentPanel } from './panel';

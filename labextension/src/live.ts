@@ -74,6 +74,17 @@ export class LiveOutput extends Panel implements IRenderMime.IRenderer {
       this.still?.hide();
       this.addWidget(renderer);
       this.node.dataset.request = this.live.request_id ?? '';
+      if (this.live.request_id) {
+        window.setTimeout(() => this.reveal(), 150);
+      }
+    }
+  }
+
+  /** Bring a card's buttons into view, for a person who is watching its cell and not typing. */
+  private reveal(): void {
+    const typing = document.activeElement?.closest('.cm-content')?.textContent;
+    if (!typing && isInView(this.node.closest('.jp-Cell'))) {
+      this.node.scrollIntoView({ block: 'nearest' });
     }
   }
 }
@@ -81,4 +92,10 @@ export class LiveOutput extends Panel implements IRenderMime.IRenderer {
 /** The card of a request, if a notebook shows it. */
 export function cardOf(requestId: string): HTMLElement | null {
   return document.querySelector(`.ja-live[data-request="${CSS.escape(requestId)}"]`);
+}
+
+export function isInView(node: HTMLElement | null): node is HTMLElement {
+  const box = node?.getBoundingClientRect();
+  const frame = node?.closest('.jp-Notebook')?.getBoundingClientRect();
+  return !!box?.height && !!frame && box.top < frame.bottom && box.bottom > frame.top;
 }

@@ -1,6 +1,6 @@
 /** What the extension does for each notebook: show live outputs, and act on its kernel's events. */
 import { JupyterFrontEnd } from '@jupyterlab/application';
-import { Notification } from '@jupyterlab/apputils';
+import { MainAreaWidget, Notification } from '@jupyterlab/apputils';
 import { NotebookPanel } from '@jupyterlab/notebook';
 import { KernelMessage } from '@jupyterlab/services';
 
@@ -38,18 +38,16 @@ export function connectNotebook(app: JupyterFrontEnd, panel: NotebookPanel, mode
   sessionContext.kernelChanged.connect(introduce, panel);
   introduce();
 
+  let terminals = Promise.resolve();
   const act = async (event: KernelEvent): Promise<void> => {
     if (event.event === 'request' && showsCards()) {
       await model.server.acknowledge(event.request_id).catch(console.warn);
     } else if (event.event === 'insert_cell') {
       insertCell(panel, event);
     } else if (event.event === 'terminal') {
-      await openTerminal(
-        app,
-        panel,
-        await model.server.terminal(event.root, event.template),
-        event
-      );
+      // One at a time: a call asks when it starts and again when it ends.
+      const open = () => openTerminal(app, panel, model, event);
+      await (terminals = terminals.then(open, open));
     }
     await model.refresh();
   };
@@ -79,21 +77,23 @@ function insertCell(
 async function openTerminal(
   app: JupyterFrontEnd,
   panel: NotebookPanel,
-  name: string,
-  { title }: { title: string }
+  model: Model,
+  { root, template, title }: Extract<KernelEvent, { event: 'terminal' }>
 ): Promise<void> {
-  const find = () =>
-    [...app.shell.widgets('main')].find(widget => widget.node.dataset.agentTerminal === name);
-  if (find()) {
+  const name = await model.server.terminal(root, template);
+  const tabs = [...app.shell.widgets('main')];
+  if (name === null || tabs.some(tab => tab.node.dataset.agentTerminal === name)) {
     return;
   }
-  const tab = (await app.commands.execute('terminal:open', { name })) as NotebookPanel | undefined;
-  if (!tab || find()) {
-    return;
-  }
+  const focused = document.activeElement as HTMLElement | null;
+  const tab = (await app.commands.execute('terminal:open', { name })) as MainAreaWidget;
   tab.node.dataset.agentTerminal = name;
-  tab.content.title.label = title;
-  // Beside the notebook, which keeps the keyboard: what is being typed must not reach a shell.
+  // A terminal names its tab again whenever it connects.
+  const rename = (): void => void (tab.content.title.label = title);
+  tab.content.title.changed.connect(rename);
+  rename();
+  // Below the notebook, which keeps the keyboard: what is being typed must not reach a shell.
   app.shell.add(tab, 'main', { mode: 'split-bottom', ref: panel.id, activate: false });
   app.shell.activateById(panel.id);
+  requestAnimationFrame(() => focused?.focus({ preventScroll: true }));
 }

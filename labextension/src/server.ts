@@ -106,9 +106,10 @@ export class Server {
     return this.call('PUT', `lab/browsers/${encodeURIComponent(clientId)}`);
   }
 
-  /** The name of the Lab terminal that is attached to a persistent terminal. */
-  async terminal(root: string, template: string): Promise<string> {
-    return (await this.call<{ name: string }>('POST', 'lab/terminal', {}, { root, template })).name;
+  /** The name of the Lab terminal that is attached to a persistent one; null if none is open. */
+  async terminal(root: string, template: string): Promise<string | null> {
+    const body = { root, template };
+    return (await this.call<{ name: string | null }>('POST', 'lab/terminal', {}, body)).name;
   }
 
   private async call<T>(

@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from jupyter_agent.testing import Call
-from support.analyses import PROMPT, analysis
+from support.penguin_turn import PROMPT, analysis
 from support.servers import until
 from support.services import require
 
@@ -20,7 +20,8 @@ def ipykernel(request, server, model):
     if request.param == 6:
         folder = os.environ.get("TEST_IPYKERNEL6")
         require(folder, "TEST_IPYKERNEL6 is not set: see .ci/run")
-        server.give_kernels(model.environ | {"PYTHONPATH": folder})
+        path = os.pathsep.join(filter(None, [folder, os.environ.get("PYTHONPATH")]))
+        server.give_kernels(model.environ | {"PYTHONPATH": path})
     return request.param
 
 

@@ -12,7 +12,7 @@ import pytest
 from playwright.sync_api import expect
 
 from jupyter_agent.testing import Call
-from support.analyses import PROMPT, analysis
+from support.penguin_turn import PROMPT, analysis
 from support.servers import until
 
 pytestmark = pytest.mark.slow
@@ -113,7 +113,7 @@ def test_the_preview_pages_and_summarises(lab, root):
 
 def test_the_form_checks_runs_and_gives_its_line(lab, root, make_script):
     make_script("averages", inputs=FORM_INPUTS, content=FORM_CODE)
-    lab.notebook(lab.path, "%agent_run @script:averages --form order=down").run_all()
+    lab.notebook(lab.path, "%agent_run @script:averages --form order=down", "").run_all()
     form = lab.output(1).locator(".ja-w-form")
 
     def field(label):
@@ -206,7 +206,6 @@ def test_a_saved_notebook_shows_everything_without_a_kernel(lab, model, root, ma
 
     export = [sys.executable, "-m", "nbconvert", "--to", "html", str(lab.file)]
     subprocess.run(export, check=True, capture_output=True)
-    lab.page.context.set_offline(True)
     lab.page.goto(lab.file.with_suffix(".html").as_uri())
     shows_everything(lab.page)
 

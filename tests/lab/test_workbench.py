@@ -3,6 +3,8 @@
 import pytest
 from playwright.sync_api import expect
 
+from jupyter_agent.project.folder import ProjectFolder
+from jupyter_agent.runs.terminal.persistent import Terminal
 from jupyter_agent.testing import Call
 from support.browser import LOAD
 from support.servers import until
@@ -50,7 +52,7 @@ def test_the_panel_says_what_is_wrong_with_the_settings(lab, root):
     (root / "jupyter-agent.toml").write_text("modle = 'x'\n")
     lab.notebook(lab.path)
 
-    expect(lab.show_panel().get_by_role("alert")).to_contain_text("Did you mean 'model'")
+    expect(lab.show_panel().get_by_role("alert")).to_contain_text("`modle` is not a setting")
 
 
 def test_the_file_browser_begins_a_prompt_in_a_new_notebook(lab, model, server, root):
@@ -87,7 +89,10 @@ def test_inserted_cells_come_below_in_order_and_are_not_run(lab, model):
     ]
 
 
-def test_the_person_and_the_agent_share_a_terminal(lab, model):
+def test_the_person_and_the_agent_share_a_terminal(lab, model, root, request, monkeypatch):
+    monkeypatch.setenv("JUPYTER_AGENT_HOME", lab.server.env["JUPYTER_AGENT_HOME"])
+    request.addfinalizer(Terminal(ProjectFolder(root), "host").close)
+
     def shell(command):
         return Call("terminal_exec", command=command, persistent=True)
 

@@ -56,13 +56,12 @@ def server(tmp_path_factory):
         env = {"JUPYTER_AGENT_HOME": str(home)}
         server = Server(served, base_url="/hub/me/", config=CONFIG, env=env)
     with server:
-        server.home = home
         yield server
 
 
 @pytest.fixture
 def project(server, tmp_path, monkeypatch):
-    monkeypatch.setenv("JUPYTER_AGENT_HOME", str(server.home))
+    monkeypatch.setenv("JUPYTER_AGENT_HOME", server.env["JUPYTER_AGENT_HOME"])
     root = server.root / tmp_path.name
     (root / "sub").mkdir(parents=True)
     (root / "jupyter-agent.toml").touch()

@@ -15,7 +15,7 @@ def start(client, root, command):
         f"%%script --name job --type shell --background\n{command}",
     ):
         reply = client.execute_interactive(code, timeout=PATIENCE, output_hook=lambda _: None)
-        assert reply["content"]["status"] == "ok", reply["content"]
+        assert reply["content"]["status"] == "ok", "\n".join(reply["content"]["traceback"])
 
 
 def recorded(root):

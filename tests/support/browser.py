@@ -9,22 +9,24 @@ from urllib.parse import quote
 import nbformat
 from playwright.sync_api import expect, sync_playwright
 
-from support.servers import PATIENCE, until
+from support.servers import until
 
 LOAD = "%load_ext jupyter_agent"
+MILLISECONDS = 45_000
 # No address but loopback resolves, so neither Chromium nor a page can call outside.
 OFFLINE = "--host-resolver-rules=MAP * ~NOTFOUND , EXCLUDE 127.0.0.1"
 
 
 @contextlib.contextmanager
 def open_browser(program):
-    expect.set_options(timeout=PATIENCE * 500)
+    """Its pages share a cache, so that only the first must fetch and compile all of Lab."""
+    expect.set_options(timeout=MILLISECONDS)
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(
             executable_path=program, args=[OFFLINE, "--no-proxy-server"]
         )
         try:
-            yield browser
+            yield browser.new_context(viewport={"width": 1280, "height": 900})
         finally:
             browser.close()
 
@@ -32,11 +34,10 @@ def open_browser(program):
 class Lab:
     """One page. `Lab(browser, server).notebook("a.ipynb", "%agent hello").run_all()`."""
 
-    def __init__(self, browser, server, *, width=1280, height=900, scale=1):
+    def __init__(self, browser, server):
         self.server = server
-        size = {"width": width, "height": height}
-        self.page = browser.new_page(viewport=size, device_scale_factor=scale)
-        self.page.set_default_timeout(PATIENCE * 500)
+        self.page = browser.new_page()
+        self.page.set_default_timeout(MILLISECONDS)
         self.errors = []
         self.page.on("pageerror", lambda error: self.errors.append(error.stack or error.message))
         self.panel = self.page.locator("#jupyter-agent-panel")

@@ -51,6 +51,7 @@ class Server:
         self._own = None if folder else tempfile.TemporaryDirectory(prefix="server")
         self.folder = Path(folder or self._own.name)
         self.root = Path(root)
+        self.env = dict(env or {})
         self.token = secrets.token_hex(16)
         self._write("config/jupyter_server_config.py", config)
         for name, values in LAB_SETTINGS.items():
@@ -76,7 +77,7 @@ class Server:
             self.process = subprocess.Popen(
                 command,
                 cwd=self.folder,
-                env=os.environ | {name: str(each) for name, each in own.items()} | dict(env or {}),
+                env=os.environ | {name: str(each) for name, each in own.items()} | self.env,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,

@@ -12,11 +12,11 @@ from markupsafe import Markup
 
 from jupyter_agent.guard.prompting import visible
 from jupyter_agent.guard.requests import Request, Requests, State
-from jupyter_agent.notebook.rendering.block import Block, render
-from jupyter_agent.notebook.rendering.requests import request_block
 from jupyter_agent.notebook.widgets import parts
 from jupyter_agent.notebook.widgets.frontend import Live, has_extension, notify
 from jupyter_agent.project.folder import ProjectFolder
+from jupyter_agent.rendering.block import Block, render
+from jupyter_agent.rendering.requests import request_block
 from jupyter_agent.runs.hosting import announce
 
 HANDSHAKE_SECONDS = 3

@@ -96,7 +96,7 @@ class Field:
 
     def say(self, problem: str) -> None:
         self._message.value = problem and Markup('<span role="alert">{}</span>').format(problem)
-        (self.box.add_class if problem else self.box.remove_class)("ja-w-wrong")
+        _mark(self._main, wrong=bool(problem))
 
     def _edited(self) -> None:
         self._changed()
@@ -153,6 +153,15 @@ class TableField(Field):
         ]
         return self._unreadable or (f"Choose a column for {', '.join(missing)}." if missing else "")
 
+    def say(self, problem: str) -> None:
+        super().say(problem)
+        required = {each.name for each in self.declared.columns if each.required}
+        for key, picker in self._pickers.items():
+            blank = bool(problem) and key in required and not picker.value
+            _mark(picker, wrong=blank)
+            if blank:
+                _mark(self._main, wrong=False)
+
     def _picked(self) -> dict[str, Any]:
         values = {key: picker.value for key, picker in self._pickers.items()}
         return {k: list(v) if isinstance(v, tuple) else v for k, v in values.items()}
@@ -197,6 +206,10 @@ class TableField(Field):
         self._controls.children = [self._main, *self._pickers.values(), *self._below]
         for picker in old.values():
             parts.close(picker)
+
+
+def _mark(control: Any, *, wrong: bool) -> None:
+    (control.add_class if wrong else control.remove_class)("ja-w-wrong")
 
 
 def _picker(

@@ -9,12 +9,12 @@ from markupsafe import Markup
 
 from jupyter_agent.errors import UserError, suggest
 from jupyter_agent.notebook.lines import run_line
-from jupyter_agent.notebook.rendering.block import Block, render
 from jupyter_agent.notebook.widgets import parts
 from jupyter_agent.notebook.widgets.fields import Choices, Field, TableField
 from jupyter_agent.notebook.widgets.frontend import Live
 from jupyter_agent.project.io_schema import Input
 from jupyter_agent.project.references import Reference
+from jupyter_agent.rendering.block import Block, render
 from jupyter_agent.runs.parameters import Resolver
 from jupyter_agent.tools.context import Context
 from jupyter_agent.tools.typed import inputs_of
@@ -63,7 +63,9 @@ class _Form:
         self._line, self._verdict = parts.html(""), parts.html("", "problem")
         self._button = widgets.Button(description="Run", button_style="primary")
         self._button.on_click(self._clicked)
-        self._title = render("heading", f"Form for {reference}", title=str(reference), notes=[])
+        self._title = render(
+            "heading", f"Form for {reference}", title=str(reference), notes=["form"]
+        )
         self._frame = parts.frame(
             [
                 parts.html(self._title.html),
@@ -102,15 +104,15 @@ class _Form:
             problem = error[:1].upper() + error[1:] or field.problem()
             field.say(problem if self._tried or (error and values.get(name) is not None) else "")
             wrong += bool(problem)
-        mend = "Mend the value marked above." if wrong == 1 else "Mend the values marked above."
-        self._verdict.value = mend if wrong and self._tried else ""
+        advice = f"Correct the {'value' if wrong == 1 else 'values'} marked above."
+        self._verdict.value = advice if wrong and self._tried else ""
         self._line.value = self._equivalent().html
         return not wrong
 
     def _equivalent(self) -> Block:
         line = self._ctx.redactor.text(run_line(self._reference, self._values()))
         code = Markup("<pre>{}</pre>").format(line)
-        return render("listings", line, items=[("The same in a cell", code)])
+        return render("listings", line, items=[("As a line of code", code)])
 
     def _static(self) -> Block:
         return Block.join([self._title, self._equivalent()])

@@ -9,11 +9,11 @@ from IPython.display import display
 from markupsafe import Markup, escape
 
 from jupyter_agent.errors import UserError
-from jupyter_agent.notebook.rendering.block import Block, plain, render
-from jupyter_agent.notebook.rendering.tables import MOST_COLUMNS, dialect_line, table_block
 from jupyter_agent.notebook.widgets import parts
 from jupyter_agent.notebook.widgets.frontend import Live
-from jupyter_agent.notebook.widgets.summaries import summaries_block
+from jupyter_agent.notebook.widgets.summaries import summaries
+from jupyter_agent.rendering.block import Block, plain, render
+from jupyter_agent.rendering.tables import MOST_COLUMNS, dialect_line, table_block
 from jupyter_agent.tables import SheetPreview, TableError, preview_file
 from jupyter_agent.tools.context import Context
 
@@ -117,14 +117,12 @@ class _Sheet:
         columns = self._columns.of(sheet.columns)
         self._columns.show(len(columns), len(sheet.columns))
         rows = [{name: row.get(name) for name in columns} for row in self._sample]
-        block = summaries_block(
-            self._redact(columns), self._columns.of(sheet.types), self._redact(rows)
-        )
+        lines = summaries(self._redact(columns), self._columns.of(sheet.types), self._redact(rows))
         source = "all" if self._sample_is_all else "a sample: the first"
         self._summaries.value = Markup(
             '<details class="ja-step"><summary>Columns <small>from {} {:,} {}</small></summary>'
             "{}</details>"
-        ).format(source, count, "row" if count == 1 else "rows", Markup(block.html))
+        ).format(source, count, "row" if count == 1 else "rows", lines)
         self._turn_rows()
 
 

@@ -1,9 +1,9 @@
 """The card of a run that is still going."""
 
-from jupyter_agent.notebook.rendering.block import render
 from jupyter_agent.notebook.widgets import parts
 from jupyter_agent.notebook.widgets.frontend import Live, has_extension
 from jupyter_agent.project.folder import ProjectFolder
+from jupyter_agent.rendering.block import render
 from jupyter_agent.runs.hosting import announce
 
 

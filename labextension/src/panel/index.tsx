@@ -26,7 +26,7 @@ const SECTIONS: [string, () => JSX.Element, number][] = [
   ['Datasets', () => <Items kind="datasets" icon={folderIcon} />, 2],
   ['Reports', () => <Items kind="reports" icon={markdownIcon} />, 2]
 ];
-const SHARE_WHILE_WAITING = 24;
+const SHARE_WHILE_WAITING = 48;
 
 export class AgentPanel extends SidePanel {
   private waiting = false;
@@ -69,6 +69,9 @@ export class AgentPanel extends SidePanel {
 
   protected override onAfterShow(): void {
     this.services.model.watched = true;
+    if (this.waiting) {
+      this.shareHeight(); // a reload restores the heights from before the request
+    }
     void this.services.model.refresh();
   }
 

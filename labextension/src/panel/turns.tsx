@@ -22,11 +22,16 @@ export function Turns(): JSX.Element {
           note={turn.status === 'done' ? '' : turn.status}
           startOpen={index === 0}
         >
-          <div className="ja-p-answer" dangerouslySetInnerHTML={{ __html: turn.html }} />
+          <div className="ja-p-answer" onClick={openElsewhere} dangerouslySetInnerHTML={{ __html: turn.html }} />
           <Problem text={turn.error} />
           <Outputs outputs={turn.outputs} />
         </Fold>
       ))}
     </ul>
   );
+}
+
+/** A link in an answer must not take the page away from JupyterLab. */
+function openElsewhere(event: React.MouseEvent): void {
+  (event.target as Element).closest('a')?.setAttribute('target', '_blank');
 }
