@@ -1,4 +1,4 @@
-"""The processes that are driving a workflow. Each holds the lock of a file, and reads orders there."""
+"""The processes that drive a workflow. Each holds the lock of a file, and reads orders there."""
 
 import fcntl
 import os
@@ -78,7 +78,7 @@ def stop(project: ProjectFolder, workflow_id: str) -> tuple[bool, list[str]]:
     for path in drivers:
         tell(path, "stop")
     deadline = time.monotonic() + STOP_SECONDS
-    # Again and again: a driver may be in the middle of a submission, and a killed one stops nothing.
+    # Again and again: a driver may be just submitting, and a killed one stops nothing.
     while True:
         going = any(map(is_held, drivers))
         supervisor_of(project).stop(active_runs(project, workflow_id))

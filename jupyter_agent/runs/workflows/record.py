@@ -40,6 +40,8 @@ class WorkflowRun(storage.Stored):
     driver: _Name
     # `lost` is one whose driver was killed. It is told when reading, and never written.
     status: Literal["running", "success", "failed", "cancelled", "lost"] = "running"
+    definition: str  # a hash of the workflow as it was
+    last_steps: list[str]
     request_param: dict[str, Any] = Field(default_factory=dict)
     started: float
     finished: float | None = None
@@ -53,8 +55,8 @@ class WorkflowRun(storage.Stored):
         return self.model_dump_json(indent=1) + "\n"
 
 
-def save(project: ProjectFolder, workflow_id: str, record: WorkflowRun) -> None:
-    storage.write_atomic(_path(project, workflow_id), record.to_json(), durable=False)
+def save(project: ProjectFolder, workflow_id: str, text: str) -> None:
+    storage.write_atomic(_path(project, workflow_id), text, durable=False)
 
 
 def last_run(project: ProjectFolder, workflow_id: str) -> WorkflowRun | None:
@@ -76,9 +78,11 @@ def last_runs(project: ProjectFolder, workflow_id: str, *, outputs_only: bool = 
 
     `outputs_only` leaves the successful runs of the last steps, whose outputs are the workflow's.
     """
-    workflow, record = workflows(project).get(workflow_id), last_run(project, workflow_id)
-    steps = workflow.last_steps if outputs_only else [step.id for step in workflow.steps]
-    nodes = (node for step in steps for node in record.steps.get(step, ())) if record else ()
+    record = last_run(project, workflow_id)
+    if record is None:
+        return []
+    steps = record.last_steps if outputs_only else record.steps
+    nodes = (node for step in steps for node in record.steps.get(step, ()))
     wanted = (node for node in nodes if node.succeeded or not outputs_only)
     return [run for node in wanted if (run := run_of(project, node))]
 

@@ -1,0 +1,322 @@
+"""Driving a workflow: submitting nodes as they become ready, and noting how they end.
+
+A driver starts nothing itself, and owns nothing that a kill could lose. Runs are in the queue and
+results in the cache, so a second driver joins or finds all that the first one did.
+"""
+
+import os
+import pickle
+import secrets
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from jupyter_agent.errors import UserError
+from jupyter_agent.project.folder import ProjectFolder
+from jupyter_agent.project.nodes import nodes
+from jupyter_agent.project.storage import write_atomic
+from jupyter_agent.runs.hashes import digest
+from jupyter_agent.runs.hosting import hand_over, pause
+from jupyter_agent.runs.records import Run
+from jupyter_agent.runs.submission import Submission, submit
+from jupyter_agent.runs.supervisor import supervisor_of
+from jupyter_agent.runs.waiting import Watch
+from jupyter_agent.runs.work import Work
+from jupyter_agent.runs.workflows import drivers, record, values
+from jupyter_agent.runs.workflows.graph import Graph, Place
+from jupyter_agent.runs.workflows.planning import Planned
+from jupyter_agent.runs.workflows.record import WorkflowRun
+
+BATCH = 32  # nodes to a commit
+LOOK_SECONDS = 0.1  # how often to read orders
+SAVE_SECONDS = 1
+IDENTITY_SECONDS = 10  # for how long an environment's fingerprint is believed
+
+
+@dataclass
+class Driving:
+    """All that a driver knows, which it can hand to another process."""
+
+    graph: Graph
+    record: WorkflowRun
+    force: bool
+    user: str
+    submitted: dict[str, tuple[Place, Run]] = field(default_factory=dict)  # by run
+
+
+class Driver:
+    def __init__(self, project: ProjectFolder, driving: Driving, lock: int) -> None:
+        self.project, self.graph, self.record = project, driving.graph, driving.record
+        self._driving, self._submitted = driving, driving.submitted
+        self._id = self.graph.planned.id
+        self._lock: int | None = lock
+        self._path = drivers.lock_path(project, self._id, self.record.driver)
+        self._watch = Watch(project, (run for _, run in self._submitted.values()))
+        self._supervisor = supervisor_of(project)
+        self._identities: dict[str, str] = {}
+        self._looked = self._saved = self._identified = 0.0
+        self._written = ""
+        self._in_submission: frozenset[str] = frozenset()
+
+    @classmethod
+    def begin(cls, project: ProjectFolder, planned: Planned, force: bool, user: str) -> "Driver":
+        graph, now = Graph(planned), time.time()
+        name = f"{_sameness(planned, force)}-{time.time_ns():020}{secrets.token_hex(2)}"
+        run = WorkflowRun(
+            driver=name,
+            definition=digest(planned.workflow.as_written()),
+            last_steps=planned.workflow.last_steps,
+            request_param=planned.request_param,
+            started=now,
+            steps={},
+        )
+        run.steps = graph.nodes  # the very same, not a copy
+        project.prepare()
+        with project.db.transaction():  # the state folder is made, and kept out of git, by this
+            lock = drivers.hold(drivers.lock_path(project, planned.id, name))
+        return cls(project, Driving(graph, run, force, user), lock)
+
+    @property
+    def is_over(self) -> bool:
+        return self._lock is None
+
+    @property
+    def has_runs(self) -> bool:
+        return bool(self._submitted)
+
+    def advance(self) -> bool:
+        """Do what can be done now, without waiting. True if anything happened."""
+        now = time.monotonic()
+        if now - self._looked > LOOK_SECONDS:
+            self._looked = now
+            if self.was_told("stop"):
+                self.stop()
+                return True
+        moved = self._submit_ready()
+        for run in self._watch.ended() if self._submitted else ():
+            moved = True
+            place, _ = self._submitted.pop(run.id)
+            self._note(place, "")
+            self.graph.end(self.project, place, "ran" if run.status == "success" else "failed", run)
+        if not (self._submitted or any(self.graph.ready.values())):
+            self._end(stopped=self.was_told("stop"))
+        elif now - self._saved > SAVE_SECONDS:
+            self._save()
+        return moved
+
+    def look(self) -> None:
+        """Bring the states of the submitted nodes up to date, for a display."""
+        running = {row["run_id"]: row["held"] for row in self._supervisor.queue.running()}
+        for run_id, (place, _) in self._submitted.items():
+            self.graph.node(place).state = "running" if running.get(run_id) == "" else "queued"
+            self._note(place, running.get(run_id, ""))
+
+    def was_told(self, order: drivers.Order) -> bool:
+        return order in drivers.orders(self._path)
+
+    def stop(self) -> None:
+        """End the workflow and its runs, also for the other drivers that share those."""
+        if self.is_over:
+            return
+        for path in self._alike():
+            drivers.tell(path, "stop")
+        try:
+            # With those of a submission that an interrupt has cut short.
+            rows = self._supervisor.queue.everyones()
+            cut = [row["run_id"] for row in rows if row["node_id"] in self._in_submission]
+            self._supervisor.stop(list(dict.fromkeys([*self._submitted, *cut])))
+            for place, run in self._submitted.values():
+                if self._supervisor.seen(run).status == "success":
+                    self.graph.node(place).state = "ran"
+        finally:
+            self._end(stopped=True)
+
+    def detach(self) -> None:
+        """Go on in a process of its own, which outlives this one and the Jupyter server."""
+        assert self._lock is not None
+        self._save()
+        # A file with no name, that only the child can read: nothing stored ever starts a workflow.
+        with tempfile.TemporaryFile() as handed:
+            pickle.dump(self._driving, handed)
+            handed.seek(0)
+            process = subprocess.Popen(
+                [sys.executable, "-P", "-m", __package__, str(self.project.root), str(self._lock)],
+                stdin=handed,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                pass_fds=[self._lock],
+                cwd="/",
+                env=os.environ | {"JUPYTER_AGENT_HOME": str(self.project.home.path)},
+                start_new_session=True,
+            )
+        threading.Thread(target=process.wait, daemon=True).start()  # leaves no zombie
+        self._retire_earlier()
+        self.let_go()
+
+    def stop_detached(self) -> None:
+        """Stop the process that this driver became, or one that has taken on its work since."""
+        for path in (self._path, *self._alike()):
+            drivers.tell(path, "stop")
+
+    def drive_detached(self) -> None:
+        active = time.monotonic()
+        while not (self.is_over or self.was_told("retire")):
+            if self.advance():
+                active = time.monotonic()
+            else:
+                time.sleep(pause(time.monotonic() - active))
+        if not self._supervisor.queue.is_empty():
+            hand_over(self.project)
+
+    def let_go(self) -> None:
+        """Stop driving, and leave the runs as they are."""
+        if self._lock is not None:
+            os.close(self._lock)
+            self._lock = None
+
+    def _submit_ready(self) -> bool:
+        """One batch. This machine's queue is kept short, so that other runs get their turn."""
+        steps = self.graph.planned.steps
+        if not any(self.graph.ready.values()):
+            return False
+        local = sum(not steps[name].target.spec.slurm for (name, _), _ in self._submitted.values())
+        has_room = local < max(BATCH, 8 * self._supervisor.capacity.cpus)
+        batch: list[tuple[Place, Work]] = []
+        taken = 0
+        for name in reversed(steps):  # later steps first, so that results come early
+            ready = self.graph.ready[name]
+            while ready and taken < BATCH and (has_room or steps[name].target.spec.slurm):
+                place, taken = (name, ready.popleft()), taken + 1
+                try:
+                    batch.append((place, self.graph.work(self.project, place)))
+                except (UserError, OSError) as error:
+                    self._refuse(place, [error])
+        if batch:
+            self._submit(batch)
+        return bool(taken)
+
+    def _submit(self, batch: list[tuple[Place, Work]]) -> None:
+        driving, works = self._driving, [work for _, work in batch]
+        if time.monotonic() - self._identified > IDENTITY_SECONDS:
+            self._identities, self._identified = {}, time.monotonic()
+        self._in_submission = frozenset(work.node_id for work in works)
+        try:
+            for work in works:
+                _save_node(self.project, work)
+            submissions = submit(
+                self.project,
+                works,
+                force=driving.force,
+                user=driving.user,
+                prepare=False,
+                identities=self._identities,
+            )
+        except (UserError, OSError) as error:
+            if len(batch) == 1:
+                self._refuse(batch[0][0], [error])
+            else:  # one node's trouble must not fail the others
+                for each in batch:
+                    self._submit([each])
+        else:
+            for (place, _), submission in zip(batch, submissions, strict=True):
+                self._take(place, submission)
+        self._in_submission = frozenset()
+
+    def _take(self, place: Place, submission: Submission) -> None:
+        run = submission.run
+        if run is None:
+            self._refuse(place, submission.errors)
+        elif submission.how == "cached":
+            self.graph.end(self.project, place, "cached", run)
+        else:
+            self._submitted[run.id] = (place, run)
+            self._watch.add([run])
+            node = self.graph.node(place)
+            node.state, node.run_id = "queued", run.id
+
+    def _refuse(self, place: Place, errors: list[str] | list[Exception]) -> None:
+        node = self.graph.node(place)
+        node.note = " ".join(map(str, errors))
+        wordings = (getattr(getattr(e, "message", e), "discreet", e) for e in errors)
+        node.discreet_note = " ".join(map(str, wordings))
+        self.graph.end(self.project, place, "failed", None)
+
+    def _note(self, place: Place, held: str) -> None:
+        node = self.graph.node(place)
+        if node.note != held:
+            node.note = node.discreet_note = held
+
+    def _end(self, *, stopped: bool) -> None:
+        run = self.record
+        failed = [node for each in run.steps.values() for node in each if node.state == "failed"]
+        if stopped:
+            for node in failed:
+                if (ended := record.run_of(self.project, node)) and ended.status == "cancelled":
+                    node.state = "skipped"
+            self.graph.skip_the_rest()
+        self._submitted.clear()
+        cut_short = stopped and run.counts()["skipped"]
+        run.status = "cancelled" if cut_short else "failed" if failed else "success"
+        run.finished = time.time()
+        try:
+            self._retire_earlier()
+            self._save()
+            self._path.unlink(missing_ok=True)
+        finally:
+            self.let_go()
+
+    def _save(self) -> None:
+        self.look()
+        text = self.record.to_json()
+        if text != self._written:
+            with suppress(UserError):  # it is for displays, so a full disk must not end the run
+                record.save(self.project, self._id, text)
+                self._written = text
+        self._saved = time.monotonic()
+
+    def _alike(self) -> list[Path]:
+        """The other drivers of this very work."""
+        work = self._path.name.partition("-")[0]
+        living = drivers.living(self.project, self._id)
+        return [path for path in living if path.name.startswith(work) and path != self._path]
+
+    def _retire_earlier(self) -> None:
+        """Or each wait that timed out would leave one more process behind."""
+        for path in self._alike():
+            if path.name < self._path.name:
+                drivers.tell(path, "retire")
+
+
+def _sameness(planned: Planned, force: bool) -> str:
+    """Equal for drivers that would submit the same nodes."""
+    code = {
+        name: digest(content)
+        for step in planned.steps.values()
+        for name, content in step.wired.script.by_file_id().items()
+    }
+    given = list(planned.inputs.values.values())
+    # A DataFrame is not hashed until it is submitted, so it is like no other.
+    frames = any(getattr(e, "frame", None) is not None for v in given for e in _listed(v))
+    unlike = secrets.token_hex(8) if frames or force else ""
+    return digest([planned.workflow.to_json(), code, values.as_saved(given), unlike])[:16]
+
+
+def _listed(value: object) -> list[object]:
+    return value if isinstance(value, list) else [value]
+
+
+def _save_node(project: ProjectFolder, work: Work) -> None:
+    path = f"{project.analysis}/nodes/{work.node_id}/node.json"
+    content = work.node.to_json().encode(errors="backslashreplace")
+    with suppress(FileNotFoundError), open(path, "rb") as file:  # noqa: PTH123
+        if file.read() == content:
+            return
+    if os.path.realpath(path) != path:
+        nodes(project).save(work.node_id, work.node)  # it checks where the link leads
+    else:  # the workflow can make it again, so it need not wait for the disk
+        write_atomic(Path(path), content, durable=False)

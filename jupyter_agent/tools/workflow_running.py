@@ -1,0 +1,188 @@
+"""Running a workflow for a call: its plan, the wait for it, and stopping it."""
+
+import dataclasses
+import json
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from jupyter_agent.errors import Quoting, UserError
+from jupyter_agent.guard.plan import Plan, Preview
+from jupyter_agent.project.references import Reference
+from jupyter_agent.project.settings import Operation
+from jupyter_agent.project.workflows import workflows
+from jupyter_agent.runs import templates
+from jupyter_agent.runs.hosting import hand_over, pause
+from jupyter_agent.runs.parameters import Resolver
+from jupyter_agent.runs.reading import NOT_ISOLATED
+from jupyter_agent.runs.supervisor import supervisor_of
+from jupyter_agent.runs.workflows import drivers, results
+from jupyter_agent.runs.workflows.driver import Driver
+from jupyter_agent.runs.workflows.planning import Planned, PlannedStep, plan
+from jupyter_agent.tools.calls import Action, Progress, Result, Waiting
+from jupyter_agent.tools.context import Context
+from jupyter_agent.tools.running import code_previews, own_runs
+
+REPORT_SECONDS = 0.25
+# The dispatcher sleeps between polls, which short steps cannot afford. So a poll goes on while
+# nodes end at least this often, and lets other calls have their turn this often.
+QUIET_SECONDS = 0.5
+TURN_SECONDS = 5
+
+
+def running_workflow(
+    ctx: Context, workflow_id: str, request: Mapping[str, Any], timeout: float, force: bool
+) -> Action:
+    planned = plan(Resolver(ctx.project, ctx.variable, own_runs(ctx)), workflow_id, request)
+
+    def perform() -> Waiting:
+        # Once, and before anything runs: an image that cannot be pulled fails no step halfway.
+        for target in {s.target.template_id: s.target for s in planned.steps.values()}.values():
+            runtime = templates.runtime_for(ctx.project, target)
+            runtime.prepare(target, lambda line: ctx.report(Progress("preparing", line)))
+        wait = _Wait(ctx, Driver.begin(ctx.project, planned, force or ctx.force, ctx.user), timeout)
+        named = json.dumps({"workflow_id": workflow_id}, ensure_ascii=False)[1:-1]
+        return Waiting(wait.poll, wait.stop, (f"{workflow_id}.", f"@workflow:{workflow_id}", named))
+
+    return Action(_plan(ctx, planned), perform)
+
+
+def stopping_workflow(ctx: Context, workflow_id: str) -> Action:
+    workflows(ctx.project).path(workflow_id)
+
+    def perform() -> Result:
+        was_going, runs = drivers.stop(ctx.project, workflow_id)
+        if not supervisor_of(ctx.project).queue.is_empty():
+            hand_over(ctx.project)
+        message = f"Stopped `{workflow_id}`." if was_going else f"`{workflow_id}` was not running."
+        return {"workflow_id": workflow_id, "stopped": runs, "message": message}
+
+    return Action(Plan(frozenset({"analysis_node"}), f"Stop the workflow {workflow_id}"), perform)
+
+
+def _plan(ctx: Context, planned: Planned) -> Plan:
+    steps, definition = planned.steps.values(), planned.workflow.to_json()
+    previews = [Preview("Steps", "\n".join(map(_step_line, steps)))]
+    code = {f"analysis/workflows/{planned.id}/workflow.json": definition.encode()}
+    for script in {step.wired.script.id: step.wired.script for step in steps}.values():
+        code |= script.by_file_id()
+        previews += (
+            dataclasses.replace(each, title=f"{script.id}/{each.title}")
+            for each in code_previews(script)
+        )
+    previews.append(Preview("workflow.json", _compact(planned.workflow.as_written()), "json"))
+    if planned.request_param:
+        previews.append(Preview("Parameters", _compact(planned.request_param), "json"))
+    operations: set[Operation] = {"analysis_node"}
+    places: dict[str, list[str]] = {}
+    for step in steps:
+        operations |= templates.further_operations(isolated=step.isolated, network=step.network)
+        probe = templates.require_usable(ctx.project, step.target)
+        line = templates.describe_isolation(step.target, probe, network=step.network)
+        places.setdefault(line, []).append(step.id)
+    lines = [f"{', '.join(names)}: {line}" for line, names in places.items()]
+    return Plan(
+        frozenset(operations),
+        f"Run the workflow {planned.id}",
+        tuple(previews),
+        code,
+        ", ".join(dict.fromkeys(step.target.template_id for step in steps)),
+        " ".join(lines if len(lines) > 1 else places),
+    )
+
+
+def _step_line(step: PlannedStep) -> str:
+    wired, count = step.wired, len(step.labels)
+    nodes = f"{count:,} node{'s' * (count > 1)}"
+    if wired.scatter and wired.scatter.kind == "output":
+        nodes = f"a node for each file from {wired.scatter.name}"
+    after = f", after {' and '.join(wired.step.needs)}" if wired.step.needs else ""
+    return f"{step.id}: {wired.script.id}, {nodes}{after}"
+
+
+def _compact(fields: Mapping[str, Any]) -> str:
+    """JSON with a line for each field or step, so that 500 files don't bury the code."""
+
+    def text(value: Any) -> str:
+        if isinstance(value, list) and value and isinstance(value[0], dict):
+            return "[\n  " + ",\n  ".join(map(text, value)) + "]"
+        return json.dumps(value, ensure_ascii=False)
+
+    return "{" + ",\n ".join(f"{text(key)}: {text(each)}" for key, each in fields.items()) + "}"
+
+
+class _Wait:
+    """One call's wait for its workflow."""
+
+    def __init__(self, ctx: Context, driver: Driver, timeout: float) -> None:
+        self._ctx, self._driver, self._planned = ctx, driver, driver.graph.planned
+        self._active = self._reported = time.monotonic()
+        self._deadline = self._active + timeout if ctx.wait == "timeout" else None
+        self._is_detached = False
+
+    def poll(self) -> Result | None:
+        try:
+            return self._drive()
+        except Exception:
+            self._driver.let_go()  # or a kernel would seem to be driving it still
+            raise
+
+    def stop(self) -> None:
+        with suppress(UserError):  # an interrupt must go on to stop the other runs
+            if self._is_detached:
+                self._driver.stop_detached()
+            else:
+                self._driver.stop()
+                self._report()
+
+    def _drive(self) -> Result | None:
+        driver, began = self._driver, time.monotonic()
+        while True:
+            moved, now = driver.advance(), time.monotonic()
+            self._active = now if moved else self._active
+            if driver.is_over:
+                return self._result()
+            late = self._deadline is not None and now >= self._deadline
+            # What the cache has is taken first, so that a workflow with nothing to do says so.
+            if (late or self._ctx.wait == "no") and driver.has_runs:
+                return self._leave(late)
+            if now - self._reported >= REPORT_SECONDS:
+                self._report()
+            if now - self._active > QUIET_SECONDS or now - began > TURN_SECONDS:
+                return None
+            if not moved:
+                time.sleep(pause(now - self._active))
+
+    def _report(self) -> None:
+        record = self._driver.record
+        self._driver.look()
+        steps = results.step_states(self._planned.workflow, record)
+        details = {"workflow_id": self._planned.id, "steps": steps}
+        self._ctx.report(Progress(record.status, results.progress_line(record), details=details))
+        self._reported = time.monotonic()
+
+    def _leave(self, late: bool) -> Result:
+        self._driver.detach()
+        self._is_detached = True
+        reference = Reference("workflow", self._planned.id)
+        if not late:
+            how = f"Run it again to wait for it, or end it with: jupyter-agent stop {reference}"
+            return self._result() | {"message": f"The workflow goes on. {how}"}
+        message = (
+            "The wait is over, but the workflow goes on. See how it is doing with get_workflow; "
+            f"the same call waits for it again, and stop_analysis_node with {reference} ends it."
+        )
+        return self._result() | {"status": "timeout", "message": message}
+
+    def _result(self) -> Result:
+        planned, runs = self._planned, self._driver.graph.runs
+        own_runs(self._ctx).update({run.node_id: run.id for run in runs.values()})
+        result = {"workflow_id": planned.id} | results.run_result(
+            self._ctx.project, planned.workflow, self._driver.record, lambda *at: runs.get(at)
+        )
+        if not all(step.isolated for step in planned.steps.values()):
+            result |= {"isolated": False, "message": NOT_ISOLATED}
+        if planned.inputs.warnings:
+            result["warnings"] = [Quoting(text, text) for text in planned.inputs.warnings]
+        return result
