@@ -4,19 +4,23 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Mapping
+from contextlib import nullcontext
 from functools import partial
+from itertools import takewhile
 from typing import Any, Self
 
+from jupyter_agent.agent.answers import check_answer
 from jupyter_agent.agent.exchange import Exchange
 from jupyter_agent.agent.history import History
 from jupyter_agent.agent.loop import Loop
 from jupyter_agent.agent.messages_api import connect
 from jupyter_agent.agent.prompt import read_prompt
 from jupyter_agent.agent.repeats import Errors
+from jupyter_agent.agent.replaying import Take
 from jupyter_agent.agent.store import Records
 from jupyter_agent.agent.subagents import run_subagent
 from jupyter_agent.agent.thread import Thread
-from jupyter_agent.agent.turn import Listener, Silent, Turn
+from jupyter_agent.agent.turn import Listener, Silent, Trace, Turn
 from jupyter_agent.agent.usage import Usage
 from jupyter_agent.errors import UserError
 from jupyter_agent.guard.requests import Person
@@ -38,18 +42,24 @@ class Conversation:
         """Continue this user's last conversation. What was granted in it is not carried over."""
         conversation = cls(project)
         conversation._records = Records.latest(project)
-        for turn in conversation.turns:
+        for turn in conversation._records.turns:
             if turn.status == "running":  # Its process was killed.
                 conversation._end_early(turn, KeyboardInterrupt())
         return conversation
 
     @property
     def turns(self) -> list[Turn]:
-        return self._records.turns
+        """In the order of their cells. A cell that was run again has only its latest turn."""
+        return list({turn.trace.cell or turn.id: turn for turn in self._records.turns}.values())
+
+    @property
+    def last(self) -> Turn | None:
+        """The turn that was taken most recently."""
+        return self._records.turns[-1] if self._records.turns else None
 
     @property
     def usage(self) -> Usage:
-        return sum((turn.usage for turn in self.turns), Usage())
+        return sum((turn.usage for turn in self._records.turns), Usage())
 
     def sent(self) -> list[dict[str, Any]]:
         """All that left the machine: the last request of each history, which holds the others."""
@@ -80,13 +90,15 @@ class Conversation:
         person: Person | None = None,
         notebook: Notebook | None = None,
         fresh: bool = False,
+        cell: str = "",
     ) -> Turn:
         """Take one turn. Whatever is raised, the conversation can go on afterwards.
 
         A bad reference or a missing key is raised before there is a turn. After that, the turn is
         in `turns`, and the listener hears of its end, however it ends.
 
-        `fresh` rules out a replay.
+        `fresh` ignores and replaces the prompt's recording. `cell` names the prompt's place in a
+        notebook: a later turn at the same place replaces this one.
         """
         settings = self.project.settings
         ctx = Context(
@@ -98,21 +110,31 @@ class Conversation:
             observer=observer or Observer(),
         )
         read = read_prompt(ctx, prompt)
-        with connect(settings.base_url or None) as model:
-            turn = Turn(prompt=read.text, model=settings.model)
+        before = list(takewhile(lambda turn: not cell or turn.trace.cell != cell, self.turns))
+        take = Take(ctx, read, before)
+        recording = take.find(fresh)
+        trace = Trace(cell=cell, key=take.key, holds_data=settings.share == "sample")
+        turn = Turn(prompt=read.text, model=settings.model, trace=trace)
+        with nullcontext() if recording else connect(settings.base_url or None) as model:
             exchange = Exchange(model, settings, self._records, turn, listener or Silent())
-            ctx = dataclasses.replace(ctx, delegate=partial(run_subagent, exchange))
             try:
-                self.turns.append(turn)
-                thread = Thread(ctx, exchange, "analyst", read, self._history)
-                Loop(ctx, exchange, thread, turn, self._errors).run()
+                self._records.turns.append(turn)
+                if recording:
+                    take.replay(recording, exchange)
+                else:
+                    ctx = dataclasses.replace(ctx, delegate=partial(run_subagent, exchange))
+                    thread = Thread(ctx, exchange, "analyst", read, self._history, before)
+                    Loop(ctx, exchange, thread, turn, self._errors, take.note).run()
+                    take.record(exchange)
                 if not turn.text:
                     exchange.warn("The model ended its turn without an answer.")
+                turn.numbers = check_answer([*before, turn], str(take.references.values))
                 turn.status = "done"
             except BaseException as error:
                 self._end_early(turn, error)
                 raise
             finally:
+                turn.trace.recap = take.recap(turn)
                 exchange.save()
                 exchange.listener.on_end(turn)
         return turn
@@ -128,6 +150,7 @@ class Conversation:
             turn.error = str(error) if isinstance(error, UserError) else type(error).__name__
         else:
             turn.status = "interrupted"
-        if history := self._history:
+        history = self._history
+        if history and turn.id in history.turns:
             # Not the error's own words, which have not passed the outbound checkpoint.
             history.end_early("It was stopped." if turn.error else "The person interrupted it.")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from jupyter_agent.agent.history import History
-from jupyter_agent.agent.model import Model, Reply, Request, reply_with_retries
+from jupyter_agent.agent.model import ATTEMPTS, Model, Reply, Request, reply_with_retries
 from jupyter_agent.agent.store import Records
 from jupyter_agent.agent.turn import Listener, Notice, Silent, Turn
 from jupyter_agent.agent.usage import Usage, context_window
@@ -20,11 +20,13 @@ class Stopped(UserError):
 
 @dataclass
 class Exchange:
-    model: Model
+    model: Model | None
+    """None in a replay."""
     settings: Settings
     records: Records
     turn: Turn
     listener: Listener
+    attempts: int = ATTEMPTS
 
     @property
     def window(self) -> int:
@@ -46,16 +48,20 @@ class Exchange:
             history.messages,
             max_tokens=min(self.settings.max_tokens, self.window // 4),
             effort=self.settings.effort,
-            cache=head.purpose != "summarizer",
+            cache=head.purpose not in ("summarizer", "rewriter"),
         )
         history.sent = len(history.messages)
         self.save()
-        return reply_with_retries(self.model, request, self.listener_of(head.purpose), self._spend)
+        assert self.model
+        listener = self.listener_of(head.purpose)
+        reply = reply_with_retries(self.model, request, listener, self._spend, self.attempts)
+        self.turn.scripted = reply.scripted
+        return reply
 
     def listener_of(self, purpose: str) -> Listener:
         return self.listener if purpose == "analyst" else _OnlyNotices(self.listener)
 
-    def notify(self, kind: Literal["compaction", "warning"], text: str) -> None:
+    def notify(self, kind: Literal["compaction", "replay", "warning"], text: str) -> None:
         notice = Notice(kind=kind, text=text)
         if kind != "warning" or notice not in self.turn.steps:
             self.turn.steps.append(notice)

@@ -22,7 +22,7 @@ class Head:
     """What a history is bound to."""
 
     purpose: str
-    """`analyst`, a sub-agent's type, or `summarizer`."""
+    """`analyst`, a sub-agent's type, `summarizer` or `rewriter`."""
     model: str
     role: str
     system: list[str]
@@ -39,6 +39,8 @@ class History:
     """How many of the messages have been in a request."""
     state: dict[str, str] = field(default_factory=dict)
     """Each part of the state as the model last saw it."""
+    turns: list[str] = field(default_factory=list)
+    """The ids of the turns that it accounts for."""
     measured: tuple[int, int] = (0, 0)
     """A number of messages, and the tokens that the API counted up to there."""
 

@@ -41,10 +41,16 @@ class Loop:
     """Runs one agent to its answer, recording its steps in `turn`."""
 
     def __init__(
-        self, ctx: Context, exchange: Exchange, thread: Thread, turn: Turn, errors: Errors
+        self,
+        ctx: Context,
+        exchange: Exchange,
+        thread: Thread,
+        turn: Turn,
+        errors: Errors,
+        note: Callable[[Outcome], None] = lambda outcome: None,
     ) -> None:
         self._ctx, self._exchange, self._thread, self._turn = ctx, exchange, thread, turn
-        self._errors = errors
+        self._errors, self._note = errors, note
         self._cycles = Cycles()
         self._left_going: list[Callable[[], None]] = []
 
@@ -105,6 +111,7 @@ class Loop:
                     outcomes[outcome.call.id] = outcome
                     if outcome.stop:
                         self._left_going.append(outcome.stop)
+                    self._note(outcome)
                     if isinstance(outcome.error, NobodyToAsk):
                         raise outcome.error
         finally:

@@ -38,13 +38,19 @@ _STATUS_OF_TYPE = {
 _TOO_LONG = re.compile(r"prompt is too long|exceeds?\b.*\bcontext", re.IGNORECASE)
 
 
+def may_connect(base_url: str) -> bool:
+    """Whether the settings or variables name a key or a server. It spares the SDK's import."""
+    names = ("API_KEY", "AUTH_TOKEN", "BASE_URL", "PROFILE", "FEDERATION_RULE_ID")
+    return bool(base_url) or any(os.environ.get(f"ANTHROPIC_{name}") for name in names)
+
+
 @contextmanager
 def connect(base_url: str | None, silence: float = 300) -> Iterator[Model]:
     """A client for one turn, so that a key set in the meantime counts and no socket lingers."""
     import anthropic
 
     def client(api_key: str | None = None) -> anthropic.Anthropic:
-        timeout = anthropic.Timeout(silence, connect=10)
+        timeout = anthropic.Timeout(silence, connect=min(10, silence / 5))
         return anthropic.Anthropic(
             api_key=api_key, base_url=base_url, max_retries=0, timeout=timeout
         )
@@ -102,6 +108,7 @@ class _Draft:
 
     def __init__(self, listener: Listener) -> None:
         self.model: str | None = None
+        self._scripted = False
         self._listener = listener
         self._blocks: dict[int, Json] = {}
         self._stop: Json = {}
@@ -111,6 +118,7 @@ class _Draft:
         match event:
             case {"type": "message_start", "message": message}:
                 self.model = message.get("model") or ""
+                self._scripted = str(message.get("id")).startswith("msg_scripted_")
                 self._counts = message.get("usage") or {}
             case {"type": "content_block_start", "index": index, "content_block": block}:
                 if block["type"] == "tool_use":
@@ -156,7 +164,7 @@ class _Draft:
                     raise Transient("The model's reply was garbled")
         content = [{k: v for k, v in b.items() if v is not None} for b in self._blocks.values()]
         explanation = (self._stop.get("stop_details") or {}).get("explanation") or ""
-        return Reply(content, reason, self.usage, explanation)
+        return Reply(content, reason, self.usage, explanation, self._scripted)
 
 
 def _body(request: Request) -> Json:

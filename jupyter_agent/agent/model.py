@@ -60,6 +60,7 @@ class Reply:
     usage: Usage
     explanation: str = ""
     """Of a refusal."""
+    scripted: bool = False
 
     @property
     def calls(self) -> list[Json]:
@@ -99,7 +100,7 @@ def reply_with_retries(
                 wait = FIRST_WAIT * 2 ** (attempt - 1) * random.uniform(0.75, 1)
             if attempt >= attempts:
                 raise ModelError(
-                    f"{failure.message}, after {attempt} attempts.",
+                    failure.message + (f", after {attempt} attempts." if attempt > 1 else "."),
                     hint="The conversation is kept; ask again when you are ready.",
                 ) from None
             if wait > LONGEST_WAIT:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from jupyter_agent.agent import layers, state
 from jupyter_agent.agent.compaction import summarize
 from jupyter_agent.agent.exchange import Exchange
@@ -9,7 +11,7 @@ from jupyter_agent.agent.history import History, note_block, text_block
 from jupyter_agent.agent.model import ModelError, Reply, TooLong
 from jupyter_agent.agent.prompt import Prompt
 from jupyter_agent.agent.transcript import transcript
-from jupyter_agent.agent.turn import Notice
+from jupyter_agent.agent.turn import Notice, Turn
 from jupyter_agent.knowledge.memory import Memories
 from jupyter_agent.tools.context import Context
 
@@ -26,10 +28,20 @@ class Thread:
         purpose: str,
         prompt: Prompt,
         earlier: History | None = None,
+        before: Sequence[Turn] = (),
     ) -> None:
         self._ctx, self._exchange, self._purpose, self._prompt = ctx, exchange, purpose, prompt
         self._compaction_failed = False
-        self.history = self._continue(earlier) if earlier else self._begin()
+        # One that holds a turn whose cell has since been run again cannot go on.
+        if earlier and set(earlier.turns) <= {turn.id for turn in before}:
+            self._turns = list(earlier.turns)
+            self.history = self._continue(earlier)
+        else:
+            self._turns = []
+            self.history = self._begin()
+        self._catch_up(before)
+        self._turns.append(exchange.turn.id)
+        self.history.turns = list(self._turns)
         self._add_prompt()
 
     def ask(self) -> Reply:
@@ -87,6 +99,17 @@ class Thread:
             self._exchange.warn(f"An excerpt stands in for the summary. {error.message}")
             return self._begin(transcript(earlier.messages, LONGEST_EXCERPT))
 
+    def _catch_up(self, before: Sequence[Turn]) -> None:
+        """Tell, as plain text, of the turns that did not happen in this history."""
+        shares_data = self._exchange.settings.share == "sample"
+        self.history.holds_data |= shares_data
+        for turn in before:
+            if turn.id not in self._turns:
+                self._turns.append(turn.id)
+                if turn.trace.recap and (shares_data or not turn.trace.holds_data):
+                    self.history.add_user([note_block(f"An earlier turn.\n{turn.trace.recap}")])
+                self.history.turns = list(self._turns)
+
     def _is_full(self) -> bool:
         history, window = self.history, self._exchange.window
         if (
@@ -107,6 +130,7 @@ class Thread:
     def _begin(self, summary: str = "") -> History:
         history = layers.new_history(self._ctx, self._purpose, self._warn_once)
         history.holds_data = self._exchange.settings.share == "sample"
+        history.turns = list(self._turns)
         if summary:
             text = f"<summary>\nOf this conversation so far:\n\n{summary}\n</summary>"
             history.add_user([text_block(text)])
@@ -115,7 +139,6 @@ class Thread:
 
     def _add_prompt(self) -> None:
         history = self.history
-        history.holds_data |= self._exchange.settings.share == "sample"
         state.tell(history, state.gather(self._ctx, history, self._prompt.text, self._warn_once))
         history.add_user(self._prompt.blocks)
 

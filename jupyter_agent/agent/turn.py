@@ -10,8 +10,10 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Protocol
 
 from pydantic import BaseModel, Field
 
+from jupyter_agent.agent.recordings.format import Work
 from jupyter_agent.agent.usage import Usage
 from jupyter_agent.errors import Denied, suggest
+from jupyter_agent.project.numbers import Number
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -59,11 +61,22 @@ class Notice(BaseModel, frozen=True):
     """One line from the program to the person."""
 
     type: Literal["notice"] = "notice"
-    kind: Literal["retry", "compaction", "warning"]
+    kind: Literal["retry", "compaction", "replay", "warning"]
     text: str
 
 
 Step = Annotated[ReplyStep | CallStep | Notice, Field(discriminator="type")]
+
+
+class Trace(BaseModel):
+    """What later turns of the conversation need to know of one."""
+
+    cell: str = ""
+    key: str = ""
+    """The file id that its recording has, or would have."""
+    results: str = ""
+    recap: str = ""
+    holds_data: bool = False
 
 
 class Turn(BaseModel):
@@ -77,6 +90,16 @@ class Turn(BaseModel):
     error: str = ""
     steps: list[Step] = []
     usage: Usage = Usage()
+    numbers: list[Number] = []
+    """Those of `text`. A source is the file id of a run's log, "" for another result, or None."""
+    recording: str = ""
+    """The file id of the recording that it came from or was saved as."""
+    replayed: bool = False
+    outdated: bool = False
+    """Whether its results differ from the recorded ones."""
+    scripted: bool = False
+    work: list[Work] = []
+    trace: Trace = Field(default_factory=Trace)
 
     @property
     def text(self) -> str:

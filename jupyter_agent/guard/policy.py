@@ -5,7 +5,15 @@ from dataclasses import dataclass
 from typing import Literal
 
 from jupyter_agent.guard.plan import Plan
-from jupyter_agent.project.settings import Grant, Mode, Override, Role
+from jupyter_agent.project.settings import Grant, Mode, Operation, Override, Role
+
+
+@dataclass(frozen=True)
+class Recorded:
+    """What a recording says of the call that is being replayed."""
+
+    operations: frozenset[Operation]
+    code_hash: str
 
 
 @dataclass(frozen=True)
@@ -17,6 +25,9 @@ class Standing:
     override: Override | None = None  # this tool's, from `[tools]`
     grants: frozenset[Grant] = frozenset()
     confirmed: bool = False  # a person typed or clicked this call, or their client confirmed it
+    # Only in a replay:
+    remembered: bool = False  # this person has approved this very work before
+    recorded: Recorded | None = None
 
 
 @dataclass(frozen=True)
@@ -82,6 +93,18 @@ RULES = (
     ),
     Rule("read", "allow", lambda plan, who: plan.only_reads, "it only reads"),
     Rule("grant", "allow", lambda plan, who: who.grants >= set(plan.needs), "it was granted"),
+    Rule("remembered", "allow", lambda plan, who: who.remembered, "it was approved before"),
+    Rule(
+        "recorded",
+        "allow",
+        lambda plan, who: (
+            "recorded" in who.grants
+            and who.recorded
+            and who.recorded.code_hash == plan.code_hash
+            and who.grants | who.recorded.operations >= set(plan.needs)
+        ),
+        "it is what the recording holds",
+    ),
     Rule("ask", "ask", lambda plan, who: True, "it needs {missing}"),
 )
 

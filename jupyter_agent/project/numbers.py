@@ -60,14 +60,15 @@ def check_numbers(text: str, sources: Mapping[str, str], given: str = "") -> lis
         readings = list(_readings(match))
         if any(value in asked for value, _ in readings) or (match["date"] or "\0") in given:
             continue
+        ranges = [(value - slack, value + slack) for value, slack in readings]
         if re.search(r"[<≤] ?$", prose[max(0, match.start() - 2) : match.start()]):
             # As in p < 0.001, which any smaller value bears out.
-            readings += [(v / 2, math.nextafter(v / 2, 0)) for v, _ in readings if 0 < v <= 0.1]
+            ranges += [(math.ulp(0), value) for value, _ in readings if 0 < value <= 0.1]
         found = None
         for label, source in sources.items():
             if label not in values:
                 values[label] = _values(source)
-            if (match["date"] or "\0") in source or any(_near(values[label], *r) for r in readings):
+            if (match["date"] or "\0") in source or any(_has(values[label], *r) for r in ranges):
                 found = label
                 break
         numbers.append(Number(match.start(), match.end(), match[0], found))
@@ -102,6 +103,6 @@ def _values(source: str) -> list[float]:
     return sorted(values)
 
 
-def _near(values: list[float], wanted: float, slack: float) -> bool:
-    at = bisect_left(values, wanted - slack)
-    return at < len(values) and values[at] <= wanted + slack
+def _has(values: list[float], low: float, high: float) -> bool:
+    at = bisect_left(values, low)
+    return at < len(values) and values[at] <= high

@@ -10,7 +10,7 @@ from typing import Any, Literal, Protocol
 from jupyter_agent.errors import UserError, suggest
 from jupyter_agent.guard.outbound import Checkpoint
 from jupyter_agent.guard.plan import Plan
-from jupyter_agent.guard.policy import Standing
+from jupyter_agent.guard.policy import Recorded, Standing
 from jupyter_agent.guard.redaction import Redactor
 from jupyter_agent.guard.requests import Person
 from jupyter_agent.project.folder import ProjectFolder
@@ -84,6 +84,7 @@ class Context:
     # How long a call waits for its run: its `timeout_seconds`, to the end, or not at all.
     wait: Literal["timeout", "end", "no"] = "timeout"
     force: bool = False  # runs ignore the cache
+    recorded: Recorded | None = None  # of the call being replayed, unless its code was edited
     call: Call | None = None  # set by the dispatcher
 
     @property

@@ -4,11 +4,13 @@ import dataclasses
 import inspect
 import json
 import time
+from contextlib import suppress
 from typing import Any
 
 from jupyter_agent.errors import Denied, NobodyToAsk, UserError
 from jupyter_agent.guard.plan import Plan, Preview
 from jupyter_agent.guard.policy import Decision, decide
+from jupyter_agent.guard.remembered import Remembered
 from jupyter_agent.guard.requests import Person, Request, Requests
 from jupyter_agent.tools.calls import Action, Call
 from jupyter_agent.tools.context import Context
@@ -37,7 +39,23 @@ def plan_call(ctx: Context, tool: Tool, call: Call) -> Action:
 
 def settle(ctx: Context, tool: Tool, call: Call, action: Action) -> tuple[Action, Decision]:
     """Decide, asking a person if need be. The verdict is `ask` only if there is nobody."""
-    decision = decide(action.plan, ctx.standing(tool.name))
+    standing = ctx.standing(tool.name)
+    if ctx.way_in == "replay" and not action.plan.only_reads:
+        remembered = Remembered(ctx.project).has(tool.name, action.plan, call.arguments)
+        standing = dataclasses.replace(standing, remembered=remembered, recorded=ctx.recorded)
+    action, decision = _settle(ctx, tool, call, action, decide(action.plan, standing))
+    # "Allow for this conversation" is a person's yes too. A grant in the settings is not.
+    allowed = decision.rule == "grant" and set(action.plan.needs) - set(ctx.project.settings.allow)
+    by_person = decision.verdict == "allow" and (decision.rule == "approval" or allowed)
+    if by_person and ctx.way_in in ("model", "replay"):
+        with suppress(UserError):  # Without the note, a replay asks again.
+            Remembered(ctx.project).add(tool.name, action.plan, call.arguments)
+    return action, decision
+
+
+def _settle(
+    ctx: Context, tool: Tool, call: Call, action: Action, decision: Decision
+) -> tuple[Action, Decision]:
     for _ in range(MOST_ASKS):
         if decision.verdict != "ask" or ctx.person is None:
             return action, decision
@@ -63,7 +81,10 @@ def refusal(ctx: Context, call: Call, plan: Plan, decision: Decision) -> UserErr
         return NobodyToAsk(
             f"{call.tool} needs a person's approval, and nobody is here to ask: {decision.reason}."
         )
-    grants = ",".join(dict.fromkeys([*ctx.project.settings.allow, *plan.needs]))
+    needs: list[str] = list(plan.needs)
+    if ctx.recorded and ctx.recorded.code_hash == plan.code_hash:
+        needs = ["recorded", *(each for each in plan.needs if each not in ctx.recorded.operations)]
+    grants = ",".join(dict.fromkeys([*ctx.project.settings.allow, *needs]))
     return NobodyToAsk(
         f"{call.tool} was not run: {decision.reason}, and nobody is here to ask.",
         hint=f"To grant that ahead, set JUPYTER_AGENT_ALLOW={grants}",

@@ -13,7 +13,8 @@ from jupyter_agent.tools.context import Observer
 @click.command()
 @click.argument("prompt", nargs=-1, required=True)
 @click.option("--resume", is_flag=True, help="Continue your last conversation in this project.")
-def ask(prompt: tuple[str, ...], resume: bool) -> None:
+@click.option("--fresh", is_flag=True, help="Ask the model even if the prompt has a recording.")
+def ask(prompt: tuple[str, ...], resume: bool, fresh: bool) -> None:
     """Ask the agent, and print its answer.
 
     PROMPT may be - to read it from standard input. Only the answer goes to standard output; the
@@ -23,7 +24,9 @@ def ask(prompt: tuple[str, ...], resume: bool) -> None:
     conversation = Conversation.resume(project) if resume else Conversation(project)
     text = sys.stdin.read() if prompt == ("-",) else " ".join(prompt)
     terminal = _Terminal()
-    conversation.ask(text, listener=terminal, observer=terminal, person=person_at_terminal())
+    conversation.ask(
+        text, listener=terminal, observer=terminal, person=person_at_terminal(), fresh=fresh
+    )
 
 
 class _Terminal(Silent, Observer):
@@ -46,6 +49,8 @@ class _Terminal(Silent, Observer):
     def on_end(self, turn: Turn) -> None:
         if turn.status == "done":
             click.echo(visible(turn.text))
+        if unfound := [number.text for number in turn.numbers if number.source is None]:
+            _aside(f"In no result: {'; '.join(unfound)}")
         for name, path in turn.files.items():
             _aside(f"{name}: {path}")
         if turn.usage.requests:

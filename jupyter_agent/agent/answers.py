@@ -1,0 +1,57 @@
+"""Checking an answer's numbers against what the conversation's tools returned."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from jupyter_agent.agent.turn import CallStep, Turn
+from jupyter_agent.project.numbers import Number, check_numbers
+from jupyter_agent.runs.records import LOG_FILE, producer
+
+# These return a model's words, or code: a number there was never computed.
+_NO_EVIDENCE = re.compile(r"run_subagent|.*_(memory|skill|skill_resource|script)|(write|edit)_file")
+_NO_DATA = re.compile(r"(.*_)?(id|path|dir|seconds)|command|outputs|exit_code|cache_reason")
+
+
+def check_answer(turns: list[Turn], given: str) -> list[Number]:
+    """The numbers of the last turn's answer. Each source is the file id of a run's log, or ""."""
+    sources: dict[str, list[str]] = {}
+    for turn in reversed(turns):
+        for call in reversed(turn.calls):
+            reads_code = str(call.result.get("file_id")).startswith("analysis/scripts/")
+            if not (reads_code or call.denied or _NO_EVIDENCE.fullmatch(call.tool)):
+                sources.setdefault(_run_of(call), []).extend(_texts(call.result))
+    runs_first = sorted(sources, key=lambda label: not label)
+    asked = [given, *(turn.prompt for turn in turns)]
+    asked += (step.answer for turn in turns for step in turn.work if step.type == "question")
+    texts = {label: "\n".join(sources[label]) for label in runs_first}
+    return check_numbers(turns[-1].text, texts, "\n".join(asked))
+
+
+def _run_of(call: CallStep) -> str:
+    result = call.result
+    node, run = producer(str(result.get("file_id"))) or (
+        result.get("analysis_node_id"),
+        result.get("run_id"),
+    )
+    if not node:
+        return ""
+    return f"analysis/nodes/{node}/{f'runs/{run}/' if run else ''}{LOG_FILE}"
+
+
+def _texts(result: dict[str, Any]) -> Iterator[str]:
+    def walk(value: Any) -> Iterator[str]:
+        if isinstance(value, dict):
+            for key, item in value.items():
+                if not (isinstance(item, str) and item.startswith("/")):
+                    yield key
+                    yield from walk(item)
+        elif isinstance(value, list):
+            for item in value:
+                yield from walk(item)
+        else:
+            yield str(value)
+
+    return walk({key: each for key, each in result.items() if not _NO_DATA.fullmatch(key)})

@@ -1,0 +1,69 @@
+"""Telling whether a call gave the same results as before, on whatever machine."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from jupyter_agent.agent.recordings.portable import Places, map_strings
+from jupyter_agent.runs.reading import get_run
+from jupyter_agent.runs.records import producer
+from jupyter_agent.tools.calls import Outcome
+from jupyter_agent.tools.context import Context
+from jupyter_agent.tools.registry import find_tool
+
+# The bytes of a figure, a workbook or a rendered page differ with the library that wrote them.
+_COMPARABLE = (".csv", ".tsv", ".txt", ".json")
+START = 16 * 2**20
+LARGEST_ROUNDED = 2 * 2**20
+_LONG_DECIMAL = re.compile(rb"\d+\.\d{9,}")
+_INCIDENTAL = re.compile(
+    r"(.*_)?(path|dir|seconds|id)|message|isolated|supervised_by|images|variables|history"
+)
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:16]
+
+
+def results_of(ctx: Context, outcome: Outcome) -> str:
+    """A digest of all in an outcome that an answer could rest on; empty if there is nothing."""
+    result = outcome.whole
+    if not find_tool(ctx, outcome.call).builtin:
+        return digest(result)
+    if result.get("status") == "timeout":
+        return "unfinished"
+    if outcome.plan and outcome.plan.needs == ["write"]:
+        return ""
+    if producer(str(result.get("file_id", ""))):  # Its run speaks for it.
+        return ""
+    if outcome.call.tool in ("read_file_by_id", "view_file"):
+        # The file and not its preview, whose form may change from one release to the next.
+        path = ctx.readable(result["file_id"])
+        if path.is_file():
+            with path.open("rb") as file:
+                return digest([path.stat().st_size, hashlib.sha256(file.read(START)).hexdigest()])
+    if "success" in result and "outputs" in result:
+        paths = [Path(each["path"]) for each in result["outputs"]]
+        made = sorted(_file(path) for path in paths if path.suffix.lower() in _COMPARABLE)
+        if not result.get("run_id") or "analysis_node_id" not in result:
+            return digest(made or sorted(map(_file, paths)))
+        facts = get_run(ctx.project, result["run_id"]).facts
+        return digest([facts.inputs, made or [facts.code, result.get("log")]])
+    if outcome.call.tool == "list_files":  # Recording and replaying add files of their own.
+        ids = (each["file_id"] for each in result["files"])
+        return digest([i for i in ids if not re.match(r"analysis/|.*\.(ipynb|toml)$", i)])
+    kept = {key: each for key, each in result.items() if not _INCIDENTAL.fullmatch(key)}
+    return digest(map_strings(kept, Places(ctx.project).hide))
+
+
+def _file(path: Path) -> str:
+    with path.open("rb") as file:
+        if path.stat().st_size > LARGEST_ROUNDED:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+        # The last digits of a float differ between processors.
+        rounded = _LONG_DECIMAL.sub(lambda match: b"%.9g" % float(match[0]), file.read())
+    return hashlib.sha256(rounded).hexdigest()

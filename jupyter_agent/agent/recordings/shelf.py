@@ -1,0 +1,56 @@
+"""The folder of recordings, and how a prompt finds its own."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+
+from jupyter_agent.agent.recordings.format import Recording, Work
+from jupyter_agent.agent.recordings.portable import Places, map_strings
+from jupyter_agent.errors import UserError
+from jupyter_agent.project import storage
+from jupyter_agent.project.folder import ProjectFolder
+from jupyter_agent.project.ids import slug
+
+FOLDER = "analysis/recordings"
+LARGEST = 20 * 2**20
+
+
+def recording_id(prompt: str, after: str) -> str:
+    """The file id for a prompt as typed, after the recording that it depends on, if any."""
+    words = re.sub(r"\S*[@/]\S*", " ", prompt).split()[:6]
+    key = hashlib.sha256(f"{after}\n{prompt}".encode(errors="replace")).hexdigest()[:12]
+    return f"{FOLDER}/{slug(' '.join(words) or 'turn')[:40]}-{key}.json"
+
+
+def load(project: ProjectFolder, file_id: str, prompt: str = "") -> Recording | None:
+    path = project.files.readable(file_id, must_exist=False)
+    if not path.is_file():
+        return None
+    try:
+        if path.stat().st_size > LARGEST:
+            raise UserError(f"{file_id} is too large to be a recording.")
+        stored = storage.load(path, Recording).model_dump(mode="json")
+    except UserError as error:
+        hint = error.hint or "Mend it, or ask again with --fresh to replace it."
+        raise UserError(error.message, hint=hint) from None
+    return Recording.model_validate(map_strings(stored, Places(project, prompt).show))
+
+
+def save(project: ProjectFolder, file_id: str, recording: Recording) -> None:
+    hide = Places(project, "\n".join(recording.prompt)).hide
+    stored = map_strings(
+        recording.model_dump(mode="json"), lambda text: hide(text).encode(errors="replace").decode()
+    )
+    project.files.readable(FOLDER, must_exist=False)  # Not through a link that leads outside.
+    project.prepare()
+    storage.save(project.root / file_id, Recording.model_validate(stored))
+
+
+def all_steps(project: ProjectFolder) -> Iterator[Work]:
+    for path in sorted((project.root / FOLDER).glob("*.json")):
+        with suppress(UserError):  # A broken one is reported when its own prompt is asked.
+            if recording := load(project, f"{FOLDER}/{path.name}"):
+                yield from recording.steps
