@@ -33,9 +33,10 @@ def ask(cell: Cell, options: Namespace, prompt: str) -> None:
             person=NotebookPerson(cell) if cell.attended else None,
             notebook=cell.namespace,
             fresh=options.fresh,
+            cell=cell.namespace.next_place(),
         )
-    elif cell.conversation.turns:
-        turn = cell.conversation.turns[-1]
+    elif cell.conversation.last:
+        turn = cell.conversation.last
         show_turn(cell, turn)
     else:
         cell.output.add(quiet_block("Started a new conversation."))

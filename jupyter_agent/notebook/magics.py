@@ -147,6 +147,19 @@ class AgentMagics(Magics):
         with self._cell() as cell:
             (show_sent if parse("agent_log", line).sent else show_log)(cell)
 
+    @no_var_expand
+    @line_magic
+    def agent_freeze(self, line: str) -> None:
+        """Turn the last turn into %%script and %agent_run cells, which need no model.
+
+        They take the place of this cell, and are not run.
+        """
+        from jupyter_agent.notebook.freezing import freeze
+
+        with self._cell() as cell:
+            parse("agent_freeze", line)
+            freeze(cell)
+
     def install(self) -> None:
         shell = self.shell
         shell.register_magics(self)

@@ -19,6 +19,7 @@ class Namespace:
     def __init__(self, shell: Any) -> None:
         self.project: ProjectFolder | None = None  # until the first magic
         self._shell = shell
+        self._prompts = 0  # so far in the running cell
         self._error: BaseException | None = getattr(sys, "last_value", None)
 
     @property
@@ -42,9 +43,17 @@ class Namespace:
 
     def note_result(self, result: Any) -> None:
         """After each cell. A prompt that fails must not hide the error that it asks about."""
+        self._prompts = 0
         error = result and (result.error_before_exec or result.error_in_exec)
         if isinstance(error, Exception) and not _PROMPT.match(result.info.raw_cell):
             self._error = error
+
+    def next_place(self) -> str:
+        """A name for a prompt's place in the notebook; empty if the frontend doesn't name cells."""
+        kernel = getattr(self._shell, "kernel", None)
+        cell_id = kernel and kernel.get_parent().get("metadata", {}).get("cellId")
+        self._prompts += 1
+        return f"{cell_id}:{self._prompts}" if cell_id else ""
 
     def run_python(self, code: str) -> dict[str, Any]:
         from jupyter_agent.notebook.execution import execute

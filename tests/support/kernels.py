@@ -27,6 +27,7 @@ class Cell:
     outputs: list = field(default_factory=list)
     prompts: list = field(default_factory=list)  # of `input()`
     frames: list = field(default_factory=list)  # every bundle that was shown on the way
+    inserted: list = field(default_factory=list)  # the cells that it asked the frontend to add
 
     @property
     def error(self):
@@ -86,15 +87,19 @@ class Kernel:
         self.manager.shutdown_kernel(now=True)
         self._folder.cleanup()
 
-    def run(self, code, *, answers=(), person=True, interrupt_when=None, fails=False):
+    def run(self, code, *, answers=(), person=True, interrupt_when=None, fails=False, cell_id=""):
         """Run a cell to its end, and check that it fails or not, as expected (None: either).
 
         `answers` are typed at `input()`; one may be a function that returns the text.
         `person=False` runs it as papermill would. Once `interrupt_when(cell)` is true of what has
-        come so far, the kernel is interrupted.
+        come so far, the kernel is interrupted. JupyterLab sends a `cell_id`.
         """
         answers, cell = list(answers), Cell()
-        request = self.client.execute(code, allow_stdin=person, stop_on_error=False)
+        content = {"code": code, "silent": False, "allow_stdin": person, "stop_on_error": False}
+        metadata = {"cellId": cell_id} if cell_id else {}
+        message = self.client.session.msg("execute_request", content, metadata=metadata)
+        self.client.shell_channel.send(message)
+        request = message["header"]["msg_id"]
         deadline = time.monotonic() + PATIENCE
         while not self._receive(request, cell):
             assert time.monotonic() < deadline, f"The cell did not end:\n{cell.text}"
@@ -107,7 +112,9 @@ class Kernel:
             if interrupt_when and interrupt_when(cell):
                 interrupt_when = None
                 self.manager.interrupt_kernel()
-        self._reply(request)
+        cell.inserted = [
+            each["text"] for each in self._reply(request).get("payload", []) if "text" in each
+        ]
         if fails is not None:
             trace = "\n".join(cell.error["traceback"]) if cell.error else "The cell did not fail."
             assert bool(cell.error) == fails, f"{cell.text}\n{trace}"

@@ -1,13 +1,14 @@
 """The model's side of a turn: its replies as they stream, and the footer."""
 
 import re
+from itertools import takewhile
 
-from jupyter_agent.agent.turn import CallStep, Listener, Notice, ReplyStep, Turn
+from jupyter_agent.agent.turn import CallStep, Listener, Notice, ReplyStep, Step, Turn
 from jupyter_agent.guard.plan import Preview
 from jupyter_agent.notebook.cell import Cell
 from jupyter_agent.notebook.output import Slot
 from jupyter_agent.notebook.views.calls import call_block
-from jupyter_agent.notebook.views.files import markdown_block
+from jupyter_agent.notebook.views.files import markdown_block, unheld_blocks
 from jupyter_agent.notebook.views.results import result_blocks
 from jupyter_agent.rendering import Block
 from jupyter_agent.rendering.parts import heading_block, quiet_block, step_block
@@ -28,10 +29,14 @@ class Replies(Listener):
         self._output = cell.output
         self._streamed = {"thinking": "", "text": ""}
         self._slots: dict[str, Slot] = {}
+        self._replies: list[Slot] = []  # of each whole reply that had text
+        self._replaying = False
         self.wait()
 
     def wait(self) -> None:
-        self._output.meanwhile(step_block("running", "Thinking…"))
+        self._output.meanwhile(
+            step_block("running", "Replaying…" if self._replaying else "Thinking…")
+        )
 
     def on_text(self, delta: str) -> None:
         self._stream("text", delta)
@@ -45,6 +50,8 @@ class Replies(Listener):
 
     def on_reply(self, reply: ReplyStep) -> None:
         self._finish({"thinking": reply.thinking, "text": reply.text})
+        if reply.text.strip():
+            self._replies.append(self._slots["text"])
         self._forget()
 
     def on_discard(self) -> None:
@@ -53,6 +60,7 @@ class Replies(Listener):
         self._forget()
 
     def on_notice(self, notice: Notice) -> None:
+        self._replaying |= notice.kind == "replay"
         if notice.kind == "warning":
             self._cell.warn(notice.text)
         else:
@@ -62,8 +70,15 @@ class Replies(Listener):
     def on_end(self, turn: Turn) -> None:
         # Whatever is left was cut off, perhaps in the middle of a credential.
         self._finish({kind: _whole_words(text) for kind, text in self._streamed.items()})
-        if turn.usage.requests:
-            self._output.add(footer(turn))
+        # Its numbers are known only now. It is several replies if the first was cut off.
+        count = sum(isinstance(step, ReplyStep) and bool(step.text.strip()) for step in _end(turn))
+        if turn.numbers and 0 < count <= len(self._replies):
+            first, *rest = self._replies[-count:]
+            first.show(_answer(self._cell, turn))
+            for slot in rest:
+                self._output.give_back(slot)
+        if turn.usage.requests or turn.replayed:
+            self._output.add(footer(self._cell, turn))
 
     def _stream(self, kind: str, delta: str) -> None:
         text = self._streamed[kind] = self._streamed[kind] + delta
@@ -92,18 +107,37 @@ class Replies(Listener):
 
 def show_turn(cell: Cell, turn: Turn) -> None:
     """A turn that is over, from its records."""
-    turn = Turn.model_validate(cell.redactor.value(turn.model_dump()))
-    cell.output.add(heading_block(turn.prompt))
-    for step in turn.steps:
+    redact = cell.redactor.text
+    cell.output.add(heading_block(redact(turn.prompt)))
+    for step in turn.steps[: len(turn.steps) - len(_end(turn))]:
         if isinstance(step, CallStep):
-            cell.output.add(call_block(cell, step), *result_blocks(cell, step.result))
+            call = CallStep.model_validate(cell.redactor.value(step.model_dump()))
+            cell.output.add(call_block(cell, call), *result_blocks(cell, call.result))
         elif isinstance(step, ReplyStep) and step.text.strip():
-            cell.output.add(markdown_block(cell, step.text))
-    cell.output.add(footer(turn))
+            cell.output.add(markdown_block(cell, redact(step.text)))
+    cell.output.add(_answer(cell, turn), footer(cell, turn))
 
 
-def footer(turn: Turn) -> Block:
-    return quiet_block("" if turn.status == "done" else turn.status, turn.model, str(turn.usage))
+def footer(cell: Cell, turn: Turn) -> Block:
+    asked = [turn.model, str(turn.usage)] if turn.usage.requests else ["no model was asked"]
+    return quiet_block(
+        "" if turn.status == "done" else turn.status,
+        "replayed" if turn.replayed else "",
+        *asked,
+        cell.link(turn.recording, "recording") if turn.recording else "",
+    )
+
+
+def _end(turn: Turn) -> list[Step]:
+    """The steps after the last call, which hold the answer."""
+    return list(takewhile(lambda step: not isinstance(step, CallStep), reversed(turn.steps)))
+
+
+def _answer(cell: Cell, turn: Turn) -> Block:
+    text = cell.redactor.text(turn.text)
+    numbers = [number for number in turn.numbers if number.text in text]
+    marked = markdown_block(cell, text, numbers if text == turn.text else ())
+    return Block.join([marked, *unheld_blocks(numbers)])
 
 
 def _whole_words(text: str) -> str:

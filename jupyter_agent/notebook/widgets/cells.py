@@ -1,6 +1,7 @@
 """Adding cells through the frontend. Writing to an open notebook's file would damage it."""
 
 import uuid
+from typing import Any
 
 from IPython.core.getipython import get_ipython
 
@@ -11,7 +12,7 @@ from jupyter_agent.project.folder import ProjectFolder
 
 def insert_cell(project: ProjectFolder, code: str) -> None:
     """Add a cell below the running one, and below any that it has added already."""
-    shell = get_ipython()
+    shell: Any = get_ipython()
     if below := has_extension() and cell_id():
         request = shell.kernel.get_parent()["header"]["msg_id"]
         added: list[str] = project.remember(("inserted cells", request), list)

@@ -62,7 +62,7 @@ class Field:
     """A label, the controls of one input, and a place for what is wrong with its value."""
 
     def __init__(
-        self, declared: Input, start: Any, choices: Choices, changed: Callable[[], None]
+        self, declared: Input, start: Any, choices: Choices, changed: Callable[[], object]
     ) -> None:
         self.declared = declared
         self._changed = changed
@@ -124,7 +124,7 @@ class TableField(Field):
     """A table, with pickers for its sheet and for the columns that the schema asks for."""
 
     def __init__(
-        self, declared: Input, start: Any, choices: Choices, changed: Callable[[], None]
+        self, declared: Input, start: Any, choices: Choices, changed: Callable[[], object]
     ) -> None:
         super().__init__(declared, start, choices, changed)
         first = next(iter(declared.items(start)), None)

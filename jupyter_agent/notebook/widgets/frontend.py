@@ -34,7 +34,8 @@ def cell_id(shell: Any = None) -> str:
 
 def notify(event: str, **details: Any) -> None:
     """Tell the extension something, as an update of a display that no notebook has or saves."""
-    get_ipython().display_pub.publish(
+    shell: Any = get_ipython()
+    shell.display_pub.publish(
         {EVENT_MIME: {"event": event, **details}},
         transient={"display_id": "jupyter-agent-events"},
         update=True,

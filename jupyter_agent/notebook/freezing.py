@@ -1,0 +1,142 @@
+"""`%agent_freeze`: the work of a turn as cells that need no model."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from jupyter_agent.agent.recordings.format import CallWork, FileWork, NodeWork, ScriptWork, Work
+from jupyter_agent.errors import UserError
+from jupyter_agent.guard.plan import Preview
+from jupyter_agent.notebook.cell import Cell
+from jupyter_agent.notebook.lines import quoted, run_line
+from jupyter_agent.notebook.widgets import in_lab
+from jupyter_agent.project import storage
+from jupyter_agent.project.io_schema import Input, IoSchema
+from jupyter_agent.project.references import Reference
+from jupyter_agent.project.scripts import MAIN_FILES, SCHEMA_FILE
+from jupyter_agent.project.scripts_content import notebook_source
+from jupyter_agent.rendering.parts import counted, step_block
+
+
+@dataclass
+class Frozen:
+    cells: list[str] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)  # what changed something and has no cell
+
+
+def freeze(cell: Cell) -> None:
+    turn = cell.conversation.last
+    if turn is None or turn.status != "done":
+        raise UserError("There is no finished turn to freeze.", hint="Ask with %agent first.")
+    frozen = cells_of(turn.work)
+    if not frozen.cells:
+        raise UserError("The last turn ran nothing, so it has nothing to freeze.")
+    sources = [cell.redactor.text(source) for source in frozen.cells]
+    previews = [Preview("", source, "python") for source in sources]
+    # Other frontends may take only the first of several cells, so there they all stay in view.
+    taken = in_lab(cell.shell)
+    cell.output.add(
+        step_block(
+            "done",
+            f"Froze the last turn into {counted(len(sources), 'cell')}",
+            ["they have not been run"],
+            remarks=[cell.redactor.text(f"Not repeated: {each}") for each in frozen.left_out],
+            folded=previews if taken else (),
+            shown=() if taken else previews,
+        )
+    )
+    if cell.at_frontend:
+        if cell.shell.history_manager.input_hist_raw[-1].strip() == "%agent_freeze":
+            # In this cell's place, or every Run All would add them again.
+            cell.shell.set_next_input(sources.pop(0), replace=True)
+        for source in sources:
+            cell.namespace.insert_cell(source)
+
+
+def cells_of(work: Sequence[Work]) -> Frozen:
+    frozen = Frozen()
+    scripts: dict[str, ScriptWork] = {}
+    without_cell: set[str] = set()
+    for step in work:
+        match step:
+            case ScriptWork():
+                scripts[step.id] = step
+                (without_cell.add if step.written else without_cell.discard)(step.id)
+            case NodeWork(run=True):
+                script = scripts.get(step.node.script_id)
+                frozen.cells += _node_cells(step, script, step.node.script_id in without_cell)
+                without_cell.discard(step.node.script_id)
+            case CallWork(tool="run_python"):
+                frozen.cells.append(step.arguments["code"].strip("\n"))
+            case CallWork(tool="run_workflow"):
+                workflow = step.arguments["workflow_id"].removeprefix("@workflow:")
+                values = step.arguments.get("request_param") or {}
+                frozen.cells.append(run_line(Reference("workflow", workflow), values))
+            case CallWork() if set(step.operations) - {"read"}:
+                frozen.left_out.append(f"the call of {step.tool}")
+            case FileWork():
+                frozen.left_out.append(f"writing {step.id}")
+    return frozen
+
+
+def _node_cells(work: NodeWork, script: ScriptWork | None, with_code: bool) -> list[str]:
+    """A `%%script` cell for new code, if one can say it all. The script's folder has it anyway."""
+    values = work.node.request_param
+    schema = script and _schema(script)
+    if schema:
+        values = {each.name: values[each.name] for each in schema.inputs if each.name in values}
+    run = run_line(Reference("analysis_node", work.id), values)
+    if not (script and schema and with_code):
+        return [run]
+    code = _code(script)
+    inputs = [_input_options(each, values) for each in schema.inputs]
+    if not code or not all(inputs):
+        return [run]
+    words = ["%%script", "--name", quoted(script.id)]
+    if script.script.type != "python":
+        words += ["--type", script.script.type]
+    if script.script.template_id:
+        words += ["--template", quoted(script.script.template_id)]
+    words += [word for options in inputs for word in options]
+    words += [f"-o {quoted(each.name)}={quoted(each.path)}" for each in schema.outputs]
+    # The cell runs the node that has its script's id, and later steps may name this node.
+    if work.id != script.id:
+        return [f"{' '.join(words)} --no-run\n{code}", run]
+    return [f"{' '.join(words)}{' --network' if work.node.network else ''}\n{code}"]
+
+
+def _schema(script: ScriptWork) -> IoSchema | None:
+    lines = script.files.get(SCHEMA_FILE, ["{}"])
+    if isinstance(lines, str):  # only its hash
+        return None
+    return storage.parse("\n".join(lines).encode(), IoSchema, SCHEMA_FILE)
+
+
+def _code(script: ScriptWork) -> str:
+    lines = script.files.get(MAIN_FILES[script.script.type], "")
+    code = "" if isinstance(lines, str) else "\n".join(lines)
+    if script.script.type == "jupyter":
+        code = notebook_source(code.encode()) or ""
+    if code.startswith("# Saved from a %%script cell"):  # which running the cell adds again
+        code = code.partition("\n")[2]
+    return code.strip("\n")
+
+
+def _input_options(declared: Input, values: Mapping[str, Any]) -> list[str]:
+    """The `-i` options from which `%%script` infers this very input; none if there are none."""
+    value = values.get(declared.name, declared.default)
+    items = declared.items(value)
+    if value is None or (declared.multiple and len(items) < 2):
+        return []
+    name = declared.name if declared.type == "select" else f"{declared.name}:{declared.type}"
+    return [f"-i {quoted(name)}={quoted(_typed(declared, item))}" for item in items]
+
+
+def _typed(declared: Input, item: Any) -> str:
+    if isinstance(item, str):
+        if item.startswith("@") or declared.type in ("string", "text"):
+            return item
+        if declared.takes_files:
+            return f"@file:{item}"
+    return json.dumps(item, ensure_ascii=False)
