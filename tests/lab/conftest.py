@@ -45,7 +45,11 @@ def root(server):
     (path / "data").mkdir(parents=True)
     (path / "jupyter-agent.toml").touch()
     shutil.copy(PENGUINS, path / "data")
-    return path
+    yield path
+    where = path.relative_to(server.root)
+    for run in server.api("GET", "runs", path=where)[1].get("runs", []):
+        if run["status"] in ("queued", "running"):
+            server.api("POST", f"runs/{run['run_id']}/stop", path=where)
 
 
 @pytest.fixture

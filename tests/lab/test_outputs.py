@@ -167,7 +167,7 @@ def test_a_saved_notebook_shows_everything_without_a_kernel(lab, model, root, ma
     model.add(*analysis())
     lab.notebook(lab.path, PROMPT, "%agent_run @script:averages --form").run_all()
     card = lab.output(1).locator(".ja-w-card")
-    expect(card).to_contain_text("Mass by species")
+    expect(card).to_contain_text("Create the script")
     lab.screenshots("approval")
     button(card, "Allow for this conversation").click()
     expect(card).to_contain_text("analysis_node")
@@ -221,7 +221,7 @@ def test_html_stays_text_and_an_answer_fetches_nothing(lab, model, root, outside
         f"$\\style{{background:url({url}/math.png)}}{{x}}$\n\n[far]: {url}/reference.png\n\n"
         f"<style>body {{ background: url({url}/style.png) }}</style>"
     )
-    command = f"echo '{HOSTILE}log'; until [ -e '{root}/go' ]; do sleep 0.1; done"
+    command = f"echo '{HOSTILE}log'; until [ -e '{root}/data/go' ]; do sleep 0.1; done"
     model.add(
         Call("read_file_by_id", file_id=name),
         Call("create_agent_analysis", name=f"{HOSTILE}node", command=command),
@@ -239,7 +239,7 @@ def test_html_stays_text_and_an_answer_fetches_nothing(lab, model, root, outside
     expect(output.locator(".ja-w-run")).to_contain_text(f"{HOSTILE}log")
     panel.get_by_role("button", name="node running").click()
     expect(panel.locator(".ja-p-log")).to_contain_text(f"{HOSTILE}log")
-    (root / "go").touch()
+    (root / "data" / "go").touch()
     expect(output).to_contain_text(f"{HOSTILE}answer")
     expect(panel.locator(".ja-p-answer")).to_contain_text(f"{HOSTILE}answer")
     expect(panel).to_contain_text(f"{HOSTILE}prompt")

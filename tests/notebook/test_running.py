@@ -152,6 +152,7 @@ def test_the_main_job_with_a_person_approving(root):
     assert "Thinking" not in cell.text and "●" not in cell.text
 
 
+@pytest.mark.slow
 def test_under_papermill_with_the_grants_and_then_exported(root):
     from nbconvert import HTMLExporter
 
@@ -174,6 +175,7 @@ def test_under_papermill_a_missing_grant_fails_at_once(root):
     assert not (root / "analysis/scripts").exists() and not (root / "analysis/nodes").exists()
 
 
+@pytest.mark.slow
 def test_in_terminal_ipython(root, tmp_path):
     (furnish(root) / "cells.ipy").write_text(
         "%agent heaviest in @file:birds.csv?\n%agent_show absent.csv\n"

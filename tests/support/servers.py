@@ -11,7 +11,6 @@ import time
 import urllib.error
 import urllib.parse
 import urllib.request
-import uuid
 from pathlib import Path
 
 import psutil
@@ -146,9 +145,8 @@ class Server:
         """A client of a kernel that the server has started in a folder."""
         _, model = self.request("POST", "api/kernels", {"name": "python3", "path": folder})
         client = BlockingKernelClient()
-        client.session.session = str(uuid.uuid4())
         client.load_connection_file(str(self.folder / "runtime" / f"kernel-{model['id']}.json"))
-        client.start_channels()
+        client.start_channels(hb=False)  # a slow start would pass for a death
         try:
             client.wait_for_ready(PATIENCE)
             yield client

@@ -22,7 +22,11 @@ export function Turns(): JSX.Element {
           note={turn.status === 'done' ? '' : turn.status}
           startOpen={index === 0}
         >
-          <div className="ja-p-answer" onClick={openElsewhere} dangerouslySetInnerHTML={{ __html: turn.html }} />
+          <div
+            className="ja-p-answer"
+            onClick={openElsewhere}
+            dangerouslySetInnerHTML={{ __html: turn.html }}
+          />
           <Problem text={turn.error} />
           <Outputs outputs={turn.outputs} />
         </Fold>
