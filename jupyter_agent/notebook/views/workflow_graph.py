@@ -9,9 +9,9 @@ from typing import Any
 from markupsafe import Markup
 
 from jupyter_agent.guard.plan import Preview
-from jupyter_agent.notebook.rendering.block import Block, plain, render
-from jupyter_agent.notebook.rendering.code import log_text
-from jupyter_agent.notebook.rendering.parts import counted, quiet_block, step_block
+from jupyter_agent.rendering.block import Block, plain, render
+from jupyter_agent.rendering.code import log_text
+from jupyter_agent.rendering.parts import counted, quiet_block, step_block
 from jupyter_agent.runs.workflows.record import ENDINGS
 
 Step = Mapping[str, Any]

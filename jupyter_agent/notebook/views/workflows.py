@@ -3,9 +3,9 @@
 import time
 
 from jupyter_agent.notebook.cell import Cell
-from jupyter_agent.notebook.rendering import Block
-from jupyter_agent.notebook.rendering.parts import heading_block, quiet_block
-from jupyter_agent.notebook.rendering.tables import listing_block
+from jupyter_agent.rendering import Block
+from jupyter_agent.rendering.parts import heading_block, quiet_block
+from jupyter_agent.rendering.tables import listing_block
 from jupyter_agent.notebook.views.files import markdown_block
 from jupyter_agent.notebook.views.results import result_blocks
 from jupyter_agent.notebook.views.workflow_graph import workflow_blocks
