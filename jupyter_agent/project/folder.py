@@ -25,6 +25,7 @@ GITIGNORE = """\
 /nodes/*/command.log
 /nodes/*/params.json
 /nodes/*/env.sh
+/workflows/*/last-run.json
 __pycache__/
 .ipynb_checkpoints/
 .*.tmp
