@@ -323,6 +323,3 @@ def node_of_script(ctx: Context, script_id: str, script: Script) -> tuple[str, N
             return node_id, node
     new = Node(name=script.name, type="script", creation_source=ctx.way_in, script_id=script_id)
     return node_id, new
-
-
-_own_runs = own_runs

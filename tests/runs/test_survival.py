@@ -189,7 +189,8 @@ def test_a_foreign_queue_starts_nothing(study, whose, tmp_path, monkeypatch):
             patch.setenv("JUPYTER_AGENT_HOME", str(tmp_path / "their home"))
             other = Analyses(study.root)
         else:
-            other = Analyses(shutil.copytree(study.root, tmp_path / "copy", symlinks=True))
+            live = shutil.ignore_patterns("tmp")  # a running run's, which holds a pipe
+            other = Analyses(shutil.copytree(study.root, tmp_path / "copy", True, live))
         assert text_of(other.update(n=3)) == "3\n"
         status = get_run(other.project, queued.id).status
     assert status == ("queued" if whose == "another user's" else "failed")
