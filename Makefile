@@ -4,7 +4,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest --numprocesses auto --dist worksteal
 
-.PHONY: demo lab test test-all lint bench
+.PHONY: demo lab test test-all lint docs bench
 
 demo: .venv/.has-core
 	$(BIN)/jupyter-agent demo demo
@@ -19,15 +19,18 @@ test: .venv/.has-test
 test-all: .venv/.has-test
 	$(PYTEST)
 
-lint: .venv/.has-test .venv/.has-lint
+lint: .venv/.has-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(if $(or $(filter true,$(CI)),$(wildcard labextension/node_modules)),npm --prefix labextension run check)
 
+docs: .venv/.has-core
+	$(BIN)/python docs/generate.py
+
 bench: .venv/.has-test
-	set -e; for benchmark in benchmarks/[!_]*.py; do $(BIN)/python $$benchmark; done
+	set -e; for each in benchmarks/[!_]*.py; do echo "== $$each"; $(BIN)/python $$each; done
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.12 ...")'
