@@ -1,4 +1,4 @@
-"""Builds the lab extension into the package. Without Node.js the package is built without it."""
+"""Adds the demo's files and the lab extension to the package. The extension needs Node.js."""
 
 import os
 import shutil
@@ -20,11 +20,20 @@ INPUTS = (
     f"{SOURCE}/style/*",
     "jupyter_agent/rendering/style.css",
 )
+# Of `notebooks/`, less whatever running them there has left.
+DEMO_FILES = ("*.ipynb", "jupyter-agent.toml", "data/*", "analysis/recordings/*.json")
 
 
-class LabExtensionHook(BuildHookInterface):
+class BuildHook(BuildHookInterface):
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         root = Path(self.root)
+        if self.target_name == "wheel" and version != "editable":
+            notebooks = root / "notebooks"
+            build_data["force_include"] |= {
+                str(path): f"jupyter_agent/cli/demo_files/{path.relative_to(notebooks)}"
+                for pattern in DEMO_FILES
+                for path in notebooks.glob(pattern)
+            }
         if not _is_current(root):
             try:
                 _build(root / SOURCE)
