@@ -41,6 +41,8 @@ _JOB_VARIABLES = ("SLURM_JOB_ID", "SLURM_CPUS_PER_TASK", "SLURMD_NODENAME")
 _CLIENT_VARIABLES = ("PATH", "HOME", "USER", "LD_LIBRARY_PATH", "KRB5CCNAME", "SLURM_CONF_SERVER")
 _NO_ANSWER = ("Unable to contact", "Socket timed out", "Zero Bytes were transmitted")
 _LATE_FILE_SECONDS = 90  # NFS clients may believe an old listing for a minute
+_PAUSE_SECONDS = 10  # between submissions, while Slurm takes none
+_MOST_STARTS = 16  # to a poll
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,15 @@ class _Job:
     id: str
     state: str
     reason: str
+
+
+@dataclass(frozen=True)
+class _Listing:
+    """One answer of `squeue`. Jobs are by name."""
+
+    asked: float
+    jobs: dict[str, _Job]
+    covers: set[str]  # those that had been submitted by then, so that their absence tells
 
 
 class _Files:
@@ -59,6 +70,7 @@ class _Files:
         self.log = launch.control / "slurm.log"
         self.written = launch.control / "written"  # the job's last act: the files that it left
         self.ended = launch.control / "ended"  # when we first saw that it was over
+        self.uncancelled = launch.control / "uncancelled"  # stopped while Slurm did not answer
         self.job = Control(launch, "job-exit.json")
 
     def read_id(self) -> str:
@@ -70,7 +82,8 @@ class Slurm:
 
     def __init__(self, inner: Mapping[str, ProcessRuntime]) -> None:
         self._inner = inner
-        self._queues: dict[str, tuple[float, dict[str, _Job]]] = {}
+        self._listings: dict[str, _Listing] = {}  # by cluster
+        self._paused_until, self._why_paused = 0.0, ""
 
     def probe(self, target: Target) -> Probe:
         if not shutil.which("sbatch"):
@@ -96,36 +109,45 @@ class Slurm:
         with control.locked() as lock:
             if files.read_id() or control.exit.exists():
                 return files.read_id()
-            # An empty file is a submission that got no answer, and may have been taken.
-            if files.job_id.exists() and (job := _squeue(launch.target).get(_name(launch))):
-                files.job_id.write_text(job.id)
-                return job.id
-            if files.job.used():
-                return ""
-            files.script.write_bytes(os.fsencode(self._script(launch, files)))
-            # sbatch holds the lock and writes the id itself, in case we are killed meanwhile.
-            with files.job_id.open("w") as answer:
-                _call(launch.target, _sbatch(launch, files), lock=lock, output=answer.fileno())
+            if time.monotonic() < self._paused_until:
+                raise Unreachable(self._why_paused)
+            try:
+                self._submit(launch, files, lock)
+            except Unreachable as error:
+                self._paused_until = time.monotonic() + _PAUSE_SECONDS
+                self._why_paused = str(error)
+                raise
+            self._why_paused = ""
         return files.read_id()
 
     def poll(self, launches: Sequence[Launch]) -> list[State]:
-        began = time.time()
-        return [self._state(launch, began) for launch in launches]
+        # Each look at a run is several questions to a file server that the whole cluster shares.
+        self.poll_seconds = max(Slurm.poll_seconds, len(launches) / 200)
+        states = {launch.id: state for launch in launches if (state := _from_files(launch))}
+        ended = (launch for launch in launches if isinstance(states.get(launch.id), Exit))
+        _cancel([launch for launch in ended if _Files(launch).uncancelled.exists()])
+        jobs = self._jobs([launch for launch in launches if launch.id not in states])
+        unstarted = [run_id for run_id, state in states.items() if isinstance(state, Unstarted)]
+        room = _MOST_STARTS if time.monotonic() >= self._paused_until else 0
+        waiting = Running(pending=self._why_paused or "being submitted")
+        states |= dict.fromkeys(unstarted[room:], waiting)
+        return [states.get(each.id) or _from_job(each, jobs.get(_name(each))) for each in launches]
 
     def stop(self, launch: Launch) -> None:
-        control, files = Control(launch), _Files(launch)
-        with control.locked():
-            if files.job.record(CANCELLED).cause != "cancelled":
-                return
-            if files.job_id.exists():
-                _call(launch.target, ["scancel", f"--user={os.getuid()}", "--name", _name(launch)])
-                deadline = time.monotonic() + 60  # Slurm waits before it uses SIGKILL
-                while time.monotonic() < deadline:
-                    job = _squeue(launch.target).get(_name(launch))
-                    if not job or job.state in _ENDED:
-                        break
-                    time.sleep(0.5)
-            control.record(CANCELLED)
+        self.stop_all([launch])
+
+    def stop_all(self, launches: Sequence[Launch]) -> None:
+        """With one `scancel`, or pending jobs would take the places of those that have gone."""
+        stopping = []
+        for launch in launches:
+            control = Control(launch)
+            with control.locked():  # not in the middle of its submission
+                if not control.exit.exists():
+                    ending = _Files(launch).job.record(CANCELLED)
+                    stopping += [launch] * (ending.cause == "cancelled")
+        _cancel([launch for launch in stopping if _Files(launch).job_id.exists()])
+        for launch in stopping:
+            Control(launch).record(CANCELLED)
 
     def clean_up(self, launch: Launch) -> None:
         files = _Files(launch)
@@ -135,6 +157,28 @@ class Slurm:
 
     def _inside(self, target: Target) -> ProcessRuntime:
         return self._inner[target.template.runtime]
+
+    def _submit(self, launch: Launch, files: _Files, lock: int) -> None:
+        # An empty file is a submission that got no answer, and may have been taken.
+        if files.job_id.exists() and (job := _squeue(launch.target).get(_name(launch))):
+            files.job_id.write_text(job.id)
+            return
+        if files.job.used():
+            return
+        files.script.write_bytes(os.fsencode(self._script(launch, files)))
+        try:
+            # sbatch holds the lock and writes the id itself, in case we are killed meanwhile.
+            with files.job_id.open("w") as answer:
+                _call(launch.target, _sbatch(launch, files), lock=lock, output=answer.fileno())
+        except Unreachable:
+            raise
+        except UserError as refusal:
+            files.job_id.unlink()
+            # As in QOSMaxSubmitJobPerUserLimit. There is room again once one of ours has ended.
+            is_full = "SubmitJob" in refusal.message
+            if is_full and any(e.state not in _ENDED for e in _squeue(launch.target).values()):
+                raise Unreachable(f"Waiting for earlier jobs to end. {refusal.message}") from None
+            raise
 
     def _script(self, launch: Launch, files: _Files) -> str:
         variables = [shlex.quote(f"{name}={value}") for name, value in LAUNCHER_VARIABLES.items()]
@@ -151,42 +195,82 @@ class Slurm:
             "exit $code\n"
         )
 
-    def _state(self, launch: Launch, began: float) -> State:
-        control, files = Control(launch), _Files(launch)
-        if ending := control.recorded():
-            return ending
-        if not files.read_id() and not control.started.exists():
-            return Running(pending="being submitted") if control.is_locked() else Unstarted()
-        own = files.job.recorded()
-        if own and own.success and _all_arrived(files):
-            return control.record(own)
-
-        job = self._queue(launch.target, files, began).get(_name(launch))
-        if job and job.state not in _ENDED:
-            return Running(pending=_why_pending(job) if job.state == "PENDING" else "")
-        own = files.job.recorded()
-        if own and own.cause != "exit code":
-            return control.record(own)
-        if verdict := _verdict(launch, job, _read(files.log).decode(errors="replace")):
-            return control.record(replace(verdict, code=own.code if own else None))
-        if not files.ended.exists():
-            files.ended.touch()
-        waited = time.time() - files.ended.stat().st_mtime > _LATE_FILE_SECONDS
-        if own and (waited or not own.success or _all_arrived(files)):
-            return control.record(own)
-        return control.record(_vanished(job, files)) if waited else Running()
-
-    def _queue(self, target: Target, files: _Files, began: float) -> dict[str, _Job]:
-        """All our jobs, from one call that serves a whole poll and those that soon follow."""
-        asked, jobs = self._queues.get(target.kernel.slurm_conf, (0.0, {}))
-        submitted = files.job_id.stat().st_mtime
-        # The scheduler is shared by all, so the longer a job has been there the less we ask.
-        patience = 1 if files.job.exit.exists() else min(30, 1 + (began - submitted) / 20)
-        known = any(job.id == files.read_id() for job in jobs.values())
-        if asked < began and (began - asked > patience or not known):
-            asked, jobs = time.time(), _squeue(target)
-            self._queues[target.kernel.slurm_conf] = (asked, jobs)
+    def _jobs(self, launches: Sequence[Launch]) -> dict[str, _Job]:
+        """What Slurm says, from one call that serves a whole poll and those that soon follow."""
+        jobs: dict[str, _Job] = {}
+        for name, cluster in _by_cluster(launches).items():
+            listing, now, names = self._listings.get(name), time.time(), set(map(_name, cluster))
+            patience = min(_patience(_Files(launch), now) for launch in cluster)
+            if not (listing and names <= listing.covers and now - listing.asked <= patience):
+                found = _squeue(cluster[0].target)
+                listing = self._listings[name] = _Listing(now, found, names | found.keys())
+            jobs |= listing.jobs
         return jobs
+
+
+def _from_files(launch: Launch) -> State | None:
+    """A run's state, unless only Slurm can tell."""
+    control, files = Control(launch), _Files(launch)
+    if ending := control.recorded():
+        return ending
+    if not files.read_id() and not control.started.exists():
+        return Running(pending="being submitted") if control.is_locked() else Unstarted()
+    own = files.job.recorded()
+    return control.record(own) if own and own.success and _all_arrived(files) else None
+
+
+def _from_job(launch: Launch, job: _Job | None) -> State:
+    if job and job.state not in _ENDED:
+        return Running(pending=_why_pending(job) if job.state == "PENDING" else "")
+    control, files = Control(launch), _Files(launch)
+    own = files.job.recorded()
+    if own and own.cause != "exit code":
+        return control.record(own)
+    if verdict := _verdict(launch, job, _read(files.log).decode(errors="replace")):
+        return control.record(replace(verdict, code=own.code if own else None))
+    if not files.ended.exists():
+        files.ended.touch()
+    waited = time.time() - files.ended.stat().st_mtime > _LATE_FILE_SECONDS
+    if own and (waited or not own.success or _all_arrived(files)):
+        return control.record(own)
+    return control.record(_vanished(job, files)) if waited else Running()
+
+
+def _patience(files: _Files, now: float) -> float:
+    """The scheduler is shared by all, so the longer a job has been there the less we ask."""
+    return 1 if files.job.exit.exists() else min(30, 1 + (now - files.job_id.stat().st_mtime) / 20)
+
+
+def _by_cluster(launches: Sequence[Launch]) -> dict[str, list[Launch]]:
+    clusters: dict[str, list[Launch]] = {}
+    for launch in launches:
+        clusters.setdefault(launch.target.kernel.slurm_conf, []).append(launch)
+    return clusters
+
+
+def _cancel(launches: Sequence[Launch]) -> None:
+    """Return once their jobs have ended. If Slurm does not answer, a later poll tries again."""
+    try:
+        for cluster in _by_cluster(launches).values():
+            if ids := _unended(cluster):
+                _call(cluster[0].target, ["scancel", "--quiet", *ids])
+                deadline = time.monotonic() + 60  # Slurm waits before it uses SIGKILL
+                while _unended(cluster) and time.monotonic() < deadline:
+                    time.sleep(0.5)
+    except Unreachable:
+        for launch in launches:
+            _Files(launch).uncancelled.touch()
+            Control(launch).record(CANCELLED)
+        raise
+    for launch in launches:
+        _Files(launch).uncancelled.unlink(missing_ok=True)
+
+
+def _unended(launches: Sequence[Launch]) -> list[str]:
+    """The ids of their jobs. They are found by name, since a submission's answer may be lost."""
+    jobs = _squeue(launches[0].target)
+    found = (jobs.get(_name(launch)) for launch in launches)
+    return [job.id for job in found if job and job.state not in _ENDED]
 
 
 def _name(launch: Launch) -> str:
@@ -241,7 +325,7 @@ def _call(
         raise Unreachable(str(_no_slurm(target))) from None
     except subprocess.TimeoutExpired:
         raise Unreachable(f"Slurm's {command[0]} did not answer.") from None
-    complaint = " ".join(done.stderr.split())
+    complaint = " ".join(done.stderr.split()).rstrip(".")
     if not done.returncode:
         return done.stdout or ""
     if command[0] != "sbatch" or any(words in complaint for words in _NO_ANSWER):

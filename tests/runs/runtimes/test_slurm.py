@@ -6,7 +6,8 @@ import pytest
 
 from jupyter_agent.errors import UserError
 from jupyter_agent.runs.runtimes import Runtimes
-from jupyter_agent.runs.runtimes.base import Running, Unstarted
+from jupyter_agent.runs.runtimes import slurm as module
+from jupyter_agent.runs.runtimes.base import Running, Unreachable, Unstarted
 from support.launches import alive, eventually, make_bench, unique_sleep
 
 pytestmark = pytest.mark.slow
@@ -35,6 +36,10 @@ def slurm(*command):
     return subprocess.check_output(command, text=True)
 
 
+def state_of(job):
+    return slurm("squeue", "-h", "-t", "all", "-j", job, "-o", "%T").strip()
+
+
 def test_the_spec_becomes_the_request(bench):
     spec = {"cpus": 1.5, "memory": "300MiB", "time_limit": "90s"}
     launch = bench.launch("echo $SLURM_JOB_ID $SLURM_CPUS_PER_TASK", spec=spec)
@@ -57,9 +62,60 @@ def test_pending_jobs_say_why_in_one_call_and_a_stop_cancels_them(bench, stand_i
     stand_in("squeue", f'echo >>{tmp_path}/calls; exec $real "$@"')
     assert jobs[0] in Runtimes()["slurm"].poll(launches)[0].pending
     assert (tmp_path / "calls").read_text() == "\n"
-    bench.runtime.stop(launches[0])
-    assert slurm("squeue", "-h", "-t", "all", "-j", jobs[0], "-o", "%T") == "CANCELLED\n"
-    assert bench.wait(launches[0]).cause == "cancelled"
+    stand_in("scancel", f'echo >>{tmp_path}/cancels; exec $real "$@"')
+    bench.runtime.stop_all(launches)
+    assert [state_of(job) for job in jobs] == ["CANCELLED"] * 3
+    assert (tmp_path / "cancels").read_text() == "\n"
+    assert {bench.wait(launch).cause for launch in launches} == {"cancelled"}
+
+
+def test_a_job_stopped_while_slurm_is_silent_is_cancelled_once_it_answers(
+    bench, stand_in, tmp_path
+):
+    launch = bench.launch(":", spec={"cpus": 64})
+    job = bench.runtime.start(launch)
+    stand_in("scancel", "echo 'Unable to contact slurm controller' >&2; exit 1")
+    with pytest.raises(Unreachable):
+        bench.runtime.stop(launch)
+    with pytest.raises(Unreachable):
+        bench.runtime.poll([launch])
+    assert state_of(job) == "PENDING"
+    (tmp_path / "bin/scancel").unlink()
+    assert bench.wait(launch).cause == "cancelled"
+    assert state_of(job) == "CANCELLED"
+
+
+def test_past_the_limit_on_submitted_jobs_a_run_waits_its_turn(
+    bench, stand_in, tmp_path, monkeypatch
+):
+    # Such limits need Slurm's accounting, which the test cluster lacks.
+    monkeypatch.setattr(module, "_PAUSE_SECONDS", 3600)
+    bench.start(":", spec={"cpus": 64})
+    refusal = "echo 'sbatch: error: QOSMaxSubmitJobPerUserLimit' >&2; exit 1"
+    stand_in("sbatch", f"echo >>{tmp_path}/calls; {refusal}")
+    launches, runtime = [bench.launch("echo once") for _ in range(2)], Runtimes()["slurm"]
+    for launch in launches:
+        with pytest.raises(Unreachable, match="Waiting for earlier jobs"):
+            runtime.start(launch)
+    assert all("QOSMaxSubmit" in state.pending for state in runtime.poll(launches))
+    assert (tmp_path / "calls").read_text() == "\n"
+    (tmp_path / "bin/sbatch").unlink()
+    assert bench.runtime.poll(launches) == [Unstarted()] * 2
+    bench.runtime.start(launches[0])
+    assert bench.wait(launches[0]).success
+
+
+def test_a_job_that_slurm_has_forgotten_is_not_asked_about_at_every_poll(bench, stand_in, tmp_path):
+    launch = bench.launch(":", spec={"cpus": 64})
+    bench.runtime.start(launch)
+    os.utime(launch.control / "job-id", (0, 0))
+    stand_in("squeue", f"echo >>{tmp_path}/calls")
+    runtime = Runtimes()["slurm"]
+    assert [runtime.poll([launch]) for _ in range(3)] == [[Running()]] * 3
+    assert (tmp_path / "calls").read_text() == "\n"
+    os.utime(launch.control / "ended", (0, 0))
+    assert "no record of its exit" in runtime.poll([launch])[0].detail
+    slurm("scancel", (launch.control / "job-id").read_text().strip())
 
 
 def test_a_job_cancelled_in_slurm_is_reported_so_even_once_forgotten(bench, stand_in):
