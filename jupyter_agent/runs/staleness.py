@@ -1,12 +1,14 @@
 """Whether a node's result still holds, told without running anything or writing any file."""
 
 import dataclasses
-from typing import Any
+import os
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar, cast
 
 from jupyter_agent.errors import UserError
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.project.nodes import nodes, read_command
-from jupyter_agent.project.scripts import Snapshot, read_script
+from jupyter_agent.project.scripts import read_script
 from jupyter_agent.runs import records
 from jupyter_agent.runs.cache import Cache, differences
 from jupyter_agent.runs.finishing import INPUT_CHANGED
@@ -14,12 +16,13 @@ from jupyter_agent.runs.input_files import find_input
 from jupyter_agent.runs.outputs import why_not_intact
 from jupyter_agent.runs.parameters import Parameters, Resolver
 from jupyter_agent.runs.records import Run
-from jupyter_agent.runs.runtimes.base import Target
 from jupyter_agent.runs.templates import choose
 from jupyter_agent.runs.work import Work
 
+T = TypeVar("T")
 
-class _InNotebook(Exception):
+
+class InNotebook(Exception):
     """The value was a notebook's variable, which no later reader can see."""
 
 
@@ -29,9 +32,8 @@ class Staleness:
     def __init__(self, project: ProjectFolder) -> None:
         self._project = project
         self.cache = Cache(project)
-        self._resolver = Resolver(project, _no_variable)
-        self._scripts: dict[str, Snapshot] = {}
-        self._targets: dict[tuple[str, str], Target] = {}
+        self._resolver = Resolver(project, no_variable)
+        self._shared: dict[Hashable, Any] = {}
 
     def reason(self, run: Run) -> str:
         """What has changed since this run of a node; empty if nothing has.
@@ -41,7 +43,7 @@ class Staleness:
         try:
             changes = self._changes(run) or why_not_intact(self._project, run, self.cache.hashes)
         except (UserError, OSError) as error:
-            return f"it cannot be run as it is: {error}"
+            return f"it cannot be run as it is: {clause(error)}"
         return changes or (INPUT_CHANGED if run.not_cacheable == INPUT_CHANGED else "")
 
     def _changes(self, run: Run) -> str:
@@ -49,19 +51,19 @@ class Staleness:
         node = nodes(project).get(run.node_id)
         script = None
         if node.type != "agent":
-            if node.script_id not in self._scripts:
-                self._scripts[node.script_id] = read_script(project, node.script_id)
-            script = self._scripts[node.script_id]
+            script = self._once(node.script_id, lambda: read_script(project, node.script_id))
         where = (script.script.template_id if script else node.template_id, node.spec_id)
-        if where not in self._targets:
-            self._targets[where] = choose(project, *where)
+        target = self._once(where, lambda: choose(project, *where))
+        self._once(("identity", where), lambda: self.cache.identity(target))
+        if node.request_param == run.request_param and (gone := self._gone(run)):
+            return gone
         values: dict[str, Any] = {}
         assumed: dict[str, str] = {}
         for declared in script.schema.inputs if script else ():
             name = declared.name
             try:
                 found = self._resolver.resolve([declared], node.request_param)
-            except _InNotebook:
+            except InNotebook:
                 asked = node.request_param.get(name) == run.request_param.get(name)
                 same = asked and self._same_files(run, name)
                 assumed[name] = run.facts.inputs.get(name, "") if same else ""
@@ -70,9 +72,28 @@ class Staleness:
                 return found.errors[name].replace("Input", "input", 1).removesuffix(".")
             values |= found.values
         command = b"" if script else read_command(project, run.node_id)
-        work = Work(run.node_id, node, self._targets[where], run.isolated, script, command)
+        work = Work(run.node_id, node, target, run.isolated, script, command)
         facts = self.cache.facts(dataclasses.replace(work, parameters=Parameters(values)))
         return differences(run, facts.model_copy(update={"inputs": facts.inputs | assumed}))
+
+    def _once(self, key: Hashable, make: Callable[[], T]) -> T:
+        """A failure is kept too: an engine that is down would be asked again for each node."""
+        if key not in self._shared:
+            try:
+                self._shared[key] = make()
+            except UserError as error:
+                self._shared[key] = error
+        if isinstance(found := self._shared[key], UserError):
+            raise found.with_traceback(None)
+        return cast(T, found)
+
+    def _gone(self, run: Run) -> str:
+        """Resolving would find this too, but searches the project for a file to suggest."""
+        for file in run.input_files:
+            raw = not records.producer(file.file_id)
+            if raw and not os.path.lexists(self._project.files.locate(file.file_id)):
+                return f"`{file.file_id}`, of input `{file.input}`, is gone"
+        return ""
 
     def _same_files(self, run: Run, name: str) -> bool:
         try:
@@ -86,5 +107,11 @@ class Staleness:
             return False
 
 
-def _no_variable(name: str) -> Any:
-    raise _InNotebook
+def clause(error: UserError | OSError) -> str:
+    """An error as part of a reason, which quotes no data."""
+    message = error.message if isinstance(error, UserError) else str(error)
+    return (getattr(message, "discreet", "") or message).rstrip(".")
+
+
+def no_variable(name: str) -> Any:
+    raise InNotebook

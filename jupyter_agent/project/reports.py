@@ -1,0 +1,72 @@
+"""Reports: the results that one is written from. Its text is output.md, beside the manifest."""
+
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from jupyter_agent.project.catalog import Catalog
+from jupyter_agent.project.folder import ProjectFolder
+from jupyter_agent.project.storage import Stored
+
+SourceType = Literal["analysis_node", "workflow", "file", "content"]
+
+TEXT_FILE = "output.md"
+
+
+class Item(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+    name: str = Field(min_length=1)
+    analysis_node_id: str | None = None
+    workflow_id: str | None = None
+    file_id: str | None = None
+    content: str | None = None
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if sum(map(bool, self._sources.values())) != 1:
+            raise ValueError(
+                "an item takes exactly one of `analysis_node_id`, `workflow_id`, `file_id` and "
+                "`content`"
+            )
+        return self
+
+    @property
+    def source_type(self) -> SourceType:
+        return next(kind for kind, value in self._sources.items() if value)
+
+    @property
+    def source(self) -> str:
+        return self._sources[self.source_type] or ""
+
+    @property
+    def _sources(self) -> dict[SourceType, str | None]:
+        return {
+            "analysis_node": self.analysis_node_id,
+            "workflow": self.workflow_id,
+            "file": self.file_id,
+            "content": self.content,
+        }
+
+
+class Basis(BaseModel):
+    """What a tool last wrote the text from. The runs that it names are never cleaned away."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+    text: str  # its hash
+    results: dict[str, str]  # a hash for each node, workflow and file, by reference
+    runs: dict[str, str]  # by node
+
+
+class Report(Stored):
+    title: str
+    items: list[Item]
+    basis: Basis | None = None
+
+    def to_json(self) -> str:
+        return self.model_dump_json(indent=2, exclude_none=True) + "\n"
+
+
+def reports(project: ProjectFolder) -> Catalog[Report]:
+    return Catalog(project, "report", Report)

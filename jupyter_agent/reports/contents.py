@@ -1,0 +1,75 @@
+"""Reading the files that a report shows."""
+
+from __future__ import annotations
+
+import posixpath
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from jupyter_agent.errors import UserError
+from jupyter_agent.project.folder import ProjectFolder
+from jupyter_agent.runs import records
+
+if TYPE_CHECKING:
+    from jupyter_agent.tables import SheetPreview
+
+Kind = Literal["document", "table", "figure", "text", "other"]
+
+FIGURES = {
+    ".png": "image/png",
+    ".jpg": "image/jpeg",
+    ".jpeg": "image/jpeg",
+    ".gif": "image/gif",
+    ".webp": "image/webp",
+    ".svg": "image/svg+xml",
+}
+_TABLES = (".csv", ".tsv", ".parquet", ".feather", ".xlsx", ".xls", ".ods", ".jsonl")
+_TEXTS = (".txt", ".json", ".log", ".yaml", ".yml", ".toml", ".out", "")
+
+
+def kind_of(file_id: str) -> Kind:
+    suffix = posixpath.splitext(file_id.lower())[1]
+    if suffix == ".md":
+        return "document"
+    if suffix in FIGURES:
+        return "figure"
+    if file_id.lower().removesuffix(".gz").endswith(_TABLES):
+        return "table"
+    return "text" if suffix in _TEXTS else "other"
+
+
+def find(project: ProjectFolder, file_id: str) -> Path | None:
+    """The real path of a file. A clone lacks the runs that a text names, and shows its own."""
+    made_by = records.producer(file_id)
+    if made_by and not (records.node_folder(project, made_by[0]) / "runs" / made_by[1]).is_dir():
+        file_id = records.in_run(file_id, "")
+    with suppress(UserError, OSError):
+        real = project.files.readable(file_id)
+        return real if real.is_file() else None
+    return None
+
+
+def start_of(real: Path, characters: int) -> str:
+    """Empty for a file that is not text."""
+    with real.open(encoding="utf-8-sig", errors="replace") as file:
+        text = file.read(characters)
+    return "" if "\0" in text else text
+
+
+def sheets_of(real: Path, rows: int) -> list[SheetPreview]:
+    """Empty for a file that cannot be read as a table."""
+    from jupyter_agent.tables import TableError, preview_file
+
+    try:
+        return [sheet for sheet in preview_file(real, rows=rows).sheets if sheet.columns]
+    except TableError:
+        return []
+
+
+def extent(sheet: SheetPreview, shown: int) -> str:
+    if sheet.row_count is None:
+        return f"the first {shown:,} rows"
+    if sheet.row_count > shown:
+        return f"the first {shown:,} of {sheet.row_count:,} rows"
+    return f"{sheet.row_count:,} row{'s' * (sheet.row_count != 1)}"

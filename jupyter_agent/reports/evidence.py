@@ -1,0 +1,270 @@
+"""A report with the results that its items stand for, and whether they still hold."""
+
+import os
+import posixpath
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal, Self
+from urllib.parse import unquote
+
+from jupyter_agent.errors import UserError
+from jupyter_agent.project.nodes import nodes
+from jupyter_agent.project.reports import TEXT_FILE, Basis, Item, Report, reports
+from jupyter_agent.project.workflows import workflows
+from jupyter_agent.reports.lineage import maker, short_name
+from jupyter_agent.reports.status import NodeStatus, Status
+from jupyter_agent.runs import records
+from jupyter_agent.runs.hashes import digest
+from jupyter_agent.runs.logs import log_tail
+from jupyter_agent.runs.records import Run
+from jupyter_agent.runs.staleness import clause
+from jupyter_agent.runs.workflows.record import last_run, last_runs
+
+State = Literal["current", "stale", "failed", "never ran", "running", "missing"]
+
+LONGEST_TEXT = 2 * 10**6
+FENCE = r"^ {0,3}(?P<fence>`{3,}|~{3,})(?s:.*?)(?:^ {0,3}(?P=fence)|\Z)"
+EMBED = (
+    r"!\[(?P<caption>(?:[^\[\]\n]|\[[^\[\]\n]*\])*)\]"
+    r"""\((?:<(?P<angled>[^<>\n]+)>|(?P<bare>[^\s()]+))(?: +"[^"\n]*")?\)"""
+)
+
+
+@dataclass
+class Evidence:
+    """What one item stands for."""
+
+    item: Item
+    state: State = "current"
+    reason: str = ""  # for any other state; it quotes no data
+    runs: list[Run] = field(default_factory=list)
+    files: dict[str, str] = field(default_factory=dict)  # each one's hash, by its id within its run
+    printed: str = ""  # what its runs that left no file printed
+
+    @property
+    def reference(self) -> str:
+        return f"@{self.item.source_type}:{self.item.source}"
+
+    @property
+    def digest(self) -> str:
+        """The same after another run with the same outputs. Without outputs, the log is all."""
+        files = {records.in_run(file_id, ""): sha256 for file_id, sha256 in self.files.items()}
+        return digest(files or self.printed)
+
+    @property
+    def problem(self) -> str:
+        verb = {"failed": "failed", "never ran": "never ran"}.get(self.state, f"is {self.state}")
+        return f"`{self.item.name}` {verb}" + (f": {self.reason}" if self.reason else "")
+
+
+@dataclass
+class OpenReport:
+    status: Status
+    id: str  # empty for one that is not saved
+    report: Report
+    pinned: Mapping[str, str] = field(default_factory=dict)  # runs to show in place of the latest
+
+    @classmethod
+    def saved(cls, status: Status, report_id: str) -> Self:
+        return cls(status, report_id, reports(status.project).get(report_id))
+
+    @property
+    def folder_id(self) -> str:
+        return f"analysis/reports/{self.id or '_'}"
+
+    @property
+    def text_id(self) -> str:
+        return f"{self.folder_id}/{TEXT_FILE}"
+
+    @cached_property
+    def text(self) -> str:
+        """Empty until it is written."""
+        real = self.status.project.files.readable(self.text_id, must_exist=False)
+        if not self.id or not real.is_file():
+            return ""
+        if real.stat().st_size > LONGEST_TEXT:
+            raise UserError(f"`{self.text_id}` is over {LONGEST_TEXT // 10**6} MB long.")
+        return real.read_text(encoding="utf-8-sig", errors="replace").strip()
+
+    @cached_property
+    def items(self) -> list[Evidence]:
+        return [self._evidence(item) for item in self.report.items]
+
+    @cached_property
+    def evidence(self) -> list[Evidence]:
+        """Its items, and the figures and tables that its text shows beyond them."""
+        known = {records.in_run(file_id, "") for each in self.items for file_id in each.files}
+        shown = (
+            records.in_run(linked_id(self.folder_id, match), "")
+            for match in re.finditer(f"{FENCE}|{EMBED}", self.text, re.MULTILINE)
+            if not match["fence"]
+        )
+        others = [each for each in dict.fromkeys(shown) if each and each not in known]
+        return [*self.items, *(self._evidence(Item(name=short_name(e), file_id=e)) for e in others)]
+
+    @property
+    def runs(self) -> list[Run]:
+        return [run for each in self.evidence for run in each.runs]
+
+    @property
+    def problems(self) -> list[str]:
+        return [f"{each.problem}." for each in self.evidence if each.state != "current"]
+
+    @property
+    def stale(self) -> str:
+        """Why it is, if it is. Running the nodes clears this."""
+        stale = [each.problem for each in self.evidence if each.state == "stale"]
+        # No run stands between the text and a plain file, so only writing again clears that.
+        stale += (f"`{each.item.name}` changed" for each in self._changed if not each.runs)
+        return _listed(stale)
+
+    @property
+    def outdated(self) -> str:
+        """Why its text must be written again, if it must."""
+        names = [f"`{each.item.name}`" for each in self._changed]
+        return f"the results of {_listed(names)} changed after it was written" if names else ""
+
+    def as_written(self) -> "OpenReport":
+        """With the runs that an outdated text was written from, where those are known."""
+        basis = self.report.basis
+        if basis is None or not self._changed:
+            return self
+        return OpenReport(self.status, self.id, self.report, basis.runs)
+
+    def basis(self) -> Basis:
+        results = [each for each in self.evidence if each.item.source_type != "content"]
+        return Basis(
+            text=digest(self.text),
+            results={each.reference: each.digest for each in results},
+            runs={run.node_id: run.id for run in self.runs},
+        )
+
+    @cached_property
+    def _changed(self) -> list[Evidence]:
+        if not self.text:
+            return []
+        basis, project = self.report.basis, self.status.project
+        untouched = basis is not None and basis.text == digest(self.text)
+        written = project.files.readable(self.text_id).stat().st_mtime
+
+        def arrived(each: Evidence) -> float:
+            if each.runs:
+                return max(run.finished or 0 for run in each.runs)
+            return max(project.files.readable(file_id).stat().st_mtime for file_id in each.files)
+
+        # A text that a person edited after the results came is taken to be about them.
+        return [
+            each
+            for each in self.evidence
+            if each.state in ("current", "stale") and (each.runs or each.files)
+            if basis is None or basis.results.get(each.reference) != each.digest
+            if untouched or arrived(each) > written
+        ]
+
+    def _evidence(self, item: Item) -> Evidence:
+        try:
+            match item.source_type:
+                case "analysis_node":
+                    nodes(self.status.project).path(item.source)
+                    return self._of_node(item, item.source)
+                case "workflow":
+                    return self._of_workflow(item)
+                case "file":
+                    return self._of_file(item)
+                case "content":
+                    return Evidence(item)
+        except (UserError, OSError) as error:
+            return Evidence(item, "missing", clause(error))
+
+    def _of_node(self, item: Item, node_id: str) -> Evidence:
+        [node] = self.status.of([node_id]).values()
+        return self._with_runs(Evidence(item, *_state(node)), [node.run] if node.run else [])
+
+    def _of_workflow(self, item: Item) -> Evidence:
+        project = self.status.project
+        workflows(project).path(item.source)
+        last = last_run(project, item.source)
+        if last is None:
+            return Evidence(item, "never ran")
+        members = self.status.of(node.id for step in last.steps.values() for node in step)
+        found = Evidence(item)
+        if last.status == "running":
+            found.state = "running"
+        elif last.status != "success":
+            counts = last.counts()
+            found.state = "failed"
+            found.reason = (
+                f"{counts['failed']} of its nodes failed, {counts['skipped']} were skipped"
+            )
+        elif changed := self.status.of_workflow(item.source).stale:
+            found.state, found.reason = "stale", changed
+        elif stale := [f"`{name}`: {node.stale}" for name, node in members.items() if node.stale]:
+            found.state, found.reason = "stale", _listed(stale, most=1)
+        # A node that was run by itself since shows that run, and is judged by it.
+        ends = last_runs(project, item.source, outputs_only=True)
+        return self._with_runs(found, [members[run.node_id].run or run for run in ends])
+
+    def _of_file(self, item: Item) -> Evidence:
+        project, file_id = self.status.project, item.source
+        found = Evidence(item)
+        made_by = records.producer(file_id)
+        if made_by and not made_by[1]:
+            found = self._of_node(item, made_by[0])
+            if not found.runs:
+                return found
+            file_id = records.in_run(file_id, found.runs[0].id)
+        elif run := maker(project, file_id):
+            found.runs = [run]
+        real = project.files.readable(file_id)
+        if not real.is_file():
+            raise UserError(f"`{file_id}` is a folder.")
+        found.files = {file_id: self.status.hashes.of(real)[0]}
+        return found
+
+    def _with_runs(self, found: Evidence, runs: list[Run]) -> Evidence:
+        for latest in runs:
+            run_id = self.pinned.get(latest.node_id, "")
+            earlier = records.RUN_ID.fullmatch(run_id) and run_id != latest.id
+            pinned = (
+                records.load_run(self.status.project, latest.node_id, run_id) if earlier else None
+            )
+            run = pinned or latest
+            if run.status == "success":
+                found.runs.append(run)
+                found.files |= {f"{run.folder_id}/output/{e.path}": e.sha256 for e in run.outputs}
+                if not run.outputs:
+                    found.printed += log_tail(self.status.project, run)
+        return found
+
+
+def linked_id(folder_id: str, embed: re.Match[str]) -> str:
+    """The id of the file that a match of EMBED shows; empty if it is on the web."""
+    target = embed["angled"] or embed["bare"]
+    return "" if re.match(r"https?:|data:|//", target) else id_from(folder_id, unquote(target))
+
+
+def id_from(folder_id: str, target: str) -> str:
+    """A link starts at its text's folder, unless it is a data root's id or an absolute path."""
+    if re.match(r"[\w-]+:|[/~]", target):
+        return target
+    return posixpath.normpath(posixpath.join(folder_id, target))
+
+
+def link_to(folder_id: str, file_id: str) -> str:
+    return file_id if re.match(r"[\w-]+:|[/~]", file_id) else os.path.relpath(file_id, folder_id)
+
+
+def _state(node: NodeStatus) -> tuple[State, str]:
+    if node.run is None:
+        return "never ran", node.stale
+    if not node.run.ended:
+        return "running", ""
+    if node.status != "success":
+        return "failed", node.run.error.rstrip(".") or "it was stopped"
+    return ("stale" if node.stale else "current"), node.stale
+
+
+def _listed(texts: list[str], most: int = 3) -> str:
+    return ", ".join(texts[:most]) + (f", and {len(texts) - most:,} more" if texts[most:] else "")

@@ -1,0 +1,113 @@
+"""Where results came from: the very runs that made them, back to the raw inputs."""
+
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import Any
+
+from jupyter_agent.errors import UserError
+from jupyter_agent.project.folder import ProjectFolder
+from jupyter_agent.project.io_schema import OWN_PARAMS
+from jupyter_agent.project.nodes import PARAMS_FILE
+from jupyter_agent.runs import records
+from jupyter_agent.runs.hashes import Hashes
+from jupyter_agent.runs.records import InputFile, Run
+
+MOST_LISTED = 5
+_FILE_KEYS = ("id", "path", "name", "format", "parquet", "source", "types")
+
+
+def maker(project: ProjectFolder, file_id: str) -> Run | None:
+    """The run that made a file, if one did and it is still here."""
+    if not (made_by := records.producer(file_id)):
+        return None
+    run_id = made_by[1] or records.latest_id(project, made_by[0])
+    return records.load_run(project, made_by[0], run_id) if run_id else None
+
+
+def with_upstream(project: ProjectFolder, runs: Iterable[Run]) -> list[Run]:
+    """These runs and all that they take outputs of, each after those that it takes from."""
+    ordered: list[Run] = []
+    seen: set[tuple[str, str]] = set()
+
+    def unseen(run: Run) -> Iterator[Run]:
+        for file in run.input_files:
+            if records.producer(file.file_id) not in seen and (
+                made := maker(project, file.file_id)
+            ):
+                yield made
+
+    # A stack of our own, since a chain may be longer than Python's.
+    stack: list[tuple[Run | None, Iterator[Run]]] = [(None, iter(runs))]
+    while stack:
+        taker, makers = stack[-1]
+        if (run := next(makers, None)) is None:
+            stack.pop()
+            ordered += [taker] if taker else []
+        elif (run.node_id, run.id) not in seen:
+            seen.add((run.node_id, run.id))
+            stack.append((run, unseen(run)))
+    return ordered
+
+
+def raw_inputs(runs: list[Run]) -> list[InputFile]:
+    """The files that these runs take and none of them made."""
+    own = {(run.node_id, run.id) for run in runs}
+    taken = {(each.file_id, each.sha256): each for run in runs for each in run.input_files}
+    return [each for each in taken.values() if records.producer(each.file_id) not in own]
+
+
+def since(project: ProjectFolder, file: InputFile, hashes: Hashes) -> str:
+    """What has become of a file since a run took it; empty if it is the same."""
+    try:
+        same = hashes.of(project.files.readable(file.file_id))[0] == file.sha256
+    except (UserError, OSError):
+        return "gone, or out of reach"
+    return "" if same else "changed since"
+
+
+def given_to(project: ProjectFolder, run: Run) -> dict[str, Any]:
+    """A run's inputs as it got them: with defaults, and the values that variables had."""
+    with suppress(UserError, OSError, ValueError):
+        params = json.loads(project.files.readable(f"{run.folder_id}/{PARAMS_FILE}").read_bytes())
+        return {name: value for name, value in params.items() if name not in OWN_PARAMS}
+    return {}
+
+
+def parameters(project: ProjectFolder, run: Run) -> dict[str, str]:
+    """A run's inputs, worded for a reader."""
+    return {name: _worded(value) for name, value in given_to(project, run).items()}
+
+
+def short_name(file_id: str) -> str:
+    """As in `clean/rows.csv` for a node's output."""
+    if not (made_by := records.producer(file_id)):
+        return file_id
+    return made_by[0] + records.in_run(file_id, "").split("/", 3)[3].removeprefix("output")
+
+
+def image_name(run: Run) -> str:
+    """An image that is a file goes by its name, since its path means nothing elsewhere."""
+    return run.image.rpartition("/")[2] if run.image.startswith("/") else run.image
+
+
+def environment(run: Run) -> str:
+    digest = run.facts.environment.rpartition(":")[2][:12]
+    if run.image:
+        return f"image {image_name(run)} (digest {digest})"
+    return f"template {run.template_id}, no image (packages {digest})"
+
+
+def _worded(value: Any) -> str:
+    if isinstance(value, list):
+        more = f" and {len(value) - MOST_LISTED:,} more" if value[MOST_LISTED:] else ""
+        return ", ".join(map(_worded, value[:MOST_LISTED])) + more
+    if not isinstance(value, dict):
+        return value if isinstance(value, str) else json.dumps(value)
+    choices = [
+        f"{key}: {json.dumps(each, ensure_ascii=False) if key == 'options' else _worded(each)}"
+        for key, each in value.items()
+        if key not in _FILE_KEYS
+    ]
+    name = short_name(value.get("id", "")) or "a DataFrame of the notebook"
+    return f"{name} ({'; '.join(choices)})" if choices else name

@@ -1,0 +1,98 @@
+"""The status of a whole project."""
+
+from collections import Counter
+from contextlib import suppress
+from typing import Any, get_args
+
+from jupyter_agent.errors import UserError
+from jupyter_agent.project.folder import ProjectFolder
+from jupyter_agent.project.nodes import nodes
+from jupyter_agent.project.reports import reports
+from jupyter_agent.project.workflows import workflows
+from jupyter_agent.reports.evidence import OpenReport
+from jupyter_agent.reports.status import NodeStatus, Status
+from jupyter_agent.runs import records, templates
+
+# The lists of what needs attention: what each lists, and the field with its id.
+LISTS = {
+    "stale": ("stale node", "analysis_node_id"),
+    "stale_workflows": ("stale workflow", "workflow_id"),
+    "stale_reports": ("stale report", "report_id"),
+    "outdated_reports": ("outdated report", "report_id"),
+}
+
+
+def overview(project: ProjectFolder) -> dict[str, Any]:
+    """All of it, with no list cut."""
+    status = Status(project)
+    found = status.of_project()
+    stale_reports, outdated = [], []
+    for report_id in reports(project).ids():
+        try:
+            opened = OpenReport.saved(status, report_id)
+            if opened.stale:
+                stale_reports.append({"report_id": report_id, "reason": opened.stale})
+            elif opened.outdated:
+                outdated.append({"report_id": report_id, "reason": opened.outdated})
+        except UserError as error:  # one broken manifest must not hide the others
+            stale_reports.append({"report_id": report_id, "reason": f"it cannot be read: {error}"})
+    status.hashes.save()
+    return {
+        "project_id": project.id,
+        "runtimes": _runtimes(project),
+        "runs": _runs(project, found),
+        "nodes": dict(Counter(node.status for node in found.values())),
+        "stale": [
+            {"analysis_node_id": node_id, "reason": node.stale}
+            for node_id, node in found.items()
+            if node.stale
+        ],
+        "stale_workflows": [
+            {"workflow_id": workflow_id, "reason": reason}
+            for workflow_id in workflows(project).ids()
+            if (reason := status.of_workflow(workflow_id).stale)
+        ],
+        "stale_reports": stale_reports,
+        "outdated_reports": outdated,
+    }
+
+
+def findings(found: dict[str, Any]) -> list[tuple[str, str, str]]:
+    """An overview's lists as one: what it is, its id, and why."""
+    return [
+        (what, each[field], each["reason"])
+        for key, (what, field) in LISTS.items()
+        for each in found[key]
+    ]
+
+
+def tally(counts: dict[str, int]) -> str:
+    named = [f"{count:,} {name.replace('_', ' ')}" for name, count in counts.items() if count]
+    return ", ".join(named) or "none"
+
+
+def _runtimes(project: ProjectFolder) -> list[dict[str, Any]]:
+    default = templates.default_template_id(project)
+    found = []
+    for template_id, template in project.settings.templates.items():
+        try:
+            target = templates.choose(project, template_id)
+            probe = templates.runtime_for(project, target).probe(target)
+            health = {"usable": probe.usable, "isolated": probe.isolated, "message": probe.reason}
+        except UserError as error:
+            health = {"usable": False, "isolated": False, "message": str(error)}
+        names = {"container_template_id": template_id, "runtime": template.runtime}
+        found.append(names | {"is_default": template_id == default} | health)
+    return found
+
+
+def _runs(project: ProjectFolder, known: dict[str, NodeStatus]) -> dict[str, int]:
+    counts = dict.fromkeys(get_args(records.Status), 0)
+    for node_id in nodes(project).ids():
+        latest = known[node_id].run if node_id in known else None
+        for run_id in records.run_ids(project, node_id):
+            with suppress(UserError):
+                read = latest is not None and latest.id == run_id
+                if run := latest if read else records.load_run(project, node_id, run_id):
+                    counts[run.status] += 1
+    return counts

@@ -1,0 +1,27 @@
+"""The project's status."""
+
+from jupyter_agent.guard.plan import Plan
+from jupyter_agent.reports.overview import LISTS, overview
+from jupyter_agent.tools.arguments import Page, paged
+from jupyter_agent.tools.calls import Action, Result
+from jupyter_agent.tools.context import Context
+from jupyter_agent.tools.definition import builtin
+from jupyter_agent.tools.dispatcher import call_tool
+
+
+@builtin("read", structural=("runtimes", "runs", "nodes", *LISTS))
+def project_status(ctx: Context, page: Page = 1) -> Result:
+    """Get the runtimes' health, runs counted by status, and the nodes and reports that are stale,
+    with why. Check it before you rely on earlier results.
+    """
+    result = overview(ctx.project)
+    # `stale` comes last, so that `total` is its own; `next_page` is there if any list goes on.
+    for key in reversed(LISTS):
+        result |= paged(key, result[key], page, dict)
+    return result
+
+
+def whole_status(ctx: Context) -> Result:
+    """For a person: every page at once."""
+    action = Action(Plan(frozenset({"read"}), "Get the status"), lambda: overview(ctx.project))
+    return call_tool(ctx, "project_status", planner=lambda _: action).checked()
