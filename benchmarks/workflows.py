@@ -1,12 +1,10 @@
 """Workflows beside Snakemake, as whole commands on two cores: `python benchmarks/workflows.py`.
 
-Snakemake is installed once, into an environment of its own (`--snakemake FOLDER`). Both do the
-same: a shell step for each input file, and one that gathers their outputs. Each figure is the
-median of rounds in which the two take turns. CPU time, with that of the steps, is given beside wall
-time because it changes less on a busy machine. Exits 1 if a target is missed.
+Both do the same: a shell step for each input file, and one that gathers their outputs. Each figure
+is the median of rounds in which the two take turns. CPU time, with that of the steps, follows each
+goal because it changes less on a busy machine.
 """
 
-import argparse
 import json
 import os
 import resource
@@ -14,13 +12,14 @@ import shutil
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
-import venv
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
+from _common import peer, report, scratch
+
+ROUNDS = 3
 STEPS, MANY_STEPS = 200, 2000
 AGENT = [sys.executable, "-m", "jupyter_agent"]
 SNAKEFILE = """\
@@ -58,15 +57,6 @@ WORKFLOW = {
         {"id": "total", "script_id": "total", "with": {"parts": {"step": "count", "output": "n"}}},
     ],
 }
-
-
-def install_snakemake(folder: Path) -> Path:
-    program = folder / "bin" / "snakemake"
-    if not program.exists():
-        print(f"Installing Snakemake in {folder}", file=sys.stderr)
-        venv.create(folder, with_pip=True)
-        subprocess.run([folder / "bin" / "pip", "install", "--quiet", "snakemake"], check=True)
-    return program
 
 
 def with_inputs(folder: Path, count: int) -> Path:
@@ -123,48 +113,34 @@ def check(total: Path, count: int) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    default = Path(tempfile.gettempdir(), f"jupyter-agent-snakemake-{os.getuid()}")
-    parser.add_argument("--snakemake", type=Path, default=default, metavar="FOLDER")
-    parser.add_argument("--rounds", type=int, default=3)
-    options = parser.parse_args()
-    program = install_snakemake(options.snakemake.resolve())
+    program = peer("snakemake") / "snakemake"
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
-    version = timed([program, "--version"], Path())[2].strip()
-
     found: dict[str, list[tuple[float, float]]] = defaultdict(list)
-    with tempfile.TemporaryDirectory() as name:
-        scratch = Path(name)
-        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-        os.environ |= {"JUPYTER_AGENT_HOME": f"{name}/home", "JUPYTER_AGENT_ALLOW": "write"}
-        for _ in range(options.rounds):
-            for who, times in {
-                "ours": ours(scratch / "work/ours", STEPS),
-                "theirs": theirs(program, scratch / "work/theirs", STEPS),
+    with scratch() as folder:
+        os.environ["JUPYTER_AGENT_ALLOW"] = "write"
+        for _ in range(ROUNDS):
+            for who, (first, second) in {
+                "ours": ours(folder / "work/ours", STEPS),
+                "theirs": theirs(program, folder / "work/theirs", STEPS),
             }.items():
-                found[who].append(times[0])
-                found[f"{who} again"].append(times[1])
-            shutil.rmtree(scratch / "work")
-        found["many"].append(ours(scratch / "many", MANY_STEPS)[0])
+                found[who].append(first)
+                found[f"{who} again"].append(second)
+            shutil.rmtree(folder / "work")
+        found["many"].append(ours(folder / "many", MANY_STEPS)[0])
 
-    print(f"Snakemake {version}; isolated runs: {bool(shutil.which('bwrap'))}")
-    print(f"{'':38}{'wall time, s':>24}{'CPU time, s':>26}{'target':>9}")
-    missed = False
-    for title, measured, against, target in (
-        (f"{STEPS} steps, against Snakemake", "ours", "theirs", 0.6),
-        ("Nothing to do, against Snakemake", "ours again", "theirs again", 1 / 3),
-        (f"{MANY_STEPS:,} steps, against our {STEPS}", "many", "ours", 12),
+    print(f"Our steps are {'each in' if shutil.which('bwrap') else 'without'} bubblewrap")
+    for what, measured, beside, ratio in (
+        (f"{STEPS} steps, beside Snakemake", "ours", "theirs", 0.6),
+        ("Nothing to do, beside Snakemake", "ours again", "theirs again", 1 / 3),
+        (f"{MANY_STEPS:,} steps, beside our {STEPS}", "many", "ours", 12),
     ):
-        pairs = [
-            [statistics.median(each[kind] for each in found[key]) for key in (measured, against)]
+        wall, cpu = (
+            [statistics.median(each[kind] for each in found[key]) for key in (measured, beside)]
             for kind in (0, 1)
-        ]
-        is_met = pairs[0][0] / pairs[0][1] <= target
-        missed |= not is_met
-        columns = "  ".join(f"{a:7.2f} /{b:6.2f} ={a / b:7.2f}" for a, b in pairs)
-        print(f"{title:38}{columns}{target:9.2f}  {'met' if is_met else 'MISSED'}")
-    sys.exit(missed)
+        )
+        report(what, wall[0], wall[1], "s", ratio=ratio)
+        print(f"{'  CPU time':<44}{cpu[0]:9.2f} beside {cpu[1]:9.2f} s")
 
 
 if __name__ == "__main__":

@@ -62,10 +62,12 @@ def in_order(workflow: Workflow) -> list[Step]:
         raise UserError(f"The steps form a cycle: {cycle}.") from None
 
 
-def wire(project: ProjectFolder, workflow: Workflow) -> dict[str, Wired]:
-    """Each step in order, with its script as it is now. The first mistake is raised."""
+def wire(
+    project: ProjectFolder, workflow: Workflow, scripts: Mapping[str, Snapshot] | None = None
+) -> dict[str, Wired]:
+    """Each step in order, with its script as given or as it is now. Raises the first mistake."""
     inputs = {each.name: each for each in workflow.inputs}
-    scripts: dict[str, Snapshot] = {}
+    scripts = dict(scripts or {})
     wired: dict[str, Wired] = {}
     for step in in_order(workflow):
         try:

@@ -10,8 +10,10 @@ from typing import Any
 from jupyter_agent.errors import Quoting, UserError
 from jupyter_agent.guard.plan import Plan, Preview
 from jupyter_agent.project.references import Reference
+from jupyter_agent.project.scripts import Snapshot
 from jupyter_agent.project.settings import Operation
-from jupyter_agent.project.workflows import workflows
+from jupyter_agent.project.workflows import Workflow, workflows
+from jupyter_agent.project.workflows_wiring import wire
 from jupyter_agent.runs import templates
 from jupyter_agent.runs.hosting import hand_over, pause
 from jupyter_agent.runs.parameters import Resolver
@@ -32,9 +34,19 @@ TURN_SECONDS = 5
 
 
 def running_workflow(
-    ctx: Context, workflow_id: str, request: Mapping[str, Any], timeout: float, force: bool
+    ctx: Context,
+    workflow_id: str,
+    request: Mapping[str, Any],
+    timeout: float,
+    force: bool,
+    *,
+    workflow: Workflow | None = None,
+    scripts: Mapping[str, Snapshot] | None = None,
 ) -> Action:
-    planned = plan(Resolver(ctx.project, ctx.variable, own_runs(ctx)), workflow_id, request)
+    """A replay gives the `workflow` and `scripts` that its turn had, in place of those on disk."""
+    resolver = Resolver(ctx.project, ctx.variable, own_runs(ctx))
+    workflow = workflow or workflows(ctx.project).get(workflow_id)
+    planned = plan(resolver, workflow_id, workflow, wire(ctx.project, workflow, scripts), request)
 
     def perform() -> Waiting:
         # Once, and before anything runs: an image that cannot be pulled fails no step halfway.
@@ -166,12 +178,16 @@ class _Wait:
         self._driver.detach()
         self._is_detached = True
         reference = Reference("workflow", self._planned.id)
+        # A forced run is like no other, so that a second call would not join it.
+        joins = not self._driver.is_forced
         if not late:
-            how = f"Run it again to wait for it, or end it with: jupyter-agent stop {reference}"
-            return self._result() | {"message": f"The workflow goes on. {how}"}
+            again = "Run it again to wait for it. " * joins
+            message = f"The workflow goes on. {again}End it with: jupyter-agent stop {reference}"
+            return self._result() | {"message": message}
         message = (
             "The wait is over, but the workflow goes on. See how it is doing with get_workflow; "
-            f"the same call waits for it again, and stop_analysis_node with {reference} ends it."
+            f"{'the same call waits for it again; ' * joins}stop_analysis_node with {reference} "
+            "ends it."
         )
         return self._result() | {"status": "timeout", "message": message}
 
@@ -184,5 +200,7 @@ class _Wait:
         if not all(step.isolated for step in planned.steps.values()):
             result |= {"isolated": False, "message": NOT_ISOLATED}
         if planned.inputs.warnings:
-            result["warnings"] = [Quoting(text, text) for text in planned.inputs.warnings]
+            result["warnings"] = [
+                Quoting(e, getattr(e, "discreet", e)) for e in planned.inputs.warnings
+            ]
         return result

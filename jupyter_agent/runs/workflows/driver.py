@@ -20,8 +20,11 @@ from jupyter_agent.errors import UserError
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.project.nodes import nodes
 from jupyter_agent.project.storage import write_atomic
+from jupyter_agent.runs.cache import Cache
 from jupyter_agent.runs.hashes import digest
 from jupyter_agent.runs.hosting import hand_over, pause
+from jupyter_agent.runs.outputs import why_not_intact
+from jupyter_agent.runs.reading import latest_run
 from jupyter_agent.runs.records import Run
 from jupyter_agent.runs.submission import Submission, submit
 from jupyter_agent.runs.supervisor import supervisor_of
@@ -59,7 +62,8 @@ class Driver:
         self._watch = Watch(project, (run for _, run in self._submitted.values()))
         self._supervisor = supervisor_of(project)
         self._identities: dict[str, str] = {}
-        self._looked = self._saved = self._identified = 0.0
+        self._looked = self._identified = 0.0
+        self._saved = time.monotonic()
         self._written = ""
         self._in_submission: frozenset[str] = frozenset()
 
@@ -67,18 +71,23 @@ class Driver:
     def begin(cls, project: ProjectFolder, planned: Planned, force: bool, user: str) -> "Driver":
         graph, now = Graph(planned), time.time()
         name = f"{_sameness(planned, force)}-{time.time_ns():020}{secrets.token_hex(2)}"
+        last = record.last_run(project, planned.id)
+        carries_on = last and last.status != "success" and not force
         run = WorkflowRun(
             driver=name,
             definition=digest(planned.workflow.as_written()),
             last_steps=planned.workflow.last_steps,
             request_param=planned.request_param,
             started=now,
+            first_started=last.first_started if last and carries_on else now,
             steps={},
         )
         run.steps = graph.nodes  # the very same, not a copy
         project.prepare()
         with project.db.transaction():  # the state folder is made, and kept out of git, by this
             lock = drivers.hold(drivers.lock_path(project, planned.id, name))
+            with suppress(UserError):
+                record.save(project, planned.id, run, first=True)
         return cls(project, Driving(graph, run, force, user), lock)
 
     @property
@@ -88,6 +97,10 @@ class Driver:
     @property
     def has_runs(self) -> bool:
         return bool(self._submitted)
+
+    @property
+    def is_forced(self) -> bool:
+        return self._driving.force
 
     def advance(self) -> bool:
         """Do what can be done now, without waiting. True if anything happened."""
@@ -193,12 +206,29 @@ class Driver:
             while ready and taken < BATCH and (has_room or steps[name].target.spec.slurm):
                 place, taken = (name, ready.popleft()), taken + 1
                 try:
-                    batch.append((place, self.graph.work(self.project, place)))
+                    work = self.graph.work(self.project, place)
+                    if earlier := self._carried_on(work):
+                        self._take(place, earlier)
+                    else:
+                        batch.append((place, work))
                 except (UserError, OSError) as error:
                     self._refuse(place, [error])
         if batch:
             self._submit(batch)
         return bool(taken)
+
+    def _carried_on(self, work: Work) -> Submission | None:
+        """The cache never serves a download, but waiting again or retrying must not repeat one."""
+        if not work.not_cacheable or self.is_forced:
+            return None
+        run, cache = latest_run(self.project, work.node_id), Cache(self.project, self._identities)
+        if not run or run.submitted < self.record.first_started or run.facts != cache.facts(work):
+            return None
+        if not run.ended:
+            return Submission("joined", run)
+        is_good = run.status == "success" and run.not_cacheable == work.not_cacheable
+        is_good = is_good and not why_not_intact(self.project, run, cache.hashes)
+        return Submission("cached", run) if is_good else None
 
     def _submit(self, batch: list[tuple[Place, Work]]) -> None:
         driving, works = self._driving, [work for _, work in batch]
@@ -275,15 +305,18 @@ class Driver:
         text = self.record.to_json()
         if text != self._written:
             with suppress(UserError):  # it is for displays, so a full disk must not end the run
-                record.save(self.project, self._id, text)
+                record.save(self.project, self._id, self.record, first=False)
                 self._written = text
         self._saved = time.monotonic()
 
     def _alike(self) -> list[Path]:
         """The other drivers of this very work."""
-        work = self._path.name.partition("-")[0]
         living = drivers.living(self.project, self._id)
-        return [path for path in living if path.name.startswith(work) and path != self._path]
+        return [
+            path
+            for path in living
+            if drivers.is_alike(path, self._path.name) and path != self._path
+        ]
 
     def _retire_earlier(self) -> None:
         """Or each wait that timed out would leave one more process behind."""

@@ -51,6 +51,11 @@ def living(project: ProjectFolder, workflow_id: str) -> list[Path]:
     return found
 
 
+def is_alike(path: Path, driver: str) -> bool:
+    """A driver's name starts with a hash of its work."""
+    return path.name.partition("-")[0] == driver.partition("-")[0]
+
+
 def tell(path: Path, order: Order) -> None:
     with suppress(FileNotFoundError):  # it has just ended
         file = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_NOFOLLOW)

@@ -6,10 +6,10 @@ import os
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-from jupyter_agent.errors import UserError, suggest
+from jupyter_agent.errors import Quoting, UserError, suggest
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.project.ids import slug
 from jupyter_agent.project.io_schema import Input
@@ -24,10 +24,12 @@ _ENDING = re.compile(r"(?<=[^/.])\.\w+(\.(gz|bz2|xz|zst))?$")
 @dataclass(frozen=True)
 class Sheet:
     rows: list[dict[str, Any]]
+    written: list[dict[str, Any]]  # the same as text: a sample called 1.10 or 1e5 is no number
     columns: list[str]
     aliases: dict[str, Any]
-    folder: str  # its id; a path in a cell may start there
+    folder: str = ""  # its id; a path in a cell may start there
     header_is_certain: bool = True
+    warnings: list[str] = field(default_factory=list)
 
     def column(self, name: str) -> str:
         """The column that a name or an alias means."""
@@ -38,8 +40,12 @@ class Sheet:
         more = suggest(name, self.columns) or f"It has: {', '.join(self.columns[:40])}."
         raise UserError(f"{problem} {more}", discreet="" if self.header_is_certain else problem)
 
-    def value(self, project: ProjectFolder, cell: Any, declared: Input) -> Any:
+    def value(self, project: ProjectFolder, row: int, column: str, declared: Input) -> Any:
         """A cell as that input takes it. An empty one leaves the input its default."""
+        cell = self.rows[row][column]
+        is_missing = cell is None and declared.type not in ("string", "text")  # as `NA` is
+        if not is_missing and declared.type not in ("number", "integer", "boolean"):
+            cell = self.written[row][column]
         if cell is None or cell == "":
             return None
         text = cell if isinstance(cell, str) else json.dumps(cell)
@@ -55,17 +61,30 @@ def read_sheet(table: TableInput) -> Sheet:
     from jupyter_agent.tables import TableError, load_table
     from jupyter_agent.tables.export import from_frame, json_rows
 
-    certain = True
+    aliases = dict(table.chosen)
     try:
-        if table.file:
-            loaded = load_table(table.file.path, table.sheet, table.options)
-            content, certain = loaded.table, loaded.header_is_certain
-        else:
-            content = table.frame if hasattr(table.frame, "schema") else from_frame(table.frame)
+        if not table.file:
+            frame = table.frame if hasattr(table.frame, "schema") else from_frame(table.frame)
+            return Sheet(rows := json_rows(frame), rows, frame.column_names, aliases)
+        typed = load_table(table.file.path, table.sheet, table.options)
+        columns = typed.table.column_names
+        as_text = {"types": dict.fromkeys(columns, "text")}
+        text = load_table(table.file.path, table.sheet, {**table.options, **as_text})
     except TableError as error:
         raise UserError(str(error), discreet=error.value_free) from error
-    folder = table.file.id.rpartition("/")[0] if table.file else ""
-    return Sheet(json_rows(content), content.column_names, dict(table.chosen), folder, certain)
+    return Sheet(
+        json_rows(typed.table),
+        text.table.to_pylist(),
+        columns,
+        aliases,
+        table.file.id.rpartition("/")[0],
+        typed.header_is_certain,
+        # A row that the reader leaves out is a sample that is not analysed.
+        [
+            Quoting(f"Sample sheet: {e.text}", f"Sample sheet: {e.value_free}")
+            for e in text.warnings
+        ],
+    )
 
 
 def labels(items: Sequence[Any], *, discreet: bool) -> list[str]:

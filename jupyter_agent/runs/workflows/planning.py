@@ -8,8 +8,8 @@ from jupyter_agent.errors import Quoting, UserError
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.project.io_schema import Input
 from jupyter_agent.project.nodes import Node
-from jupyter_agent.project.workflows import Workflow, node_id, workflows
-from jupyter_agent.project.workflows_wiring import Scatter, Wired, wire
+from jupyter_agent.project.workflows import Workflow, node_id
+from jupyter_agent.project.workflows_wiring import Scatter, Wired
 from jupyter_agent.runs import templates
 from jupyter_agent.runs.parameters import Parameters, Resolver, portable
 from jupyter_agent.runs.runtimes.base import Target
@@ -79,11 +79,15 @@ class Planned:
         return Work(named, node, step.target, step.isolated, wired.script, b"", parameters)
 
 
-def plan(resolver: Resolver, workflow_id: str, request: Mapping[str, Any]) -> Planned:
+def plan(
+    resolver: Resolver,
+    workflow_id: str,
+    workflow: Workflow,
+    wired: Mapping[str, Wired],
+    request: Mapping[str, Any],
+) -> Planned:
     """Every input that can be checked now is, so that a mistake in row 400 starts nothing."""
     project = resolver.project
-    workflow = workflows(project).get(workflow_id)
-    wired = wire(project, workflow)
     inputs = resolver.resolve(
         workflow.inputs, values.with_patterns(project, workflow.inputs, request)
     )
@@ -109,7 +113,7 @@ def plan(resolver: Resolver, workflow_id: str, request: Mapping[str, Any]) -> Pl
         raise UserError(
             f"`{workflow_id}` was not run. {' '.join(shown)}{more}",
             discreet=f"`{workflow_id}` was not run. {quiet}{more}",
-            hint=" ".join(inputs.warnings),
+            hint=" ".join(getattr(each, "discreet", each) for each in inputs.warnings),
             status="failed",
             success=False,
             cause="invalid input",
@@ -191,17 +195,18 @@ class _Planner:
         table = self.planned.inputs.values[scatter.name]
         if table and scatter not in self.sheets:
             self.sheets[scatter] = items.read_sheet(table)
+            self.planned.inputs.warnings += self.sheets[scatter].warnings
         sheet = self.sheets.get(scatter)
         if sheet is None or not sheet.rows:
             raise UserError(f"`{scatter.name}` has no rows: there is nothing to scatter over.")
         project, declared, bindings = self.resolver.project, wired.inputs, wired.step.bindings
         columns = {name: sheet.column(e.column) for name, e in bindings.items() if e.column}
         own = []
-        for number, row in enumerate(sheet.rows, 1):
-            cells = {k: sheet.value(project, row[v], declared[k]) for k, v in columns.items()}
-            own.append(self._own(wired, "row", number, cells))
+        for row in range(len(sheet.rows)):
+            cells = {k: sheet.value(project, row, v, declared[k]) for k, v in columns.items()}
+            own.append(self._own(wired, "row", row + 1, cells))
         naming = sheet.column(wired.name_column) if wired.name_column else sheet.columns[0]
-        names = [row[naming] for row in sheet.rows]
+        names = [row[naming] for row in sheet.written]
         return items.labels(names, discreet=self.planned.discreet), own
 
     def _own(self, wired: Wired, kind: str, number: int, given: Mapping[str, Any]) -> Arguments:

@@ -44,6 +44,8 @@ class WorkflowRun(storage.Stored):
     last_steps: list[str]
     request_param: dict[str, Any] = Field(default_factory=dict)
     started: float
+    # When the first of the runs began that this one carries on, since they did not succeed.
+    first_started: float
     finished: float | None = None
     steps: dict[str, list[NodeState]]
 
@@ -55,8 +57,18 @@ class WorkflowRun(storage.Stored):
         return self.model_dump_json(indent=1) + "\n"
 
 
-def save(project: ProjectFolder, workflow_id: str, text: str) -> None:
-    storage.write_atomic(_path(project, workflow_id), text, durable=False)
+def save(project: ProjectFolder, workflow_id: str, run: WorkflowRun, *, first: bool) -> None:
+    """The file is that of the run that was started last, unless its driver was killed.
+
+    Or whoever follows that run would be shown the ending and outputs of another.
+    """
+    with project.db.transaction():
+        shown = None if first else _load(project, workflow_id)
+        if shown and shown.driver != run.driver:
+            held = drivers.is_held(drivers.lock_path(project, workflow_id, shown.driver))
+            if held or shown.status != "running":
+                return
+        storage.write_atomic(_path(project, workflow_id), run.to_json(), durable=False)
 
 
 def last_run(project: ProjectFolder, workflow_id: str) -> WorkflowRun | None:

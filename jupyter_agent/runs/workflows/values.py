@@ -1,11 +1,14 @@
 """Values on their way from a workflow's inputs and steps to a node's parameters."""
 
+import fnmatch
 import os
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from jupyter_agent.errors import UserError
-from jupyter_agent.project.files import is_private
+from jupyter_agent.project.files import Files, is_private
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.project.io_schema import Input, Output
 from jupyter_agent.project.references import parse_reference
@@ -70,7 +73,7 @@ def with_patterns(
             return [value]
         if os.path.lexists(project.files.locate(text)):
             return [value]
-        if found := project.files.matching(text):
+        if found := sorted(set(_matches(project.files, text))):
             return found
         raise UserError(f"Input `{name}`: no file matches `{text}`.")
 
@@ -82,6 +85,37 @@ def with_patterns(
             if found != declared.items(given):
                 expanded[declared.name] = found
     return expanded
+
+
+def _matches(files: Files, pattern: str) -> Iterator[str]:
+    """As a shell would have it: `reads/*.fq` takes nothing from `reads/old/`, unlike a search.
+
+    A link that leads outside is a match, for the checks to refuse, so that no sample goes missing.
+    """
+
+    def below(folder: Path, parts: Sequence[str]) -> Iterator[Path]:
+        if not parts:
+            yield folder
+        elif not is_pattern(parts[0]):
+            if os.path.lexists(folder / parts[0]):
+                yield from below(folder / parts[0], parts[1:])
+        elif files.readable(str(folder), must_exist=False).is_dir():
+            paths = [each for each in folder.iterdir() if not is_private(each.name)]
+            if parts[0] == "**":
+                yield from below(folder, parts[1:] or ["*"])
+                for path in paths:
+                    if path.is_dir() and not path.is_symlink() and path != files.root / "analysis":
+                        yield from below(path, parts)
+            else:
+                for path in paths:
+                    if fnmatch.fnmatchcase(path.name, parts[0]):
+                        yield from below(path, parts[1:])
+
+    # Only what was typed is a pattern: the project's own path may have a bracket in it.
+    head = re.split(r"[*?\[]", pattern, maxsplit=1)[0]
+    start = head[: max(head.rfind("/"), head.find(":")) + 1]
+    found = below(files.locate(start or "."), pattern.removeprefix(start).rstrip("/").split("/"))
+    return (files.id_of(path) for path in found if path.is_dir() or not pattern.endswith("/"))
 
 
 def outputs_of(project: ProjectFolder, run: Run, declared: Output) -> list[FileInput]:

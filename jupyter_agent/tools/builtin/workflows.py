@@ -12,7 +12,7 @@ from jupyter_agent.project.workflows_wiring import Wired, wire
 from jupyter_agent.runs import templates
 from jupyter_agent.runs.hashes import digest
 from jupyter_agent.runs.parameters import portable
-from jupyter_agent.runs.workflows import results
+from jupyter_agent.runs.workflows import drivers, results
 from jupyter_agent.runs.workflows.record import last_run
 from jupyter_agent.tools.arguments import Name, WorkflowId
 from jupyter_agent.tools.calls import Action, Result
@@ -73,7 +73,7 @@ def save_workflow(
 
 @builtin("read", structural=("inputs", "steps"))
 def get_workflow(ctx: Context, workflow_id: WorkflowId) -> Result:
-    """Get a workflow's definition, and each step's state in its current or last run."""
+    """Get a workflow's definition, and each step's state in the run that was started last."""
     project = ctx.project
     workflow, record = workflows(project).get(workflow_id), last_run(project, workflow_id)
     written = workflow.as_written()
@@ -90,6 +90,10 @@ def get_workflow(ctx: Context, workflow_id: WorkflowId) -> Result:
         result["request_param"] = record.request_param
         if "error" in result:  # not as `error`: this call has not failed
             result["message"] = result.pop("error")
+        if not all(
+            drivers.is_alike(e, record.driver) for e in drivers.living(project, workflow_id)
+        ):
+            result["warnings"] = ["An earlier run of this workflow is still going."]
         if record.definition != digest(written):
             result |= {"stale": True, "stale_reason": "the workflow was changed after this run"}
     states = zip(written["steps"], results.step_states(workflow, record), strict=True)

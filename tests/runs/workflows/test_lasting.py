@@ -157,6 +157,30 @@ def test_several_processes_with_other_inputs_each_get_their_own_result(yearly, c
     assert list(yearly.all_starts().values()) == [3] * 4
 
 
+def test_the_state_is_that_of_the_run_started_last_whichever_ends_last(yearly):
+    held, quick = yearly.data(2, y0="hold")
+    yearly.go([held], timeout_seconds=0)
+    assert text_of(yearly.go([quick])) == "1 "
+    assert yearly.state()["warnings"] == ["An earlier run of this workflow is still going."]
+    yearly.release("yearly.count.y0")
+    eventually(lambda: not yearly.drivers())
+    assert yearly.all_starts()["total"] == 2
+    assert (text_of(yearly.state()), yearly.state().get("warnings")) == ("1 ", None)
+
+
+def test_a_download_is_not_repeated_until_the_workflow_has_succeeded(yearly):
+    yearly.save(COUNT_STEP | {"network": True}, TOTAL_STEP)
+    files = yearly.data(3, y1="bad", y2="hold")
+    yearly.go(files, timeout_seconds=0)
+    eventually(lambda: counts(yearly.state()) == {"ran": 1, "failed": 1})
+    yearly.data(3, y2="hold")
+    yearly.go(files, timeout_seconds=0)
+    yearly.release("yearly.count.y2")
+    assert text_of(ended(yearly)) == "0 1 2 "
+    assert yearly.all_starts() == {"count.y0": 1, "count.y1": 2, "count.y2": 1, "total": 1}
+    assert counts(yearly.go(files)) == {"ran": 3, "cached": 1}
+
+
 @slow
 def test_a_scatter_of_twenty_runs_on_both_nodes_with_the_hosts_results(yearly, request):
     files = yearly.data(20)

@@ -5,7 +5,9 @@ import pandas as pd
 import pytest
 
 from jupyter_agent.project.ids import slug
+from jupyter_agent.project.io_schema import Input
 from jupyter_agent.runs.workflows.items import labels
+from jupyter_agent.runs.workflows.values import with_patterns
 from jupyter_agent.tools.dispatcher import call_tool
 from support.analyses import text_of
 from support.workflows import COUNT_STEP, FILES, TOTAL_STEP, counts
@@ -36,6 +38,38 @@ def test_a_sample_sheet_makes_a_node_for_each_row(by_row):
     assert counts(by_row.go(samples="data/sheet.csv")) == {"ran": 2, "cached": 2}
     by_row.write("data/y1.csv", "longer\n" * 9)
     assert text_of(by_row.go(samples="data/sheet.csv")) == "2 9 3 "
+
+
+def test_a_text_input_gets_a_cell_as_it_is_written(yearly):
+    inputs = ({"name": "label"}, {"name": "dose", "type": "number", "default": 0})
+    yearly.script('echo "$PARAM_LABEL" "$PARAM_DOSE" > output/n.txt', *inputs, outputs=OUT)
+    bindings = {"label": {"column": "id"}, "dose": {"column": "dose"}}
+    step = {"id": "count", "script_id": "s", "each": "samples", "with": bindings}
+    yearly.save(step, TOTAL_STEP, inputs=[SAMPLES])
+    yearly.write("sheet.csv", "id;dose\n1.10;0,5\n1.1;NA\n# withdrawn\n1e5;2,5\nNA;1,5\n")
+    result = yearly.go(samples="sheet.csv")
+    assert text_of(result) == "1.10 0.5 1.1 0 1e5 2.5 NA 1.5 "
+    assert yearly.get("yearly.count.1-10")["request_param"] == {"label": "1.10", "dose": 0.5}
+    assert any("comment" in warning for warning in result["warnings"])
+
+
+def test_a_pattern_matches_as_in_a_shell(yearly, tmp_path):
+    for name in ("a.fq", "A.FQ", ".b.fq", "old/c.fq", "old/deep/d.fq"):
+        yearly.write(f"reads/{name}", "")
+
+    def matched(pattern):
+        declared = Input.model_validate(FILES)
+        return with_patterns(yearly.project, [declared], {"files": pattern})["files"]
+
+    assert matched("reads/*.fq") == matched(f"{yearly.root}/reads/?.fq") == ["reads/a.fq"]
+    assert matched("**/*.fq") == ["reads/a.fq", "reads/old/c.fq", "reads/old/deep/d.fq"]
+    assert matched("reads/*/") == ["reads/old"]
+    assert matched("*/old/c.fq") == ["reads/old/c.fq"]
+    assert "no file matches" in yearly.go("*.fq")["error"]
+    (tmp_path / "elsewhere.fq").touch()
+    assert "outside the project" in yearly.go(f"{tmp_path}/*.fq")["error"]
+    (yearly.root / "reads/linked.fq").symlink_to(tmp_path / "elsewhere.fq")
+    assert "`reads/linked.fq` is a link that leads outside" in yearly.go("reads/*.fq")["error"]
 
 
 def test_a_data_frame_is_a_sample_sheet_and_its_cells_are_never_expanded(yearly):
