@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import datetime
+import re
 from types import FunctionType, ModuleType
 
 from jupyter_agent.agent.history import History, text_block
@@ -14,6 +16,8 @@ from jupyter_agent.knowledge.memory import Memories
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.runs import templates
 from jupyter_agent.runs.reading import list_runs
+from jupyter_agent.runs.runtimes.base import Target
+from jupyter_agent.runs.runtimes.environment import Environment
 from jupyter_agent.tools.context import Context, Notebook
 from jupyter_agent.tools.definition import Tool
 
@@ -22,6 +26,11 @@ MOST_CELLS = 5
 MOST_RUNS = 20
 LONGEST_CELL = 1_500
 LONGEST_NOTES = 12_000
+# Those that a model imports without thinking. A wrong guess costs a failed run and two approvals.
+LIBRARIES = """
+    pandas numpy scipy statsmodels scikit-learn matplotlib seaborn plotly pyarrow polars duckdb
+    openpyxl tabulate
+""".split()  # noqa: SIM905
 
 _MODES = {
     "default": "Mode: default.",
@@ -33,6 +42,7 @@ _MODES = {
 def gather(ctx: Context, history: History, prompt: str, warn: Warn) -> Parts:
     """Each part of the state as it is now."""
     parts = standing_parts(ctx, history.head.purpose, warn)
+    parts.put("Today", f"{datetime.date.today():%Y-%m-%d}")
     parts.put("Permissions", _permissions(ctx))
     with parts.optional("analysis/STATE.md"):
         notes = read_notes(ctx, "analysis/STATE.md", LONGEST_NOTES, warn)
@@ -74,7 +84,14 @@ def _permissions(ctx: Context) -> str:
         lines = ["This person's role may only read, so say what you would run instead."]
     if ctx.person is None:
         # Not the grants: a model that worked around a missing one would hide it from a batch job.
-        lines.append("Nobody is here to answer questions, so state your assumptions and go on.")
+        lines.append(
+            "Nobody is here to answer questions, so state your assumptions and go on. "
+            "Save no memory unless you are told to."
+        )
+    elif ctx.notebook is None:
+        lines.append("You cannot ask questions here, so state your assumptions and go on.")
+    if ctx.notebook is None:
+        lines.append("There is no notebook, so say in your answer which files hold the results.")
     if ctx.project.settings.share == "schema":
         lines.append(
             "The data is private: you get names, types, counts and statuses, but no rows, logs, "
@@ -92,6 +109,7 @@ def _templates(project: ProjectFolder) -> str:
             runtime = templates.runtime_for(project, target)
             probe = runtime.probe(target)
             found = runtime.interpreters(target) if probe.usable and probe.ready else None
+            libraries = _libraries(target) if found and "python" in found else ""
         except UserError:  # One that is broken says why when it is asked for.
             continue
         if probe.usable:
@@ -99,11 +117,30 @@ def _templates(project: ProjectFolder) -> str:
                 "The default" if template_id == default else "",
                 target.template.description,
                 f"Has {', '.join(sorted(found))}" if found else "",
+                libraries,
                 "" if probe.isolated else "Not isolated, so a run needs `unisolated`",
                 "" if probe.ready else "Its image must be downloaded first",
             ]
             lines.append(f"- {template_id}: " + ". ".join(f.rstrip(".") for f in facts if f))
     return "\n".join(lines)
+
+
+def _libraries(target: Target) -> str:
+    """Only where a folder's listing tells: looking into an image would take a container."""
+    if target.runtime != "host":
+        return ""
+    environment = Environment.of(target)
+    versions = {
+        found[1].lower().replace("_", "-"): found[2]
+        for folder in reversed(environment.site_packages)
+        # A virtual environment does not see the packages of the Python that it was made from.
+        if environment.own or folder.is_relative_to(environment.prefixes[0])
+        for record in folder.glob("*-info")
+        if (found := re.match(r"([^-]+)-(\d+\.\d+)", record.name))
+    }
+    present = ", ".join(f"{name} {versions[name]}" for name in LIBRARIES if name in versions)
+    absent = ", ".join(name for name in LIBRARIES if name not in versions)
+    return f"Of the usual Python libraries it has {present or 'none'}, and lacks {absent or 'none'}"
 
 
 def _variables(notebook: Notebook, checkpoint: Checkpoint) -> str:

@@ -21,6 +21,8 @@ def outline(name: str, value: Any, checkpoint: Checkpoint, *, with_value: bool =
     if columns := found.get("columns"):
         more = ", …" if len(columns) > MOST_COLUMNS else ""
         words.append(f"({', '.join(map(str, columns[:MOST_COLUMNS]))}{more})")
+        if index := [str(each) for each in found.get("index_names", []) if each is not None]:
+            words.append(f"indexed by {', '.join(index)}")
     elif with_value and checkpoint.shares_data and "sample" in found:
         sample = json.dumps(found["sample"], ensure_ascii=False)
         if len(sample) <= LONGEST_VALUE and "types" not in found:

@@ -1,15 +1,18 @@
 """Turns whose scripts really run, on `host`."""
 
+import json
 import os
 import re
 import signal
 
 import pytest
 
+from jupyter_agent.agent.conversation import Conversation
 from jupyter_agent.agent.layers import render
 from jupyter_agent.runs.reading import list_runs
 from jupyter_agent.runs.waiting import follow
 from jupyter_agent.testing import Call, Fault
+from support.people import Typist
 
 
 @pytest.fixture(autouse=True)
@@ -22,22 +25,31 @@ def script(name, content, **arguments):
     return Call("create_script", name=name, content=content, **where, **arguments)
 
 
-def test_the_example_that_the_model_is_shown_works(ask, kernel, root):
-    (root / "sales.csv").write_text("region;amount\nnorth;5\nnorth;20\nsouth;30\nsouth;12\n")
+def test_the_example_that_the_model_is_shown_takes_two_approvals_and_follows_new_data(
+    ask, conversation, kernel, root
+):
+    conversation.configure({"allow": ""})
+    (root / "sales.csv").write_text("region;sales\nnorth;5\nnorth;20\nsouth;30\nsouth;12\n")
     kernel.variables |= {"data_file": "sales.csv", "cutoff": 10}
-    [code] = re.findall(r"```python\n(.*?)```", render("analyst"), re.DOTALL)
-    inputs = [{"name": "data", "type": "table"}, {"name": "cutoff", "type": "number"}]
-    values = {"data": "@file:$data_file", "cutoff": "@var:cutoff"}
+    arguments, code, request = re.findall(r"```\w+\n(.*?)```", render("analyst"), re.DOTALL)
+    values = json.loads(request)
     turn = ask(
         "total the sales in @file:$data_file from @var:cutoff up",
-        script("totals", code, inputs=inputs, outputs=[{"name": "totals", "path": "totals.csv"}]),
-        Call("create_script_analysis", script_id="totals", request_param=values),
+        Call("create_script", content=code, **json.loads(arguments)),
+        Call("create_script_analysis", script_id="totals-by-group", request_param=values),
         lambda request: request.results[0]["log"].splitlines()[0],
+        person=Typist("y", "y"),
     )
-    assert turn.text == "3 of 4 rows kept"
+    assert turn.text == "3 of 4 rows kept; 0 have no sales"
     assert turn.tables["totals"].values.tolist() == [["north", 1, 20], ["south", 2, 42]]
     assert [run["status"] for run in turn.runs] == ["success"]
     assert turn.calls[1].arguments["request_param"] == values
+
+    (root / "april.csv").write_text("sales,region\n7,east\n3,east\n")
+    kernel.variables |= {"data_file": "april.csv", "cutoff": 5}
+    conversation.configure({"replay": "only"})
+    later = Conversation(conversation.project).ask(turn.prompt, notebook=kernel)
+    assert later.tables["totals"].values.tolist() == [["east", 1, 7]]
 
 
 def test_the_same_error_in_two_runs_asks_for_a_lesson(ask, model):

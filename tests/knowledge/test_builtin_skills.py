@@ -75,8 +75,6 @@ def test_all_six_load_and_fit_in_one_result(project, call):
 )
 def test_every_tool_that_a_skill_names_exists(project, name):
     tools = set(builtin_tools())
-    if name == "write-report" and "save_report" not in tools:
-        pytest.xfail("the report tools are missing")
     verbs = "build|create|edit|get|inspect|list|load|project|read|run|save|stop|update|view|write"
     named = set(re.findall(rf"`((?:{verbs})_\w+)`", Skills(project).get(name).body))
     assert named and named - tools == set()

@@ -27,6 +27,7 @@ def test_a_lesson_saved_in_one_kernel_reaches_the_model_in_another(project, root
     assert "turbine" not in related.text
 
 
+@pytest.mark.slow
 def test_the_notebooks_tools_and_a_manual_skill(root):
     skill = root / "analysis/skills/house-style/SKILL.md"
     skill.parent.mkdir(parents=True)

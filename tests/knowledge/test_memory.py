@@ -267,6 +267,7 @@ def test_what_a_model_noted_from_cells_is_withheld_under_schema(project, call):
     assert contents(memories.relevant("outliers")) == ["Keep every outlier."]
 
 
+@pytest.mark.slow
 def test_the_command_lists_and_forgets(call, root):
     kept = call("save_memory", content="Red \x1b[31m\nline", everywhere=True)["memory_id"]
     wrong = call("save_memory", content="Mass is in stones.")["memory_id"]
