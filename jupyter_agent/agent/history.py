@@ -7,7 +7,7 @@ cannot go on, another begins.
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from jupyter_agent.agent.model import Json, Reply
@@ -15,6 +15,7 @@ from jupyter_agent.agent.model import Json, Reply
 # Tables and code take more tokens than prose does, and guessing high is the safe side.
 CHARACTERS_PER_TOKEN = 3
 IMAGE_TOKENS = 2_500
+LOST = {"error": "No result was kept. Check what the call did before you repeat it."}
 
 
 @dataclass(frozen=True)
@@ -45,11 +46,19 @@ class History:
     """A number of messages, and the tokens that the API counted up to there."""
 
     def add_user(self, blocks: Iterable[Json]) -> None:
-        """Add to the user's last message if that is yet to be sent, and else begin another."""
+        """Add to the user's last message if that is yet to be sent, and else begin another.
+
+        Calls that were left with no result, as by a kill, get one first: the API insists on that.
+        """
+        given = list(blocks)
+        last = self.messages[-1]["content"] if self.messages else []
+        answered = {block.get("tool_use_id") for block in given}
+        lost = [b for b in last if b["type"] == "tool_use" and b["id"] not in answered]
+        content = [*(result_block(call, LOST) for call in lost), *given]
         if len(self.messages) > self.sent and self.messages[-1]["role"] == "user":
-            self.messages[-1]["content"] += list(blocks)
+            last += content
         else:
-            self.messages.append({"role": "user", "content": list(blocks)})
+            self.messages.append({"role": "user", "content": content})
 
     def add_reply(self, reply: Reply) -> None:
         """Add a reply, less what the API would refuse to take back."""
@@ -62,18 +71,10 @@ class History:
             self.measured = (len(self.messages), counted + reply.usage.output_tokens)
 
     def end_early(self, why: str) -> None:
-        """Leave a turn that did not finish in a state from which the next can start."""
+        """Tell the model that a turn did not finish, or it would take that turn up again."""
         if self.messages:
-            lost = {"error": "No result was kept. Check what the call did before you repeat it."}
-            results = [result_block(call, lost) for call in self.unanswered]
             note = note_block(f"This turn ended early. {why} Take it up again only if asked to.")
-            self.add_user([*results, note])
-
-    @property
-    def unanswered(self) -> list[Json]:
-        """The calls whose results must come next."""
-        last = self.messages[-1]["content"] if self.messages else []
-        return [block for block in last if block["type"] == "tool_use"]
+            self.add_user([note])
 
     @property
     def tokens(self) -> int:
@@ -96,14 +97,15 @@ def note_block(text: str) -> Json:
     return text_block(f"<note>{text}</note>")
 
 
-def result_block(call: Json, result: Json, images: Iterable[Json] = ()) -> Json:
+def result_block(call: Json, result: Json, images: Sequence[Json] = ()) -> Json:
     text = json.dumps(result, ensure_ascii=False, separators=(",", ":"), default=str)
     block = {
         "type": "tool_result",
         "tool_use_id": call["id"],
         "content": [text_block(text), *images],
     }
-    return block | {"is_error": True} if "error" in result else block
+    # The API takes only text in a result that is marked as an error.
+    return block | {"is_error": True} if "error" in result and not images else block
 
 
 def _estimate(part: Json) -> int:

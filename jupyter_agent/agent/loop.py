@@ -13,6 +13,8 @@ from jupyter_agent.agent.repeats import Cycles, Errors, error_line
 from jupyter_agent.agent.thread import Thread
 from jupyter_agent.agent.turn import CallStep, Turn
 from jupyter_agent.errors import NobodyToAsk
+from jupyter_agent.guard.policy import decide
+from jupyter_agent.tools.builtin.memory import save_memory
 from jupyter_agent.tools.calls import Call, Outcome
 from jupyter_agent.tools.context import Context
 from jupyter_agent.tools.dispatcher import call_many
@@ -24,7 +26,8 @@ NOT_RUN = {"error": "This call was not run, because your reply did not end with 
 NOT_REACHED = {"error": "The turn ended before this call finished. Any run of it was stopped."}
 GO_ON = {
     "max_tokens": "Your reply reached the length limit. Go on from exactly where it was cut off. "
-    "If you were writing a call, make it again in smaller pieces.",
+    "If you were writing a call, make it again in smaller pieces. If you were still thinking, "
+    "take a smaller step.",
     "pause_turn": "Go on.",
 }
 REPEATING = (
@@ -136,9 +139,16 @@ class Loop:
         for step in steps:
             if not step.ok and not step.denied:
                 self._thread.recall(error_line(step))
-        can_save = any(tool["name"] == "save_memory" for tool in self._thread.history.head.tools)
-        if self._errors.came_twice(steps) and can_save and self._ctx.mode != "readonly":
+        if self._errors.came_twice(steps) and self._can_save_a_lesson():
             self._tell(LESSON)
+
+    def _can_save_a_lesson(self) -> bool:
+        """With no grant and nobody to ask, the attempt would fail the turn."""
+        ctx = self._ctx
+        if not any(tool["name"] == save_memory.name for tool in self._thread.history.head.tools):
+            return False
+        verdict = decide(save_memory.least, ctx.standing(save_memory.name)).verdict
+        return verdict == "allow" or (verdict == "ask" and ctx.person is not None)
 
     def _tell(self, text: str) -> None:
         self._thread.history.add_user([note_block(text)])

@@ -18,6 +18,7 @@ from jupyter_agent.agent.model import (
     Request,
     TooLong,
     Transient,
+    Unsigned,
 )
 from jupyter_agent.agent.turn import Listener
 from jupyter_agent.agent.usage import Usage
@@ -35,7 +36,11 @@ _STATUS_OF_TYPE = {
     "rate_limit_error": 429,
     "overloaded_error": 529,
 }
-_TOO_LONG = re.compile(r"prompt is too long|exceeds?\b.*\bcontext", re.IGNORECASE)
+# The API has no error code for these, and other servers have their own words.
+_TOO_LONG = re.compile(
+    r"prompt is too long|exceeds?\b.*\bcontext|too (much media|many images)", re.IGNORECASE
+)
+_TOO_LARGE_CODES = ("request_body_too_large_after_decoding", "request_json_values_limit_exceeded")
 
 
 def may_connect(base_url: str) -> bool:
@@ -128,8 +133,10 @@ class _Draft:
                 self._blocks[index] = block
             case {"type": "content_block_delta", "index": index, "delta": delta}:
                 block = self._blocks[index]
-                for key in delta.keys() & {"text", "thinking", "signature", "partial_json"}:
+                for key in delta.keys() & {"text", "thinking", "partial_json"}:
                     block[key] = (block.get(key) or "") + delta[key]
+                if "signature" in delta:  # It comes whole.
+                    block["signature"] = delta["signature"]
                 if delta.get("text"):
                     self._listener.on_text(delta["text"])
                 if delta.get("thinking"):
@@ -202,19 +209,27 @@ def _explain(error: anthropic.APIStatusError, model: str) -> ModelError:
     if status == 200:
         status = _STATUS_OF_TYPE.get(str(error.type), 500)
     said = " ".join(str(error.api_message or error.message).split())[:300].rstrip(".")
-    if status == 413 or _TOO_LONG.search(said):
+    code = error.error_code or ""
+    # A rate limit may speak of exceeding and of context too, and a summary would not cure it.
+    if status == 413 or code in _TOO_LARGE_CODES or (status != 429 and _TOO_LONG.search(said)):
         return TooLong(
             f"The conversation does not fit in the model's window ({said}).",
             hint="Start another with --new, or choose a model with a larger window.",
         )
+    if status == 400 and "signature" in said and "thinking" in said:
+        return Unsigned(
+            f"The model's server does not accept this conversation ({said}).",
+            hint="Start another with --new.",
+        )
     headers = error.response.headers
-    if (status in (408, 409, 429) or status >= 500) and headers.get("x-should-retry") != "false":
+    lasts = headers.get("x-should-retry") == "false" or code.endswith("spend_limit_reached")
+    if (status in (408, 409, 429) or status >= 500) and not lasts:
         reasons = {429: "The model's rate limit was reached", 529: "The model is overloaded"}
         asked = re.fullmatch(r"\d+(\.\d+)?", headers.get("retry-after", ""))
         reason = reasons.get(status, f"The model's server failed ({status}: {said})")
         return Transient(reason, float(asked[0]) if asked else None)
     hints = {
-        400: "If this goes on, start another conversation with --new.",
+        400: "" if lasts else "If this goes on, start another conversation with --new.",
         401: "Check ANTHROPIC_API_KEY.",
         404: f"Check the settings `model` ({model}) and `base_url`.",
     }

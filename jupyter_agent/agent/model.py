@@ -29,7 +29,11 @@ class NoKey(ModelError):
 
 
 class TooLong(ModelError):
-    """The request does not fit in the model's window."""
+    """The request does not fit in the model's window. A new history, from a summary, may."""
+
+
+class Unsigned(TooLong):
+    """The history's thinking was signed elsewhere, as by another server. The cure is the same."""
 
 
 class Transient(ModelError):

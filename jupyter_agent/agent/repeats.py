@@ -10,6 +10,7 @@ from jupyter_agent.agent.turn import CallStep
 
 LONGEST_CYCLE = 3
 _ERROR_LINE = re.compile(r"^.*(?:error|exception|not found|no such).*$", re.I | re.M)
+_ALWAYS_NEW = re.compile(r"(.*_)?(id|key|path|dir|seconds)|created|message")
 
 
 class Cycles:
@@ -23,10 +24,7 @@ class Cycles:
         if any(call.result.get("status") in ("timeout", "queued", "running") for call in calls):
             self._replies.clear()  # Waiting for a long run is progress.
             return 0
-        effects = [
-            (call.tool, call.arguments, call.result.get("output") if call.ok else _error(call))
-            for call in calls
-        ]
+        effects = [(call.tool, call.arguments, _effect(call)) for call in calls]
         self._replies.append(json.dumps(effects, sort_keys=True, default=str))
         return max(self._laps(length) for length in range(1, LONGEST_CYCLE + 1))
 
@@ -54,6 +52,15 @@ def error_line(call: CallStep) -> str:
     """The line that best says what went wrong with a call that failed."""
     log = str(call.result.get("log") or call.result.get("output") or "").strip()[-2_000:]
     return str((_ERROR_LINE.findall(log) or [call.result.get("error") or log[-200:]])[-1])
+
+
+def _effect(call: CallStep) -> object:
+    """What a call brought, without the names and times that are new whenever it is made."""
+    if not call.ok:
+        return _error(call)
+    if "run_id" in call.result:
+        return call.result.get("log")
+    return {key: each for key, each in call.result.items() if not _ALWAYS_NEW.fullmatch(key)}
 
 
 def _error(call: CallStep) -> str:

@@ -67,6 +67,9 @@ def _tools(tools: list[Json]) -> Iterator[str]:
             yield f"tools: {tool['name']!r} is not a valid name"
         if schema.get("type") != "object" or schema.keys() & {"anyOf", "oneOf", "allOf"}:
             yield f"tools: the input_schema of {tool['name']} must be a plain object at its root"
+        for name in schema.get("properties", {}):
+            if not re.fullmatch(r"[a-zA-Z0-9_.-]{1,64}", name):
+                yield f"tools: {name!r} is not a valid name for an argument"
 
 
 def _messages(messages: list[Json]) -> Iterator[str]:
@@ -108,6 +111,8 @@ def _block(block: Json) -> Iterator[str]:
             yield from _image(block["source"])
         case "tool_result":
             for inner in blocks_of(block.get("content") or []):
+                if block.get("is_error") and inner["type"] != "text":
+                    yield "tool_result: all content must be text if `is_error` is true"
                 yield from _block(inner)
 
 

@@ -61,6 +61,12 @@ def test_a_reply_that_fills_the_window_is_tried_again(ask, ticks):
     assert (ask("go", full, summary, "Done.").text, ticks) == ("Done.", [])
 
 
+def test_a_history_that_another_server_signed_goes_on_from_a_summary(ask):
+    ask("about penguins", "Noted.")
+    refusal = Fault.status(400, "messages.1.content.0: Invalid `signature` in `thinking` block")
+    assert "of penguins" in ask("go", refusal, summary, lambda request: request.prompt).text
+
+
 def test_a_prompt_that_can_never_fit_does_not_spoil_the_next(ask, model):
     model.context_window = 30_000
     with pytest.raises(TooLong):

@@ -8,6 +8,7 @@ from PIL import Image
 
 from jupyter_agent import tool
 from jupyter_agent.agent.exchange import Stopped
+from jupyter_agent.agent.history import History
 from jupyter_agent.agent.model import ModelError
 from jupyter_agent.agent.turn import Silent
 from jupyter_agent.errors import NobodyToAsk
@@ -107,6 +108,24 @@ def test_a_loop_is_warned_and_then_stopped(ask, model, ticks, cycle):
     assert "three times" in model.requests[-1].prompt
 
 
+def test_the_same_call_with_a_new_result_is_no_loop(ask, kernel):
+    pages = iter(range(9))
+
+    @tool(operations=["read"])
+    def next_page() -> dict:
+        """Read on."""
+        return {"rows": next(pages)}
+
+    kernel.variables["next_page"] = next_page
+    assert ask("go", *[Call("next_page")] * 5, "Done.").text == "Done."
+
+
+def test_making_the_same_script_again_and_again_is_a_loop(ask, conversation):
+    conversation.configure({"allow": "write"})
+    with pytest.raises(Stopped, match="repeating"):
+        ask("go", *[Call("create_script", name="sum", script_type="python")] * 4)
+
+
 def test_with_nobody_to_ask_the_turn_fails_at_once(ask, root, ticks):
     write = Call("write_file", path="analysis/STATE.md", content="x")
     with pytest.raises(NobodyToAsk, match="JUPYTER_AGENT_ALLOW=write"):
@@ -171,6 +190,18 @@ def test_an_interrupt_at_any_step_leaves_a_history_that_is_accepted(
     assert interrupted >= 15
 
 
+def test_a_second_interrupt_during_the_clean_up_spoils_nothing(ask, model, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    listener = Silent()
+    listener.on_reply = interrupt
+    monkeypatch.setattr(History, "end_early", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        ask("go", Call("list_files"), listener=listener)
+    assert ask("again", lambda request: request.results[0]["error"]).text.startswith("No result")
+
+
 def test_an_interrupt_ends_a_stall_and_a_wait(ask):
     def stall(request):
         os.kill(os.getpid(), signal.SIGINT)
@@ -202,7 +233,8 @@ def test_images_arrive_as_images_within_the_limits(ask, model, kernel, root):
     def draw() -> dict:
         """Draw."""
         data = [base64.b64encode((root / "wide.png").read_bytes()).decode(), "AAAA"]
-        return {"images": [{"media_type": "image/gif", "data": each} for each in data]}
+        images = [{"media_type": "image/gif", "data": each} for each in data]
+        return {"images": images, "error": "It failed after it had drawn."}
 
     kernel.variables["draw"] = draw
     turn = ask("look", Reply(Call("view_file", path="wide.png"), Call("draw")), "Blank.")

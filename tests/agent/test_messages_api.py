@@ -1,12 +1,22 @@
+import json
 import os
 import socket
 import time
 from dataclasses import replace
 
+import anthropic
+import httpx2
 import pytest
 
-from jupyter_agent.agent.messages_api import connect
-from jupyter_agent.agent.model import ModelError, NoKey, Request, TooLong, reply_with_retries
+from jupyter_agent.agent.messages_api import MessagesApi, connect
+from jupyter_agent.agent.model import (
+    ModelError,
+    NoKey,
+    Request,
+    TooLong,
+    Transient,
+    reply_with_retries,
+)
 from jupyter_agent.agent.turn import Silent
 from jupyter_agent.agent.usage import Usage
 from jupyter_agent.testing import Call, Fault, Reply, ScriptedModel
@@ -74,6 +84,7 @@ def test_a_reply_streams_and_is_priced(server):
     ("fault", "reason"),
     [
         (Fault.status(429), "rate limit"),
+        (Fault.status(429, "This would exceed your limit for long context"), "rate limit"),
         (Fault.status(529), "overloaded"),
         (Fault.status(503), "503"),
         (Fault.mid_stream("Half a"), "overloaded"),
@@ -121,6 +132,57 @@ def test_a_lasting_failure_is_one_line_and_not_tried_again(server, fault, error,
     with pytest.raises(error, match=words):
         ask(server.url)
     assert len(server.requests) == 1
+
+
+def ask_once(response):
+    """For what the scripted server does not send."""
+    client = httpx2.Client(transport=httpx2.MockTransport(lambda request: response))
+    sdk = anthropic.Anthropic(
+        api_key="k", base_url="http://127.0.0.1", max_retries=0, http_client=client
+    )
+    return MessagesApi(sdk).reply(REQUEST, Silent(), lambda usage: None)
+
+
+def stream(*blocks):
+    events = [{"type": "message_start", "message": {"model": "m", "usage": {"input_tokens": 3}}}]
+    for index, (block, *deltas) in enumerate(blocks):
+        events.append({"type": "content_block_start", "index": index, "content_block": block})
+        events += ({"type": "content_block_delta", "index": index, "delta": d} for d in deltas)
+    usage = {"input_tokens": None, "output_tokens": 9}
+    events.append({"type": "a_new_event"})
+    events.append({"type": "message_delta", "delta": {"stop_reason": "tool_use"}, "usage": usage})
+    text = "".join(f"event: {each['type']}\ndata: {json.dumps(each)}\n\n" for each in events)
+    return httpx2.Response(200, text=text, headers={"content-type": "text/event-stream"})
+
+
+def test_blocks_are_kept_as_the_api_takes_them_back():
+    hidden = {"type": "redacted_thinking", "data": "opaque"}
+    call = {"type": "tool_use", "id": "a", "name": "f", "input": {}, "caller": {"type": "direct"}}
+    reply = ask_once(
+        stream(
+            [hidden],
+            [{"type": "text", "text": "", "citations": None}, {"type": "text_delta", "text": "Hi"}],
+            [call | {"toolset_name": None}, {"type": "input_json_delta", "partial_json": ""}],
+        )
+    )
+    assert reply.content == [hidden, {"type": "text", "text": "Hi"}, call]
+    assert (reply.usage.input_tokens, reply.usage.output_tokens) == (3, 9)
+    with pytest.raises(Transient, match="garbled"):
+        ask_once(stream([call, {"type": "input_json_delta", "partial_json": '{"a": 1'}]))
+
+
+@pytest.mark.parametrize(
+    ("status", "code", "kind"),
+    [
+        (429, "enforced_spend_limit_reached", ModelError),
+        (400, "request_json_values_limit_exceeded", TooLong),
+    ],
+)
+def test_an_error_code_decides_what_is_done(status, code, kind):
+    error = {"type": "any_error", "message": "Its own words", "details": {"error_code": code}}
+    with pytest.raises(ModelError, match="Its own words") as raised:
+        ask_once(httpx2.Response(status, json={"type": "error", "error": error}))
+    assert raised.type is kind
 
 
 def test_with_no_key_one_line_says_what_to_do():

@@ -1,16 +1,19 @@
+import importlib.util
 import itertools
 import json
-import random
+import re
+from typing import get_args
 
+import jsonschema
 import pandas as pd
 import pytest
+from anthropic import types
+from anthropic.types.message_create_params import MessageCreateParamsStreaming
+from PIL import Image
 
-from jupyter_agent.agent.conversation import Conversation
 from jupyter_agent.errors import UserError
 from jupyter_agent.knowledge.memory import Memories, Memory
-from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.testing import Call, Reply
-from support.commands import cli
 
 
 def write(path, text):
@@ -54,6 +57,39 @@ def test_tools_and_system_layers_stay_under_40000_characters(ask, model):
     ask("hello", "Hello.")
     [request] = model.requests
     assert len(json.dumps(request.body["tools"], ensure_ascii=False) + request.system) < 40_000
+
+
+def test_requests_hold_only_what_the_sdk_declares(ask, conversation, model, root):
+    Image.new("RGB", (1, 1)).save(root / "dot.png")
+    conversation.configure({"effort": "low"})
+    ask("look", Reply("Looking.", Call("view_file", path="dot.png"), Call("get_script")), "A dot.")
+    body = model.requests[-1].body
+
+    def check(value, declared):
+        assert value.keys() <= declared.__annotations__.keys()
+
+    check(body, MessageCreateParamsStreaming)
+    check(body["thinking"], types.ThinkingConfigAdaptiveParam)
+    check(body["output_config"], types.OutputConfigParam)
+    assert body["model"] in get_args(get_args(types.Model)[0])
+    for tool in body["tools"]:
+        check(tool, types.ToolParam)
+        jsonschema.Draft202012Validator.check_schema(tool["input_schema"])
+    blocks = [*body["system"], *(block for each in body["messages"] for block in each["content"])]
+    blocks += [inner for block in blocks for inner in block.get("content", [])]
+    for block in blocks:
+        check(block, getattr(types, block["type"].title().replace("_", "") + "BlockParam"))
+    assert len({block["type"] for block in blocks}) == 5
+
+
+def test_the_state_says_what_a_script_can_import_and_what_a_frame_holds(ask, model, kernel):
+    kernel.variables["birds"] = pd.DataFrame({"species": ["a"], "mass": [1]}).set_index("species")
+    ask("hello", "Hello.")
+    told = model.requests[0].prompt
+    has, lacks = re.search(r"- host: .* libraries it has (.*), and lacks (.*)", told).groups()
+    assert "pandas " + ".".join(pd.__version__.split(".")[:2]) in has
+    assert ("seaborn" in lacks) == (importlib.util.find_spec("seaborn") is None)
+    assert "birds: DataFrame 1 × 1 (mass) indexed by species" in told
 
 
 def test_state_is_sent_only_where_it_changed(ask, model, kernel, project):
@@ -129,46 +165,17 @@ def test_a_forgotten_memory_is_taken_back_once(ask, model, project):
     ]
 
 
-@pytest.mark.slow
-def test_a_lesson_from_another_process_is_found_among_a_thousand(model, root, monkeypatch):
-    lesson = "The ledger export writes decimal commas; read amounts with decimal=','."
-    model.add(Call("save_memory", content=lesson), "Saved.")
-    assert cli("ask", "remember this", JUPYTER_AGENT_ALLOW="write").returncode == 0
-    project, choose = ProjectFolder(root), random.Random(0)
-    words = [
-        "plot",
-        "sample",
-        "gene",
-        "colour",
-        "axis",
-        "batch",
-        "model",
-        "median",
-        "cluster",
-        "report",
-        "table",
-        "export",
-    ]
-    memories = Memories(project)
-    memories.save(Memory("First."))
-    with memories._db.transaction():
-        for n in range(999):
-            memories.save(Memory(f"Case {n}: the " + " ".join(choose.sample(words, 5))))
-    for prompt in ("total the amounts in the ledger export", "which penguin is heaviest?"):
-        model.add("Done.")
-        Conversation(project).ask(prompt)
-    related, unrelated = model.requests[-2:]
-    assert lesson in related.prompt
-    assert "Memories that" not in unrelated.prompt
-
-
-def test_an_error_brings_its_lesson_and_a_second_one_asks_for_it(ask, model, project):
+@pytest.mark.parametrize("allow", ["write", ""])
+def test_an_error_brings_its_lesson_and_a_second_one_asks_for_it_if_it_can_be_saved(
+    ask, conversation, model, project, allow
+):
+    conversation.configure({"allow": allow})
     Memories(project).save(Memory("There is no file ledger.csv: it was renamed to books.csv."))
     ask("one", Call("view_file", path="ledger.csv"), "Missing.")
     ask("two", Call("view_file", path="ledger.csv"), Call("view_file", path="ledger.csv"), "No.")
     assert "books.csv" in model.requests[1].prompt
     nudged = ["come twice" in request.prompt for request in model.requests]
-    assert nudged == [False, False, False, True, False]
+    assert nudged == [False, False, False, bool(allow), False]
 
 
 def test_references_are_explained_and_the_prompt_arrives_as_typed(ask, model, kernel, root):

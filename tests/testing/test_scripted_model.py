@@ -81,6 +81,7 @@ def test_a_reply_can_quote_a_tool_result(server, send, history):
         (lambda h: h.append(user(*[text("x") | MARK] * 5)), "at most 4"),
         (lambda h: h[1]["content"][0].update(MARK), "cannot have cache_control"),
         (lambda h: h[2]["content"][0].update(content=[image((2001, 1))]), "2000 pixels"),
+        (lambda h: h[2]["content"][0].update(content=[image((1, 1))], is_error=True), "is_error"),
         (lambda h: h.append(user(image((1, 1), "image/gif"))), "not image/gif"),
         (lambda h: h.append(user("x" * 4_100_000)), "prompt is too long"),
     ],
@@ -100,6 +101,10 @@ def test_a_bad_history_is_rejected(server, send, history, spoil, reason):
         ({"model": "another"}, "signature"),
         ({"tools": TOOLS * 2}, "unique"),
         ({"tools": [{"name": "add", "input_schema": {"anyOf": []}}]}, "plain object"),
+        (
+            {"tools": [TOOLS[0] | {"input_schema": {"type": "object", "properties": {"é": {}}}}]},
+            "name for an argument",
+        ),
         ({"tool_choice": {"type": "any"}}, "forced"),
         ({"thinking": {"type": "disabled"}}, "turned off"),
         ({"extra_body": {"temperature": 0}}, "temperature"),
