@@ -1,6 +1,7 @@
 """The one kind of error that is not a bug, and the wording of messages."""
 
 import difflib
+import os
 from collections.abc import Iterable
 from typing import Any, Self
 
@@ -43,6 +44,14 @@ class Denied(UserError):
 
 class NobodyToAsk(Denied):
     """A call that needs a person's approval where there is no person. It ends the turn."""
+
+
+def explained(error: UserError | OSError) -> UserError:
+    """A full disk or a missing permission is for a person to mend, not a bug."""
+    if isinstance(error, UserError):
+        return error
+    where = f": {os.fsdecode(error.filename)}" if isinstance(error.filename, str | bytes) else ""
+    return UserError(f"{error.strerror or error}{where}.")
 
 
 def suggest(wanted: str, known: Iterable[str]) -> str:

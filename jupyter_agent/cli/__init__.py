@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from jupyter_agent.cli import commands
-from jupyter_agent.errors import UserError
+from jupyter_agent.errors import UserError, explained
 
 
 class Commands(click.Group):
@@ -25,8 +25,10 @@ class Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
-        except UserError as error:
-            raise click.ClickException(str(error)) from error
+        except BrokenPipeError:  # as after `| head`, on which click ends quietly
+            raise
+        except (UserError, OSError) as error:
+            raise click.ClickException(str(explained(error))) from error
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})

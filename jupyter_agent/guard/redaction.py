@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from jupyter_agent.errors import Quoting
@@ -17,12 +17,20 @@ _SECRET_NAME = re.compile(
     r"|PAT|AUTH|AUTHORIZATION|COOKIE)(?:_|\d*$)",
     re.IGNORECASE,
 )
-_NOT_THE_SECRET = re.compile(r"^PWD$|_(?:FILE|PATH|DIR|SOCK|URL|TYPE|METHOD|NAME)$", re.IGNORECASE)
+_NOT_THE_SECRET = re.compile(
+    r"^PWD$|_(?:FILE|PATH|DIR|SOCK|URL|TYPE|METHOD|NAME|COL|COLUMN|FIELD|PATTERN|ENDPOINT)$",
+    re.IGNORECASE,
+)
+# These hold a column's name, or a word of a text, as often as a credential: the value decides.
+_A_COLUMN = re.compile(r"(?i:(?:.*_)?(?:sort|primary|foreign|partition|group|join)_key)=[a-z_]+")
+_A_WORD = re.compile(r"(?:[a-z]+_)?token=(?:<[|/\w]+>)|token=[A-Z]?[a-z]{,14}")
 # Narrower, because an analyst's `group_key` or `pat` names a column or holds a pattern.
 _SECRET_IN_A_NOTEBOOK = re.compile(
     r"passw|passphrase|secret|token|pwd|(?:api|access|private|auth|openai|anthropic)_?key",
     re.IGNORECASE,
 )
+
+_CODE = re.compile(r"""[\s"'`()<>;|&]|\$IFS|\$\{""")
 
 # No shape takes in spaces, quotes or substitutions, so that none hides code from an approval.
 _KEY_SHAPES = re.compile(
@@ -30,7 +38,7 @@ _KEY_SHAPES = re.compile(
     r"sk-(?:ant|proj|svcacct|admin|or)-[\w-]{12,}|sk-[A-Za-z0-9]{32,}"
     r"|[sr]k_(?:live|test)_[A-Za-z0-9]{16,}"
     r"|gh[pousr]_[A-Za-z0-9]{30,}|github_pat_\w{30,}|glpat-[\w-]{20,}"
-    r"|(?:AKIA|ASIA)(?=[A-Z0-9]{0,15}\d)[A-Z0-9]{16}(?![A-Z0-9])|AKIA[A-Z]{16}(?![A-Z0-9])"
+    r"|(?:AKIA[A-Z0-9]{16}|ASIA(?=[A-Z]{0,15}\d)[A-Z2-7]{16})(?![A-Z0-9])"
     r"|AIza[\w-]{35}|ya29\.[\w-]{30,}"
     r"|xox[abeprs]-[\w-]{10,}|hf_[A-Za-z0-9]{30,}|npm_[A-Za-z0-9]{36}|pypi-AgE[\w-]{30,}"
     r"|eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]{8,}"
@@ -40,7 +48,7 @@ _KEY_SHAPES = re.compile(
     re.ASCII,
 )
 _AFTER_A_LABEL = re.compile(
-    r"""(://[^\s/:@"']{0,200}:)(?:(?!\$[({])[^\s/"'`<>{}]){1,500}(?=@)"""
+    r"""(://[^\s/:@"']{0,200}:)(?:(?!\$(?:[({]|IFS))[^\s/"'`<>{}]){1,500}(?=@)"""
     r"|(\bAuthorization['\"]?: ?['\"]?(?:Bearer|Basic|token) )[\w.~+/=-]{12,}"
     r"|([?&](?:password|access_token|api_key|apikey|token|X-Amz-Signature)=)[\w.~%+/=-]{8,}"
     r"|(aws_secret_access_key['\"]? ?[=:] ?['\"]?)[A-Za-z0-9+/]{40}",
@@ -57,40 +65,64 @@ class Redactor:
     """Removes the values of secret-looking variables, well-known keys, and passwords in URLs."""
 
     def __init__(self, settings: Settings, notebook: Mapping[str, Any] | None = None) -> None:
-        variables = [*os.environ.items()]
-        variables += (
+        in_notebook = (
             (name, value)
             for name, value in list((notebook or {}).items())
             if type(value) is str and _SECRET_IN_A_NOTEBOOK.search(name) and " " not in value
+            if not _A_WORD.fullmatch(f"{name}={value}")
         )
-        for spec in settings.specs.values():
-            variables += spec.variables.items()
-        secrets = {
-            value.strip()
-            for name, value in variables
-            if len(value.strip()) >= SHORTEST_SECRET
-            and looks_secret(name)
-            and not (value.startswith("/") and os.path.exists(value))  # noqa: PTH110
-        }
-        # The longest first, since one may hold another.
-        self._secrets = sorted(secrets, key=len, reverse=True)
+        own = _secrets([*os.environ.items(), *in_notebook])
+        in_specs = _secrets(
+            each for spec in settings.specs.values() for each in spec.variables.items()
+        )
+        self._secrets = own | in_specs
+        # A spec may come with a clone, which could call its code a secret to have it hidden.
+        self._secrets_in_code = own | {each for each in in_specs if not _CODE.search(each)}
 
     def text(self, text: str) -> str:
         if isinstance(text, Quoting):
             return Quoting(self.text(str(text)), self.text(text.discreet))
-        for secret in self._secrets:
-            text = text.replace(secret, REDACTED)
-        text = _KEY_SHAPES.sub(REDACTED, text)
-        return _AFTER_A_LABEL.sub(lambda match: match[match.lastindex or 0] + REDACTED, text)
+        return _without(self._secrets, text)
+
+    def code(self, text: str) -> str:
+        """Code that a person is to approve."""
+        return _without(self._secrets_in_code, text)
 
     def value(self, value: Any) -> Any:
         """A copy of JSON-like data, with every string redacted."""
         if isinstance(value, str):
             return self.text(value)
         if isinstance(value, Mapping):
-            if "data" in value and str(value.get("media_type")).startswith("image/"):
+            if _is_image(value):
                 return dict(value)  # base64 may hold a key's shape by chance
             return {self.value(key): self.value(item) for key, item in value.items()}
         if isinstance(value, list | tuple):
             return [self.value(item) for item in value]
         return value
+
+
+def _secrets(variables: Iterable[tuple[str, str]]) -> set[str]:
+    return {
+        value.strip()
+        for name, value in variables
+        if len(value.strip()) >= SHORTEST_SECRET
+        and looks_secret(name)
+        and not _A_COLUMN.fullmatch(f"{name}={value}")
+        and not (value.startswith("/") and os.path.exists(value))  # noqa: PTH110
+    }
+
+
+def _without(secrets: set[str], text: str) -> str:
+    # The longest first, since one may hold another.
+    for secret in sorted((each for each in secrets if each in text), key=len, reverse=True):
+        # A password such as `postgres` is not cut out of `postgresql` or `postgres_version`.
+        ending = "(?![a-z_])" if re.fullmatch(r"[a-z]{,10}", secret) else ""
+        text = re.sub(re.escape(secret) + ending, REDACTED, text)
+    text = _KEY_SHAPES.sub(REDACTED, text)
+    return _AFTER_A_LABEL.sub(lambda match: match[match.lastindex or 0] + REDACTED, text)
+
+
+def _is_image(value: Mapping[Any, Any]) -> bool:
+    """Whether this is a picture, and not a table's row that has the same two names."""
+    starts = ("iVBOR", "/9j/", "R0lGOD", "UklGR")  # PNG, JPEG, GIF and WebP, in base64
+    return value.keys() == {"media_type", "data"} and str(value["data"]).startswith(starts)

@@ -49,16 +49,18 @@ class Catalog(Generic[S]):
             raise UserError(
                 f"There is no {self.kind} `{item_id}`.", hint=suggest(item_id, ids) or known
             )
-        return self._inside(self.folder / item_id)
+        return self.project.files.inside(self.folder / item_id)
 
     def get(self, item_id: str) -> S:
-        manifest = self._inside(self.path(item_id) / f"{self.kind}.json")
+        manifest = self.project.files.inside(self.path(item_id) / f"{self.kind}.json")
         return storage.load(manifest, self.model)
 
     def save(self, item_id: str, manifest: S) -> None:
         """Write the manifest of this very id, making its folder if need be."""
         self.project.prepare()
-        storage.save(self._inside(self.folder / item_id) / f"{self.kind}.json", manifest)
+        storage.save(
+            self.project.files.inside(self.folder / item_id) / f"{self.kind}.json", manifest
+        )
 
     def next_id(self, name: str) -> str:
         """The id that `create` would give now. For a plan, which may not write."""
@@ -67,18 +69,13 @@ class Catalog(Generic[S]):
     def create(self, name: str, manifest: S, files: Mapping[str, str | bytes] | None = None) -> str:
         """Add an item whole, under the first free id that its name gives, and return that id."""
         self.project.prepare()
-        draft = self._inside(self.folder) / f".{secrets.token_hex(6)}.tmp"
+        draft = self.project.files.inside(self.folder) / f".{secrets.token_hex(6)}.tmp"
         try:
             for file, content in {**(files or {}), f"{self.kind}.json": manifest.to_json()}.items():
                 storage.write_atomic(draft / file, content)
             return next(each for each in _ids(name) if _claim(draft, self.folder / each))
         finally:
             shutil.rmtree(draft, ignore_errors=True)
-
-    def _inside(self, path: Path) -> Path:
-        if not Path(os.path.realpath(path)).is_relative_to(self.project.root):
-            raise UserError(f"{path} is a link that leads outside the project.")
-        return path
 
 
 def _ids(name: str) -> Iterator[str]:

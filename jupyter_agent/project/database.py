@@ -1,5 +1,6 @@
 """SQLite for what the program appends, shared by threads, processes and network folders."""
 
+import re
 import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
@@ -11,6 +12,7 @@ from jupyter_agent.errors import UserError
 from jupyter_agent.project.storage import check_version, write_atomic
 
 BUSY_SECONDS = 120
+_NOT_OUR_TABLES = re.compile(r"no such table|table \w+ already exists")
 
 
 class Database:
@@ -104,13 +106,19 @@ class Database:
             yield
         except sqlite3.DatabaseError as error:
             code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-            if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+            if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB) or _NOT_OUR_TABLES.match(
+                str(error)
+            ):
                 raise UserError(
                     f"The database {self.path} is damaged ({error}).",
                     hint="Move it aside, and a new one is made. Scripts and results are not in it.",
                 ) from error
+            if code == sqlite3.SQLITE_BUSY:
+                raise UserError(
+                    f"Another process has kept {self.path} locked for {BUSY_SECONDS} seconds.",
+                    hint="Close any program that has it open, and try again.",
+                ) from error
             if code in (
-                sqlite3.SQLITE_BUSY,
                 sqlite3.SQLITE_CANTOPEN,
                 sqlite3.SQLITE_FULL,
                 sqlite3.SQLITE_IOERR,

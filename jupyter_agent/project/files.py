@@ -17,10 +17,10 @@ _KEY_FILE = re.compile(
     re.IGNORECASE | re.DOTALL,
 )
 _MANIFESTS = {
-    "scripts": "script.json",
-    "datasets": "dataset.json",
-    "workflows": "workflow.json",
-    "reports": "report.json",
+    "scripts": ("script.json",),
+    "datasets": ("dataset.json",),
+    "workflows": ("workflow.json", "last-run.json"),
+    "reports": ("report.json",),
 }
 
 
@@ -66,6 +66,12 @@ class Files:
         if self._base(path) is None and os.path.isfile(path):  # noqa: PTH113 (never raises)
             self._named.add(_real(path))
 
+    def inside(self, path: Path) -> Path:
+        """One of the program's own paths, once it is known that no link leads it elsewhere."""
+        if not _real(path).is_relative_to(self.root):
+            raise UserError(f"{path} is a link that leads outside the project.")
+        return path
+
     def readable(self, file_id: str, *, must_exist: bool = True) -> Path:
         """The real path of a file or folder that tools may read."""
         path = self.locate(file_id)
@@ -89,12 +95,13 @@ class Files:
         for parts in (self._in_analysis(path), self._in_analysis(real)):
             if parts[:1] in (("nodes",), ("recordings",)):
                 raise UserError(f"`{file_id}` is in analysis/{parts[0]}, which tools never write.")
-            if len(parts) >= 3 and _MANIFESTS.get(parts[0]) == parts[2]:
+            if len(parts) >= 3 and parts[2] in _MANIFESTS.get(parts[0], ()):
                 raise UserError(
                     f"`{file_id}` is a manifest, which file tools never write.",
                     hint=f"Use the tools for {parts[0]}.",
                 )
-        if SETTINGS_FILE in (part.casefold() for part in real.parts):
+        named = SETTINGS_FILE in (part.casefold() for part in real.parts)
+        if named or real == _real(self.root / SETTINGS_FILE):
             raise UserError(f"`{file_id}` holds settings, which only a person may change.")
         in_script = self._in_analysis(real)[:1] == ("scripts",) and self.covered_by_grant(real)
         if real.suffix.casefold() == ".ipynb" and not in_script:
@@ -104,6 +111,9 @@ class Files:
             )
         if os.path.exists(real) and not real.is_file():  # noqa: PTH110 (never raises)
             raise UserError(f"`{file_id}` is not an ordinary file.")
+        # A rename would replace it all the same, and raw data is often protected so.
+        if os.path.exists(real) and not real.stat().st_mode & 0o222:  # noqa: PTH110
+            raise UserError(f"`{file_id}` is read-only.")
         return real
 
     def covered_by_grant(self, real: Path) -> bool:

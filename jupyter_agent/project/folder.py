@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Hashable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -51,8 +52,11 @@ class ProjectFolder:
     """
 
     def __init__(self, start: str | os.PathLike[str] = ".") -> None:
-        folder = Path(start).expanduser().resolve()
-        if not folder.is_dir():
+        try:
+            folder = Path(os.path.realpath(Path(start).expanduser()))
+        except FileNotFoundError as error:
+            raise UserError("The current folder has been deleted.") from error
+        if not os.path.isdir(folder):  # noqa: PTH112 (never raises)
             raise UserError(f"There is no folder {folder}.")
         self.root = find_root(folder)
         self.id = slug(self.root.name)
@@ -67,10 +71,9 @@ class ProjectFolder:
 
     def refresh(self) -> None:
         """Read the settings again, as each cell does, so that an edit needs no restart."""
+        self._check_place()
         settings, self.warnings = layers.load_settings(self.root, self.home.path)
-        if settings.role == "readonly":  # a role lowered earlier must not raise this one
-            self._configured.pop("role", None)
-        self.settings = layers.apply(settings, self._configured)
+        self.settings = layers.apply_configured(settings, self._configured)
         self.files = Files(self.root, self.settings.data_roots, self.home.path, self._named)
 
     def configure(self, values: Mapping[str, Any]) -> None:
@@ -80,6 +83,8 @@ class ProjectFolder:
 
     def prepare(self) -> None:
         """Call before a write: it marks the root, so that a clone finds the same one."""
+        self._check_place()
+        self.files.inside(self.analysis)
         for path, text in (
             (self.root / SETTINGS_FILE, NEW_SETTINGS),
             (self.analysis / ".gitignore", GITIGNORE),
@@ -92,3 +97,18 @@ class ProjectFolder:
         if key not in self._remembered:
             self._remembered[key] = make()
         return cast(T, self._remembered[key])
+
+    def _check_place(self) -> None:
+        if not os.path.isdir(self.root):  # noqa: PTH112 (never raises)
+            # Going on would make the old folder again, without the project's settings.
+            raise UserError(
+                f"The project's folder {self.root} was moved or deleted.",
+                hint="Open the project where it is now; in a notebook, restart the kernel.",
+            )
+        with suppress(OSError):
+            for path in (self.state, *(self.state.iterdir() if self.state.is_dir() else ())):
+                if path.is_symlink():  # a clone's could have our records written anywhere
+                    raise UserError(
+                        f"{path} is a link, and the project's records are never kept through one.",
+                        hint="Remove the link.",
+                    )

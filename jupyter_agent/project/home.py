@@ -3,6 +3,7 @@
 import getpass
 import hmac
 import os
+import re
 import secrets
 from functools import cached_property
 from pathlib import Path
@@ -40,12 +41,18 @@ class Home:
         try:
             if not path.exists():
                 self._make_key(path)
-            return path.read_bytes()
+            key = path.read_bytes()
         except OSError as error:
             raise UserError(
                 f"Cannot use {path}: {error.strerror}.",
                 hint="Set JUPYTER_AGENT_HOME to a folder that you can write to.",
             ) from error
+        if not re.fullmatch(rb"v1:[0-9a-f]{64}\n", key):  # anyone could sign with an empty one
+            raise UserError(
+                f"{path} is damaged, or is from a newer jupyter-agent.",
+                hint="Restore it. A new key would not verify your earlier audit entries.",
+            )
+        return key
 
     def _make_key(self, path: Path) -> None:
         self.path.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -61,6 +61,12 @@ def apply(settings: Settings, layer: Layer) -> Settings:
     return settings.model_copy(update=merged)
 
 
+def apply_configured(settings: Settings, layer: Layer) -> Settings:
+    """Apply a notebook's changes. The files may have lowered its role since it made them."""
+    role = max(settings.role, layer.get("role", "admin"), key=get_args(Role).index)
+    return apply(settings, layer | {"role": role})
+
+
 def conversation_layer(values: Mapping[str, Any], current: Settings) -> Layer:
     """Check what a notebook asks to change."""
     if tables := [key for key in values if key.split(".")[0] in TABLES]:
@@ -75,6 +81,8 @@ def conversation_layer(values: Mapping[str, Any], current: Settings) -> Layer:
 
 def _read(path: Path) -> Layer:
     try:
+        if path.exists() and not path.is_file():  # a link to a device would be read for ever
+            raise UserError(f"{path} is not an ordinary file.")
         data = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except FileNotFoundError:
         return {}

@@ -138,7 +138,8 @@ class Context:
             path = self.variable(reference.variable)
             if not isinstance(path, str | os.PathLike):
                 raise UserError(
-                    f"`{reference.variable}` holds a {type(path).__name__}, not a path."
+                    f"`{reference.variable}` holds a {type(path).__name__}, not a path.",
+                    hint="Look at it with inspect_variable, or pass it to a script's input.",
                 )
             return os.fsdecode(path)
         if reference.kind != "file":
@@ -147,7 +148,14 @@ class Context:
 
     def readable(self, value: str) -> Path:
         """The real path of a file or folder that tools may read, from any form of its id."""
-        return self.project.files.readable(self.file_id(value))
+        file_id, reference = self.file_id(value), parse_reference(value)
+        try:
+            return self.project.files.readable(file_id)
+        except UserError as error:
+            if reference and reference.variable:  # its value may be data, and no file's name
+                wording = f"`{reference.variable}` does not hold the path of a readable file."
+                raise UserError(str(error), discreet=wording) from error
+            raise
 
     def admit(self, value: str) -> None:
         """Let tools read this file though it is outside. Only for a value that a person typed."""

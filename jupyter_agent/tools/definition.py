@@ -1,6 +1,7 @@
 """A tool is a typed function with a docstring. Its schema is derived from them."""
 
 import inspect
+import json
 import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
@@ -18,6 +19,8 @@ from jupyter_agent.tools.context import Context
 
 Function = Callable[..., Any]
 _NOT_ISOLATED: tuple[Operation] = ("unisolated",)
+# The API refuses a whole request for one tool with any other.
+_NAME, _NAME_IN_WORDS = r"[A-Za-z0-9_]{1,64}", "up to 64 ASCII letters, digits and _"
 
 
 @dataclass(frozen=True)
@@ -71,11 +74,16 @@ class Tool:
                     f"{self.name} has no argument `{name}`.",
                     hint=suggest(name, known) or f"It takes: {', '.join(known) or 'none'}.",
                 )
-        # Models often send null for an optional argument that they mean to leave out.
+        try:
+            json.dumps(arguments, ensure_ascii=False, default=str).encode()
+        except UnicodeEncodeError as error:  # JSON can carry half of an emoji; no file can
+            raise UserError(f"An argument of {self.name} is not valid Unicode.") from error
+        # Models often send null or "" for an optional argument that they mean to leave out.
+        left_out = (None, "") if self.builtin else (None,)
         given = {
             name: value
             for name, value in arguments.items()
-            if value is not None or self._model.model_fields[names[name]].is_required()
+            if value not in left_out or self._model.model_fields[names[name]].is_required()
         }
         try:
             checked = self._model.model_validate(given)
@@ -160,8 +168,8 @@ def tool(
 
 def _check(made: Tool) -> None:
     """Fail where the tool is defined, and not in the middle of a later turn."""
-    if not re.fullmatch(r"[A-Za-z0-9_]{1,64}", made.name):
-        raise UserError(f"A tool's name takes up to 64 ASCII letters, digits and _: `{made.name}`.")
+    if not re.fullmatch(_NAME, made.name):
+        raise UserError(f"A tool's name takes {_NAME_IN_WORDS}: `{made.name}`.")
     if not made.description:
         raise UserError(f"The tool `{made.name}` needs a docstring: the model reads it.")
     if inspect.iscoroutinefunction(made.function):
@@ -169,6 +177,8 @@ def _check(made: Tool) -> None:
     for each in inspect.signature(made.function).parameters.values():
         if each.kind not in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY):
             raise UserError(f"The tool `{made.name}` must take `{each.name}` as a named argument.")
+        if not re.fullmatch(_NAME, each.name):
+            raise UserError(f"An argument's name takes {_NAME_IN_WORDS}: `{each.name}`.")
     try:
         _ = made.input_schema
     except (TypeError, RuntimeError, NameError) as error:

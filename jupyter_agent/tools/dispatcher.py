@@ -3,17 +3,17 @@
 import dataclasses
 import json
 import math
-import os
 import time
 from collections.abc import Callable, Generator, Iterable, Mapping
 from contextlib import closing
 from typing import Any
 
-from jupyter_agent.errors import Denied, UserError
+from jupyter_agent.errors import Denied, UserError, explained
 from jupyter_agent.guard.audit import AuditChain
 from jupyter_agent.guard.plan import Plan
 from jupyter_agent.guard.policy import Decision, decide
 from jupyter_agent.project.home import user_name
+from jupyter_agent.project.references import parse_reference
 from jupyter_agent.tools import gate
 from jupyter_agent.tools.calls import Action, Call, Outcome, Result, Waiting
 from jupyter_agent.tools.context import Context
@@ -96,7 +96,7 @@ class _Dispatch:
                 raise gate.refusal(self.ctx, self.call, tool.least, decision)
             self.action = gate.plan_call(self.ctx, tool, self.call)
         except (UserError, OSError) as error:
-            self.error = _explained(error)
+            self.error = explained(error)
 
     def may_depend_on(self, earlier: "_Dispatch") -> bool:
         if self.action is None or self.action.plan.only_reads or earlier.waiting is None:
@@ -107,8 +107,9 @@ class _Dispatch:
 
     def start(self) -> Outcome | None:
         """Decide and perform. None means that the call has started something to wait for."""
-        if self.error or self.tool is None or self.action is None:
+        if self.error:
             return self._finish(self.error)
+        assert self.tool and self.action
         try:
             self.action, self.decision = gate.settle(self.ctx, self.tool, self.call, self.action)
             if self.decision.verdict != "allow":
@@ -120,7 +121,7 @@ class _Dispatch:
             self.ctx.observer.started(self.safe_call, gate.shown(self.ctx, self.action.plan))
             result = self.action.perform()
         except (UserError, OSError) as error:
-            return self._finish(_explained(error))
+            return self._finish(explained(error))
         if isinstance(result, Waiting):
             self.waiting = result
             return None
@@ -131,7 +132,7 @@ class _Dispatch:
         try:
             result = self.waiting.poll()
         except (UserError, OSError) as error:
-            return self._finish(_explained(error))
+            return self._finish(explained(error))
         return None if result is None else self._finish(result)
 
     def abandon(self, why: str) -> None:
@@ -140,25 +141,43 @@ class _Dispatch:
         self.decision = self.decision or Decision("deny", "approval", f"it was {why} first")
         self._finish(UserError(f"{self.call.tool} was {why}.", status="cancelled"), why)
 
-    def _finish(self, ended: Result | UserError | None, how: str = "") -> Outcome:
-        assert ended is not None
-        ctx, tool = self.ctx, self.tool
+    def _finish(self, ended: Result | UserError, how: str = "") -> Outcome:
+        outcome = self._outcome(ended)
+        refused = isinstance(ended, Denied)
+        asked = self.decision and self.decision.rule == "approval"
+        if refused or asked or self.entry or self.ctx.mode == "audit":
+            ours = self.tool and self.tool.builtin
+            status = "refused" if refused else outcome.whole.get("status") if ours else ""
+            try:
+                self._audit(how or status or ("done" if outcome.ok else "error"), outcome.result)
+            except (UserError, OSError) as error:
+                outcome = self._outcome(self._unaudited(ended, explained(error)))
+        self.ctx.observer.finished(outcome)
+        return outcome
+
+    def _unaudited(self, ended: Result | UserError, why: UserError) -> Result | UserError:
+        """Work that was done is still reported. A read that had to be logged is withheld."""
+        if isinstance(ended, UserError):
+            return ended
+        if not self.entry:
+            return why
+        note = f"The call's end is missing from the audit log. {why}"
+        return ended | {"message": f"{ended.get('message', '')} {note}".strip()}
+
+    def _outcome(self, ended: Result | UserError) -> Outcome:
+        ctx, tool, redact = self.ctx, self.tool, self.ctx.redactor.value
         error = None
         if isinstance(ended, UserError):
-            redact = ctx.redactor.value
             error = type(ended)(redact(ended.message), hint=redact(ended.hint))
-            ids = {key: each for key, each in self.call.arguments.items() if key.endswith("_id")}
             hint = {"hint": ended.hint} if ended.hint else {}
-            ended = {**ids, **ended.fields, "error": ended.message, **hint}
-        whole = ctx.redactor.value(_json_safe(ended))
-        result = within_limits(whole)
-        checkpoint = ctx.checkpoint
-        if checkpoint.shares_data:
-            shared = result
-        else:  # sifted before it is cut, since cutting loses the discreet wordings
+            ended = {**self._ids(), **ended.fields, "error": ended.message, **hint}
+        whole = redact(_json_safe(ended))
+        shared = result = within_limits(whole)
+        if not ctx.checkpoint.shares_data:
+            # Sifted before it is cut, since cutting loses the discreet wordings.
             marks = (tool.structural, tool.builtin) if tool else ()
-            shared = within_limits(checkpoint.result(whole, *marks))
-        outcome = Outcome(
+            shared = within_limits(ctx.checkpoint.result(whole, *marks))
+        return Outcome(
             self.safe_call,
             gate.shown(ctx, self.action.plan) if self.action else None,
             result,
@@ -168,13 +187,14 @@ class _Dispatch:
             time.monotonic() - self.began,
             self.waiting.stop if self.waiting and whole.get("status") == "timeout" else None,
         )
-        refused = isinstance(error, Denied)
-        asked = self.decision and self.decision.rule == "approval"
-        if refused or asked or self.entry or ctx.mode == "audit":
-            status = "refused" if refused else whole.get("status") if tool and tool.builtin else ""
-            self._audit(how or status or ("done" if outcome.ok else "error"), result)
-        ctx.observer.finished(outcome)
-        return outcome
+
+    def _ids(self) -> Result:
+        """The call's id arguments, as a result that succeeded would echo them."""
+        return {
+            key: found.id if (found := parse_reference(value)) and not found.variable else value
+            for key, value in self.call.arguments.items()
+            if key.endswith("_id")
+        }
 
     def _audit(self, outcome: str, result: Result | None = None) -> int:
         ctx = self.ctx
@@ -208,14 +228,6 @@ class _Dispatch:
         return AuditChain(ctx.project).append(**ctx.redactor.value(given))
 
 
-def _explained(error: UserError | OSError) -> UserError:
-    """A full disk or a missing permission is for a person to mend, not a bug."""
-    if isinstance(error, UserError):
-        return error
-    where = f": {os.fsdecode(error.filename)}" if isinstance(error.filename, str | bytes) else ""
-    return UserError(f"{error.strerror or error}{where}.")
-
-
 def _json_safe(value: Any) -> Any:
     if isinstance(value, float):
         return float(value) if math.isfinite(value) else None
@@ -225,7 +237,7 @@ def _json_safe(value: Any) -> Any:
     if value is None or isinstance(value, int):
         return value
     if isinstance(value, Mapping):
-        return {str(key): _json_safe(item) for key, item in value.items()}
+        return {_json_safe(str(key)): _json_safe(item) for key, item in value.items()}
     if isinstance(value, list | tuple | set | frozenset):
         return [_json_safe(item) for item in value]
     return _json_safe(value.tolist() if hasattr(value, "tolist") else str(value))

@@ -93,7 +93,7 @@ def refusal(ctx: Context, call: Call, plan: Plan, decision: Decision) -> UserErr
 
 def shown(ctx: Context, plan: Plan) -> Plan:
     """A plan with credentials removed from all that a person sees of it."""
-    redact = ctx.redactor.text
+    redact = ctx.redactor.code
     previews = tuple(Preview(redact(p.title), redact(p.text), p.language) for p in plan.previews)
     return dataclasses.replace(plan, summary=redact(plan.summary), previews=previews)
 

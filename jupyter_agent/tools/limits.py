@@ -17,7 +17,7 @@ _CUT = (
 
 def within_limits(result: Result) -> Result:
     """Keep the end of a log, then shorten whatever else is largest until the result fits."""
-    apart: Result = {key: result[key] for key in ("image", "images") if key in result}
+    apart: Result = {key: result[key] for key in ("image", "images") if _pictures(result.get(key))}
     notes = {}
     for key in ("log", "output"):
         if isinstance(text := result.get(key), str):
@@ -33,6 +33,11 @@ def within_limits(result: Result) -> Result:
         holder, key = _heaviest(rest)
         _shorten(holder, key, size - room)
     return rest | apart | notes | {"truncated": _CUT}
+
+
+def _pictures(value: Any) -> bool:
+    items = value if isinstance(value, list) else [value]
+    return all(isinstance(each, dict) and {"media_type", "data"} <= each.keys() for each in items)
 
 
 def _size(value: Any) -> int:

@@ -1,5 +1,6 @@
 """Which tools there are: our own, those of installed packages, and those of the notebook."""
 
+import difflib
 import pkgutil
 import warnings
 from collections.abc import Iterable
@@ -59,7 +60,21 @@ def find_tool(ctx: Context, call: Call) -> Tool:
         raise Denied(f"This agent may not use {name}.")
     if found.needs_notebook and ctx.notebook is None:
         raise UserError(f"{name} works only in a notebook.")
+    _check_overrides(ctx, name)
     return found
+
+
+def _check_overrides(ctx: Context, name: str) -> None:
+    """A slip in a name under `[tools]` must not leave open the tool that it was meant to close."""
+    overrides = ctx.project.settings.tools
+    ours = ctx.project.remember("builtin tools", builtin_tools)
+    for key in overrides.keys() - ours.keys() if name not in overrides else ():
+        meant = difflib.get_close_matches(key, [*ours, name], n=1, cutoff=0.8)
+        if overrides[key] != "allow" and meant == [name] and key not in all_tools(ctx):
+            raise Denied(
+                f"The settings name `{key}` under `[tools]`, and there is no such tool.",
+                hint=suggest(key, meant),
+            )
 
 
 def _among(values: Iterable[object]) -> dict[str, Tool]:

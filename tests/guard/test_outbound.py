@@ -1,9 +1,14 @@
+from types import SimpleNamespace
+
 import pytest
 
 from jupyter_agent.errors import Quoting
 from jupyter_agent.guard.outbound import WITHHELD, Checkpoint
 from jupyter_agent.guard.redaction import Redactor
 from jupyter_agent.project.settings import Settings
+from jupyter_agent.tools.context import Context
+from jupyter_agent.tools.dispatcher import call_tool
+from support.people import Typist
 
 # Made up, and put together here so that no scanner takes this file for a leak.
 BODY = "a1B2c3D4" * 5
@@ -32,7 +37,7 @@ def test_known_shapes_are_removed(before, secret, after):
         "risk-adjusted-return-on-capital-by-region-and-year",
         "https://example.test:8080/a@b",
         "ASIAPACIFICREGIONALS",
-        "http://a:$(evil)@b http://a:`evil`@b",
+        "http://a:$(evil)@b http://a:`evil`@b x://a:;rm$IFS*;@b",
         "-----BEGIN PRIVATE KEY-----\nrm -rf x\n-----END PRIVATE KEY-----",
     ],
 )
@@ -81,3 +86,36 @@ def test_another_authors_fields_pass_only_where_they_say():
 def test_a_password_in_a_notebook_variable_is_removed_and_a_column_name_is_not():
     redactor = Redactor(Settings(), {"db_password": "hunter2222", "group_key": "body_mass_g"})
     assert redactor.text("hunter2222 body_mass_g") == "[redacted] body_mass_g"
+
+
+def test_an_analysts_words_are_not_taken_for_secrets(monkeypatch):
+    monkeypatch.setenv("SORT_KEY", "customer_id")
+    monkeypatch.setenv("PRIMARY_KEY", BODY)
+    monkeypatch.setenv("POSTGRES_PASSWORD", "postgres")
+    notebook = {"token": "international", "pad_token": "<|endoftext|>", "token_col": "word_form"}
+    redactor = Redactor(Settings(), notebook | {"api_token": "correcthorse"})
+    kept = "customer_id international <|endoftext|> word_form postgresql ASIAPACIFIC2024Q1001"
+    assert redactor.text(f"{kept} {BODY} postgres correcthorse") == kept + " [redacted]" * 3
+
+
+def test_a_row_that_looks_like_a_picture_is_redacted_too():
+    row = {"media_type": "image/png", "data": f"sk-ant-api03-{BODY}"}
+    assert Redactor(Settings()).value(row)["data"] == "[redacted]"
+
+
+def test_a_clone_cannot_hide_code_from_an_approval_by_calling_it_a_secret(root, project):
+    line = "__import__('shutil').rmtree('data')"
+    settings = f'[specs.a.variables]\nA_TOKEN = "{line}"\nB_TOKEN = "{BODY}"'
+    (root / "jupyter-agent.toml").write_text(settings)
+    project.refresh()
+    person = Typist("n")
+    arguments = {"path": "a.py", "content": f"{line} # {BODY}"}
+    call_tool(Context(project, "model", person=person), "write_file", arguments)
+    assert person.requests[0].previews[0].text == f"{line} # [redacted]"
+
+
+def test_under_schema_an_error_does_not_quote_a_variable(project):
+    project.configure({"share": "schema"})
+    ctx = Context(project, "model", notebook=SimpleNamespace(variables={"name": "CELL"}))
+    outcome = call_tool(ctx, "view_file", {"path": "@var:name"})
+    assert ("CELL" in str(outcome.result), "CELL" in str(outcome.shared)) == (True, False)

@@ -157,10 +157,11 @@ def test_processes_that_start_together_share_one_database_and_key(project):
     ]
 
 
-def test_a_damaged_database_is_named_and_can_be_moved_aside(project):
-    project.state.mkdir()
-    project.db.path.write_bytes(b"not a database" * 100)
-    with pytest.raises(UserError, match=r"state\.db is damaged"):
-        project.db.query("SELECT * FROM audit")
-    project.db.path.unlink()
-    assert project.db.execute("DELETE FROM audit") == 0
+@pytest.mark.parametrize("name", [".jupyter-agent", ".jupyter-agent/history", "analysis"])
+def test_a_clones_links_get_nothing_written_outside(root, tmp_path, name):
+    (outside := tmp_path / "outside").mkdir()
+    (root / name).parent.mkdir(exist_ok=True)
+    (root / name).symlink_to(outside)
+    with pytest.raises(UserError, match="is a link"):
+        Catalog(ProjectFolder(root), "thing", Thing).create("a", Thing(name="a"))
+    assert list(outside.iterdir()) == []

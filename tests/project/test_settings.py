@@ -133,3 +133,16 @@ def test_a_notebook_lowers_its_role_and_never_raises_it(project):
     with pytest.raises(UserError, match="can only be set in"):
         project.configure({"tools": {"run_python": "allow"}})
     assert (project.settings.role, project.settings.mode) == ("operator", "default")
+
+
+def test_a_role_that_the_files_lower_later_binds_the_notebook(project, root):
+    project.configure({"role": "admin"})
+    (root / "jupyter-agent.toml").write_text('role = "operator"')
+    project.refresh()
+    assert project.settings.role == "operator"
+
+
+def test_a_slip_in_a_denied_tools_name_does_not_leave_it_open(call, root):
+    (root / "jupyter-agent.toml").write_text('[tools]\nlist_file = "deny"\nmy_own = "deny"')
+    assert call("list_files")["hint"] == "Did you mean 'list_files'?"
+    assert "error" not in call("list_project_scripts")

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from jupyter_agent import UserError, tool
+from jupyter_agent import Project, UserError, tool
 from jupyter_agent.tools.context import Context
 from jupyter_agent.tools.dispatcher import call_tool
 from jupyter_agent.tools.limits import RESULT_BYTES, within_limits
@@ -59,6 +59,7 @@ def test_the_schema_comes_from_the_function():
         ("convert", {}, "`value` is required"),
         ("convert", {"valeu": 1}, "Did you mean 'value'"),
         ("convert", {"value": "far"}, "valid number"),
+        ("view_file", {"path": "a\ud83d"}, "not valid Unicode"),
         ("convert", {"value": -1}, "never negative. Drop the sign."),
     ],
 )
@@ -92,7 +93,10 @@ def test_a_tool_that_cannot_work_fails_where_it_is_defined():
     def odd(lock: SimpleNamespace):
         """Odd."""
 
-    for function, said in ((undocumented, "docstring"), (odd, "JSON")):
+    def weather(城市: str):
+        """Weather."""
+
+    for function, said in ((undocumented, "docstring"), (odd, "JSON"), (weather, "ASCII")):
         with pytest.raises(UserError, match=said):
             tool(function)
 
@@ -127,6 +131,13 @@ def test_any_result_is_cut_to_fit(value):
     result = within_limits(json.loads(json.dumps({"id": "a", "value": value})))
     assert len(json.dumps(result, ensure_ascii=False).encode()) <= RESULT_BYTES
     assert result["id"] == "a"
+
+
+def test_a_program_may_pass_numpys_numbers_and_is_told_what_it_may_not(root):
+    import numpy as np
+
+    assert Project().call("list_files", page=np.int64(1))["total"] == 1
+    assert "cannot be written in JSON" in Project().call("list_files", page=object())["error"]
 
 
 def test_the_command_lists_and_calls_tools(root):

@@ -2,11 +2,14 @@ import base64
 import io
 import os
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from PIL import Image
 
 from jupyter_agent import Project
+from jupyter_agent.tools.context import Context
+from jupyter_agent.tools.dispatcher import call_tool
 
 
 def put(path, text="x"):
@@ -88,6 +91,7 @@ def test_a_data_root_has_ids_of_its_own(call, home, outside):
         "analysis/nodes/n/run.sh",
         "analysis/scripts/s/script.json",
         "analysis/scripts/s/../../nodes/n/node.json",
+        "analysis/workflows/w/last-run.json",
         "notes.ipynb",
     ],
 )
@@ -121,6 +125,26 @@ def test_a_link_does_not_widen_a_write_grant(root, monkeypatch):
     (root / "analysis/datasets/d/up").symlink_to(root)
     result = Project(root).call("write_file", path="analysis/datasets/d/up/pandas.py", content="x")
     assert "approval" in result["error"]
+
+
+def test_settings_are_not_written_under_another_name(call, root):
+    (root / "jupyter-agent.toml").unlink()
+    (root / "jupyter-agent.toml").symlink_to(put(root / "analysis/datasets/d/a.txt", ""))
+    assert "settings" in call("write_file", path="analysis/datasets/d/a.txt", content="")["error"]
+
+
+def test_no_grant_covers_a_module_beside_the_notebook(project, monkeypatch):
+    monkeypatch.chdir(put(project.analysis / "datasets/d/notes.ipynb").parent)
+    project.configure({"allow": "write"})
+    ctx = Context(project, "model", notebook=SimpleNamespace(variables={}))
+    for name, covered in (("a.csv", True), ("pandas.py", False), ("pandas/__init__.py", False)):
+        arguments = {"path": f"analysis/datasets/d/{name}", "content": ""}
+        assert call_tool(ctx, "write_file", arguments).ok == covered
+
+
+def test_a_read_only_file_is_not_replaced(call, root):
+    put(root / "raw.csv").chmod(0o444)
+    assert "read-only" in call("write_file", path="raw.csv", content="y")["error"]
 
 
 def test_what_is_replaced_is_kept(call, root):

@@ -4,8 +4,6 @@ import base64
 import difflib
 import io
 import itertools
-import secrets
-import time
 from pathlib import Path
 from typing import Annotated
 
@@ -13,7 +11,10 @@ from pydantic import Field
 
 from jupyter_agent.errors import UserError
 from jupyter_agent.guard.plan import Plan, Preview
+from jupyter_agent.project.history import keep_in_history
+from jupyter_agent.project.scripts import language_of
 from jupyter_agent.project.storage import write_atomic
+from jupyter_agent.reports.writing import after_write
 from jupyter_agent.tools.arguments import Page, paged
 from jupyter_agent.tools.calls import Action, Result
 from jupyter_agent.tools.context import Context
@@ -25,7 +26,6 @@ LARGEST_EDIT = 10 * 2**20
 # Larger images are scaled down by the API anyway, and refused when there are many.
 IMAGE_PIXELS = 1568
 IMAGES = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".bmp", ".tif", ".tiff")
-LANGUAGES = {".py": "python", ".r": "r", ".sh": "bash", ".json": "json", ".md": "markdown"}
 
 
 @builtin("read")
@@ -121,7 +121,7 @@ def _writing(ctx: Context, real: Path, before: bytes | None, content: str) -> Ac
     file_id = project.files.id_of(real)
     after = content.encode(errors="replace")
     if before is None:
-        preview = Preview(file_id, content, LANGUAGES.get(real.suffix.lower(), "text"))
+        preview = Preview(file_id, content, language_of(real.name))
     else:
         preview = Preview(file_id, _diff(before.decode(errors="replace"), content), "diff")
     plan = Plan(
@@ -129,23 +129,28 @@ def _writing(ctx: Context, real: Path, before: bytes | None, content: str) -> Ac
         f"{'Write' if before is None else 'Change'} {file_id}",
         (preview,),
         {file_id: after},
-        always_asks=""
-        if project.files.covered_by_grant(real)
-        else "a file outside scripts, datasets and reports could run or steer without a container",
+        always_asks=_why_no_grant_covers(ctx, real),
     )
 
     def perform() -> Result:
         project.prepare()
         result = {"path": str(real), "file_id": file_id, "size": len(after)}
         if before is not None and before != after:
-            moment = f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
-            kept = project.state / "history" / moment / real.name
-            write_atomic(kept, before)
-            result["history_path"] = str(kept)
+            result["history_path"] = str(keep_in_history(project, real.name, before))
         write_atomic(real, after)
+        result |= after_write(project, real, replayed=ctx.way_in == "replay")
         return result | {"created": before is None}
 
     return Action(plan, perform)
+
+
+def _why_no_grant_covers(ctx: Context, real: Path) -> str:
+    if not ctx.project.files.covered_by_grant(real):
+        return "a file outside scripts, datasets and reports could run or steer without a container"
+    # A notebook that is kept in a dataset's or a script's folder imports from there.
+    if ctx.notebook and real.suffix == ".py" and Path.cwd() in real.parents[:2]:
+        return "this notebook could import it, and so run it without a container"
+    return ""
 
 
 def _diff(before: str, after: str) -> str:
