@@ -40,6 +40,7 @@ _STATUS_OF_TYPE = {
 _TOO_LONG = re.compile(
     r"prompt is too long|exceeds?\b.*\bcontext|too (much media|many images)", re.IGNORECASE
 )
+_ADDRESS = re.compile(r"https?://([^\s/]*@)?(\[[\da-f:.]+\]|[\w.-]+)(:\d{1,5})?(/\S*)?", re.I)
 _TOO_LARGE_CODES = ("request_body_too_large_after_decoding", "request_json_values_limit_exceeded")
 
 
@@ -54,6 +55,13 @@ def connect(base_url: str | None, silence: float = 300) -> Iterator[Model]:
     """A client for one turn, so that a key set in the meantime counts and no socket lingers."""
     import anthropic
 
+    address = base_url or os.environ.get("ANTHROPIC_BASE_URL")
+    if address and not _ADDRESS.fullmatch(address):
+        raise ModelError(
+            f"{'`base_url`' if base_url else 'ANTHROPIC_BASE_URL'} is not a web address.",
+            hint="Write it as in http://127.0.0.1:8080, without /v1.",
+        )
+
     def client(api_key: str | None = None) -> anthropic.Anthropic:
         timeout = anthropic.Timeout(silence, connect=min(10, silence / 5))
         return anthropic.Anthropic(
@@ -66,7 +74,7 @@ def connect(base_url: str | None, silence: float = 300) -> Iterator[Model]:
         raise ModelError(f"Your Anthropic credentials could not be loaded: {error}") from None
     if not (sdk.api_key or sdk.auth_token or sdk.credentials):
         sdk.close()
-        if not (base_url or os.environ.get("ANTHROPIC_BASE_URL")):
+        if not address:
             raise NoKey(
                 "No API key: set ANTHROPIC_API_KEY before starting Jupyter,",
                 hint="or try the demo, which needs none: jupyter-agent demo DIR",
@@ -231,7 +239,7 @@ def _explain(error: anthropic.APIStatusError, model: str) -> ModelError:
     hints = {
         400: "" if lasts else "If this goes on, start another conversation with --new.",
         401: "Check ANTHROPIC_API_KEY.",
-        404: f"Check the settings `model` ({model}) and `base_url`.",
+        404: f"Check the settings `model` ({model}) and `base_url`, which goes without /v1.",
     }
     return ModelError(
         f"The model's server refused the request ({status}: {said}).", hint=hints.get(status, "")

@@ -95,7 +95,8 @@ class Memories:
             return memory
         raise UserError(
             f"There is no memory `{memory_id}`.",
-            hint=suggest(memory_id, (each.id for each in self.all())),
+            hint=suggest(memory_id, (each.id for each in self.all()))
+            or "recall_memory gives the ids.",
         )
 
     def search(self, query: str, limit: int = 5) -> list[Memory]:

@@ -124,6 +124,7 @@ def test_waits_grow_and_end(waits):
         (Fault.status(404), ModelError, "claude-sonnet-5-6"),
         (Fault.status(400, "prompt is too long: 9 tokens > 8 maximum"), TooLong, "window"),
         (Fault.status(400, "request exceeds the available context size"), TooLong, "window"),
+        (Fault.status(400, "Too much media: 101 images > 100"), TooLong, "window"),
         (Fault.status(413), TooLong, "window"),
     ],
 )
@@ -183,6 +184,12 @@ def test_an_error_code_decides_what_is_done(status, code, kind):
     with pytest.raises(ModelError, match="Its own words") as raised:
         ask_once(httpx2.Response(status, json={"type": "error", "error": error}))
     assert raised.type is kind
+
+
+@pytest.mark.parametrize("address", ["127.0.0.1:8080", "http://127.0.0.1:80x", "http://"])
+def test_a_mistyped_address_is_one_line(address):
+    with pytest.raises(ModelError, match="`base_url` is not a web address"):
+        ask(address)
 
 
 def test_with_no_key_one_line_says_what_to_do():

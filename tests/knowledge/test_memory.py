@@ -28,7 +28,8 @@ def test_save_recall_update_forget(call):
     saved = call("save_memory", content="Mass is in grams.", tags=["units"], metadata={"a": 1})
     memory_id = saved.pop("memory_id")
     assert saved == {"kind": "note", "importance": 5, "created": True}
-    call("save_memory", content="Mass is in grams.", memory_id=memory_id, kind="fact", importance=9)
+    call("save_memory", content="", memory_id=memory_id, kind="fact", importance=9)
+    assert call("recall_memory", query="grams")["memories"][0]["kind"] == "fact"
     updated = call("save_memory", content="Mass is in kilograms.", memory_id=memory_id)
     assert updated == {"memory_id": memory_id, "kind": "fact", "importance": 9, "created": False}
 

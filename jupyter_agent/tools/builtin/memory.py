@@ -21,7 +21,7 @@ LONGEST_MEMORY = 8_000
 @builtin("write", structural=("importance",))
 def save_memory(
     ctx: Context,
-    content: Name,
+    content: str,
     kind: Kind | None = None,
     importance: Annotated[int, Field(ge=1, le=10)] | None = None,
     tags: list[Name] | None = None,
@@ -35,13 +35,16 @@ def save_memory(
     Args:
         kind: Default `note`. A `fact` or `preference` is in every conversation.
         importance: Default 5.
-        memory_id: Updates that memory.
+        memory_id: Updates that memory. An empty `content` then keeps its text.
         everywhere: For all of this person's projects, not only this one.
     """
     memories = Memories(ctx.project)
     before = memories.get(memory_id) if memory_id else None
+    content = content.strip() or (before.content if before else "")
+    if not content:
+        raise UserError("A memory needs `content`.")
     given = {"kind": kind, "importance": importance, "everywhere": everywhere}
-    texts = ctx.redactor.value({"content": content.strip(), "tags": tags, "metadata": metadata})
+    texts = ctx.redactor.value({"content": content, "tags": tags, "metadata": metadata})
     if len(json.dumps(texts, ensure_ascii=False, default=str)) > LONGEST_MEMORY:
         raise UserError(
             f"A memory takes up to {LONGEST_MEMORY:,} characters, with its tags and metadata.",
