@@ -1,5 +1,7 @@
 """The `jupyter-agent` command."""
 
+import atexit
+import gc
 import pkgutil
 from importlib import import_module
 from typing import Any
@@ -38,3 +40,4 @@ def main() -> None:
 
     Commands act on the project that the current folder belongs to.
     """
+    atexit.register(gc.freeze)  # or Python spends a tenth of a short command freeing its modules

@@ -186,14 +186,14 @@ class Files:
                 f"`{file_id}` is {how} the project and its data roots.",
                 hint="A person can name one file with @file:PATH, or add a folder to `data_roots`.",
             )
-        for each in (path, real):
+        for each in {path, real}:
             base = self._base(each)
             parts = each.relative_to(base).parts if base else ()
             if any(part.startswith(".") for part in parts) or self._is_own(each):
                 raise _private(file_id)
             if parts and is_private(parts[-1]) and not os.path.isdir(each):  # noqa: PTH112
                 raise _private(file_id)
-        for parent in path.parents:
+        for parent in path.parents if path != real else ():  # else there is no link on the way
             run_folder = self._run_folder(_real(parent))
             if run_folder and not real.is_relative_to(run_folder):
                 raise UserError(f"`{file_id}` is a link that leads out of its run's folder.")

@@ -19,7 +19,10 @@ class Stored(BaseModel):
     format_version: int = 1
 
     def to_json(self) -> str:
-        return json.dumps(self.model_dump(mode="json"), indent=2, ensure_ascii=False) + "\n"
+        try:
+            return self.model_dump_json(indent=2) + "\n"  # ten times as quick
+        except ValueError:  # a file's name that is not UTF-8
+            return json.dumps(self.model_dump(mode="json"), indent=2, ensure_ascii=False) + "\n"
 
 
 S = TypeVar("S", bound=Stored)

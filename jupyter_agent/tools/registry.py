@@ -22,6 +22,15 @@ def builtin_tools() -> dict[str, Tool]:
     return _among(value for each in modules for value in vars(import_module(each.name)).values())
 
 
+def _builtin_tool(name: str) -> Tool | None:
+    """Without importing all the others, which would be a tenth of a short command's time."""
+    modules = [each.name for each in pkgutil.iter_modules(builtin.__path__)]
+    for module in sorted(modules, key=lambda module: module.removesuffix("s") not in name):
+        if found := _among(vars(import_module(f"{builtin.__name__}.{module}")).values()).get(name):
+            return found
+    return None
+
+
 def all_tools(ctx: Context) -> dict[str, Tool]:
     """Every tool by name, ours first. No other can take the name of one of ours."""
     tools = dict(ctx.project.remember("builtin tools", builtin_tools))
@@ -49,7 +58,7 @@ def offered_tools(ctx: Context) -> list[Tool]:
 def find_tool(ctx: Context, call: Call) -> Tool:
     name = call.tool
     # Ours first: looking through the installed packages is slow.
-    found = ctx.project.remember("builtin tools", builtin_tools).get(name)
+    found = ctx.project.remember(("builtin tool", name), lambda: _builtin_tool(name))
     if found is None and call.planner:  # a command of ours that is no tool, such as `clean`
         return Tool(name, call.planner, Plan(frozenset({"write"})))
     found = found or all_tools(ctx).get(name)
@@ -67,7 +76,7 @@ def find_tool(ctx: Context, call: Call) -> Tool:
 def _check_overrides(ctx: Context, name: str) -> None:
     """A slip in a name under `[tools]` must not leave open the tool that it was meant to close."""
     overrides = ctx.project.settings.tools
-    ours = ctx.project.remember("builtin tools", builtin_tools)
+    ours = ctx.project.remember("builtin tools", builtin_tools) if overrides else {}
     for key in overrides.keys() - ours.keys() if name not in overrides else ():
         meant = difflib.get_close_matches(key, [*ours, name], n=1, cutoff=0.8)
         if overrides[key] != "allow" and meant == [name] and key not in all_tools(ctx):
