@@ -1,65 +1,65 @@
-"""A trivial cell as a run, beside bubblewrap alone and `docker run --rm`, and from the cache.
+"""A trivial `%%script` cell in a warm kernel: on `host`, in Docker, and from the cache.
 
-python benchmarks/runs.py [IMAGE]    # an image with Python; without one, Docker is left out
+BENCH_IMAGE names an image with Python; without that image, Docker is left out.
 """
 
 import os
-import statistics
+import shutil
 import subprocess
 import sys
-import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
 
-from jupyter_agent.project.folder import ProjectFolder
-from jupyter_agent.tools.context import Context
-from jupyter_agent.tools.typed import run_cell
+from jupyter_client.blocking import BlockingKernelClient
+from jupyter_client.manager import start_new_kernel
 
-ROUNDS = 20
+from _common import medians, peer, report, scratch
+
+IMAGE = os.environ.get("BENCH_IMAGE", "ja-test:python")
 BUBBLEWRAP = ["bwrap", "--unshare-all", "--ro-bind", "/", "/", sys.executable, "-c", "pass"]
+DOCKER = ["docker", "run", "--rm", "--network=none", IMAGE, "python3", "-c", "pass"]
+SNAKEFILE = 'rule trivial:\n    output: "done"\n    shell: "touch {output}"\n'
 
 
-def medians(*actions: Callable[[], object]) -> list[float]:
-    """In milliseconds. The actions take turns, so that a busy machine slows them alike."""
-    times: list[list[float]] = [[] for _ in actions]
-    for _ in range(ROUNDS + 1):
-        for action, taken in zip(actions, times, strict=True):
-            began = time.perf_counter()
-            action()
-            taken.append((time.perf_counter() - began) * 1000)
-    return [statistics.median(taken[1:]) for taken in times]
-
-
-def main(folder: Path, image: str) -> None:
-    os.environ["JUPYTER_AGENT_HOME"] = str(folder / "home")
-    box = f'[templates.box]\nruntime = "docker"\nimage = "{image}"\n' if image else ""
-    (folder / "jupyter-agent.toml").write_text(box)
-    project = ProjectFolder(folder)
-
-    def cell(template: str, *, force: bool) -> Callable[[], None]:
+def main(folder: Path, kernel: BlockingKernelClient) -> None:
+    def cell(code: str) -> Callable[[], None]:
         def run() -> None:
-            project.refresh()
-            ctx = Context(project, "magic", wait="end", force=force)
-            result = run_cell(ctx, template, "pass", template=template).checked()
-            assert result["success"] and result["cached"] != force, result
+            reply = kernel.execute_interactive(code, allow_stdin=False, output_hook=lambda _: None)
+            assert reply["content"]["status"] == "ok", reply["content"]
 
         return run
 
-    def command(*words: str) -> Callable[[], object]:
-        return lambda: subprocess.run(words, check=True)
+    def script(template: str, options: str = "") -> Callable[[], None]:
+        return cell(f"%%script --name {template} --template {template} {options}\npass")
 
-    bare, ours, hit = medians(
-        command(*BUBBLEWRAP), cell("host", force=True), cell("host", force=False)
-    )
-    print(f"host: {ours:.0f} ms, {ours - bare:.0f} ms more than bubblewrap alone ({bare:.0f} ms)")
-    print(f"from the cache: {hit:.0f} ms")
-    if image:
-        docker = command("docker", "run", "--rm", "--network=none", image, "python3", "-c", "pass")
-        bare, ours = medians(docker, cell("box", force=True))
-        print(f"Docker: {ours:.0f} ms, {ours / bare:.2f} times `docker run --rm` ({bare:.0f} ms)")
+    def command(*words: str | Path) -> Callable[[], object]:
+        return lambda: subprocess.run(words, cwd=folder, check=True, capture_output=True)
+
+    cell("%load_ext jupyter_agent")()
+    ours, bare = medians(script("host", "--force"), command(*BUBBLEWRAP))
+    report("%%script on host / bubblewrap alone", ours, bare, "ms", more=60)
+
+    inspect = ["docker", "image", "inspect", IMAGE]
+    if shutil.which("docker") and not subprocess.run(inspect, capture_output=True).returncode:
+        ours, bare = medians(script("box", "--force"), command(*DOCKER))
+        report("%%script in Docker / docker run --rm", ours, bare, "ms", ratio=1.25)
+    else:
+        print(f"Docker is left out: there is no image {IMAGE}. Set BENCH_IMAGE.")
+
+    (folder / "Snakefile").write_text(SNAKEFILE)
+    ours, idle = medians(script("host"), command(peer("snakemake") / "snakemake", "-c1"), rounds=10)
+    report("%%script cached / Snakemake, nothing to do", ours, idle, "ms", ratio=1 / 50)
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as temporary:
-        main(Path(temporary).resolve(), "".join(sys.argv[1:2]))
+    with scratch() as root:
+        project = root / "project"
+        project.mkdir()
+        box = f'[templates.box]\nruntime = "docker"\nimage = "{IMAGE}"\npull_policy = "never"\n'
+        (project / "jupyter-agent.toml").write_text(box)
+        manager, client = start_new_kernel(cwd=project, stderr=subprocess.DEVNULL)
+        try:
+            main(project, client)
+        finally:
+            client.stop_channels()
+            manager.shutdown_kernel(now=True)

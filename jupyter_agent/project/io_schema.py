@@ -35,6 +35,11 @@ class Column(_Entry):
     multiple: bool = False
     required: bool = True
 
+    @model_validator(mode="before")
+    @classmethod
+    def _a_name_is_enough(cls, data: Any) -> Any:
+        return {"name": data} if isinstance(data, str) else data
+
     @field_validator("name")
     @classmethod
     def _free(cls, name: str) -> str:

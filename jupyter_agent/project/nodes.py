@@ -1,8 +1,8 @@
 """Nodes: one analysis each. A script with parameters, a shell command, or a workflow's step."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from jupyter_agent.errors import UserError
 from jupyter_agent.project.catalog import Catalog
@@ -26,6 +26,12 @@ class Node(Stored):
     template_id: str = ""  # a command's; a script has its own
     spec_id: str = ""  # in place of the template's
     network: bool = False
+
+    @model_validator(mode="after")
+    def _fits_its_type(self) -> Self:
+        if (self.type == "agent") == bool(self.script_id):
+            raise ValueError("a node of type `agent` has no `script_id`, and any other needs one")
+        return self
 
 
 def nodes(project: ProjectFolder) -> Catalog[Node]:

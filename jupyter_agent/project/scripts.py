@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import PurePath
 from typing import Literal
 
 from jupyter_agent.errors import UserError
@@ -19,6 +20,15 @@ MAIN_FILES: dict[ScriptType, str] = {
     "python": "main.py",
     "shell": "main.sh",
     "jupyter": "main.ipynb",
+}
+_LANGUAGES = {
+    "py": "python",
+    "r": "r",
+    "sh": "bash",
+    "json": "json",
+    "ipynb": "json",
+    "md": "markdown",
+    "qmd": "markdown",
 }
 SCHEMA_FILE = "io_schema.json"
 README_FILE = "README.md"
@@ -55,6 +65,11 @@ class Snapshot:
 
     def by_file_id(self) -> dict[str, bytes]:
         return {f"analysis/scripts/{self.id}/{name}": data for name, data in self.files.items()}
+
+
+def language_of(file_name: str) -> str:
+    """The language to highlight a file in."""
+    return _LANGUAGES.get(PurePath(file_name).suffix[1:].lower(), "text")
 
 
 def scripts(project: ProjectFolder) -> Catalog[Script]:

@@ -114,8 +114,12 @@ def differences(run: Run, now: Facts) -> str:
     if found and run.node_type == "agent":
         found = ["the command changed"]
     if then.environment != now.environment:
-        packages = now.environment.startswith("packages:")
-        found.append("the environment's packages changed" if packages else "the image changed")
+        kind = now.environment.partition(":")[0]
+        if not then.environment.startswith(kind):
+            found.append(f"it last ran in another template, `{run.template_id}`")
+        else:
+            packages = kind == "packages"
+            found.append("the environment's packages changed" if packages else "the image changed")
     if then.settings != now.settings:
         found.append("the template's setup or the spec's variables changed")
     if then.starter != now.starter and not found:

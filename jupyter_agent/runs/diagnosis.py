@@ -1,6 +1,7 @@
 """Why a run failed and what to do about it, from the end of its log, and without quoting it."""
 
 import re
+import signal
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -11,6 +12,7 @@ from jupyter_agent.runs.runtimes.installing import (
     how_to_install_interpreter,
     how_to_install_package,
 )
+from jupyter_agent.runs.space import FULL_HINT
 
 INTERPRETERS: dict[str, Interpreter] = {
     "qmd": "quarto",
@@ -31,6 +33,12 @@ _PYTHON_PACKAGE = re.compile(r"ModuleNotFoundError: No module named '([\w.]+)'",
 _R_PACKAGE = re.compile(r"there is no package called [‘'\"]([A-Za-z][A-Za-z0-9.]*)")
 _READ_ONLY = re.compile(r"Read-only file system|Permission denied|non-existent directory")
 _NO_FILE = re.compile(r"No such file or directory|FileNotFoundError|' does not exist")
+_NO_ROOM = re.compile(r"No space left on device|Disk quota exceeded")
+_SIGNALS: dict[int | None, str] = {
+    128 + signal.SIGKILL: "It was killed: by the system for lack of memory, or from outside.",
+    128 + signal.SIGSEGV: "A program or a library crashed (a segmentation fault).",
+    128 + signal.SIGTERM: "Something outside told it to end, as when a machine shuts down.",
+}
 _NO_NETWORK = re.compile(
     r"Temporary failure in name resolution|Name or service not known|Network is unreachable"
     r"|Could(?: not|n't) resolve host|unable to resolve host|bad address '",
@@ -53,7 +61,7 @@ def diagnose(run: Run, target: Target, ending: Exit, log: str) -> Diagnosis:
     with suppress(UserError):  # the template's environment may be gone by now
         if missing := _missing(run, target, ending, log):
             return Diagnosis(*missing, exception)
-    return Diagnosis(error, _for_log(run, log[-2000:]), exception)
+    return Diagnosis(error, _SIGNALS.get(ending.code) or _for_log(run, log[-2000:]), exception)
 
 
 def _for_cause(cause: str) -> str:
@@ -91,6 +99,8 @@ def _missing(run: Run, target: Target, ending: Exit, log: str) -> tuple[str, str
 
 
 def _for_log(run: Run, log: str) -> str:
+    if _NO_ROOM.search(log):
+        return f"A disk was full. {FULL_HINT}"
     if _NO_NETWORK.search(log) and not run.network:
         return "A run has no network unless it asks: `--network`, or `network` in a tool's call."
     if _READ_ONLY.search(log):

@@ -10,9 +10,11 @@ from jupyter_agent.runs.logs import log_tail
 from jupyter_agent.runs.queue import Job
 from jupyter_agent.runs.records import Run
 from jupyter_agent.runs.runtimes.base import Exit
+from jupyter_agent.runs.space import FULL_HINT
 
 NOT_STARTED = "not started"
 INPUT_CHANGED = "an input was changed while it ran"
+DISK_FULL = "the disk was full when it ended"
 
 
 def concluded(project: ProjectFolder, run: Run, job: Job, ending: Exit, hashes: Hashes) -> Run:
@@ -22,7 +24,11 @@ def concluded(project: ProjectFolder, run: Run, job: Job, ending: Exit, hashes: 
     run.started, run.finished = ending.started or run.started, ending.finished or time.time()
     if any(stamp(path) != before for path, before in job.stamps.items()):
         # The result may rest on either content, so it must not be served for the old one.
-        run.not_cacheable = run.not_cacheable or INPUT_CHANGED
+        _doubt(run, INPUT_CHANGED, "An input was changed after the run was submitted.")
+    if ending.disk_full and ending.success:  # much code does not check its writes
+        _doubt(
+            run, DISK_FULL, "The disk was full when the run ended, so its files may be cut short."
+        )
     if ending.success and not problems:
         run.status = "success"
     elif ending.success:
@@ -33,6 +39,8 @@ def concluded(project: ProjectFolder, run: Run, job: Job, ending: Exit, hashes: 
         run.status = "cancelled" if ending.cause == "cancelled" else "failed"
         run.cause, run.exception_type = ending.cause, found.exception_type
         run.error, run.hint = found.error, found.hint
+    if ending.disk_full and run.status == "failed":
+        run.error, run.hint = f"{run.error} The project's disk is full.", FULL_HINT
     return run
 
 
@@ -40,3 +48,8 @@ def failed(run: Run, cause: str, error: str, hint: str = "") -> Run:
     """The record of a run that left no exit to go by."""
     changes = {"cause": cause, "error": error, "hint": hint, "finished": time.time(), "held": ""}
     return run.model_copy(update={"status": "failed", **changes})
+
+
+def _doubt(run: Run, reason: str, warning: str) -> None:
+    run.not_cacheable = run.not_cacheable or reason
+    run.warnings = [*run.warnings, (warning, warning)]

@@ -27,6 +27,7 @@ from jupyter_agent.runs.supervisor import Supervisor
 
 VARIABLE = "JUPYTER_AGENT_SUPERVISOR"
 FORGET_SECONDS = 30 * 86400  # after which a server no longer looks at a project on its start
+CLOSING_SECONDS = 1  # the longest that a shutdown request comes after its interrupt
 
 
 class Known(storage.Stored):
@@ -58,6 +59,25 @@ def hand_over(project: ProjectFolder) -> None:
     """Make sure that someone sees the queue through, since this caller will not wait for it."""
     if not announce(project):
         _detach(project)
+
+
+def kernel_is_closing(project: ProjectFolder) -> bool:
+    """After an interrupt: whether it was Jupyter's prelude to a restart or a shutdown.
+
+    Nobody asked for the runs to stop then. Only the request that follows tells the two apart.
+    """
+    ipython = sys.modules.get("IPython")
+    shell = ipython and ipython.get_ipython()
+    if not shell or not hasattr(shell, "kernel"):
+        return False
+    known: list[object] = project.remember(kernel_is_closing, list)
+    if (interrupt := sys.exception() or object()) not in known:  # one interrupt stops many runs
+        known[:] = [interrupt]
+        deadline = time.monotonic() + CLOSING_SECONDS
+        while not shell.exit_now and time.monotonic() < deadline:
+            with suppress(KeyboardInterrupt):  # a second click must not prevent the stop
+                time.sleep(0.02)
+    return bool(shell.exit_now)
 
 
 class ServerSupervisor:

@@ -2,14 +2,16 @@
 
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from jupyter_agent.errors import UserError
-from jupyter_agent.project.datasets import files_with_prefix, is_prefix_record
+from jupyter_agent.project.datasets import datasets, files_with_prefix
 from jupyter_agent.project.files import is_private
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.runs import records
+from jupyter_agent.runs.hashes import stamp
 from jupyter_agent.runs.supervisor import supervisor_of
 
 # Hidden names that are part of a data format, and ones that are only litter.
@@ -46,15 +48,27 @@ def find_input(project: ProjectFolder, file_id: str, own_runs: Mapping[str, str]
     if _is_prefix(project, file_id) and (found := files_with_prefix(project, file_id)):
         members = {rest: path.with_name(path.name + rest) for rest in found}
         return FileInput(file_id, path, members, list(members.values()))
-    files.readable(file_id)
+    if not real.is_file():
+        files.readable(file_id)  # it says what is wrong
     return FileInput(file_id, path, {"": path}, [path])
 
 
 def _is_prefix(project: ProjectFolder, file_id: str) -> bool:
-    try:
-        return not records.producer(file_id) and is_prefix_record(project, file_id)
-    except UserError:  # one dataset's broken manifest must not stop every run
+    """A manifest is read again only once it has changed, as a list may have thousands of files."""
+    if records.producer(file_id):
         return False
+    catalog = datasets(project)
+    known: dict[str, tuple[str, set[str]]] = project.remember(_is_prefix, dict)
+    for dataset_id in catalog.ids():
+        now = stamp(f"{catalog.folder}/{dataset_id}/dataset.json")
+        if known.get(dataset_id, ("",))[0] != now:
+            known[dataset_id] = now, set()
+            with suppress(UserError):  # one dataset's broken manifest must not stop every run
+                files = catalog.get(dataset_id).files
+                known[dataset_id] = now, {each.file_id for each in files if each.is_prefix}
+        if file_id in known[dataset_id][1]:
+            return True
+    return False
 
 
 def _pinned(project: ProjectFolder, file_id: str, own_runs: Mapping[str, str]) -> str:

@@ -49,7 +49,8 @@ def why_not_intact(project: ProjectFolder, run: Run, hashes: Hashes) -> str:
         path = folder / output.path
         if not path.is_file():
             return f"output `{output.path}` was deleted"
-        if path.stat().st_size != output.size or hashes.of(path)[0] != output.sha256:
+        inside = os.path.realpath(path).startswith(f"{folder}/")
+        if not inside or path.stat().st_size != output.size or hashes.of(path)[0] != output.sha256:
             return f"output `{output.path}` was edited"
     return ""
 

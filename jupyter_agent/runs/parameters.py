@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from jupyter_agent.errors import UserError, suggest
+from jupyter_agent.errors import Quoting, UserError, explained, suggest
 from jupyter_agent.project.datasets import datasets
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.project.io_schema import TABLE_KEYS, Input
@@ -31,7 +31,7 @@ class TableInput:
 class Parameters:
     # By name: a plain value, a FileInput or a TableInput, or a list of them; None if left out.
     values: dict[str, Any] = field(default_factory=dict)
-    errors: dict[str, str] = field(default_factory=dict)  # by name; none quotes a value
+    errors: dict[str, str] = field(default_factory=dict)  # by name
     warnings: list[str] = field(default_factory=list)
 
 
@@ -44,10 +44,15 @@ class Resolver:
     def resolve(self, inputs: Sequence[Input], request: Mapping[str, Any]) -> Parameters:
         found = Parameters()
         for declared in inputs:
+            name, given = declared.name, request.get(declared.name)
             try:
-                found.values[declared.name] = self._value(declared, request.get(declared.name))
+                found.values[name] = self._value(declared, given)
             except (UserError, OSError) as error:
-                found.errors[declared.name] = f"Input `{declared.name}`: {error}"
+                message = explained(error).message
+                discreet = getattr(message, "discreet", error) if _has_variable(given) else error
+                found.errors[name] = Quoting(
+                    f"Input `{name}`: {error}", f"Input `{name}`: {discreet}"
+                )
         names = [each.name for each in inputs]
         found.warnings = [
             f"`{name}` is not an input, and was left out. {suggest(name, names)}".strip()
@@ -117,7 +122,10 @@ class Resolver:
                 file_id = f"analysis/nodes/{name}/output"
             case Reference():
                 raise UserError(f"`{file_id}` is not a file.")
-        return find_input(self.project, file_id, self.own_runs)
+        try:
+            return find_input(self.project, file_id, self.own_runs)
+        except UserError as error:  # a variable's value may be data, and no file's name
+            raise UserError(str(error), discreet="it does not name a readable file.") from error
 
     def _table(self, declared: Input, value: Any) -> TableInput:
         given = dict(value) if isinstance(value, Mapping) else {"file": value}
@@ -127,7 +135,10 @@ class Resolver:
                 raise UserError("a request cannot set `path`.", hint="Give the id as `file`.")
             if key not in (*TABLE_KEYS, *aliases):
                 known = ", ".join([*TABLE_KEYS, *aliases])
-                raise UserError(f"a table takes no such key. It takes: {known}.")
+                raise UserError(
+                    f"a table has no key `{key}`. It takes: {known}.",
+                    hint="To choose a column, declare its alias in io_schema.json's `columns`.",
+                )
         given = {key: self._expanded(each) for key, each in given.items() if each is not None}
         if "file" not in given:
             raise UserError("it needs `file`.")
@@ -195,6 +206,13 @@ def plain(value: Any) -> Any:
     if isinstance(value, os.PathLike):
         return os.fsdecode(value)
     return float(value) if isinstance(value, decimal.Decimal) else value
+
+
+def _has_variable(value: Any) -> bool:
+    if isinstance(value, list | dict):
+        return any(map(_has_variable, value.values() if isinstance(value, dict) else value))
+    reference = parse_reference(value)
+    return bool(reference and reference.variable)
 
 
 def _listed(value: Any) -> list[Any]:

@@ -13,11 +13,13 @@ from jupyter_agent.errors import UserError
 from jupyter_agent.project import storage
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.project.io_schema import Output
-from jupyter_agent.runs.records import RUN_ID, control_folder
+from jupyter_agent.runs.records import RECORD_FILE, RUN_ID, control_folder
 from jupyter_agent.runs.runtimes.base import Launch
+from jupyter_agent.runs.runtimes.control import Control
 
 # Few enough that a supervisor soon looks at its running runs again.
 MOST_CLAIMS = 16
+_LAUNCH_PATHS = ("project", "workdir", "control", "log")
 
 
 class Job(storage.Stored):
@@ -61,7 +63,7 @@ class Queue:
     def __init__(self, project: ProjectFolder) -> None:
         self._project = project
         self._db = project.db
-        self.root = os.fsencode(project.root).decode(errors="backslashreplace")
+        self.root = _as_text(project.root)
 
     @cached_property
     def owner(self) -> str:
@@ -73,22 +75,40 @@ class Queue:
     def save_job(self, job: Job) -> None:
         text = job.to_json().encode(errors="backslashreplace").decode()
         path = self.job_path(job.run_id)
-        path.parent.mkdir(mode=0o700, parents=True)  # it holds the values of passed variables
+        # Private, since it holds the values of passed variables.
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         signature = self._project.home.sign("job", self.root, job.run_id, text)
         path.write_bytes(f"{signature}\n{text}".encode())
 
     def load_job(self, run_id: str) -> Job | None:
         """None unless this user submitted it, in this very folder, and it has not ended."""
-        if not RUN_ID.fullmatch(run_id):
+        signature, text = self._read_job(run_id)
+        if not (text and self._project.home.signed(signature, "job", self.root, run_id, text)):
             return None
-        path = self.job_path(run_id)
+        return storage.parse(text, Job, str(self.job_path(run_id)))
+
+    def adopt_moved_job(self, run_id: str) -> Job | None:
+        """This user's job from before the project was moved, if it had begun. It starts nothing."""
+        signature, text = self._read_job(run_id)
         try:
-            signature, _, text = path.read_bytes().decode(errors="replace").partition("\n")
-        except (FileNotFoundError, NotADirectoryError, PermissionError):
+            job = storage.parse(text, Job, run_id)
+        except UserError:
             return None
-        if not self._project.home.signed(signature, "job", self.root, run_id, text):
+        old, new = job.launch.project, self._project.root
+        if not self._project.home.signed(signature, "job", _as_text(old), run_id, text):
             return None
-        return storage.parse(text, Job, str(path))
+
+        def moved(path: Path) -> Path:
+            return new / path.relative_to(old) if path.is_relative_to(old) else path
+
+        paths = {name: moved(getattr(job.launch, name)) for name in _LAUNCH_PATHS}
+        is_copy = os.path.lexists(job.launch.workdir / RECORD_FILE)
+        job.launch = job.launch.model_copy(update=paths)
+        job.stamps = {str(moved(Path(path))): stamp for path, stamp in job.stamps.items()}
+        if is_copy or not Control(job.launch).started.exists():
+            return None
+        self.save_job(job)
+        return job
 
     def add(self, job: Job, status: str = "queued") -> None:
         spec = job.launch.target.spec
@@ -143,6 +163,15 @@ class Queue:
     def remove(self, run_id: str) -> None:
         self._db.execute("DELETE FROM queue WHERE run_id = ?", [run_id])
 
+    def _read_job(self, run_id: str) -> tuple[str, str]:
+        """Its signature and its text; empty if there is none that this user may read."""
+        content = b""
+        if RUN_ID.fullmatch(run_id):
+            with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
+                content = self.job_path(run_id).read_bytes()
+        signature, _, text = content.decode(errors="replace").partition("\n")
+        return signature, text
+
     def _due(self, capacity: Capacity) -> list[str]:
         waiting = (
             "SELECT run_id, cpus, memory FROM queue WHERE owner = ? AND status = 'queued'"
@@ -161,3 +190,7 @@ class Queue:
                 break
             due.append(row["run_id"])
         return due
+
+
+def _as_text(root: Path) -> str:
+    return os.fsencode(root).decode(errors="backslashreplace")

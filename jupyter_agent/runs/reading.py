@@ -45,7 +45,7 @@ def list_runs(
     else:
         among = [node_id] if node_id else nodes(project).ids()
         found = [(each, node) for node in among for each in records.run_ids(project, node)]
-    runs = (_fresh(project, node, each) for each, node in sorted(found, reverse=True))
+    runs = (_listed(project, node, each) for each, node in sorted(found, reverse=True))
     return list(
         itertools.islice((run for run in runs if run and not (active and run.ended)), limit)
     )
@@ -142,7 +142,15 @@ def run_outputs(project: ProjectFolder, run: Run) -> list[dict[str, Any]]:
 
 def _fresh(project: ProjectFolder, node_id: str, run_id: str) -> Run | None:
     run = records.load_run(project, node_id, run_id)
-    return run if run is None or run.ended else supervisor_of(project).fresh(run)
+    return run and supervisor_of(project).fresh(run)
+
+
+def _listed(project: ProjectFolder, node_id: str, run_id: str) -> Run | None:
+    try:
+        run = records.load_run(project, node_id, run_id)
+    except UserError:  # one damaged record must not hide the others; whoever asks for it is told
+        return None
+    return run and supervisor_of(project).fresh(run)
 
 
 def _nodes_with(project: ProjectFolder, run_id: str) -> Iterator[str]:

@@ -19,6 +19,7 @@ from jupyter_agent.runs.queue import Job
 from jupyter_agent.runs.records import Facts, Run
 from jupyter_agent.runs.runtimes.base import Launch, Progress
 from jupyter_agent.runs.runtimes.control import remove_folder
+from jupyter_agent.runs.space import keep_reserve, needing_room
 from jupyter_agent.runs.staging import Staging
 from jupyter_agent.runs.supervisor import supervisor_of
 from jupyter_agent.runs.templates import passed_variables, project_view, runtime_for
@@ -60,7 +61,7 @@ def submit(
     submitter = _Submitter(project, Cache(project, identities), force, user or user_name())
     for target in {work.target.template_id: work.target for work in works if prepare}.values():
         runtime_for(project, target).prepare(target, progress)
-    with submitter.undo:
+    with needing_room(project), submitter.undo:
         stages = [submitter.consider(work) for work in works]
         if any(isinstance(stage, _Draft) for stage in stages):
             with project.db.transaction():
@@ -156,6 +157,7 @@ class _Submitter:
         if staging.errors:
             return Submission("invalid", errors=staging.errors)
         run.warnings = staging.warnings
+        keep_reserve(project)
         self.undo.callback(remove_folder, folder)
         self.undo.callback(remove_folder, control)
         staging.write_run()

@@ -5,6 +5,7 @@ any may be killed at any moment: a runtime starts a run at most once, a run reco
 and whoever removes its row writes its final record.
 """
 
+import dataclasses
 import fcntl
 import sqlite3
 import time
@@ -20,9 +21,11 @@ from jupyter_agent.runs.queue import Capacity, Job, Queue
 from jupyter_agent.runs.records import Run, load_run, save_run
 from jupyter_agent.runs.runtimes.base import Exit, Running, Runtime, Unreachable
 from jupyter_agent.runs.runtimes.control import CANCELLED, Control
+from jupyter_agent.runs.space import make_room
 from jupyter_agent.runs.templates import runtime_for
 
 RETRY_SECONDS = 2  # for an engine or a cluster that did not answer
+USUAL_WAIT_SECONDS = 1  # a run that is queued for longer says why
 
 
 class Supervisor:
@@ -59,10 +62,14 @@ class Supervisor:
     def seen(self, run: Run) -> Run:
         """A run as the queue and its record have it, without asking its runtime."""
         if row := self.queue.row(run.id):
-            return _with_row(run, row)
+            run = _with_row(run, row)
+            if run.status == "queued" and row["owner"] == self.queue.owner:
+                run.held = self._why_queued(run)
+            return run
         stored = load_run(self.project, run.node_id, run.id)
         if stored is None:
-            return finishing.failed(run, "lost", "The run's folder was deleted.", "Run it again.")
+            hint = "If the project was moved, the run is found there."
+            return finishing.failed(run, "lost", "The run's folder was deleted or moved.", hint)
         if stored.ended:
             return stored
         self._recover(stored)
@@ -73,25 +80,41 @@ class Supervisor:
         rows = [row for run_id in run_ids if (row := self.queue.row(run_id))]
         if any(row["owner"] != self.queue.owner for row in rows):
             raise UserError("The run is another user's, and only they can stop it.")
+        begun: dict[Runtime, list[Job]] = defaultdict(list)
         # The queued ones first, or they would take the places of the others.
         for row in sorted(rows, key=lambda row: row["status"] != "queued"):
             job = self._job(row["run_id"])
             if job is None:
                 continue
-            runtime = self._runtime(job)
             with self.project.db.transaction():
                 now = self.queue.row(job.run_id)
-                if not now or now["status"] == "queued":
+                if now and now["status"] == "running":
+                    begun[self._runtime(job)].append(job)
+                else:
                     self._finish(job, CANCELLED, started=False)
-                    continue
+        away = ""
+        for runtime, jobs in begun.items():
+            launches = [job.launch for job in jobs]
             try:
-                runtime.stop(job.launch)
-                [state] = runtime.poll([job.launch])
-            except Unreachable:
-                Control(job.launch).record(CANCELLED)  # it is ended when the engine is back
-                raise
-            if isinstance(state, Exit):
-                self._finish(job, state, patient=True)
+                runtime.stop_all(launches)
+                states = runtime.poll(launches)
+            except Unreachable as error:
+                away = error.message
+                for launch in launches:
+                    Control(launch).record(CANCELLED)
+                continue
+            for job, state in zip(jobs, states, strict=True):
+                if isinstance(state, Exit):
+                    self._finish(job, state, patient=True)
+        if away:
+            raise Unreachable(away, hint="The stop is noted, and takes effect once it answers.")
+
+    def _why_queued(self, run: Run) -> str:
+        if time.time() - run.submitted < USUAL_WAIT_SECONDS:
+            return ""
+        if count := len(self.queue.running()):
+            return f"Waiting for CPUs or memory, behind {count} run{'s' * (count > 1)} in progress."
+        return f"Waiting for a process to start it, as `jupyter-agent logs {run.id}` would."
 
     def _poll(self, rows: Sequence[sqlite3.Row], *, may_start: bool) -> bool:
         groups: dict[Runtime, list[tuple[Job, str]]] = defaultdict(list)
@@ -105,7 +128,7 @@ class Supervisor:
             try:
                 states = runtime.poll([job.launch for job, _ in group])
                 pause = runtime.poll_seconds
-            except Unreachable as error:
+            except UserError as error:  # an engine that is going down answers with errors
                 states, pause = [Running(str(error))] * len(group), RETRY_SECONDS
             self._next_poll[runtime] = time.monotonic() + pause
             for (job, held), state in zip(group, states, strict=True):
@@ -140,10 +163,11 @@ class Supervisor:
             row = self.queue.row(job.run_id)
             if not (alone and row):
                 return False
-            run = self._record(job)
+            run, full = self._record(job), make_room(project)
             if run and not run.ended:  # else a supervisor died between the record and the row
                 run = _with_row(run, row)
                 if isinstance(ending, Exit):
+                    ending = dataclasses.replace(ending, disk_full=ending.disk_full or full)
                     run = finishing.concluded(project, run, job, ending, hashes)
                 else:
                     error = f"The run could not start. {ending}"
@@ -195,12 +219,12 @@ class Supervisor:
         return job
 
     def _recover(self, run: Run) -> sqlite3.Row | None:
-        """Take up a run that the database does not know: it was lost, or came from elsewhere."""
+        """Take up a run that the database does not know: it was lost, or the project moved."""
         with self.project.db.transaction():  # a submission in progress holds this lock
             stored = load_run(self.project, run.node_id, run.id)
             if stored and not stored.ended and not self.queue.row(run.id):
                 self.queue.remove(run.id)
-                job = self.queue.load_job(run.id)
+                job = self.queue.load_job(run.id) or self.queue.adopt_moved_job(run.id)
                 if job and job.node_id == run.node_id:
                     began = any(path.name != "job" for path in job.launch.control.iterdir())
                     self.queue.add(job, "running" if began else "queued")

@@ -85,7 +85,8 @@ class Tables:
         folder = self._store / key
         try:
             copies = storage.load(folder / "copies.json", Copies)
-            if copies.written != _written(folder):  # edited through a run's link to it
+            # It may have been edited through a run's link to it.
+            if folder.is_symlink() or copies.written != _written(folder):
                 return None
             os.utime(folder)  # in use, so not to be freed
         except (UserError, OSError):
@@ -104,6 +105,8 @@ class Tables:
     def _keep(self, draft: Path, key: str, copies: Copies) -> None:
         copies.written = _written(draft)
         storage.write_atomic(draft / "copies.json", copies.to_json(), durable=False)
+        if (self._store / key).is_symlink():
+            (self._store / key).unlink()
         if (self._store / key).exists() and not self._stored(key):
             shutil.rmtree(self._store / key, ignore_errors=True)
         try:

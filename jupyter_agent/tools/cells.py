@@ -2,8 +2,6 @@
 
 import datetime
 import os
-import secrets
-import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +10,7 @@ from pydantic import ValidationError
 
 from jupyter_agent.errors import UserError, suggest
 from jupyter_agent.project import io_schema, storage
+from jupyter_agent.project.history import keep_in_history
 from jupyter_agent.project.ids import slug
 from jupyter_agent.project.io_schema import InputType, IoSchema
 from jupyter_agent.project.references import parse_reference
@@ -98,7 +97,7 @@ def plan(ctx: Context, cell: Cell) -> Action:
         for name in (*written, *dropped):
             if old.get(name) == written.get(name):
                 continue
-            if name in old and name != SCHEMA_FILE:
+            if name in old:
                 _keep_in_history(ctx, node_id, name, old[name])
             if name in written:
                 ctx.project.files.writable(str(folder / name))
@@ -117,9 +116,11 @@ def plan(ctx: Context, cell: Cell) -> Action:
 def _inferred(ctx: Context, cell: Cell, old: bytes | None) -> tuple[IoSchema, dict[str, Any]]:
     """The schema and the request. No value is a default, or a new value would change the code."""
     try:
-        earlier = storage.parse(old or b"{}", IoSchema, SCHEMA_FILE).as_written()
-    except UserError:
-        earlier = {"inputs": [], "outputs": []}
+        where = f"analysis/scripts/{cell.script_id}/{SCHEMA_FILE}"
+        earlier = storage.parse(old or b"{}", IoSchema, where).as_written()
+    except UserError as error:  # it holds someone's edits, which must not go unnoticed
+        error.hint = error.hint or "Mend it, or delete it and the cell makes it anew."
+        raise
     inputs, request = [], {}
     for key, texts in io_schema.assignments(cell.inputs).items():
         name, colon, stated = key.rpartition(":")
@@ -205,9 +206,8 @@ def _one_type(ctx: Context, name: str, value: Any, is_path: bool) -> InputType:
 
 
 def _keep_in_history(ctx: Context, node_id: str, name: str, content: bytes) -> None:
-    """Code that is replaced is never lost. What the node last ran is in that run's folder."""
+    """What is replaced is never lost. What the node last ran is in that run's folder."""
     run_id = records.latest_id(ctx.project, node_id)
     ran = records.node_folder(ctx.project, node_id) / "runs" / run_id / name
     if not (run_id and ran.is_file() and ran.read_bytes() == content):
-        moment = f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
-        storage.write_atomic(ctx.project.state / "history" / moment / name, content)
+        keep_in_history(ctx.project, name, content)

@@ -4,23 +4,33 @@ import dataclasses
 import itertools
 import json
 import time
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
 from jupyter_agent.errors import Quoting, UserError
 from jupyter_agent.guard.plan import Plan, Preview
+from jupyter_agent.project.folder import ProjectFolder
+from jupyter_agent.project.io_schema import OWN_PARAMS
 from jupyter_agent.project.nodes import COMMAND_FILE, PARAMS_FILE, Node, nodes, read_command
-from jupyter_agent.project.scripts import README_FILE, SCHEMA_FILE, Script, Snapshot, read_script
+from jupyter_agent.project.scripts import (
+    README_FILE,
+    SCHEMA_FILE,
+    Script,
+    Snapshot,
+    language_of,
+    read_script,
+)
 from jupyter_agent.project.scripts_content import notebook_source
 from jupyter_agent.project.settings import Operation
 from jupyter_agent.runs import records, templates
-from jupyter_agent.runs.cache import Cache
-from jupyter_agent.runs.hosting import hand_over
+from jupyter_agent.runs.cache import Cache, files_in
+from jupyter_agent.runs.hosting import hand_over, kernel_is_closing
 from jupyter_agent.runs.parameters import Parameters, Resolver, portable
 from jupyter_agent.runs.reading import log_tail, run_result
 from jupyter_agent.runs.records import LOG_FILE, Run, node_folder
 from jupyter_agent.runs.staging import Staging
+from jupyter_agent.runs.staleness import Staleness
 from jupyter_agent.runs.submission import Submission, submit
 from jupyter_agent.runs.waiting import Watch
 from jupyter_agent.runs.work import Work
@@ -29,7 +39,8 @@ from jupyter_agent.tools.context import Context
 
 REPORT_SECONDS = 0.1
 LONGEST_PREVIEW = 200_000
-_LANGUAGES = {"py": "python", "r": "r", "sh": "bash", "json": "json", "qmd": "markdown"}
+ENGINE_SECONDS = 120  # how long a call waits for a container engine that has gone
+_RESUME = "Once that is mended, run it again: the call joins this run, or finds how it ended."
 
 Describe = Callable[[Work, Result], Result]
 """Gives a tool's own fields, from the work as saved and its params.json."""
@@ -125,6 +136,10 @@ def plan_of(
     if work.node.request_param:
         text = json.dumps(work.node.request_param, indent=2, ensure_ascii=False)
         previews.append(Preview("Parameters", text, "json"))
+    # Also where it is only saved, since a person's later run of it asks nothing.
+    asked = [f"spec: {work.node.spec_id}"] * bool(work.node.spec_id)
+    if asked := asked + ["network: true"] * work.node.network:
+        previews.append(Preview("Asks for", "\n".join(asked)))
     if not run:
         return Plan(frozenset(operations), summary, tuple(previews), code)
     target = work.target
@@ -178,6 +193,7 @@ class _Wait:
         self._watch = Watch(ctx.project, [self._run])
         self._deadline = time.monotonic() + timeout if ctx.wait == "timeout" else None
         self._reported = 0.0
+        self._answered = time.monotonic()  # when the run's engine last did
 
     def begin(self) -> Result | Waiting:
         node_id = self._run.node_id
@@ -190,6 +206,17 @@ class _Wait:
         return Waiting(self._poll, self._stop, subjects)
 
     def _poll(self) -> Result | None:
+        try:
+            return self._look()
+        except (UserError, OSError) as error:
+            raise UserError(
+                f"The run is kept, but cannot be followed. {error}",
+                hint=_RESUME,
+                analysis_node_id=self._run.node_id,
+                run_id=self._run.id,
+            ) from error
+
+    def _look(self) -> Result | None:
         if ended := self._watch.ended():
             return self._result(ended[0])
         now = time.monotonic()
@@ -198,13 +225,21 @@ class _Wait:
             run = self._watch.current(self._run)
             return self._result(run) if run.ended else self._leave(run, late)
         if now - self._reported >= REPORT_SECONDS:
-            self._reported = now
-            self._ctx.report(progress_of(self._ctx, self._watch.current(self._run)))
+            self._reported, run = now, self._watch.current(self._run)
+            self._ctx.report(progress_of(self._ctx, run))
+            if not (run.held and run.runtime == "docker" and run.status == "running"):
+                self._answered = now
+            elif now - self._answered > ENGINE_SECONDS:  # or a batch would hang for ever
+                hand_over(self._ctx.project)
+                raise UserError(run.held)
         return None
 
     def _stop(self) -> None:
         with suppress(UserError):  # an interrupt must go on to stop the other runs
-            self._watch.stop()
+            if kernel_is_closing(self._ctx.project):
+                hand_over(self._ctx.project)
+            else:
+                self._watch.stop()
 
     def _leave(self, run: Run, late: bool) -> Result:
         hand_over(self._ctx.project)
@@ -220,13 +255,50 @@ class _Wait:
         project, how = self._ctx.project, self._submission.how
         params: Result = {}
         with suppress(OSError, ValueError):
-            params = json.loads((run.folder(project) / PARAMS_FILE).read_bytes())
+            params = _params(project, run)
         result = run_result(project, run) | {"cache_reason": self._submission.reason}
         if how == "cached":
             result |= {"ran": False, "cached": True}
-        if warnings := [*_plain(self._work.parameters.warnings), *result.get("warnings", ())]:
+        own = [*self._work.parameters.warnings, *_stale_inputs(self._ctx, self._work)]
+        if warnings := [*_plain(own), *result.get("warnings", ())]:
             result["warnings"] = warnings
         return self._describe(self._work, params) | result
+
+
+def _params(project: ProjectFolder, run: Run) -> Result:
+    """A run's params.json, with the paths that hold now: the project may have moved since."""
+    params: Result = json.loads((run.folder(project) / PARAMS_FILE).read_bytes())
+    then = str(params.get("output_dir", "")).rpartition("/analysis/nodes/")[0]
+
+    def here(value: Any, key: str = "") -> Any:
+        if isinstance(value, dict):
+            return {key: here(each, key) for key, each in value.items()}
+        if isinstance(value, list):
+            return [here(each) for each in value]
+        is_path = key in ("path", "parquet", "source", *OWN_PARAMS)
+        if is_path and str(value).startswith(f"{then}/"):
+            return f"{project.root}{value.removeprefix(then)}"
+        return value
+
+    return params if then in ("", str(project.root)) else here(params)
+
+
+def _stale_inputs(ctx: Context, work: Work) -> Iterator[str]:
+    """Only a workflow runs what lies upstream, so a lone node has to say that it is out of date."""
+    project = ctx.project
+    staleness = Staleness(project)
+    makers = {
+        made_by: name
+        for name, value in work.parameters.values.items()
+        for file in files_in(value)
+        if (made_by := records.producer(file.id))
+    }
+    for (node_id, run_id), name in makers.items():
+        if node_id != work.node_id and run_id == records.latest_id(project, node_id):
+            run = records.load_run(project, node_id, run_id)
+            if reason := run and staleness.reason(run):
+                stale = f"Input `{name}` comes from `{node_id}`, which is stale"
+                yield Quoting(f"{stale}: {reason}. Run that first.", f"{stale}. Run that first.")
 
 
 def _built(ctx: Context, work: Work, describe: Describe) -> Result:
@@ -278,7 +350,7 @@ def own_runs(ctx: Context) -> dict[str, str]:
 def _preview(name: str, content: bytes) -> Preview:
     if name.endswith(".ipynb") and (source := notebook_source(content)) is not None:
         return Preview(name, source, "python")
-    language = _LANGUAGES.get(name.rpartition(".")[2].lower(), "text")
+    language = language_of(name)
     if language == "text" and (b"\0" in content or len(content) > LONGEST_PREVIEW):
         return Preview(name, f"({len(content):,} bytes, not shown)")
     return Preview(name, content.decode(errors="replace"), language)

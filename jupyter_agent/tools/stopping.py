@@ -19,11 +19,13 @@ def stopping(ctx: Context, node_id: str, run_id: str = "") -> Action:
         active = list_runs(project, node_id, limit=None, active=True)
         runs = [run for run in active if run_id in ("", run.id)]
         supervisor = supervisor_of(project)
-        supervisor.stop([run.id for run in runs])
+        try:
+            supervisor.stop([run.id for run in runs])
+        finally:
+            if not supervisor.queue.is_empty():
+                hand_over(project)
         after = [supervisor.seen(run) for run in runs]
         stopped = [run.id for run in after if run.status == "cancelled"]
-        if not supervisor.queue.is_empty():
-            hand_over(project)
         last = after[0] if after else get_run(project, run_id) if run_id else latest
         return {
             "analysis_node_id": node_id,

@@ -16,8 +16,11 @@ from jupyter_agent.project.io_schema import Input
 from jupyter_agent.project.nodes import Node, nodes
 from jupyter_agent.project.references import Reference, parse_reference
 from jupyter_agent.project.scripts import Script, read_script, scripts
+from jupyter_agent.project.workflows import workflows
 from jupyter_agent.runs import retention
 from jupyter_agent.runs.reading import get_run
+from jupyter_agent.runs.space import make_room
+from jupyter_agent.runs.workflows.record import last_run
 from jupyter_agent.tools import cells
 from jupyter_agent.tools.calls import Action, Outcome, Result
 from jupyter_agent.tools.context import Context
@@ -31,7 +34,8 @@ def run_reference(
 ) -> Outcome:
     """Run a script, node or workflow. `assignments` are NAME=VALUE as typed; `values` have types.
 
-    A node keeps the saved values that are not given. A script starts from its defaults.
+    A node keeps the saved values that are not given. A script or a workflow starts from its
+    defaults, and keeps only its required values.
     """
     ctx = dataclasses.replace(ctx, confirmed=True)
     reference = _reference(ctx, ref)
@@ -48,7 +52,8 @@ def run_reference(
         return request
 
     if reference.kind == "workflow":
-        request = given(inputs_of(ctx, ref)[0])
+        declared, last = inputs_of(ctx, ref)
+        request = _required(declared, last) | given(declared)
         return call_tool(
             ctx, "run_workflow", {"workflow_id": reference.id, "request_param": request}
         )
@@ -59,9 +64,7 @@ def run_reference(
     request = given(inputs)
     saved = node.request_param
     if reference.kind == "script":
-        saved = {
-            each.name: saved[each.name] for each in inputs if each.required and each.name in saved
-        }
+        saved = _required(inputs, saved)
     chosen = node.model_copy(update={"request_param": saved | request})
 
     def plan(ctx: Context) -> Action:
@@ -76,8 +79,9 @@ def inputs_of(ctx: Context, ref: str) -> tuple[list[Input], dict[str, Any]]:
     """What a script, node or workflow takes, and the values that it last had."""
     reference = _reference(ctx, ref)
     if reference.kind == "workflow":
-        found = call_tool(ctx, "get_workflow", {"workflow_id": reference.id}).checked()
-        return [Input.model_validate(each) for each in found.get("inputs", [])], {}
+        inputs = workflows(ctx.project).get(reference.id).inputs
+        last = last_run(ctx.project, reference.id)
+        return inputs, last.request_param if last else {}
     _, node = _node(ctx, reference)
     inputs = read_script(ctx.project, node.script_id).schema.inputs if node.script_id else []
     return inputs, node.request_param
@@ -120,6 +124,7 @@ def stop_run(ctx: Context, run_id: str) -> Outcome:
 def clean(ctx: Context, node_ids: Sequence[str] = (), *, cached: bool = False) -> Outcome:
     """Free the earlier runs of these nodes, or of all. The result has `runs` and `size`."""
     project = ctx.project
+    make_room(project)  # for the audit entry, which comes first
 
     def perform() -> Result:
         runs = size = 0
@@ -163,9 +168,9 @@ def _reference(ctx: Context, ref: str) -> Reference:
         return Reference("analysis_node", ref)
     if ref in scripts(project):
         return Reference("script", ref)
-    if ref and "/" not in ref and (project.analysis / "workflows" / ref).is_dir():
+    if ref in workflows(project):
         return Reference("workflow", ref)
-    hint = suggest(ref, {*nodes(project).ids(), *scripts(project).ids()})
+    hint = suggest(ref, {*nodes(project).ids(), *scripts(project).ids(), *workflows(project).ids()})
     raise UserError(f"There is no script, node or workflow `{ref}`.", hint=hint)
 
 
@@ -174,6 +179,10 @@ def _node(ctx: Context, reference: Reference) -> tuple[str, Node]:
         return reference.id, nodes(ctx.project).get(reference.id)
     script: Script = scripts(ctx.project).get(reference.id)
     return node_of_script(ctx, reference.id, script)
+
+
+def _required(inputs: Sequence[Input], saved: Mapping[str, Any]) -> dict[str, Any]:
+    return {each.name: saved[each.name] for each in inputs if each.required and each.name in saved}
 
 
 def _converted(inputs: Sequence[Input], typed: Sequence[str]) -> dict[str, Any]:

@@ -141,7 +141,7 @@ def test_a_result_whose_input_changed_under_it_is_not_served_for_the_old_content
     study.began()
     study.write("in.txt", "two")
     study.release()
-    study.wait(run_id)
+    assert "An input was changed" in study.wait(run_id).warnings[0][0]
     study.write("in.txt", "one")
     assert "changed while it ran" in study.get()["stale_reason"]
     assert text_of(study.run(), "copy") == "one"
@@ -151,14 +151,21 @@ def test_a_node_follows_the_latest_output_of_another_by_its_content(study, first
     study.node(COPY, DATA, name="next", values={"data": first["outputs"][0]["file_id"]})
     assert study.get("next")["request_param"] == {"data": "analysis/nodes/s/output/copy"}
     study.run(force=True)
-    assert study.run("next")["cached"]
+    assert (study.run("next")["cached"], "warnings" in study.run("next")) == (True, False)
     study.write("in.txt", "two")
+    assert "`s`, which is stale: input `data` changed" in study.run("next")["warnings"][0]
     study.run()
     assert study.get("next")["stale_reason"] == "input `data` changed"
     assert text_of(study.run("next")) == "two"
     study.write("analysis/scripts/s/main.sh", "echo half > output/copy; exit 1")
     study.run()
     assert "did not succeed" in study.run("next")["error"]
+
+
+def test_an_output_replaced_by_a_link_to_elsewhere_is_a_miss(study, first, tmp_path):
+    output = Path(first["outputs"][0]["path"])
+    output.symlink_to(output.rename(tmp_path / "elsewhere"))
+    assert study.run()["cache_reason"] == "output `copy` was edited"
 
 
 def test_a_batch_takes_its_own_runs_output_and_a_person_the_latest(study, first):

@@ -11,7 +11,7 @@ from jupyter_agent.runs.waiting import Watch
 from jupyter_agent.tools.running import gather
 from support.analyses import GATED, N
 from support.commands import cli
-from support.launches import eventually
+from support.waiting import eventually
 
 
 def test_run_prints_the_log_and_outputs_and_fails_with_the_run(study):

@@ -96,7 +96,8 @@ def test_each_starter_works(study, request, kind):
 
 
 def test_the_default_type_follows_the_template(study, request, quarto):
-    assert study.call("create_script", name="a")["script_type"] == "qmd"
+    made = study.call("create_script", name="a", content="print(1)")
+    assert (made["script_type"], "no code chunk" in made["warnings"][0]) == ("qmd", True)
     study.on(request, "docker", "python_image")
     assert study.call("create_script", name="b")["script_type"] == "python"
 

@@ -7,8 +7,9 @@ import pytest
 from jupyter_agent.tools.calls import Call
 from jupyter_agent.tools.dispatcher import call_many, call_tool
 from support.analyses import GATED, N, text_of
-from support.launches import alive, eventually, unique_sleep
+from support.launches import alive, unique_sleep
 from support.people import Typist
+from support.waiting import eventually
 
 RUN_RESULT = {
     *("analysis_node_id", "run_id", "ran", "status", "success", "exit_code", "log", "log_path"),
@@ -128,7 +129,7 @@ def test_a_write_grant_starts_no_run_and_one_prompt_covers_all(study):
     call_tool(study.ctx(confirmed=False, person=person), "create_script_analysis", arguments)
     [request] = person.requests
     assert request.operations == ["write", "analysis_node", "network"]
-    assert request.previews[0].text == "echo shown"
+    assert [each.text for each in request.previews] == ["echo shown", "network: true"]
     assert study.run()["cache_reason"] == "a run with network is never cached"
 
 
@@ -166,6 +167,18 @@ def test_under_share_schema_a_failure_gives_its_cause_and_no_data(study):
     assert (outcome.shared["cause"], outcome.shared["exception_type"]) == ("exit code", "KeyError")
     node = call_tool(study.ctx(), "get_analysis_node", {"analysis_node_id": "s"})
     assert "MARKER" not in json.dumps([outcome.shared, node.shared])
+
+
+def test_under_share_schema_a_variable_that_names_no_file_is_not_quoted(study):
+    study.variables["who"] = "MARKER"
+    study.script("true", {"name": "f", "type": "file"})
+    study.project.configure({"share": "schema"})
+    for run in (False, True):
+        arguments = {"script_id": "s", "request_param": {"f": "@var:who"}, "run": run}
+        outcome = call_tool(study.ctx(), "create_script_analysis", arguments)
+        assert "There is no file `MARKER`" in json.dumps(outcome.result)
+        assert "does not name a readable file" in json.dumps(outcome.shared)
+        assert "MARKER" not in json.dumps(outcome.shared)
 
 
 def test_a_timeout_bounds_only_the_wait_and_the_same_work_joins(study):
@@ -218,7 +231,7 @@ def test_no_process_or_container_is_left(anywhere, request, how):
         assert "time limit" in anywhere.run()["error"]
     node = anywhere.get()
     assert node["cause"] == ("time limit" if how == "time limit" else "cancelled")
-    eventually(lambda: not alive(sleep), 5)
+    eventually(lambda: not alive(sleep), seconds=5)
     if "box" in anywhere.project.settings.templates:
         engine = request.getfixturevalue("docker_engine")
         assert not engine.api.containers(all=True, filters={"name": node["run_id"]})

@@ -15,10 +15,10 @@ from jupyter_agent.runs.hosting import VARIABLE
 from jupyter_agent.runs.reading import get_run, latest_run, list_runs
 from jupyter_agent.runs.records import load_run
 from jupyter_agent.tools.typed import run_reference
-from support.analyses import GATED, Analyses, N, text_of
+from support.analyses import GATED, Analyses, N, kill_group, process, text_of
 from support.commands import COMMAND, cli
 from support.kernels import Kernel
-from support.launches import eventually
+from support.waiting import eventually
 
 SERVER = """
 import os, sys
@@ -52,21 +52,6 @@ ctx, n = Context(ProjectFolder(), "magic", wait="end"), sys.argv[1]
 code = f'echo $PARAM_N {int(n) % 2}'
 print(run_cell(ctx, "c", code, script_type="shell", inputs=[f"n={n}"]).checked()["log"], end="")
 """
-
-
-@contextmanager
-def process(*command, **options):
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen(command, start_new_session=True, **pipes, **options) as started:
-        try:
-            yield started
-        finally:
-            started.kill()
-
-
-def kill_group(started):
-    os.killpg(started.pid, signal.SIGKILL)
-    started.wait()
 
 
 @contextmanager
@@ -118,6 +103,20 @@ def test_killing_the_kernel_loses_nothing(anywhere):
     assert (text_of(anywhere.run()), anywhere.starts()) == ("1\n", ["began 1"])
 
 
+@pytest.mark.slow
+def test_a_restart_leaves_the_run_going_and_an_interrupt_stops_it(study):
+    study.node(GATED, N, run=False)
+    with Kernel(study.root) as kernel:
+        kernel.run("%agent_run s n=1", interrupt_when=lambda _: study.starts(), fails=True)
+        assert study.get()["status"] == "cancelled"
+        kernel.client.execute("%agent_run s n=2")
+        study.began(2)
+        kernel.manager.restart_kernel()  # Jupyter interrupts a kernel first
+        assert study.get()["status"] == "running"
+    study.release()
+    assert (text_of(study.run()), study.starts()) == ("2\n", ["began 1", "began 2"])
+
+
 def test_a_server_supervises_and_its_successor_resumes(anywhere, monkeypatch, tmp_path_factory):
     anywhere.configure("[specs.whole]\ncpus = 4096")
     anywhere.node(GATED, N, run=False, spec="whole")
@@ -141,6 +140,7 @@ def test_a_queued_background_run_goes_on_after_its_caller_has_gone(study):
         json.loads(cli("run", "s", f"n={n}", "--background", "--json").stdout) for n in (1, 2)
     ]
     assert [each["status"] for each in results] == ["running", "queued"]
+    eventually(lambda: "behind 1 run in progress" in study.get().get("message", ""))
     study.release()
     run = ended_unwatched(study, results[1]["run_id"])
     assert (run.status, run.supervised_by) == ("success", "background")

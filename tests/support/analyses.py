@@ -2,6 +2,10 @@
 
 import dataclasses
 import json
+import os
+import signal
+import subprocess
+from contextlib import contextmanager
 from pathlib import Path
 
 from jupyter_agent.project.folder import ProjectFolder
@@ -10,7 +14,7 @@ from jupyter_agent.runs.supervisor import supervisor_of
 from jupyter_agent.runs.waiting import follow
 from jupyter_agent.tools.context import Context
 from jupyter_agent.tools.dispatcher import call_tool
-from support.launches import eventually
+from support.waiting import eventually
 
 # Says that it began, then waits until the test lets it go on. cached/ is shared with the test.
 GATED = """
@@ -118,6 +122,21 @@ def make_analyses(request, root):
     analyses = Analyses(root)
     request.addfinalizer(analyses.close)
     return analyses
+
+
+@contextmanager
+def process(*command, **options):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, start_new_session=True, **pipes, **options) as started:
+        try:
+            yield started
+        finally:
+            started.kill()
+
+
+def kill_group(started):
+    os.killpg(started.pid, signal.SIGKILL)
+    started.wait()
 
 
 def text_of(result, name=None):

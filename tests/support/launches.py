@@ -1,6 +1,5 @@
 """Runs on a runtime alone, with no supervisor."""
 
-import time
 import uuid
 from contextlib import suppress
 
@@ -10,14 +9,7 @@ from jupyter_agent.project.templates import Spec, Template
 from jupyter_agent.runs.runtimes import Runtimes
 from jupyter_agent.runs.runtimes.base import Exit, Launch, Target
 from jupyter_agent.runs.runtimes.kernel import Kernel
-
-
-def eventually(condition, seconds=90):
-    deadline = time.monotonic() + seconds
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.02)
-    return value
+from support.waiting import eventually
 
 
 def unique_sleep():

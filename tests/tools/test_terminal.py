@@ -13,7 +13,8 @@ from jupyter_agent.tools.calls import Call
 from jupyter_agent.tools.context import Context, Observer
 from jupyter_agent.tools.dispatcher import call_many, call_tool
 from support.commands import cli
-from support.launches import alive, eventually, unique_sleep
+from support.launches import alive, unique_sleep
+from support.waiting import eventually
 
 DOCKER, APPTAINER = (pytest.param(kind, marks=pytest.mark.slow) for kind in ("docker", "apptainer"))
 everywhere = pytest.mark.parametrize("kind", ["host", "unisolated", DOCKER, APPTAINER])

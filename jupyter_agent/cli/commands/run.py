@@ -1,3 +1,4 @@
+import os
 import sys
 
 import click
@@ -21,6 +22,8 @@ def run(
     REF is an id, or @script:ID, @analysis_node:ID or @workflow:ID. Files are named from the
     project's root. Ctrl-C stops the run. The exit code is 1 unless the run succeeds.
     """
+    # Or pydantic reads every installed package's entry points, in search of plugins.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     printer = LogPrinter(quiet=as_json or background)
     wait = "no" if background else "end"
     ctx = open_context(confirmed=True, wait=wait, force=force, observer=printer)

@@ -2,6 +2,7 @@ import click
 
 from jupyter_agent.cli.common import open_context
 from jupyter_agent.runs.records import RUN_ID
+from jupyter_agent.runs.space import make_room
 from jupyter_agent.tools.dispatcher import call_tool
 from jupyter_agent.tools.typed import stop_run
 
@@ -11,6 +12,7 @@ from jupyter_agent.tools.typed import stop_run
 def stop(references: tuple[str, ...]) -> None:
     """Stop runs and all their processes. A node stands for all that it has in progress."""
     ctx = open_context(confirmed=True)
+    make_room(ctx.project)  # for the audit entry, which comes first
     for reference in references:
         if RUN_ID.fullmatch(reference):
             outcome = stop_run(ctx, reference)

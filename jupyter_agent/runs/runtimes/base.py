@@ -108,6 +108,7 @@ class Exit:
     detail: str = ""  # a sentence for people, for any cause but an exit code
     started: float | None = None  # seconds since the epoch
     finished: float | None = None
+    disk_full: bool = False  # there was no room for the record of this
 
     @property
     def success(self) -> bool:
@@ -166,6 +167,10 @@ class Runtime(Protocol):
 
     def stop(self, launch: Launch) -> None:
         """End the run and all its processes; it then polls as cancelled, unless it had ended."""
+
+    def stop_all(self, launches: Sequence[Launch]) -> None:
+        for launch in launches:
+            self.stop(launch)
 
     def clean_up(self, launch: Launch) -> None:
         """Free an ended run's container and temporary folder. It still polls as the same `Exit`.

@@ -7,7 +7,7 @@ import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from jupyter_agent.runs.runtimes.base import Exit, Launch
@@ -17,6 +17,7 @@ CANCELLED = Exit("cancelled", detail="The run was stopped.")
 
 class Control:
     def __init__(self, launch: Launch, record: str = "exit.json") -> None:
+        self._launch = launch
         self.folder = launch.control
         self.started = self.folder / "started"
         self.exit = self.folder / record
@@ -58,22 +59,47 @@ class Control:
         """Write how the run ended, unless that is known already; return what stands."""
         self.folder.mkdir(parents=True, exist_ok=True)
         known = {key: value for key, value in asdict(ending).items() if value is not None}
-        # On a full disk the caller must still learn the ending, and a stop must still go ahead.
-        with suppress(OSError), self.exit.open("x") as file:
-            json.dump({"version": 1, **known}, file)
+        try:
+            with suppress(FileExistsError), self.exit.open("x") as file:
+                json.dump({"version": 1, **known}, file)
+        except OSError:
+            word = ending.code if ending.cause == "exit code" else ending.cause
+            with suppress(OSError):  # the caller must still learn it, and a stop still go ahead
+                Path(f"{self.exit}~{word}").touch()
         return self.recorded() or ending
 
     def recorded(self) -> Exit | None:
         try:
             record = json.loads(self.exit.read_bytes())
-        except (FileNotFoundError, ValueError):  # not written, or not yet in full
+        except FileNotFoundError:
             return None
+        except ValueError:  # not yet written in full, or there was no room
+            return self._named()
         return Exit(
             cause=record["cause"],
             code=record.get("code"),
             detail=record.get("detail", ""),
             started=record.get("started") or _changed(self.started),
             finished=record.get("finished") or _changed(self.exit),
+            disk_full=record.get("disk_full", False),
+        )
+
+    def _named(self) -> Exit | None:
+        """A full disk still takes an empty file, so there a name is the record: `exit.json~0`."""
+        words = {path.name.partition("~")[2] for path in self.folder.glob(f"{self.exit.name}~*")}
+        endings = [
+            CANCELLED,
+            out_of_time(self._launch),
+            out_of_memory(self._launch),
+            Exit("lost", detail="The run vanished."),
+        ]
+        found = [each for each in endings if each.cause in words]
+        found += [Exit("exit code", int(word)) for word in words if word.isdecimal()]
+        times = _changed(self.started), _changed(self.exit)
+        return (
+            replace(found[0], started=times[0], finished=times[1], disk_full=True)
+            if found
+            else None
         )
 
     def tidy(self) -> None:

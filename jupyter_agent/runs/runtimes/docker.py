@@ -18,6 +18,7 @@ from jupyter_agent.runs.runtimes.base import (
     Probe,
     Progress,
     Running,
+    Runtime,
     State,
     Target,
     Tty,
@@ -33,13 +34,15 @@ LABEL = "org.jupyter-agent.run"
 _LOG_INSIDE = "/.log"
 # The run writes its log itself, because the engine's would lose bytes that are not UTF-8. The
 # clock is inside, so that it needs no supervisor; a container ends with its first command.
-_BOOT = f"""[ -z "$1" ] || ( (sleep "$1"; kill -9 $$) & )
+_BOOT = f"""[ -z "$1" ] || ( (sleep "$1" && kill -9 $$) & )
 exec "$0" {ENTRY_INSIDE} >>{_LOG_INSIDE} 2>&1"""
 _GRACE_SECONDS = 5  # after which a supervisor ends a run that did away with that clock
 _KILLED = 137
+_ENGINE_CODES = (_KILLED, 143, 255)  # what an engine that stops or restarts leaves
+_ENDED_BY_ENGINE = "The run was ended from outside: its container or the engine was stopped."
 
 
-class Docker:
+class Docker(Runtime):
     poll_seconds = 0.01
 
     def __init__(self) -> None:
@@ -189,7 +192,7 @@ class Docker:
         if state.get("Running"):
             return Running()
         if state.get("Status") in ("exited", "stopped"):
-            return control.record(_ending(launch, state))
+            return control.record(_ending(launch, state, self._engine(launch.target)))
         if state.get("Status") == "created" or not (started or found):
             return Running() if started else Unstarted()
         return control.record(Exit("lost", detail="The run's container was removed from outside."))
@@ -245,7 +248,7 @@ def _overdue(launch: Launch) -> bool:
     return time.time() - started.stat().st_mtime > limit + _GRACE_SECONDS
 
 
-def _ending(launch: Launch, state: dict[str, Any]) -> Exit:
+def _ending(launch: Launch, state: dict[str, Any], engine: Engine) -> Exit:
     spec, code = launch.target.spec, state["ExitCode"]
     started, finished = (
         datetime.fromisoformat(state[key]).timestamp() for key in ("StartedAt", "FinishedAt")
@@ -256,6 +259,8 @@ def _ending(launch: Launch, state: dict[str, Any]) -> Exit:
         ending = out_of_memory(launch)
     elif code == _KILLED and timed_out:
         ending = out_of_time(launch)
+    elif code in _ENGINE_CODES and engine.ended(_name(launch), since=started):
+        ending = Exit("lost", detail=_ENDED_BY_ENGINE)
     elif code == _KILLED and spec.memory:  # Podman never reports it, and Docker not always
         ending = out_of_memory(launch)
         ending = replace(ending, detail=f"{ending.detail} (Or something else killed it.)")

@@ -1,9 +1,11 @@
 """One Docker or Podman engine: reaching it, and its images."""
 
 import os
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import docker
@@ -71,6 +73,18 @@ class Engine:
                 return str(api.inspect_image(image)["Id"])  # type: ignore[no-untyped-call]
             except NotFound:
                 return None
+
+    def ended(self, container: str, since: float) -> bool:
+        """Whether the engine killed a container, or has itself stopped since that began."""
+        with suppress(OSError):
+            if Path(self._address.removeprefix("unix://")).stat().st_mtime > since:
+                return True
+        wanted = {"container": container, "event": "kill"}
+        try:
+            with self.asking() as api:
+                return any(list(api.events(int(since), f"{time.time():.6f}", wanted, decode=True)))
+        except UserError as error:
+            return isinstance(error, Unreachable)  # it is shutting down
 
     def pull(self, target: Target, progress: Progress) -> None:
         image = target.template.image

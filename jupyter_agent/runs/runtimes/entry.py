@@ -25,13 +25,13 @@ _LOAD_MODULES = """for f in /etc/profile.d/*lmod.sh /etc/profile.d/modules.sh; d
   [ -r "$f" ] && . "$f"
 done"""
 # Where the output is a file, `echo >/dev/stderr` would open it anew and so erase the log. A
-# process left in the background keeps the pipe open, and is not waited for long.
+# process left in the background keeps the pipe open, and is not waited for long. While the disk is
+# full, lines are dropped: without a reader, the run would be killed for printing one.
 _RUN_THROUGH_A_PIPE = """[ -f /dev/stdout ] && mkfifo "$__pipe" 2>/dev/null || exec "$@"
-(trap '' HUP INT TERM; exec cat "$__pipe") &
+(trap '' HUP INT TERM; while cat; [ $? = 1 ]; do :; done <"$__pipe") &
 __copier=$!
 trap : HUP INT TERM
-(exec "$@" >"$__pipe" 2>&1)
-__code=$?
+{ (exec "$@" >"$__pipe" 2>&1); __code=$?; } 2>/dev/null
 (sleep 2; kill -9 $__copier) >/dev/null 2>&1 &
 wait $__copier 2>/dev/null
 kill $! 2>/dev/null

@@ -1,5 +1,8 @@
 """The `host` runtime: this machine's own software, inside bubblewrap where that works."""
 
+import time
+from dataclasses import dataclass
+from pathlib import Path
 from typing import get_args
 
 from jupyter_agent.errors import UserError
@@ -12,9 +15,21 @@ from jupyter_agent.runs.runtimes.mounts import plan_mounts
 from jupyter_agent.runs.runtimes.process import ProcessRuntime
 
 
+@dataclass(frozen=True)
+class _Survey:
+    """What a run needs of its environment. Finding that out takes longer than a short run does."""
+
+    made_for: tuple[Target, Path]
+    until: float
+    variables: dict[str, str]
+    activation: list[str]
+    readable: list[Path]
+
+
 class Host(ProcessRuntime):
     def __init__(self) -> None:
         self._verdicts: dict[str | None, str] = {}
+        self._survey: _Survey | None = None
 
     def probe(self, target: Target) -> Probe:
         try:
@@ -37,21 +52,26 @@ class Host(ProcessRuntime):
         return frozenset(filter(Environment.of(target).which, get_args(Interpreter)))
 
     def enclose(self, launch: Launch, *, terminal: bool = False) -> list[str]:
-        environment = Environment.of(launch.target)
         bwrap = bubblewrap.find()
         reason = self._why_not(bwrap)
         if bwrap and not reason:
-            shell = write_entry(
-                launch, environment.variables(), activation=environment.activation()
-            )
-            readable = environment.readable(launch.project)
-            return bubblewrap.enclose(bwrap, launch, readable, shell, terminal=terminal)
+            survey = self._surveyed(launch)
+            shell = write_entry(launch, survey.variables, activation=survey.activation)
+            return bubblewrap.enclose(bwrap, launch, survey.readable, shell, terminal=terminal)
         if not launch.unisolated:
             raise UserError(
                 f"The run was approved as isolated, but {reason}.",
                 hint="Run it again from a process that has bubblewrap, or as `unisolated`.",
             )
-        return _unisolated(launch, environment)
+        return _unisolated(launch, Environment.of(launch.target))
+
+    def _surveyed(self, launch: Launch) -> _Survey:
+        survey, wanted, now = self._survey, (launch.target, launch.project), time.monotonic()
+        if not (survey and now < survey.until and survey.made_for == wanted):
+            found = Environment.of(launch.target)
+            parts = found.variables(), found.activation(), found.readable(launch.project)
+            survey = self._survey = _Survey(wanted, now + 1, *parts)
+        return survey
 
     def _why_not(self, bwrap: str | None) -> str:
         if bwrap not in self._verdicts:

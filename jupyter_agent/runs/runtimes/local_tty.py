@@ -25,7 +25,8 @@ class LocalTty:
             preexec_fn=lambda: os.login_tty(theirs),
         )
         os.close(theirs)
-        self._watch = subprocess.Popen([*watch, str(os.getpid())]) if watch else None
+        watching = [*watch, str(os.getpid())]
+        self._watch = subprocess.Popen(watching, cwd=control.folder) if watch else None
 
     def fileno(self) -> int:
         return self._ours

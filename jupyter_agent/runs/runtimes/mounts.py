@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Literal
 
@@ -83,4 +84,9 @@ def _make_mount_points(folder: Path, stands_for: Path, mounts: list[Mount]) -> N
 
 def _around(path: Path, mounts: dict[Path, Access]) -> Access | None:
     """The access that the nearest mount above a path gives."""
-    return next((mounts[parent] for parent in path.parents if parent in mounts), None)
+    return next((mounts[parent] for parent in _parents(path) if parent in mounts), None)
+
+
+@lru_cache(maxsize=256)  # making paths is slow, and most are the same for every run
+def _parents(path: Path) -> tuple[Path, ...]:
+    return () if (parent := path.parent) == path else (parent, *_parents(parent))

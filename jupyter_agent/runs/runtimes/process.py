@@ -26,15 +26,18 @@ from jupyter_agent.runs.runtimes.environment import SYSTEM_PATH
 
 # The lock is its standard input. With `set -C`, only the first writer of a file succeeds. It
 # writes `started` and then looks for a stop; a stop writes the record and then looks for it.
+# It works from within the control folder, which may be moved meanwhile with its project.
 _WRAPPER = """
-started=$1 record=$2 log=$3 machine=$4 watchdog=$5; shift 5
+cd "${1%/*}" || exit
+started=${1##*/} record=${2##*/} log=$3 machine=$4 watchdog=$5; shift 5
 trap : HUP INT TERM
 set -C
 echo "$$ $machine" >"$started" && [ ! -e "$record" ] || exit 0
 [ -z "$watchdog" ] || eval "exec $watchdog $$" </dev/null >>"$log" 2>&1 &
-(exec "$@" </dev/null >>"$log" 2>&1)
+(cd /; unset OLDPWD; exec "$@" </dev/null >>"$log" 2>&1)
 code=$?
-echo '{"version": 1, "cause": "exit code", "code": '$code'}' >"$record"
+echo '{"version": 1, "cause": "exit code", "code": '$code'}' >"$record" ||
+  [ -s "$record" ] || true >"$record~$code"
 kill -TERM -$$
 exit $code
 """
@@ -95,7 +98,7 @@ class ProcessRuntime(Runtime):
                 break
             time.sleep(0.005)
         if wrapper and control.is_locked():
-            with suppress(ProcessLookupError):
+            with suppress(ProcessLookupError, PermissionError):  # macOS, for a zombie
                 os.killpg(wrapper, signal.SIGKILL)
 
     def clean_up(self, launch: Launch) -> None:
@@ -172,7 +175,7 @@ def _watchdog(launch: Launch, control: Control, seconds: float | None) -> list[s
         "seconds": seconds,
         "memory": memory,
         "mark": mark(launch),
-        "exit": str(control.exit),
+        "exit": control.exit.name,  # it works in the control folder
         "details": {ending.cause: ending.detail for ending in endings},
     }
     # A cluster's Python may need these to start and to find psutil.

@@ -65,8 +65,11 @@ def _uses_more(tree: list[psutil.Process], limit: int) -> bool:
     # Forked workers share pages, which the quick figure counts once for each of them.
     for process in tree:
         with suppress(psutil.Error):
-            memory = process.memory_full_info()
-            proportional += getattr(memory, "pss", memory.uss)
+            try:
+                memory = process.memory_full_info()
+                proportional += getattr(memory, "pss", memory.uss)
+            except psutil.AccessDenied:  # on macOS, only root may ask
+                proportional += process.memory_info().rss
     return proportional > limit
 
 
@@ -89,8 +92,12 @@ def main() -> None:
     cause = _watch(wrapper, orders["mark"], orders["seconds"], orders["memory"])
     if cause:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)  # the wrapper's farewell may come early
-        with suppress(OSError), Path(orders["exit"]).open("x") as file:
-            json.dump({"version": 1, "cause": cause, "detail": orders["details"][cause]}, file)
+        try:
+            with suppress(FileExistsError), Path(orders["exit"]).open("x") as file:
+                json.dump({"version": 1, "cause": cause, "detail": orders["details"][cause]}, file)
+        except OSError:  # a full disk: see `Control`
+            with suppress(OSError):
+                Path(f"{orders['exit']}~{cause}").touch()
         kill(wrapper, orders["mark"])
 
 

@@ -19,6 +19,9 @@ from jupyter_agent.runs.templates import runtimes_of
 from jupyter_agent.runs.terminal.one_shot import discard
 from jupyter_agent.runs.terminal.setting import Report, private_folder, terminal_launch
 
+# Without the second, Apple's bash opens with an advertisement for zsh.
+_SHELL_VARIABLES = {"TERM": "xterm-256color", "BASH_SILENCE_DEPRECATION_WARNING": "1"}
+
 
 class Terminal:
     def __init__(self, project: ProjectFolder, template_id: str) -> None:
@@ -92,7 +95,7 @@ class Terminal:
         return launch.model_copy(
             update={
                 "readable": [*launch.readable, folder / "shell"],
-                "variables": {"TERM": "xterm-256color", **launch.variables},
+                "variables": _SHELL_VARIABLES | launch.variables,
             }
         )
 

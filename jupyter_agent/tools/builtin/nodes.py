@@ -50,8 +50,9 @@ def create_script_analysis(
     run_analysis_node. For other parameters, use update_script_analysis.
 
     Args:
-        request_param: A value for each input. A file is its id; any value may be `@var:NAME`. A
-            table may be {"file": ID, "sheet": NAME, "<alias>": COLUMN}.
+        request_param: A value for each input. A file is its id or reference; any value may be
+            `@var:NAME`, a table a DataFrame's. A table may be
+            {"file": ID, "sheet": NAME, "options": {...}, "<alias>": COLUMN}.
         timeout_seconds: Bounds only the wait; the run goes on.
         spec: Other CPUs, memory and time than the template's, by name.
         network: Only for downloads. Such a run is never cached.

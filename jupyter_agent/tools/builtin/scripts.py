@@ -31,6 +31,10 @@ from jupyter_agent.tools.definition import builtin
 from jupyter_agent.tools.running import code_previews
 
 SHOWN_CODE = 12_000
+_NO_CHUNK = (
+    "This is a Quarto document with no code chunk, so nothing in it will run. "
+    "For plain code, make the script again with script_type python or r."
+)
 # Described in words, which take a third of the tokens.
 Entries = Annotated[
     list[dict[str, Any]] | None, WithJsonSchema({"type": "array", "items": {"type": "object"}})
@@ -90,7 +94,7 @@ def create_script(
     CSV, `parquet` a typed copy, and each column alias holds the chosen column's name.
 
     Args:
-        script_type: By default qmd where the template has Quarto, else python.
+        script_type: Always give it: the default is qmd where the template has Quarto, else python.
         inputs: Each {name, type, default?, required?, multiple?, label?, description?}. Types:
             string, text, number and integer (min?, max?), boolean, select (options), file, table
             (columns?: [{name: alias, multiple?}]).
@@ -117,11 +121,11 @@ def create_script(
 
     def perform() -> Result:
         script_id = scripts(project).create(name, script, files)
-        return (
-            script_fields(ctx, script_id, script)
-            | {"script_key": script_id}
-            | _template_fields(target, kind, present)
-        )
+        result = script_fields(ctx, script_id, script) | {"script_key": script_id}
+        result |= _template_fields(target, kind, present)
+        if kind == "qmd" and content and "```{" not in content:
+            result["warnings"] = [*result.get("warnings", ()), Quoting(_NO_CHUNK, _NO_CHUNK)]
+        return result
 
     summary = f"Create the script {snapshot.id}"
     return Action(Plan(frozenset(), summary, tuple(previews), snapshot.by_file_id()), perform)

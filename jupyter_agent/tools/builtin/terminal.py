@@ -66,7 +66,7 @@ def terminal_exec(
     def perform() -> Result | Waiting:
         if not opened:
             runtime = templates.runtime_for(project, target)
-            runtime.prepare(target, lambda line: ctx.report(Progress("queued", line)))
+            runtime.prepare(target, lambda line: ctx.report(Progress("preparing", line)))
         if not keep:
             shot = OneShot(project, target, command, timeout_seconds, probe.isolated)
             return Waiting(_Following(ctx, shot.launch, shot).poll, shot.interrupt, ("dataset",))

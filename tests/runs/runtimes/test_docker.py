@@ -5,7 +5,8 @@ import pytest
 
 from jupyter_agent.runs.runtimes.base import Running, Unreachable, Unstarted
 from jupyter_agent.runs.runtimes.control import Control
-from support.launches import alive, eventually, make_bench, unique_sleep
+from support.launches import alive, make_bench, unique_sleep
+from support.waiting import eventually
 
 
 @pytest.fixture
@@ -21,6 +22,14 @@ def test_a_container_that_vanished_is_lost_and_not_started_again(bench, docker_e
     bench.runtime.start(launch)
     assert bench.wait(launch).cause == "lost"
     assert launch.log.read_text() == "begun\n"
+
+
+def test_a_container_killed_from_outside_is_told_from_code_that_kills_itself(bench, docker_engine):
+    launch = bench.launch(unique_sleep())
+    docker_engine.api.kill(bench.runtime.start(launch))
+    assert bench.wait(launch).cause == "lost"
+    ending, log = bench.run("kill -9 $$")
+    assert (ending.cause, ending.code, log) == ("exit code", 137, "")
 
 
 def test_a_starter_killed_at_either_step_leaves_one_run(bench, docker_engine):

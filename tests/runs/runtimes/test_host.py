@@ -12,8 +12,9 @@ from jupyter_agent.runs.runtimes.installing import (
     how_to_install_interpreter,
     how_to_install_package,
 )
-from support.launches import alive, eventually, make_bench, unique_sleep
+from support.launches import alive, make_bench, unique_sleep
 from support.services import require
+from support.waiting import eventually
 
 
 @pytest.fixture

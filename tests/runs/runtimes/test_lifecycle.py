@@ -12,7 +12,8 @@ import pytest
 from jupyter_agent.errors import UserError
 from jupyter_agent.runs.runtimes import Runtimes
 from jupyter_agent.runs.runtimes.base import Launch, Running, Unstarted
-from support.launches import alive, eventually, make_bench, unique_sleep
+from support.launches import alive, make_bench, unique_sleep
+from support.waiting import eventually
 
 SLOW = [pytest.param(kind, marks=pytest.mark.slow) for kind in ("apptainer", "slurm")]
 STARTER = """
