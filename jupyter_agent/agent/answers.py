@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from jupyter_agent.agent.recordings.own_runs import runs_of
 from jupyter_agent.agent.turn import CallStep, Turn
 from jupyter_agent.project.numbers import Number, check_numbers
 from jupyter_agent.runs.records import LOG_FILE, producer
@@ -13,6 +14,7 @@ from jupyter_agent.runs.records import LOG_FILE, producer
 # These return a model's words, or code: a number there was never computed.
 _NO_EVIDENCE = re.compile(r"run_subagent|.*_(memory|skill|skill_resource|script)|(write|edit)_file")
 _NO_DATA = re.compile(r"(.*_)?(id|path|dir|seconds)|command|outputs|exit_code|cache_reason")
+_COMPUTED = ("log", "output", "sheets", "content")
 
 
 def check_answer(turns: list[Turn], given: str) -> list[Number]:
@@ -28,6 +30,21 @@ def check_answer(turns: list[Turn], given: str) -> list[Number]:
     asked += (step.answer for turn in turns for step in turn.work if step.type == "question")
     texts = {label: "\n".join(sources[label]) for label in runs_first}
     return check_numbers(turns[-1].text, texts, "\n".join(asked))
+
+
+def lasting_numbers(answer: str, turns: list[Turn]) -> list[Number]:
+    """An answer's numbers, looked up in only those results that a replay gives again."""
+    texts: list[str] = []
+    for turn in turns:
+        for call in turn.calls:
+            file_id = str(call.result.get("file_id", ""))
+            if made_by := next(iter(runs_of(call.result)), producer(file_id)):
+                lasts = made_by in turn.trace.runs
+            else:
+                lasts = not (file_id.startswith("analysis/") or _NO_EVIDENCE.fullmatch(call.tool))
+            if call.ok and lasts and not call.tool.startswith("get_"):
+                texts += _texts({key: call.result.get(key) for key in _COMPUTED})
+    return check_numbers(answer, {"": "\n".join(texts)})
 
 
 def _run_of(call: CallStep) -> str:

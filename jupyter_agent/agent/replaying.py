@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable
 
+from jupyter_agent.agent.answers import lasting_numbers
 from jupyter_agent.agent.exchange import Exchange
 from jupyter_agent.agent.history import Head, History, text_block
 from jupyter_agent.agent.layers import render
@@ -14,11 +15,13 @@ from jupyter_agent.agent.prompt import Prompt
 from jupyter_agent.agent.recap import tell_call, tell_calls
 from jupyter_agent.agent.recordings import shelf
 from jupyter_agent.agent.recordings.following import References
-from jupyter_agent.agent.recordings.format import Recording
-from jupyter_agent.agent.recordings.recorder import Recorder
+from jupyter_agent.agent.recordings.format import Recording, Work
+from jupyter_agent.agent.recordings.own_runs import OwnRuns
+from jupyter_agent.agent.recordings.recorder import Recorder, text_of
 from jupyter_agent.agent.recordings.replay import Replay
 from jupyter_agent.agent.recordings.results import digest
-from jupyter_agent.agent.turn import CallStep, ReplyStep, Turn
+from jupyter_agent.agent.store import recent_turns
+from jupyter_agent.agent.turn import CallStep, Notice, ReplyStep, Turn
 from jupyter_agent.errors import UserError
 from jupyter_agent.project.references import find_references
 from jupyter_agent.tools.calls import Outcome
@@ -41,8 +44,12 @@ class Take:
         self._previous = self._before[-1] if follows else None
         self._after = self._previous.trace.key if self._previous else ""
         self.key = shelf.recording_id(prompt.text, self._after)
-        self.references = References(ctx, prompt.text, (turn.prompt for turn in self._before))
+        self.references = References(ctx, prompt.text, self._before)
         self._recorder = Recorder(ctx, self.references)
+        self._runs = OwnRuns(ctx, ((turn.trace.key, turn.trace.runs) for turn in self._before))
+        error = ctx.notebook.last_error() if ctx.notebook else None
+        names_nothing = not find_references(prompt.text)
+        self._error = digest([type(error).__name__, str(error)]) if error and names_nothing else ""
         self._calls: list[str] = []
         self._unrecordable = ""
 
@@ -55,6 +62,9 @@ class Take:
         if fresh or replay == "off":
             return None
         recording = shelf.load(project, self.key, self._prompt.text)
+        # "Why did that fail?" is another question after another error.
+        if recording and len({recording.error, self._error} - {""}) == 2 and replay == "auto":
+            return None
         if recording is None and replay == "only":
             after = ", after the turn before it," if self._previous else ""
             raise UserError(
@@ -73,20 +83,25 @@ class Take:
 
     def record(self, exchange: Exchange) -> None:
         ctx, turn = self._ctx, exchange.turn
-        turn.work, results = self._recorder.finish()
-        turn.trace.results = self._digest(results)
+        kept = self._recorder.finish()
+        self._runs.now += kept.runs
+        turn.work, turn.trace.runs = kept.steps, kept.runs
+        turn.trace.results = self._digest(kept.results)
         settings = ctx.project.settings
         if settings.replay == "off" or "readonly" in (ctx.mode, settings.role) or not turn.text:
             return
         recording = Recording(
             prompt=turn.prompt.split("\n"),
-            after=self._after,
+            after=self._after or self._built_on(turn.work),
+            error="" if kept.runs else self._error,
             model=turn.model,
             scripted=turn.scripted,
             steps=turn.work,
             fixed=self.references.fixed(turn.work),
+            uses=self._runs.uses("\n".join([*map(text_of, turn.work), turn.text]), turn.prompt),
             results=turn.trace.results,
             answer=ctx.redactor.text(turn.text).split("\n"),
+            checked=self._held(ctx.redactor.text(turn.text), turn),
         )
         try:
             if self._unrecordable:
@@ -108,30 +123,30 @@ class Take:
         label = [f"Replay of {self.key}", source or f"It was recorded with {recording.model}"]
         exchange.notify("replay", ". ".join(label) + ".")
         self.references.check(recording.fixed)
+        if recording.after and self._before and not self._follows(recording.after):
+            exchange.warn(
+                "This was recorded after another question than those above. "
+                "If the prompt refers back to them, ask again with --fresh."
+            )
 
         def note(outcome: Outcome) -> None:
             self._calls.append(tell_call(outcome))
             turn.steps.append(CallStep.of(outcome))
             exchange.save()
 
-        runs = {
-            run["analysis_node_id"]: run["run_id"]
-            for earlier in self._before
-            for run in earlier.runs
-            if run.get("success") and "analysis_node_id" in run
-        }
-        replay = Replay(self._ctx, runs, note, self._sayer(exchange))
-        for step in recording.steps:
-            replay.do(step)
-        turn.trace.results = self._digest(replay.results)
-        turn.outdated = turn.trace.results != recording.results
-        answer = "\n".join(recording.answer)
+        results = Replay(self._ctx, recording, self._runs, note, self._sayer(exchange)).run()
+        turn.trace.runs, turn.trace.results = self._runs.now, self._digest(results)
+        answer = self._runs.follow("\n".join(recording.answer), recording.uses)
+        same = turn.trace.results == recording.results
+        turn.outdated = not (same and self._still_holds(answer, recording.checked, turn))
         if turn.outdated:
             for step in recording.steps:
                 if step.type == "file" or (step.type == "call" and step.tool == "save_report"):
                     name = step.id if step.type == "file" else f"The report `{step.made}`"
                     exchange.warn(f"{name} was written for the recorded results, not these.")
-            answer = self._rewrite(answer, exchange) or OUTDATED
+            answer = self._new_answer(answer, exchange)
+            turn.rewritten, turn.trace.checked = bool(answer), self._held(answer, turn)
+            answer = answer or OUTDATED
         turn.steps.append(reply := ReplyStep(text=self._ctx.redactor.text(answer)))
         exchange.listener.on_reply(reply)
 
@@ -152,17 +167,55 @@ class Take:
         return checkpoint.text("\n".join(filter(None, lines)))
 
     def _sayer(self, exchange: Exchange) -> Callable[[str], None]:
-        return lambda text: exchange.notify("replay", self._ctx.redactor.text(text))
+        def say(text: str) -> None:
+            notice = Notice(kind="replay", text=self._ctx.redactor.text(text))
+            if notice not in exchange.turn.steps:
+                exchange.notify("replay", notice.text)
+
+        return say
 
     def _digest(self, results: list[str]) -> str:
         """A follow-up's answer also rests on the results before it, even if it made no call."""
         earlier = self._previous.trace.results if self._previous else ""
-        return digest([earlier, self.references.values, results])
+        return digest([earlier, self.references.contents, results])
+
+    def _built_on(self, steps: list[Work]) -> str:
+        """The turn whose script this one runs, as after "do the same for" another file."""
+        reused = {step.id for step in steps if step.type == "script" and not step.written}
+        for turn in self._before:
+            if any(step.type == "script" and step.id in reused for step in turn.work):
+                return turn.trace.key
+        return ""
+
+    def _follows(self, key: str) -> bool:
+        return any(turn.trace.key == key for turn in self._before)
+
+    def _held(self, answer: str, turn: Turn) -> list[str]:
+        numbers = lasting_numbers(answer, [*self._before, turn])
+        return list(dict.fromkeys(each.text for each in numbers if each.source is not None))
+
+    def _still_holds(self, answer: str, checked: list[str], turn: Turn) -> bool:
+        """A log is not compared whole, as it has times in it. What the answer took from it is."""
+        numbers = lasting_numbers(answer, [*self._before, turn])
+        return not any(each.source is None and each.text in checked for each in numbers)
+
+    def _new_answer(self, old: str, exchange: Exchange) -> str:
+        """An answer to new results. Once it is written, the next Run All does not pay for it."""
+        turn = exchange.turn
+        if exchange.settings.replay != "auto":
+            return ""
+        same = turn.trace.key, turn.trace.results
+        for _, other in recent_turns(self._ctx.project, holding=turn.trace.results):
+            fits = other.rewritten and (other.trace.key, other.trace.results) == same
+            if fits and self._still_holds(other.text, other.trace.checked, turn):
+                turn.model, turn.scripted = other.model, other.scripted
+                exchange.notify("replay", "The answer is one that was rewritten for these results.")
+                return other.text
+        return self._rewrite(old, exchange)
 
     def _rewrite(self, old: str, exchange: Exchange) -> str:
         settings, checkpoint = exchange.settings, self._ctx.checkpoint
-        usable = settings.replay == "auto" and checkpoint.shares_data
-        if not usable or not may_connect(settings.base_url):
+        if not checkpoint.shares_data or not may_connect(settings.base_url):
             return ""
         history = History(Head("rewriter", settings.model, settings.role, [render("rewriter")], []))
         parts = {

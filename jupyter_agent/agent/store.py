@@ -27,7 +27,7 @@ class Records:
     turns: list[Turn] = field(default_factory=list)
     histories: list[History] = field(default_factory=list)
     id: str = field(default_factory=lambda: secrets.token_hex(8))
-    _saved_turns: int = 0
+    _saved_steps: list[int] = field(default_factory=list)  # How many, of each turn.
     _saved: dict[int, tuple[int, str]] = field(default_factory=dict)
 
     @classmethod
@@ -48,8 +48,8 @@ class Records:
                 raise missing
             check_version(last["format_version"], FORMAT_VERSION, "The last conversation")
             where = "WHERE conversation_id = ? ORDER BY number"
-            for row in db.execute(f"SELECT body FROM turns {where}", [last["id"]]):
-                records.turns.append(Turn.model_validate(json.loads(row["body"])))
+            for row in db.execute(f"SELECT * FROM turns {where}", [last["id"]]):
+                records.turns.append(_read_turn(project, row))
             for row in db.execute(f"SELECT * FROM histories {where}", [last["id"]]):
                 head = Head(**json.loads(row["head"]))
                 records.histories.append(History(head, **json.loads(row["progress"])))
@@ -63,15 +63,14 @@ class Records:
             touch = "UPDATE conversations SET updated = ? WHERE id = ?"
             if not db.execute(touch, [time.time(), self.id]).rowcount:
                 self._begin(db)
-            for number in range(max(0, self._saved_turns - 1), len(self.turns)):
-                body = json.dumps(self.turns[number].model_dump())
-                db.execute("REPLACE INTO turns VALUES (?, ?, ?)", [self.id, number, body])
+            for number in range(max(0, len(self._saved_steps) - 1), len(self.turns)):
+                self._save_turn(db, number)
             saved = {n: self._save_history(db, n) for n in range(len(self.histories))}
-        self._saved_turns, self._saved = len(self.turns), saved
+        self._saved_steps, self._saved = [len(turn.steps) for turn in self.turns], saved
 
     def _begin(self, db: sqlite3.Connection) -> None:
         """Also after the rows have gone, with the database or to make room."""
-        self._saved_turns, self._saved = 0, {}
+        self._saved_steps, self._saved = [], {}
         owner = _owner(self.project)
         db.execute(
             "INSERT INTO conversations VALUES (?, ?, ?, ?)",
@@ -83,15 +82,27 @@ class Records:
             [owner, KEPT],
         )
 
+    def _save_turn(self, db: sqlite3.Connection, number: int) -> None:
+        turn = self.turns[number]
+        body = json.dumps(turn.model_dump(exclude={"steps"}))
+        db.execute("REPLACE INTO turns VALUES (?, ?, ?)", [self.id, number, body])
+        saved = self._saved_steps[number] if number < len(self._saved_steps) else 0
+        for n, step in enumerate(turn.steps[saved:], saved):
+            body = json.dumps(step.model_dump())
+            db.execute("REPLACE INTO steps VALUES (?, ?, ?, ?)", [self.id, number, n, body])
+
     def _save_history(self, db: sqlite3.Connection, number: int) -> tuple[int, str]:
         history = self.histories[number]
         progress = {k: v for k, v in vars(history).items() if k not in ("head", "messages")}
         mark = json.dumps([progress, [len(m["content"]) for m in history.messages[-1:]]])
         count, old_mark = self._saved.get(number, (0, ""))
         if (count, old_mark) != (len(history.messages), mark):
+            if number not in self._saved:  # The head is large, and never changes.
+                head = json.dumps(vars(history.head))
+                db.execute("REPLACE INTO histories VALUES (?, ?, ?, '')", [self.id, number, head])
             db.execute(
-                "REPLACE INTO histories VALUES (?, ?, ?, ?)",
-                [self.id, number, json.dumps(vars(history.head)), json.dumps(progress)],
+                "UPDATE histories SET progress = ? WHERE conversation_id = ? AND number = ?",
+                [json.dumps(progress), self.id, number],
             )
             # From the last one saved, which may have grown since.
             for n in range(max(0, count - 1), len(history.messages)):
@@ -100,18 +111,30 @@ class Records:
         return len(history.messages), mark
 
 
-def recent_turns(project: ProjectFolder, limit: int = 10) -> list[tuple[str, Turn]]:
+def recent_turns(
+    project: ProjectFolder, limit: int = 10, holding: str = ""
+) -> list[tuple[str, Turn]]:
     """This user's latest turns, each with a key that stays the same. It takes no write lock."""
     if not project.db.path.exists():
         return []
     rows = project.db.query(
-        "SELECT body FROM turns JOIN conversations ON id = conversation_id"
-        " WHERE owner = ? AND format_version = ? ORDER BY updated DESC, number DESC LIMIT ?",
-        [_owner(project), FORMAT_VERSION, limit],
+        "SELECT turns.* FROM turns JOIN conversations ON id = conversation_id"
+        " WHERE owner = ? AND format_version = ? AND instr(body, ?)"
+        " ORDER BY updated DESC, number DESC LIMIT ?",
+        [_owner(project), FORMAT_VERSION, holding, limit],
     )
-    turns = (Turn.model_validate(json.loads(row["body"])) for row in rows)
+    turns = (_read_turn(project, row) for row in rows)
     # A resumed conversation holds copies of the turns before it.
     return list({turn.id: turn for turn in reversed(list(turns))}.items())[::-1]
+
+
+def _read_turn(project: ProjectFolder, row: sqlite3.Row) -> Turn:
+    rows = project.db.query(
+        "SELECT body FROM steps WHERE conversation_id = ? AND turn = ? ORDER BY number",
+        [row["conversation_id"], row["number"]],
+    )
+    steps = [json.loads(step["body"]) for step in rows]
+    return Turn.model_validate(json.loads(row["body"]) | {"steps": steps})
 
 
 def _owner(project: ProjectFolder) -> str:

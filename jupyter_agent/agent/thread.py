@@ -8,7 +8,7 @@ from jupyter_agent.agent import layers, state
 from jupyter_agent.agent.compaction import summarize
 from jupyter_agent.agent.exchange import Exchange
 from jupyter_agent.agent.history import History, note_block, text_block
-from jupyter_agent.agent.model import ModelError, Reply, TooLong
+from jupyter_agent.agent.model import ModelError, Reply, TooLong, Unsigned
 from jupyter_agent.agent.prompt import Prompt
 from jupyter_agent.agent.transcript import transcript
 from jupyter_agent.agent.turn import Notice, Turn
@@ -54,7 +54,7 @@ class Thread:
                 self._exchange.warn(f"Compaction failed, so the history is kept. {error.message}")
         try:
             return self._ask()
-        except TooLong:
+        except (TooLong, Unsigned):
             if len(self.history.messages) == 1:  # There is nothing to summarize.
                 raise
             self._compact()
@@ -121,7 +121,7 @@ class Thread:
         return history.tokens - history.head_tokens > window / 20
 
     def _compact(self) -> None:
-        self._exchange.notify("compaction", "Summarizing the conversation so far, to make room.")
+        self._exchange.notify("compaction", "Summarizing the conversation so far.")
         self.history = self._begin(summarize(self.history, self._exchange))
         self._add_prompt()
         going_on = "That is the current request. Go on from where the summary leaves it."

@@ -75,6 +75,9 @@ class Trace(BaseModel):
     key: str = ""
     """The file id that its recording has, or would have."""
     results: str = ""
+    runs: list[tuple[str, str]] = []
+    """The node and id of each run that its recording repeats."""
+    checked: list[str] = []
     recap: str = ""
     holds_data: bool = False
 
@@ -97,6 +100,8 @@ class Turn(BaseModel):
     replayed: bool = False
     outdated: bool = False
     """Whether its results differ from the recorded ones."""
+    rewritten: bool = False
+    """Whether `text` is a model's answer to those new results."""
     scripted: bool = False
     work: list[Work] = []
     trace: Trace = Field(default_factory=Trace)

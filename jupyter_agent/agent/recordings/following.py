@@ -7,27 +7,23 @@ import json
 import os
 import pickle
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from jupyter_agent.agent.recordings.format import (
-    CallWork,
-    Fixed,
-    NodeWork,
-    ScriptWork,
-    Work,
-)
+from jupyter_agent.agent.recordings import reading
+from jupyter_agent.agent.recordings.format import Fixed, NodeWork, Work
 from jupyter_agent.agent.recordings.results import digest
+from jupyter_agent.agent.turn import Turn
 from jupyter_agent.errors import UserError
 from jupyter_agent.project.references import Reference, find_references, parse_reference
+from jupyter_agent.runs.hashes import Hashes
 from jupyter_agent.runs.parameters import is_frame, plain
 from jupyter_agent.tools.context import Context
 
 FILE_ARGUMENTS = ("file_id", "path")
-_NUMBER = re.compile(r"([<>=]=|[<>])?\s*(?<![\w.])(-?\d[\d_]*\.?\d*(?:e-?\d+)?)(?![\w.])\s*([<>])?")
 
 
 class CannotFollow(UserError):
@@ -53,17 +49,37 @@ class _Given:
     def identity(self) -> Any:
         return self.file_id or (self.value if self.is_plain else None)
 
-    def content(self) -> Any:
+    @property
+    def written(self) -> list[Any]:
+        """Its value as code would hold it."""
+        if self.path:
+            return [self.path.name if self.path.is_file() else self.file_id + "/"]
+        return (self.value if isinstance(self.value, list) else [self.value]) * self.is_plain
+
+    def content(self, hashes: Hashes) -> str | None:
         if self.path and self.path.is_file():
-            with self.path.open("rb") as file:
-                return hashlib.file_digest(file, "sha256").hexdigest()
+            return hashes.of(self.path)[0]
         if self.is_plain:
             return None
         with suppress(Exception):  # A variable may hold anything.
-            value = self.value
-            data = value.to_csv().encode() if hasattr(value, "to_csv") else pickle.dumps(value)
-            return hashlib.sha256(data).hexdigest()
+            return hashlib.sha256(_bytes_of(self.value)).hexdigest()
         return type(self.value).__name__
+
+
+def _bytes_of(value: Any) -> bytes:
+    """Alike in every session, for the kinds of value where that can be had."""
+    if hasattr(value, "to_csv"):
+        from pandas.util import hash_pandas_object
+
+        with suppress(TypeError):  # Cells that hold lists.
+            names = str(list(getattr(value, "columns", ()))).encode()
+            return names + hash_pandas_object(value).to_numpy().tobytes()
+        return str(value.to_csv()).encode()
+    with suppress(TypeError):
+        return json.dumps(value, sort_keys=True).encode()
+    if isinstance(value, set | frozenset):
+        return repr(sorted(map(repr, value))).encode()
+    return pickle.dumps(value, protocol=4)
 
 
 class References:
@@ -72,30 +88,47 @@ class References:
     Made before the turn, which may change them.
     """
 
-    def __init__(self, ctx: Context, prompt: str, earlier: Iterable[str]) -> None:
-        self._ctx = ctx
-        self._own = [each for each in find_references(prompt) if each.kind in ("file", "var")]
-        inherited = [each for text in earlier for each in find_references(text) if each.variable]
+    def __init__(self, ctx: Context, prompt: str, before: Sequence[Turn]) -> None:
+        self._ctx, self._prompt = ctx, prompt
+        own = [each for each in find_references(prompt) if each.kind in ("file", "var")]
+        inherited = [e for turn in before for e in find_references(turn.prompt) if e.variable]
         self._given: dict[str, _Given] = {}
-        for reference in [*self._own, *inherited]:
+        for reference in [*own, *inherited]:
             with suppress(UserError):  # An earlier prompt's variable may be gone.
                 self._given.setdefault(str(reference), self._resolve(reference))
+        hashes = Hashes(ctx.project)
+        self._own = {
+            name: [given.identity, given.content(hashes)]
+            for name, given in self._given.items()
+            if given.reference in own
+        }
+        hashes.save()
         self._unclear: set[str] = set()
+        self._passed: set[tuple[Any, str]] = set()  # the inputs that each variable has gone to
+        for step in (step for turn in before for step in turn.work if isinstance(step, NodeWork)):
+            self._passed |= _passed_in(step.node.request_param)
 
     @property
     def values(self) -> list[Any]:
         """Of the prompt's own references, which its answer may well name."""
-        return [each.identity for each in self._given.values() if each.reference in self._own]
+        return [identity for identity, _ in self._own.values()]
+
+    @property
+    def contents(self) -> list[Any]:
+        """Differs whenever one of the prompt's own files or variables does."""
+        return list(self._own.values())
 
     def bind(self, values: dict[str, Any], files_only: bool = False) -> dict[str, Any]:
         """Arguments or parameters with each reference in place of its value."""
-        passed = {each.variable for each in map(parse_reference, _leaves(values)) if each}
+        passed = {variable for _, variable in _passed_in(values)}
+        self._passed |= _passed_in(values)
         matches = {
             (path, name)
-            for path, value in _places(values)
+            for path, value in reading.places(values)
             for name, given in self._given.items()
             if given.reference.variable and self._is(given, value)
-            if given.file_id or not (files_only or given.reference.variable in passed)
+            if given.file_id or not files_only
+            if self._may_be_meant(name, value, given.reference.variable in passed)
         }
         bound: dict[str, Any] = json.loads(json.dumps(values))
         for path, name in sorted(matches, key=str):
@@ -107,24 +140,30 @@ class References:
                 if (p == path and self._given[n].reference.variable != given.reference.variable)
                 or (n == name and p != path and not given.file_id)
             }
-            if not rivals or path[-1] == given.reference.variable:
+            if self._belongs(path, given.reference.variable) or not (rivals or self._is_weak(name)):
                 holder = bound
                 for key in path[:-1]:
                     holder = holder[key]
                 holder[path[-1]] = name
-            elif not any(p[-1] == variable for p, variable in rivals):
+            elif not any(self._belongs(*rival) for rival in rivals):
                 self._unclear.add(name)
+        self._passed |= _passed_in(bound)
         return bound
 
     def fixed(self, steps: list[Work]) -> list[Fixed]:
         found = []
         for name, given in self._given.items():
+            feeds = reading.feeds(given.reference, given.file_id, steps)
+            value = given.identity
+            typed = self._is_typed(name)
+            where = reading.written_in(given.written, steps, is_passed=feeds, is_typed=typed)
             if name in self._unclear:
-                reason, value = "it is unclear which input was given its value", given.identity
-            elif given.reference.variable and (where := _written_in(given, steps)):
-                reason, value = f"its old value is written into {where}", given.identity
-            elif given.reference in self._own and not _feeds(given, steps):
-                reason, value = "no recorded step uses it", [given.identity, given.content()]
+                reason = "it is unclear which input was given its value"
+            # A value that a later prompt spells out is that prompt's own.
+            elif where and given.reference.variable and (name in self._own or not typed):
+                reason = f"its old value is written into {where}"
+            elif name in self._own and not feeds:
+                reason, value = "no recorded step uses it", self._own[name]
             else:
                 continue
             found.append(Fixed(reference=name, reason=reason, digest=digest(value)))
@@ -133,12 +172,36 @@ class References:
     def check(self, fixed: list[Fixed]) -> None:
         for each in fixed:
             given = self._given.get(each.reference)
-            if given is None or each.digest == digest(given.identity):
-                continue
-            if each.digest != digest([given.identity, given.content()]):
+            now = (given.identity, self._own.get(each.reference)) if given else ()
+            if now and each.digest not in map(digest, now):
                 raise CannotFollow(
                     f"The replay cannot follow {each.reference}, which has changed: {each.reason}."
                 )
+
+    def _may_be_meant(self, name: str, value: Any, passed_beside: bool) -> bool:
+        """False for a value that only happens to equal the variable's."""
+        if self._is_typed(name):
+            return name in self._own and not (passed_beside or parse_reference(value))
+        return not passed_beside or self._is_distinctive(name)
+
+    def _is_weak(self, name: str) -> bool:
+        """Whether an equal value is too little to go by."""
+        variable = self._given[name].reference.variable
+        taken = name not in self._own or any(each == variable for _, each in self._passed)
+        return self._is_typed(name) or (taken and not self._is_distinctive(name))
+
+    def _is_distinctive(self, name: str) -> bool:
+        given = self._given[name]
+        return bool(given.path) or any(map(reading.is_distinctive, given.written))
+
+    def _is_typed(self, name: str) -> bool:
+        """Whether the prompt also spells out the variable's value."""
+        values = self._given[name].written
+        prose = re.sub(r"@var:\w+|@file:\$\w+", " ", self._prompt)
+        return bool(values) and all(reading.says(prose, value) for value in values)
+
+    def _belongs(self, path: tuple[Any, ...], variable: str | None) -> bool:
+        return path[-1] == variable or (path, variable) in self._passed
 
     def _resolve(self, reference: Reference) -> _Given:
         ctx = self._ctx
@@ -165,90 +228,6 @@ class References:
         return bool(value == given.value or value == str(given.value)) and value not in ("", None)
 
 
-def _places(value: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Any]]:
-    if path and not isinstance(value, dict):
-        yield path, value
-    if isinstance(value, dict):
-        for key, item in value.items():
-            yield from _places(item, (*path, key))
-    elif isinstance(value, list):
-        for index, item in enumerate(value):
-            if isinstance(item, dict | str):
-                yield from _places(item, (*path, index))
-
-
-def _leaves(value: Any) -> list[str]:
-    return [item for _, item in _places({"": value}) if isinstance(item, str)]
-
-
-def _code(step: Work) -> str:
-    """What runs, without its comment lines. Of a file that was kept as a hash, nothing is known."""
-    texts: list[Any] = []
-    if isinstance(step, ScriptWork):
-        texts = [text for name, text in step.files.items() if not name.endswith((".md", ".json"))]
-    elif isinstance(step, NodeWork):
-        texts = [step.command]
-    elif isinstance(step, CallWork):
-        texts = [str(step.arguments.get(key, "")).split("\n") for key in ("code", "command")]
-    lines = (line for text in texts if isinstance(text, list) for line in text)
-    return "\n".join(line for line in lines if not line.lstrip().startswith("#"))
-
-
-def _written_in(given: _Given, steps: list[Work]) -> str:
-    values = given.value if isinstance(given.value, list) else [given.value]
-    if given.path:
-        values = [given.path.name if given.path.is_file() else given.file_id + "/"]
-    for step in steps:
-        code = _code(step)
-        if isinstance(step, NodeWork):  # Such as a filter that is passed as text.
-            texts = _leaves(step.node.request_param)
-            code = "\n".join([code, *(text for text in texts if not parse_reference(text))])
-        if given.is_plain and values and all(_holds(code, value) for value in values):
-            if isinstance(step, ScriptWork | NodeWork):
-                return f"the {step.type} `{step.id}`"
-            return f"a call of {getattr(step, 'tool', '')}"
-    return ""
-
-
-def _holds(code: str, value: Any) -> bool:
-    if isinstance(value, str):
-        edge = "[\"']" if len(value) < 4 else ""  # A short word turns up by chance.
-        pattern = rf"(?<![\w-]){edge}{re.escape(value)}{edge}(?![\w-])"
-        return bool(value) and re.search(pattern, code) is not None
-    if type(value) not in (int, float) or value in (0, 1):
-        return False
-    # So does a round number, as a figure's size, unless something is compared with it.
-    rare = abs(value) >= 1_000 or len(str(value).replace(".", "").strip("-0")) >= 3
-    return any(
-        float(number.replace("_", "")) == value and (rare or before or after)
-        for before, number, after in _NUMBER.findall(code)
-    )
-
-
-def _feeds(given: _Given, steps: list[Work]) -> bool:
-    """Whether the work takes the reference. A mere preview counts only where nothing ran."""
-    calls = [step for step in steps if isinstance(step, CallWork)]
-    nodes = [step for step in steps if isinstance(step, NodeWork) and step.run]
-    acting = [step for step in calls if set(step.operations) - {"write"}]
-    variable = given.reference.variable
-    scripts = {step.id: _code(step) for step in steps if isinstance(step, ScriptWork)}
-    texts = [
-        text for step in (acting if acting or nodes else calls) for text in _leaves(step.arguments)
-    ]
-    for node in nodes:
-        texts.append(_code(node))
-        code = scripts.get(node.node.script_id, "").casefold()
-        for name, value in node.node.request_param.items():
-            if name.casefold() in code or not code:  # An input that is never read feeds nothing.
-                texts += _leaves(value)
-    if not variable:
-        return any(given.file_id in text or given.reference.id in text for text in texts)
-    in_kernel = [
-        str(step.arguments.get("code") or step.arguments.get("name"))
-        for step in (acting if acting or nodes else calls)
-        if step.tool in ("run_python", "inspect_variable")
-    ]
-    passed = (parse_reference(text) for text in texts)
-    return any(each and each.variable == variable for each in passed) or any(
-        re.search(rf"\b{re.escape(variable)}\b", code) for code in in_kernel
-    )
+def _passed_in(values: dict[str, Any]) -> set[tuple[Any, str]]:
+    references = ((path, parse_reference(value)) for path, value in reading.places(values))
+    return {(path, each.variable) for path, each in references if each and each.variable}

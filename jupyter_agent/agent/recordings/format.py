@@ -39,6 +39,15 @@ class ScriptWork(_Step):
     files: dict[str, Content]
 
 
+class WorkflowWork(_Step):
+    """A workflow as the steps after this one used it."""
+
+    type: Literal["workflow"] = "workflow"
+    id: Id
+    written: bool
+    definition: Content
+
+
 class NodeWork(_Step):
     """A node as it ran, however many calls it took to get there."""
 
@@ -67,8 +76,9 @@ class CallWork(_Step):
     arguments: dict[str, Any]
     operations: list[Operation] = Field(default_factory=list)
     code_hash: str = ""
+    """Of a tool of the user's own."""
     made: str = ""
-    """The id of the dataset, workflow or report that it made."""
+    """The id of the dataset or report that it made."""
 
 
 class Question(_Step):
@@ -80,7 +90,8 @@ class Question(_Step):
 
 
 Work = Annotated[
-    ScriptWork | NodeWork | FileWork | CallWork | Question, Field(discriminator="type")
+    ScriptWork | WorkflowWork | NodeWork | FileWork | CallWork | Question,
+    Field(discriminator="type"),
 ]
 
 
@@ -93,15 +104,32 @@ class Fixed(_Step):
     """Of the value that it had."""
 
 
+class Use(_Step):
+    """A run whose output the steps or the answer name. A replay puts its own in that place."""
+
+    node: Id
+    run: str = ""
+    """The run's id as they name it, if they do."""
+    turn: str = ""
+    """The recording of the turn that ran it; empty for this turn."""
+    number: int = Field(default=0, ge=0)
+    """Which of that turn's runs of the node it was, from 1; or 0 for the node's latest."""
+
+
 class Recording(Stored):
     prompt: list[str]
     after: str = ""
-    """The recording of the turn before, if this prompt depends on it."""
+    """The recording of the earlier turn that this one follows from, if any."""
+    error: str = ""
+    """A digest of the notebook's last error, if the turn may be about that."""
     model: str
     scripted: bool = False
     """Whether the replies were scripted, and not a model's."""
     steps: list[Work]
     fixed: list[Fixed] = Field(default_factory=list)
+    uses: list[Use] = Field(default_factory=list)
     results: str
     """A digest of what the steps gave, to tell whether the answer still holds."""
     answer: list[str]
+    checked: list[str] = Field(default_factory=list)
+    """The answer's numbers that a result held. If one of them no longer is, it is out of date."""

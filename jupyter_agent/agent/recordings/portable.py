@@ -14,7 +14,8 @@ from jupyter_agent.project.references import find_references
 from jupyter_agent.tools.context import Context
 
 # Any other file may be data.
-_TEXT = (".py", ".r", ".sh", ".qmd", ".rmd", ".sql", ".md", ".ipynb", "io_schema.json")
+_CODE = (".py", ".r", ".sh", ".qmd", ".rmd", ".sql", ".md", ".ipynb")
+_TEXT = (*_CODE, "io_schema.json", "workflow.json")
 LARGEST_TEXT = 200_000
 
 

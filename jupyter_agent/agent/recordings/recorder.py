@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import json
+import re
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, cast, get_args
 
 from jupyter_agent.agent.recordings.following import FILE_ARGUMENTS, References
@@ -16,15 +17,19 @@ from jupyter_agent.agent.recordings.format import (
     Question,
     ScriptWork,
     Work,
+    WorkflowWork,
 )
+from jupyter_agent.agent.recordings.own_runs import runs_of
 from jupyter_agent.agent.recordings.portable import content_of
 from jupyter_agent.agent.recordings.results import results_of
 from jupyter_agent.agent.turn import CallStep
 from jupyter_agent.errors import UserError
+from jupyter_agent.guard.remembered import Remembered
 from jupyter_agent.project.nodes import COMMAND_FILE, nodes
 from jupyter_agent.project.scripts import Snapshot, read_script, scripts
+from jupyter_agent.project.workflows import workflows
 from jupyter_agent.runs.reading import get_run
-from jupyter_agent.runs.records import in_run, producer
+from jupyter_agent.runs.records import in_run, latest_id, producer
 from jupyter_agent.tools.calls import Outcome
 from jupyter_agent.tools.context import Context
 from jupyter_agent.tools.registry import all_tools
@@ -60,15 +65,27 @@ _BROWSING = frozenset(
         "verify_audit_chain",
     }
 )
-MAKERS = {"create_dataset": "dataset", "save_report": "report", "save_workflow": "workflow"}
+MAKERS = {"create_dataset": "dataset", "save_report": "report"}
+DEFINITION = "workflow.json"
 
 
 @dataclass
 class _Entry:
     step: Work
     results: str = ""
-    script: Snapshot | None = None
+    scripts: list[Snapshot] = field(default_factory=list)
+    workflow: tuple[str, bytes] | None = None
+    runs: list[tuple[str, str]] = field(default_factory=list)
     browsing: bool = False
+    superseded: bool = False
+
+
+@dataclass
+class Kept:
+    steps: list[Work]
+    results: list[str]
+    """A digest for each step that has any."""
+    runs: list[tuple[str, str]]
 
 
 class Recorder:
@@ -76,6 +93,7 @@ class Recorder:
         self._ctx, self._references = ctx, references
         self._entries: list[_Entry] = []
         self._written: list[str] = []
+        self._saved_workflows: list[str] = []
 
     def add(self, outcome: Outcome) -> None:
         """Call it as each call ends, since a later one may change the node or the script."""
@@ -92,6 +110,8 @@ class Recorder:
             self._add_node(outcome)
         elif tool in ("create_script", "update_script"):
             self._written.append(result["script_id"])
+        elif tool == "save_workflow":
+            self._saved_workflows.append(result["workflow_id"])
         elif tool in ("write_file", "edit_file"):
             self._add_file(outcome)
         elif tool == "ask_user":
@@ -100,34 +120,49 @@ class Recorder:
         else:
             self._add_call(outcome)
 
-    def finish(self) -> tuple[list[Work], list[str]]:
-        """The steps, and a digest of the results of each that has any."""
-        entries = [each for each in self._entries if not each.browsing] or self._entries
+    def finish(self) -> Kept:
+        project = self._ctx.project
+        current = [each for each in self._entries if not each.superseded]
+        named = "".join(text_of(each.step) for each in current)
+        entries = [
+            each
+            for each in self._entries
+            if not each.superseded or any(run in named for _, run in each.runs)
+        ]
+        entries = [each for each in entries if not each.browsing] or entries
         steps: list[Work] = []
-        latest: dict[str, Snapshot] = {}
+        latest: dict[tuple[str, str], Work] = {}
 
-        def add_script(script: Snapshot) -> None:
-            if latest.get(script.id) != script:
-                latest[script.id] = script
-                files = {n: content_of(self._ctx, n, data) for n, data in script.files.items()}
-                written = script.id in self._written
-                steps.append(
-                    ScriptWork(id=script.id, written=written, script=script.script, files=files)
-                )
+        def add(step: ScriptWork | WorkflowWork) -> None:
+            if latest.get((step.type, step.id)) != step:
+                latest[step.type, step.id] = step
+                steps.append(step)
 
-        ran = {each.script.id for each in entries if each.script}
-        for script_id in self._written:  # First those that only a workflow, or nothing, ran.
-            if script_id not in ran:
-                with suppress(UserError):
-                    add_script(read_script(self._ctx.project, script_id))
         for each in entries:
-            if each.script:
-                add_script(each.script)
+            for script in each.scripts:
+                add(self._script(script))
+            if each.workflow:
+                add(self._workflow(*each.workflow))
             steps.append(each.step)
-        for script_id in self._written:  # And edits after the last run.
+        # What was written and not run, or edited after its last run.
+        for script_id in self._written:
             with suppress(UserError):
-                add_script(read_script(self._ctx.project, script_id))
-        return steps, [each.results for each in entries if each.results]
+                add(self._script(read_script(project, script_id)))
+        for each_id in self._saved_workflows:
+            with suppress(UserError):
+                add(self._workflow(each_id, workflows(project).get(each_id).to_json().encode()))
+        results = [each.results for each in entries if each.results]
+        return Kept(steps, results, [run for each in entries for run in each.runs])
+
+    def _script(self, script: Snapshot) -> ScriptWork:
+        files = {name: content_of(self._ctx, name, data) for name, data in script.files.items()}
+        written = script.id in self._written
+        return ScriptWork(id=script.id, written=written, script=script.script, files=files)
+
+    def _workflow(self, workflow_id: str, data: bytes) -> WorkflowWork:
+        written = workflow_id in self._saved_workflows
+        definition = content_of(self._ctx, DEFINITION, data)
+        return WorkflowWork(id=workflow_id, written=written, definition=definition)
 
     def _add_node(self, outcome: Outcome) -> None:
         assert outcome.plan
@@ -142,26 +177,24 @@ class Recorder:
             run="analysis_node" in outcome.plan.operations,
             operations=outcome.plan.needs,
         )
-        script = None
         if node.type == "agent":
             step.command = content_of(self._ctx, COMMAND_FILE, next(iter(code.values())))
-        else:
-            files = {file_id.split("/", 3)[3]: data for file_id, data in code.items()}
-            script = Snapshot(node.script_id, scripts(project).get(node.script_id), files)
-        self._drop_superseded(step)
-        self._entries.append(_Entry(step, results_of(self._ctx, outcome), script))
+        self._supersede(step)
+        self._entries.append(self._entry(step, outcome))
 
-    def _drop_superseded(self, new: NodeWork) -> None:
-        """An earlier go at the same node and parameters, unless another step built on it."""
-        for at in reversed(range(len(self._entries))):
-            old = self._entries[at].step
-            if not isinstance(old, NodeWork) or old.id != new.id:
+    def _supersede(self, new: NodeWork | CallWork) -> None:
+        """Leave out an earlier go with the same parameters, unless another step built on it."""
+        subject, values = _subject(new)
+        current = [each for each in self._entries if not each.superseded]
+        for at, old in reversed(list(enumerate(current))):
+            old_subject, old_values = _subject(old.step)
+            if old_subject != subject:
                 continue
-            if not old.run or (new.run and old.node.request_param == new.node.request_param):
-                users = [each for each in self._entries[at + 1 :] if _mentions(each.step, new.id)]
+            if old_values is None or old_values == values:
+                users = [e for e in current[at + 1 :] if re.search(subject, text_of(e.step))]
                 if not any(getattr(each.step, "operations", None) for each in users):
-                    gone = [self._entries[at], *users]
-                    self._entries = [e for e in self._entries if not any(e is g for g in gone)]
+                    for each in (old, *users):
+                        each.superseded = True
             return
 
     def _add_file(self, outcome: Outcome) -> None:
@@ -195,11 +228,34 @@ class Recorder:
             tool=tool,
             arguments=arguments,
             operations=outcome.plan.needs,
-            code_hash=outcome.plan.code_hash,
+            code_hash=outcome.plan.code_hash if takes_values(self._ctx, tool) else "",
             made=outcome.whole[f"{MAKERS[tool]}_id"] if tool in MAKERS else "",
         )
-        results = results_of(self._ctx, outcome)
-        self._entries.append(_Entry(step, results, browsing=browsing))
+        entry = self._entry(step, outcome)
+        entry.browsing = browsing
+        if tool == "run_workflow":
+            workflow_id = arguments["workflow_id"] = outcome.whole["workflow_id"]
+            step.arguments = {k: v for k, v in arguments.items() if k != "timeout_seconds"}
+            entry.workflow = workflow_id, outcome.plan.code[definition_id(workflow_id)]
+            self._supersede(step)
+        elif outcome.plan.needs and arguments != outcome.call.arguments:
+            # The person approved these arguments, which a replay passes in their recorded form.
+            remembered = Remembered(self._ctx.project)
+            if remembered.has(tool, outcome.plan, outcome.call.arguments):
+                remembered.add(tool, outcome.plan, arguments)
+        self._entries.append(entry)
+
+    def _entry(self, step: Work, outcome: Outcome) -> _Entry:
+        assert outcome.plan
+        files: dict[str, dict[str, bytes]] = {}
+        for file_id, data in outcome.plan.code.items():
+            if file_id.startswith("analysis/scripts/"):
+                _, _, script_id, name = file_id.split("/", 3)
+                files.setdefault(script_id, {})[name] = data
+        catalog = scripts(self._ctx.project)
+        used = [Snapshot(each, catalog.get(each), files[each]) for each in files]
+        ran = runs_of(outcome.whole) if "analysis_node" in outcome.plan.operations else []
+        return _Entry(step, results_of(self._ctx, outcome), used, runs=ran)
 
     def _is_a_result(self, file_id: str) -> bool:
         """As opposed to a log, or to what a run that failed left behind."""
@@ -211,11 +267,14 @@ class Recorder:
         return False
 
     def _portable(self, value: Any) -> Any:
-        """A file by its id, and a run's output by the id that follows its node's runs."""
+        """A file by its id, and the latest run's output by the id that follows its node."""
         if not isinstance(value, str) or not value or "$" in value or value.startswith("@var:"):
             return value
         files, named = self._ctx.project.files, self._ctx.file_id(value)
-        file_id = in_run(files.id_of(files.locate(named)), "")
+        file_id = files.id_of(files.locate(named))
+        made_by = producer(file_id)
+        if made_by and made_by[1] == latest_id(self._ctx.project, made_by[0]):
+            file_id = in_run(file_id, "")
         return value if file_id == named else file_id
 
 
@@ -224,6 +283,20 @@ def takes_values(ctx: Context, tool: str) -> bool:
     return tool == "get_weather" or not getattr(all_tools(ctx).get(tool), "builtin", False)
 
 
-def _mentions(step: Work, node_id: str) -> bool:
-    text = json.dumps(step.model_dump(), ensure_ascii=False)
-    return f"nodes/{node_id}/" in text or f"@analysis_node:{node_id}" in text
+def definition_id(workflow_id: str) -> str:
+    return f"analysis/workflows/{workflow_id}/{DEFINITION}"
+
+
+def text_of(step: Work) -> str:
+    return json.dumps(step.model_dump(), ensure_ascii=False)
+
+
+def _subject(step: Work) -> tuple[str, dict[str, Any] | None]:
+    """A pattern for what a step runs, as other steps name it; and its parameters, if it runs."""
+    if isinstance(step, NodeWork):
+        pattern = rf"(nodes/|@analysis_node:){re.escape(step.id)}(?![\w.-])"
+        return pattern, step.node.request_param if step.run else None
+    if isinstance(step, CallWork) and step.tool == "run_workflow":
+        pattern = rf"(nodes/|@analysis_node:){re.escape(step.arguments['workflow_id'])}\."
+        return pattern, step.arguments.get("request_param") or {}
+    return "", None

@@ -3,108 +3,171 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Mapping
-from typing import Any
+import os
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, get_args
 
 from jupyter_agent.agent.recordings import shelf
-from jupyter_agent.agent.recordings.following import FILE_ARGUMENTS, CannotFollow
+from jupyter_agent.agent.recordings.following import CannotFollow
 from jupyter_agent.agent.recordings.format import (
     CallWork,
     Content,
     FileWork,
+    NodeTool,
     NodeWork,
     Question,
+    Recording,
     ScriptWork,
     Work,
+    WorkflowWork,
 )
+from jupyter_agent.agent.recordings.own_runs import OwnRuns, named_in, runs_of
 from jupyter_agent.agent.recordings.portable import map_strings, restore
-from jupyter_agent.agent.recordings.recorder import MAKERS, NEVER_REPLAYED, takes_values
+from jupyter_agent.agent.recordings.recorder import (
+    DEFINITION,
+    MAKERS,
+    NEVER_REPLAYED,
+    definition_id,
+    takes_values,
+    text_of,
+)
 from jupyter_agent.agent.recordings.results import results_of
 from jupyter_agent.agent.repeats import error_line
 from jupyter_agent.agent.turn import CallStep
 from jupyter_agent.errors import Denied
-from jupyter_agent.guard.plan import Plan
+from jupyter_agent.guard.plan import Plan, Preview
 from jupyter_agent.guard.policy import Recorded
 from jupyter_agent.guard.redaction import REDACTED
+from jupyter_agent.project import storage
 from jupyter_agent.project.catalog import Catalog
 from jupyter_agent.project.nodes import COMMAND_FILE, nodes, read_command
 from jupyter_agent.project.references import parse_reference
 from jupyter_agent.project.scripts import Snapshot, read_script, scripts
 from jupyter_agent.project.settings import Operation
 from jupyter_agent.project.storage import Stored, write_atomic
+from jupyter_agent.project.workflows import Workflow, workflows
 from jupyter_agent.runs.parameters import plain
-from jupyter_agent.runs.records import in_run, producer
-from jupyter_agent.tools.calls import Action, Outcome, Result
+from jupyter_agent.tools.calls import Action, Call, Outcome, Result
 from jupyter_agent.tools.context import Context
 from jupyter_agent.tools.dispatcher import call_tool
-from jupyter_agent.tools.running import (
-    code_previews,
-    gather,
-    node_action,
-    run_fields,
-    running,
-    saver,
-)
+from jupyter_agent.tools.gate import plan_call
+from jupyter_agent.tools.registry import find_tool
+from jupyter_agent.tools.running import code_previews, gather, node_action, run_fields, running
+from jupyter_agent.tools.workflow_running import running_workflow
 
 Files = Mapping[str, bytes]
+Versioned = ScriptWork | WorkflowWork | NodeWork
+
+_PREVIEWS = ("read_file_by_id", "view_file")
+# The argument that is a call's code, and that code's name in its plan.
+_CODE_OF = {"run_python": ("code", "run_python"), "terminal_exec": ("command", "command")}
+_NOT_CALLS = NEVER_REPLAYED | {"write_file", "edit_file", "create_script", "save_workflow"}
 
 
 class Replay:
-    """`runs` has this conversation's last run of each node, whatever other batches have run."""
-
     def __init__(
         self,
         ctx: Context,
-        runs: dict[str, str],
+        recording: Recording,
+        runs: OwnRuns,
         note: Callable[[Outcome], None],
         say: Callable[[str], None],
     ) -> None:
         self._ctx = dataclasses.replace(ctx, way_in="replay", wait="end")
-        self._project, self._runs, self._note, self._say = ctx.project, runs, note, say
-        self._scripts: dict[str, tuple[Snapshot, bool]] = {}
-        self.results: list[str] = []
+        self._project, self._recording, self._runs = ctx.project, recording, runs
+        self._note, self._say = note, say
+        self._scripts: dict[str, Snapshot] = {}
+        self._workflows: dict[str, Workflow] = {}
+        self._edited: set[str] = set()  # as in "script `means`"
+        self._results: list[str] = []
 
-    def do(self, step: Work) -> None:
-        match step:
-            case ScriptWork():
-                self._script(step)
-            case NodeWork():
-                self._node(step)
-            case FileWork():
-                self._file(step)
-            case CallWork():
-                self._other(step)
-            case Question():
-                self._say(f"{step.question} The recorded answer: {step.answer}")
+    def run(self) -> list[str]:
+        """Do each step. Returns a digest of the results of each that has any."""
+        for step in self._recording.steps:
+            match step:
+                case ScriptWork():
+                    self._script(step)
+                case WorkflowWork():
+                    self._workflow(step)
+                case NodeWork() if self._has_its_outputs(step):
+                    self._node(step)
+                case CallWork() if self._has_its_outputs(step):
+                    self._other(step)
+                case FileWork():
+                    self._file(step)
+                case Question():
+                    self._say(f"{step.question} The recorded answer: {step.answer}")
+        return self._results
+
+    def _has_its_outputs(self, step: NodeWork | CallWork) -> bool:
+        """Whether the runs that it builds on have been made again. An older one has old data."""
+        uses = {(use.node, use.run): use for use in self._recording.uses}
+        for node, run in dict.fromkeys(named_in(text_of(step))):
+            use = uses.get((node, run))
+            if use is None and (run or not self._runs.has(node)):
+                self._say(f"This takes the output that `{node}` has from an earlier run.")
+            elif use and not self._runs.find(use):
+                if isinstance(step, CallWork) and step.tool in _PREVIEWS and self._runs.now:
+                    return False  # Such as that of a workflow's node for a file that is now gone.
+                raise CannotFollow(
+                    f"This turn builds on a run of `{node}` that no turn before it has made.",
+                    hint="Run the cells above it first, or ask again with --fresh.",
+                )
+        return True
+
+    def _followed(self, value: Any) -> Any:
+        return map_strings(value, lambda text: self._runs.follow(text, self._recording.uses))
 
     def _script(self, step: ScriptWork) -> None:
         if step.id not in scripts(self._project):
             self._create(step)
         found = read_script(self._project, step.id)
+        files = self._version(f"script `{step.id}`", step, found.files)
+        self._scripts[step.id] = dataclasses.replace(found, files=files)
 
-        def versions() -> list[Mapping[str, Content]]:
-            others = (each for each in shelf.all_steps(self._project) if each.type == "script")
-            return [each.files for each in others if each.id == step.id and each.written]
+    def _workflow(self, step: WorkflowWork) -> None:
+        catalog, file_id = workflows(self._project), definition_id(step.id)
+        if step.id not in catalog:
+            data = restore(step.definition, None)
+            if data is None:
+                raise CannotFollow(
+                    f"The workflow `{step.id}` is gone, and is not in the recording."
+                )
+            workflow = storage.parse(data, Workflow, f"The recorded workflow `{step.id}`")
+            preview = Preview(DEFINITION, data.decode(), "json")
+            plan = Plan(frozenset(), f"Save the workflow {step.id}", (preview,), {file_id: data})
 
-        files, edited = self._version(f"script `{step.id}`", step.files, found.files, versions)
-        self._scripts[step.id] = dataclasses.replace(found, files=files), edited
+            def perform() -> Result:
+                catalog.save(step.id, workflow)
+                return {"workflow_id": step.id}
 
-    def _version(
-        self,
-        what: str,
-        recorded: Mapping[str, Content],
-        on_disk: Files,
-        versions: Callable[[], list[Mapping[str, Content]]],
-    ) -> tuple[Files, bool]:
-        """The code to run, and whether it is a person's edit of what was recorded."""
-        files = _restored(recorded, on_disk)
-        if files == on_disk:
-            return on_disk, False
-        if files and any(_restored(version, on_disk) == on_disk for version in versions()):
+            self._write("save_workflow", step.id, Action(plan, perform))
+        on_disk = {DEFINITION: catalog.get(step.id).to_json().encode()}
+        files = self._version(f"workflow `{step.id}`", step, on_disk)
+        self._workflows[step.id] = storage.parse(files[DEFINITION], Workflow, file_id)
+
+    def _version(self, what: str, step: Versioned, on_disk: Files) -> Files:
+        """The code to run: what was recorded, unless a person has edited it since."""
+
+        def wrote_it(other: Work) -> bool:
+            if not isinstance(other, type(step)) or other.id != step.id:
+                return False
+            wrote = other.tool != "run_analysis_node" if other.type == "node" else other.written
+            return wrote and _restored(_files(other), on_disk) == on_disk
+
+        files = _restored(_files(step), on_disk)
+        if files and (files == on_disk or any(map(wrote_it, self._recording.steps))):
+            return files
+        if files and any(map(wrote_it, shelf.all_steps(self._project))):
             self._say(f"Another turn changed the {what}. This one runs its own version.")
-            return files, False
+            return files
         self._say(f"The {what} was edited after this turn was recorded. The edited one is run.")
-        return on_disk, True
+        self._edited.add(what)
+        return on_disk
+
+    def _write(self, tool: str, name: str, action: Action) -> None:
+        recorded = Recorded(frozenset({"write"}), action.plan.code_hash)
+        self._call(tool, {"name": name}, recorded, lambda _: action)
 
     def _create(self, step: ScriptWork) -> None:
         project = self._project
@@ -130,8 +193,7 @@ class Replay:
             scripts(project).save(step.id, step.script)
             return {"script_id": step.id, "script_name": step.script.name}
 
-        recorded = Recorded(frozenset({"write"}), plan.code_hash)
-        self._call("create_script", {"name": step.id}, recorded, lambda _: Action(plan, perform))
+        self._write("create_script", step.id, Action(plan, perform))
 
     def _node(self, step: NodeWork) -> None:
         catalog, node = nodes(self._project), step.node
@@ -146,46 +208,63 @@ class Replay:
         _refuse_redacted(step.tool, node.request_param)
         script = command = None
         if node.type == "agent":
-            command, edited = self._command(step, exists=saved is not None)
+            what = f"command `{step.id}`"
+            command = self._command(what, step, exists=saved is not None)
             code = {f"analysis/nodes/{step.id}/{COMMAND_FILE}": command}
         elif node.script_id in self._scripts:
-            script, edited = self._scripts[node.script_id]
+            what, script = f"script `{node.script_id}`", self._scripts[node.script_id]
             code = script.by_file_id()
         else:
             raise CannotFollow(f"The recording lacks the script of the node `{step.id}`.")
+        to_run = node.model_copy(update={"request_param": self._followed(node.request_param)})
+        followed = command and os.fsencode(self._followed(os.fsdecode(command)))
+
+        def save() -> str:
+            if command is not None:
+                write_atomic(catalog.folder / step.id / COMMAND_FILE, command)
+            catalog.save(step.id, node)
+            return step.id
 
         def plan(ctx: Context) -> Action:
+            work = gather(ctx, step.id, to_run, script=script, command=followed, run=step.run)
             # A node that exists keeps its saved parameters: a later turn may have changed them.
-            work = gather(ctx, step.id, node, script=script, command=command, run=step.run)
-            save = None if saved else saver(ctx, work)
+            saving = None if saved else save
             if step.run:
-                return running(ctx, work, save=save)
-            return node_action(ctx, work, f"Make {step.id}", run_fields, save=save, run=False)
+                return _known_as(code, running(ctx, work, save=saving))
+            action = node_action(ctx, work, f"Make {step.id}", run_fields, save=saving, run=False)
+            return _known_as(code, action)
 
-        operations: frozenset[Operation] = frozenset({"write", *step.operations})
-        recorded = None if edited else Recorded(operations, Plan(operations, code=code).code_hash)
         arguments = {"analysis_node_id": step.id, "request_param": node.request_param}
-        outcome = self._call(step.tool, arguments, recorded, plan)
-        if run_id := outcome.whole.get("run_id"):
-            self._runs[step.id] = run_id
+        recorded = _recorded(["write", *step.operations], code)
+        self._call(step.tool, arguments, None if what in self._edited else recorded, plan)
 
-    def _command(self, step: NodeWork, exists: bool) -> tuple[bytes, bool]:
-        recorded = {COMMAND_FILE: step.command or ""}
-        on_disk = (
-            {COMMAND_FILE: read_command(self._project, step.id)}
-            if exists
-            else _restored(recorded, {})
-        )
-        if on_disk is None:
+    def _command(self, what: str, step: NodeWork, exists: bool) -> bytes:
+        if exists:
+            on_disk = {COMMAND_FILE: read_command(self._project, step.id)}
+            return self._version(what, step, on_disk)[COMMAND_FILE]
+        if (command := restore(step.command or "", None)) is None:
             raise CannotFollow(f"The node `{step.id}` is gone, and is not all in the recording.")
+        return command
 
-        def versions() -> list[Mapping[str, Content]]:
-            others = (each for each in shelf.all_steps(self._project) if each.type == "node")
-            written = (e for e in others if e.id == step.id and e.tool != "run_analysis_node")
-            return [{COMMAND_FILE: each.command or ""} for each in written]
+    def _run_workflow(self, step: CallWork) -> None:
+        workflow_id = str(step.arguments.get("workflow_id"))
+        workflow = self._workflows.get(workflow_id)
+        request = self._followed(step.arguments.get("request_param") or {})
+        if workflow is None or not isinstance(request, dict):
+            raise CannotFollow(f"The recording of the workflow `{workflow_id}` is not valid.")
+        used = {each.script_id for each in workflow.steps}
+        code = {definition_id(workflow_id): workflow.to_json().encode()}
+        for script_id in used & self._scripts.keys():
+            code |= self._scripts[script_id].by_file_id()
+        edited = self._edited & {f"workflow `{workflow_id}`", *(f"script `{e}`" for e in used)}
 
-        files, edited = self._version(f"command `{step.id}`", recorded, on_disk, versions)
-        return files[COMMAND_FILE], edited
+        def plan(ctx: Context) -> Action:
+            return running_workflow(
+                ctx, workflow_id, request, 0, False, workflow=workflow, scripts=self._scripts
+            )
+
+        recorded = None if edited else _recorded(step.operations, code)
+        self._call(step.tool, step.arguments, recorded, plan)
 
     def _file(self, step: FileWork) -> None:
         path = self._project.files.writable(step.id)
@@ -199,29 +278,36 @@ class Replay:
         elif data is None:
             raise CannotFollow(f"{step.id} is gone, and a recording holds no data to make it from.")
         else:
-            recorded = Recorded(
-                frozenset({"write"}), Plan(frozenset(), code={step.id: data}).code_hash
-            )
+            recorded = _recorded(["write"], {step.id: data})
             self._call("write_file", {"path": step.id, "content": data.decode()}, recorded)
 
     def _other(self, step: CallWork) -> None:
-        if step.tool in NEVER_REPLAYED | {"write_file", "edit_file", "create_script"}:
-            raise CannotFollow(
-                f"The recording holds a call of {step.tool}, which is never replayed."
-            )
-        arguments = dict(step.arguments)
-        if step.tool in MAKERS:
-            if step.made in Catalog(self._project, MAKERS[step.tool], Stored):
+        tool, arguments = step.tool, dict(step.arguments)
+        if tool in _NOT_CALLS or tool in get_args(NodeTool):
+            raise CannotFollow(f"The recording holds a call of {tool}, which is never replayed.")
+        if tool in MAKERS:
+            if step.made in Catalog(self._project, MAKERS[tool], Stored):
                 return
             arguments.pop("report_id", None)
-        _refuse_redacted(step.tool, arguments)
-        for key in arguments.keys() & set(FILE_ARGUMENTS):
-            made_by = producer(str(arguments[key]))
-            if made_by and made_by[0] in self._runs:
-                arguments[key] = in_run(arguments[key], self._runs[made_by[0]])
-        if takes_values(self._ctx, step.tool):
-            arguments = map_strings(arguments, self._value)
-        self._call(step.tool, arguments, Recorded(frozenset(step.operations), step.code_hash))
+        _refuse_redacted(tool, arguments)
+        if tool == "run_workflow":
+            self._run_workflow(step)
+            return
+        recorded = Recorded(frozenset(step.operations), step.code_hash)
+        if takes_values(self._ctx, tool):
+            self._call(tool, map_strings(self._followed(arguments), self._value), recorded)
+            return
+        code = {}
+        if tool in _CODE_OF:
+            key, name = _CODE_OF[tool]
+            code = {name: str(arguments.get(key, "")).encode(errors="replace")}
+        call = Call(tool, arguments if tool in MAKERS else self._followed(arguments))
+
+        def plan(ctx: Context) -> Action:
+            action = plan_call(ctx, find_tool(ctx, call), call)
+            return _known_as(code, action) if code else action
+
+        self._call(tool, arguments, _recorded(step.operations, code), plan)
 
     def _value(self, text: str) -> Any:
         reference = parse_reference(text)
@@ -234,7 +320,7 @@ class Replay:
         arguments: dict[str, Any],
         recorded: Recorded | None,
         planner: Callable[[Context], Action] | None = None,
-    ) -> Outcome:
+    ) -> None:
         ctx = dataclasses.replace(self._ctx, recorded=recorded)
         outcome = call_tool(ctx, tool, arguments, planner)
         self._note(outcome)
@@ -242,25 +328,41 @@ class Replay:
             raise outcome.error
         step = CallStep.of(outcome)
         if step.ok:
-            self.results += filter(None, [results_of(ctx, outcome)])
-        # An edited script may no longer make a figure that the model once looked at.
-        elif not (tool in ("view_file", "read_file_by_id") and _reads_an_output(arguments)):
-            why = dict.fromkeys([str(step.result.get("error", "")), error_line(step).strip()])
-            raise CannotFollow(
-                f"The replay stopped at {tool}. {' '.join(why).strip()}",
-                hint="Check the data, or ask again with --fresh.",
-            )
-        return outcome
+            self._results += filter(None, [results_of(ctx, outcome)])
+            if outcome.plan and "analysis_node" in outcome.plan.operations:
+                self._runs.now += runs_of(outcome.whole)
+            return
+        # A script may no longer make a figure that the model once looked at.
+        if tool in _PREVIEWS and any(self._runs.has(node) for node, _ in named_in(str(arguments))):
+            return
+        why = dict.fromkeys([str(step.result.get("error", "")), error_line(step).strip()])
+        raise CannotFollow(
+            f"The replay stopped at {tool}. {' '.join(why).strip()}",
+            hint="Check the data, or ask again with --fresh.",
+        )
+
+
+def _recorded(operations: Iterable[Operation], code: Files) -> Recorded:
+    return Recorded(frozenset(operations), Plan(frozenset(), code=code).code_hash)
+
+
+def _known_as(code: Files, action: Action) -> Action:
+    """Which run's output a command reads is an input value, so it takes no new approval."""
+    return Action(dataclasses.replace(action.plan, code=code), action.perform)
+
+
+def _files(step: Versioned) -> Mapping[str, Content]:
+    if isinstance(step, ScriptWork):
+        return step.files
+    if isinstance(step, WorkflowWork):
+        return {DEFINITION: step.definition}
+    return {COMMAND_FILE: step.command or ""}
 
 
 def _restored(recorded: Mapping[str, Content], on_disk: Files) -> dict[str, bytes] | None:
     files = {name: restore(content, on_disk.get(name)) for name, content in recorded.items()}
     whole = {name: data for name, data in files.items() if data is not None}
     return whole if len(whole) == len(files) else None
-
-
-def _reads_an_output(arguments: Mapping[str, Any]) -> bool:
-    return any(producer(str(arguments.get(key, ""))) for key in FILE_ARGUMENTS)
 
 
 def _refuse_redacted(tool: str, arguments: Mapping[str, Any]) -> None:

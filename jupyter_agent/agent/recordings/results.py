@@ -10,7 +10,7 @@ from typing import Any
 
 from jupyter_agent.agent.recordings.portable import Places, map_strings
 from jupyter_agent.runs.reading import get_run
-from jupyter_agent.runs.records import producer
+from jupyter_agent.runs.records import RUN_ID, producer
 from jupyter_agent.tools.calls import Outcome
 from jupyter_agent.tools.context import Context
 from jupyter_agent.tools.registry import find_tool
@@ -20,6 +20,7 @@ _COMPARABLE = (".csv", ".tsv", ".txt", ".json")
 START = 16 * 2**20
 LARGEST_ROUNDED = 2 * 2**20
 _LONG_DECIMAL = re.compile(rb"\d+\.\d{9,}")
+_PASSING = re.compile(rf"(runs/)?{RUN_ID.pattern}/?| at 0x[0-9a-f]+")
 _INCIDENTAL = re.compile(
     r"(.*_)?(path|dir|seconds|id)|message|isolated|supervised_by|images|variables|history"
 )
@@ -38,8 +39,9 @@ def results_of(ctx: Context, outcome: Outcome) -> str:
         return "unfinished"
     if outcome.plan and outcome.plan.needs == ["write"]:
         return ""
-    if producer(str(result.get("file_id", ""))):  # Its run speaks for it.
-        return ""
+    if producer(str(result.get("file_id", ""))):
+        path = ctx.readable(result["file_id"])
+        return _file(path) if path.suffix.lower() in _COMPARABLE else ""
     if outcome.call.tool in ("read_file_by_id", "view_file"):
         # The file and not its preview, whose form may change from one release to the next.
         path = ctx.readable(result["file_id"])
@@ -51,13 +53,19 @@ def results_of(ctx: Context, outcome: Outcome) -> str:
         made = sorted(_file(path) for path in paths if path.suffix.lower() in _COMPARABLE)
         if not result.get("run_id") or "analysis_node_id" not in result:
             return digest(made or sorted(map(_file, paths)))
-        facts = get_run(ctx.project, result["run_id"]).facts
-        return digest([facts.inputs, made or [facts.code, result.get("log")]])
+        run = get_run(ctx.project, result["run_id"])
+        if run.node_type == "agent" or run.network:  # Its inputs don't tell what went in.
+            return digest([run.facts.inputs, made, _steady(ctx, result.get("log") or "")])
+        return digest([run.facts.inputs, made or run.facts.code])
     if outcome.call.tool == "list_files":  # Recording and replaying add files of their own.
         ids = (each["file_id"] for each in result["files"])
         return digest([i for i in ids if not re.match(r"analysis/|.*\.(ipynb|toml)$", i)])
     kept = {key: each for key, each in result.items() if not _INCIDENTAL.fullmatch(key)}
-    return digest(map_strings(kept, Places(ctx.project).hide))
+    return digest(map_strings(kept, lambda text: _steady(ctx, text)))
+
+
+def _steady(ctx: Context, text: str) -> str:
+    return _PASSING.sub("", Places(ctx.project).hide(text))
 
 
 def _file(path: Path) -> str:

@@ -1,0 +1,81 @@
+"""Pointing recorded work at the runs of this conversation, and not at those of another day."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from jupyter_agent.agent.recordings.format import Use
+from jupyter_agent.runs.records import RUN_ID, latest_id, producer
+from jupyter_agent.tools.context import Context
+from jupyter_agent.tools.running import own_runs
+
+_PATH = re.compile(rf"\bnodes/([\w.-]+)/(?:runs/({RUN_ID.pattern})/)?(?=output\b)")
+_REFERENCE = re.compile(r"@analysis_node:([\w.-]*\w)")
+
+
+def runs_of(result: Mapping[str, Any]) -> list[tuple[str, str]]:
+    """The node and run of a result; for a workflow's, those of its last steps."""
+    if result.get("analysis_node_id") and result.get("run_id"):
+        return [(result["analysis_node_id"], result["run_id"])]
+    outputs = result.get("outputs", ()) if "workflow_id" in result else ()
+    return list(dict.fromkeys(filter(None, (producer(each["file_id"]) for each in outputs))))
+
+
+def named_in(text: str) -> Iterator[tuple[str, str]]:
+    """Each node whose output a text names, with the run if it names one."""
+    yield from _PATH.findall(text)
+    yield from ((node, "") for node in _REFERENCE.findall(text))
+
+
+class OwnRuns:
+    """`earlier` has each earlier turn's recording id and runs."""
+
+    def __init__(self, ctx: Context, earlier: Iterable[tuple[str, list[tuple[str, str]]]]) -> None:
+        self._ctx = ctx
+        self.now: list[tuple[str, str]] = []
+        self._turns = {**dict(earlier), "": self.now}
+
+    def has(self, node: str) -> bool:
+        ran = any(node == each for runs in self._turns.values() for each, _ in runs)
+        return ran or node in own_runs(self._ctx)
+
+    def uses(self, text: str, prompt: str) -> list[Use]:
+        """What a text names, in terms that a later replay can look up among its own runs."""
+        found = []
+        for node, run in dict.fromkeys(named_in(text)):
+            if (node, run) in named_in(prompt):  # The person chose it.
+                continue
+            turn = next((k for k in reversed(self._turns) if (node, run) in self._turns[k]), None)
+            if turn is not None:
+                number = self._of(turn, node).index(run) + 1
+                found.append(Use(node=node, run=run, turn=turn, number=number))
+            elif run == latest_id(self._ctx.project, node) if run else self.has(node):
+                found.append(Use(node=node, run=run))
+        return found
+
+    def find(self, use: Use) -> str:
+        """The run that now stands where that one did; empty if there is none."""
+        if use.number:
+            return "".join(self._of(use.turn, use.node)[use.number - 1 : use.number])
+        if not use.run and not self.has(use.node):
+            return ""
+        return self._latest(use.node) or latest_id(self._ctx.project, use.node)
+
+    def follow(self, text: str, uses: Iterable[Use]) -> str:
+        now = {(use.node, use.run): self.find(use) for use in uses if use.run}
+
+        def followed(match: re.Match[str]) -> str:
+            node = match[1]
+            run = now.get((node, match[2])) if match[2] else self._latest(node)
+            return f"nodes/{node}/runs/{run}/" if run else match[0]
+
+        return _PATH.sub(followed, text)
+
+    def _latest(self, node: str) -> str:
+        """A node's `output` link may by now lead to the run of another batch."""
+        return dict(self.now).get(node) or own_runs(self._ctx).get(node, "")
+
+    def _of(self, turn: str, node: str) -> list[str]:
+        return [run for each, run in self._turns.get(turn, ()) if each == node]

@@ -1,0 +1,200 @@
+"""Reading recorded work for a reference that it takes, and for a value that is written into it.
+
+This matches text and does not parse code, so where it is in doubt it finds against a replay.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+
+from jupyter_agent.agent.recordings.format import (
+    CallWork,
+    Content,
+    FileWork,
+    NodeWork,
+    ScriptWork,
+    Work,
+    WorkflowWork,
+)
+from jupyter_agent.project.references import Reference, parse_reference
+from jupyter_agent.project.scripts import SCHEMA_FILE
+
+_DIGITS = r"(?<![\w.])(-?\d[\d_]*\.?\d*(?:e-?\d+)?)L?(?!\w|\.\d)"
+_NUMBER = re.compile(rf"([<>=!]=|[<>])?[ \t]*{_DIGITS}[ \t]*([<>](?!-))?")
+_ASSIGNED = re.compile(rf"^\s*[\w.]+\s*(?:=|<-)\s*{_DIGITS}\s*(?:#.*)?$", re.MULTILINE)
+_LOOKS = ("read_file_by_id", "view_file", "inspect_variable")
+
+
+def places(value: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Any]]:
+    """Each place in a call's arguments where a reference could stand, and what is there."""
+    if path and not isinstance(value, dict):
+        yield path, value
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from places(item, (*path, key))
+    elif isinstance(value, list):
+        for index, item in enumerate(value):
+            if isinstance(item, dict | str):
+                yield from places(item, (*path, index))
+
+
+def is_distinctive(value: Any) -> bool:
+    """Whether it would not turn up by chance, as a short word or a round number does."""
+    if isinstance(value, str):
+        return len(value) >= 4
+    if type(value) not in (int, float):
+        return False
+    return abs(value) >= 1_000 or len(str(value).replace(".", "").strip("-0")) >= 3
+
+
+def says(prose: str, value: Any) -> bool:
+    if isinstance(value, str):
+        return len(value) > 1 and _has_word(prose, re.escape(value))
+    numbers = re.findall(_DIGITS, re.sub(r"(?<=\d),(?=\d{3})", "", prose))
+    return type(value) in (int, float) and any(_number(each) == value for each in numbers)
+
+
+def written_in(values: list[Any], steps: list[Work], *, is_passed: bool, is_typed: bool) -> str:
+    """The step that holds all of these values, if one does.
+
+    A value that the prompt also spells out may well be a parameter in its own right.
+    """
+    for step in steps:
+        code = "\n".join([_code(step), *(() if is_typed else _constants(step, steps))])
+        if values and all(_holds(code, value, is_passed) for value in values):
+            if isinstance(step, CallWork):
+                return f"a call of {step.tool}"
+            return f"the {step.type} `{getattr(step, 'id', '')}`"
+    return ""
+
+
+def feeds(reference: Reference, file_id: str, steps: list[Work]) -> bool:
+    """Whether the work takes a reference. A mere look counts only where no run gave the answer."""
+    calls = [step for step in steps if isinstance(step, CallWork)]
+    nodes = [step for step in steps if isinstance(step, NodeWork) and step.run]
+    acting = [step for step in calls if step.tool not in _LOOKS and step.operations != ["write"]]
+    if acting or nodes or any("analysis/nodes/" in str(step.arguments) for step in calls):
+        calls = acting
+    scripts = {step.id: step for step in steps if isinstance(step, ScriptWork)}
+    texts = [text for step in calls for text in _texts(step.arguments)]
+    if any(step.tool == "run_workflow" for step in calls):
+        texts += _texts([_json(s.definition) for s in steps if isinstance(s, WorkflowWork)])
+    for node in nodes:
+        texts.append(_code(node))
+        for name, value in node.node.request_param.items():
+            if _reads(scripts.get(node.node.script_id), name):
+                texts += _texts(value)
+    variable = reference.variable
+    if not variable:
+        return any(file_id.rpartition("/")[2] in text or reference.id in text for text in texts)
+    in_kernel = [
+        str(step.arguments.get("code") or step.arguments.get("name"))
+        for step in calls
+        if step.tool in ("run_python", "inspect_variable")
+    ]
+    passed = (parse_reference(text) for text in texts)
+    return any(each and each.variable == variable for each in passed) or any(
+        re.search(rf"\b{re.escape(variable)}\b", code) for code in in_kernel
+    )
+
+
+def _reads(script: ScriptWork | None, name: str) -> bool:
+    """An input that is declared and never read feeds nothing."""
+    code = _code(script) if script else ""
+    if not script or not code:
+        return True
+    # As a key, an attribute or a shell variable; or bare, where inputs arrive under their names.
+    bare = script.script.preload or re.search(r"[(,]\s*\*\*\w|list2env|attach\(", code)
+    start = r"(?:\b|PARAM_)" if bare else r"(?:[\"'`$.]|PARAM_)"
+    name = re.sub(r"[\W_]", ".", name)
+    return re.search(rf"{start}{name}(?![a-z0-9])", code, re.IGNORECASE) is not None
+
+
+def _leaves(value: Any) -> Iterator[Any]:
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _leaves(item)
+    else:
+        yield value
+
+
+def _texts(value: Any) -> list[str]:
+    return [item for item in _leaves(value) if isinstance(item, str)]
+
+
+def _code(step: Work) -> str:
+    """What runs, without its comment lines. Of a file that was kept as a hash, nothing is known."""
+    texts: list[Any] = []
+    if isinstance(step, ScriptWork):
+        texts = [text for name, text in step.files.items() if not name.endswith((".md", ".json"))]
+    elif isinstance(step, NodeWork):
+        texts = [step.command]
+    elif isinstance(step, FileWork) and not step.id.endswith(".md"):
+        texts = [step.content]
+    elif isinstance(step, CallWork):
+        texts = [str(step.arguments.get(key, "")).split("\n") for key in ("code", "command")]
+    lines = (line for text in texts if isinstance(text, list) for line in text)
+    return "\n".join(line for line in lines if not line.lstrip().startswith("#"))
+
+
+def _constants(step: Work, steps: list[Work]) -> Iterator[str]:
+    """The values that a run gets other than by reference, as lines of code."""
+    values: list[Any] = []
+    if isinstance(step, NodeWork):
+        script_id, request = step.node.script_id, step.node.request_param
+        scripts = (s for s in steps if isinstance(s, ScriptWork) and s.id == script_id)
+        schemas = [_json(script.files.get(SCHEMA_FILE, "")) for script in scripts]
+        values = [request, *(_defaults(schema, request) for schema in schemas)]
+    elif isinstance(step, CallWork) and step.tool == "run_workflow":
+        workflow_id, request = step.arguments["workflow_id"], step.arguments.get("request_param")
+        values = [request]
+        for each in (s for s in steps if isinstance(s, WorkflowWork) and s.id == workflow_id):
+            definition = _json(each.definition)
+            values += [value for path, value in places(definition) if "value" in path]
+            values.append(_defaults(definition, request or {}))
+    for item in _leaves(values):
+        reference = parse_reference(item)
+        if isinstance(item, str) and not (reference and reference.variable):
+            yield f'"{item}"'
+        elif type(item) in (int, float):
+            yield f"value = {item}"
+
+
+def _defaults(declared: Mapping[str, Any], request: Mapping[str, Any]) -> list[Any]:
+    inputs = declared.get("inputs", ())
+    return [each.get("default") for each in inputs if each.get("name") not in request]
+
+
+def _json(content: Content) -> dict[str, Any]:
+    with suppress(ValueError):
+        if isinstance(content, list) and isinstance(found := json.loads("".join(content)), dict):
+            return found
+    return {}
+
+
+def _holds(code: str, value: Any, is_passed: bool) -> bool:
+    if isinstance(value, str):
+        edge = "" if is_distinctive(value) else "[\"']"
+        return bool(value) and _has_word(code, f"{edge}{re.escape(value)}{edge}")
+    if type(value) not in (int, float) or value in (0, 1):
+        return False
+    # A round number counts if something is compared with it, or it stands in for the input.
+    if not is_passed and any(_number(each) == value for each in _ASSIGNED.findall(code)):
+        return True
+    return any(
+        _number(number) == value and (is_distinctive(value) or before or after)
+        for before, number, after in _NUMBER.findall(code)
+    )
+
+
+def _has_word(text: str, pattern: str) -> bool:
+    end = "" if pattern.endswith("/") else r"(?![\w-])"
+    return re.search(rf"(?<![\w-]){pattern}{end}", text) is not None
+
+
+def _number(text: str) -> float:
+    return float(text.replace("_", ""))
