@@ -6,6 +6,7 @@ from jupyter_agent.errors import UserError
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.project.nodes import nodes
 from jupyter_agent.project.workflows import node_id, workflows
+from jupyter_agent.project.workflows_wiring import wire
 from jupyter_agent.runs.hashes import digest
 from jupyter_agent.runs.parameters import Resolver
 from jupyter_agent.runs.staleness import InNotebook, clause, no_variable
@@ -28,9 +29,11 @@ def workflow_status(project: ProjectFolder, workflow_id: str) -> WorkflowStatus:
     if last.status == "running":
         return found
     try:
-        if last.definition != digest(workflows(project).get(workflow_id).as_written()):
+        workflow = workflows(project).get(workflow_id)
+        if last.definition != digest(workflow.as_written()):
             found.stale = "it was changed after its last run"
-        planned = plan(Resolver(project, no_variable), workflow_id, last.request_param)
+        resolver, wired = Resolver(project, no_variable), wire(project, workflow)
+        planned = plan(resolver, workflow_id, workflow, wired, last.request_param)
         _compare(project, planned, last, found)
     except InNotebook:
         pass
