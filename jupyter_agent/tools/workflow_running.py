@@ -15,7 +15,7 @@ from jupyter_agent.project.settings import Operation
 from jupyter_agent.project.workflows import Workflow, workflows
 from jupyter_agent.project.workflows_wiring import wire
 from jupyter_agent.runs import templates
-from jupyter_agent.runs.hosting import hand_over, pause
+from jupyter_agent.runs.hosting import hand_over, kernel_is_closing, pause
 from jupyter_agent.runs.parameters import Resolver
 from jupyter_agent.runs.reading import NOT_ISOLATED
 from jupyter_agent.runs.supervisor import supervisor_of
@@ -142,7 +142,9 @@ class _Wait:
 
     def stop(self) -> None:
         with suppress(UserError):  # an interrupt must go on to stop the other runs
-            if self._is_detached:
+            if kernel_is_closing(self._ctx.project):
+                self._driver.detach_interrupted()
+            elif self._is_detached:
                 self._driver.stop_detached()
             else:
                 self._driver.stop()
@@ -169,8 +171,8 @@ class _Wait:
     def _report(self) -> None:
         record = self._driver.record
         self._driver.look()
-        steps = results.step_states(self._planned.workflow, record)
-        details = {"workflow_id": self._planned.id, "steps": steps}
+        details = results.progress(self._ctx.project, self._planned.workflow, record)
+        details["workflow_id"] = self._planned.id
         self._ctx.report(Progress(record.status, results.progress_line(record), details=details))
         self._reported = time.monotonic()
 

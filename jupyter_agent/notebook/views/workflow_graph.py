@@ -9,6 +9,7 @@ from typing import Any
 from markupsafe import Markup
 
 from jupyter_agent.guard.plan import Preview
+from jupyter_agent.project.references import Reference
 from jupyter_agent.rendering.block import Block, plain, render
 from jupyter_agent.rendering.code import log_text
 from jupyter_agent.rendering.parts import counted, quiet_block, step_block
@@ -19,6 +20,7 @@ Step = Mapping[str, Any]
 MOST_FAILED = 5
 LOG_LINES = 12
 HEIGHT, ROW, GAP, MARGIN = 46, 60, 44, 12
+BAR_WIDTH, BAR_HEIGHT = 240, 8
 LONGEST_NAME = 28
 # The drawing is an image, since a notebook that is not trusted, and GitHub, drop inline SVG. So it
 # cannot follow the theme: these colours carry white text, and stand out on a light or dark ground.
@@ -49,14 +51,13 @@ _ARROW = Markup(
     '<path d="{0}" fill="none" stroke="#8a9099" stroke-width="1.5"/>'
     '<path d="M{1} {2}l-7 -4v8z" fill="#8a9099"/>'
 )
-_FIGURE = Markup(
-    '<div class="ja-scroll" style="margin:6px 0"><img src="data:image/svg+xml;base64,{0}" '
-    'width="{1}" height="{2}" alt="{3}" style="max-width:none"></div>'
+_PART = Markup('<rect x="{0:.1f}" width="{1:.1f}" height="100%" fill="{2}" opacity="{3}"/>')
+_IMAGE = Markup(
+    '<img src="data:image/svg+xml;base64,{0}" width="{1}" height="{2}" alt="{3}" '
+    'style="max-width:none;margin:0;vertical-align:middle;border-radius:4px">'
 )
-_BAR = Markup(
-    '<div><progress value="{0}" max="{1}" style="width:220px;vertical-align:middle;'
-    'accent-color:{2}"></progress> <small>{3}</small></div>'
-)
+_FIGURE = Markup('<div class="ja-scroll" style="margin:6px 0">{0}</div>')
+_BAR = Markup('<div>{0} <small style="margin-left:6px">{1}</small></div>')
 
 
 def workflow_blocks(found: Mapping[str, Any]) -> list[Block]:
@@ -66,13 +67,16 @@ def workflow_blocks(found: Mapping[str, Any]) -> list[Block]:
         return []
     held = dict.fromkeys(step["message"] for step in steps if "message" in step)
     failed = found.get("failed", [])
-    more = found["counts"]["failed"] - MOST_FAILED if failed else 0
+    more = sum(step["counts"].get("failed", 0) for step in steps) - MOST_FAILED if failed else 0
+    was_left = found.get("status") in ("running", "timeout") and "message" in found
+    follow = f"To follow it: %agent_show {Reference('workflow', found['workflow_id'])}"
     return [
         _drawing(steps),
         *([_bar(steps)] if any(step["counts"] for step in steps) else []),
         *map(quiet_block, held),
         *(_failure(each, with_log=not place) for place, each in enumerate(failed[:MOST_FAILED])),
         *([quiet_block(f"and {more:,} more")] if more > 0 else []),
+        *([quiet_block(follow)] if was_left else []),
     ]
 
 
@@ -97,11 +101,14 @@ def _drawing(steps: Sequence[Step]) -> Block:
         for need in by_id[name]["needs"]
         if depths.get(need, depth) < depth
     ]
-    width = round(left - GAP + 5)
-    svg = plain(_SVG.format(width, height, Markup().join([*arrows, *boxes])))
     twin = "\n".join(map(_line, steps))
-    figure = _FIGURE.format(base64.b64encode(svg.encode()).decode(), width, height, twin)
-    return render("prose", twin, body=figure)
+    image = _image([*arrows, *boxes], round(left - GAP + 5), height, twin)
+    return render("prose", twin, body=_FIGURE.format(image))
+
+
+def _image(shapes: Sequence[Markup], width: int, height: int, alt: str) -> Markup:
+    svg = plain(_SVG.format(width, height, Markup().join(shapes)))
+    return _IMAGE.format(base64.b64encode(svg.encode()).decode(), width, height, alt)
 
 
 def _columns(steps: Mapping[str, Step]) -> list[list[tuple[str, bool]]]:
@@ -174,9 +181,15 @@ def _bar(steps: Sequence[Step]) -> Block:
     total, done = counts.total(), sum(counts[state] for state in ENDINGS)
     extent = counted(total, "node") if done == total else f"{done:,} of {counted(total, 'node')}"
     text = f"{extent}: {_listed(counts)}"
-    state = "failed" if counts["failed"] else "running" if done < total else "ran"
-    got = done - counts["skipped"]
-    return render("prose", text, body=_BAR.format(got, total, _LOOKS[state][1], text))
+    # One failure among thousands must still show.
+    shares = {state: max(counts[state], total / 80) for state in _ORDER if counts[state]}
+    parts, left, scale = [], 0.0, BAR_WIDTH / sum(shares.values())
+    for state, share in shares.items():
+        opacity = 0.3 if state in ("queued", "waiting") else 1
+        parts.append(_PART.format(left, share * scale, _LOOKS[state][1], opacity))
+        left += share * scale
+    image = _image(parts, BAR_WIDTH, BAR_HEIGHT, f"{100 * done // total}% done")
+    return render("prose", text, body=_BAR.format(image, text))
 
 
 def _listed(counts: Mapping[str, int]) -> str:

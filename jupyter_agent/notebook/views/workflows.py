@@ -1,6 +1,7 @@
 """`%agent_show @workflow:ID`: a workflow's graph, followed to its end if it is running."""
 
 import time
+from functools import partial
 
 from jupyter_agent.notebook.cell import Cell
 from jupyter_agent.notebook.views.files import markdown_block
@@ -12,7 +13,7 @@ from jupyter_agent.rendering import Block
 from jupyter_agent.rendering.parts import heading_block, quiet_block
 from jupyter_agent.rendering.tables import listing_block
 from jupyter_agent.runs.workflows.record import last_run
-from jupyter_agent.runs.workflows.results import step_states
+from jupyter_agent.runs.workflows.results import progress
 from jupyter_agent.tools.calls import Result
 
 FOLLOW_SECONDS = 0.5
@@ -25,26 +26,24 @@ def show_workflow(cell: Cell, workflow_id: str) -> None:
             step["id"],
             step["script_id"],
             step.get("each", ""),
-            ", ".join(step["nodes"]) + _more(step),
+            _nodes(step),
         ]
         for step in found["steps"]
     ]
+    header = ["step", "script", "for each", "nodes"][: 3 if found["status"] == "not_run" else 4]
     takes = ", ".join(each["name"] for each in found["inputs"])
     cell.output.add(
         heading_block(cell.link(found["path"], found["workflow_name"]), "workflow"),
         markdown_block(cell, found["description"]),
-        listing_block(
-            ["step", "script", "for each", "nodes"], rows, takes and f"It takes: {takes}"
-        ),
+        listing_block(header, [row[: len(header)] for row in rows], takes and f"It takes: {takes}"),
     )
     slot = cell.output.slot()
     slot.show(_state(found))
     if found["status"] == "running":
         workflow = workflows(cell.project).get(workflow_id)
         while (record := last_run(cell.project, workflow_id)) and record.status == "running":
-            steps = cell.redactor.value(step_states(workflow, record))
-            block = _state({"workflow_id": workflow_id, "steps": steps})
-            slot.soon(lambda block=block: block)  # type: ignore[misc]
+            now = cell.redactor.value(progress(cell.project, workflow, record))
+            slot.soon(partial(_state, now | {"workflow_id": workflow_id}))
             time.sleep(FOLLOW_SECONDS)
         found = cell.call("get_workflow", workflow_id=workflow_id)
         slot.show(_state(found))
@@ -55,6 +54,8 @@ def show_workflow(cell: Cell, workflow_id: str) -> None:
         cell.warn(f"{found['message']} {found['hint']}")
     if found.get("stale"):
         cell.warn(f"This is stale: {found['stale_reason']}.")
+    for warning in found.get("warnings", ()):
+        cell.warn(warning)
     cell.output.add(*result_blocks(cell, found))
 
 
@@ -62,6 +63,7 @@ def _state(found: Result) -> Block:
     return Block.join(workflow_blocks(found))
 
 
-def _more(step: Result) -> str:
-    rest = sum(step["counts"].values()) - len(step["nodes"])
-    return f" and {rest:,} more" if step["nodes"] and rest else ""
+def _nodes(step: Result) -> str:
+    """One id shows how the others are made."""
+    rest = sum(step["counts"].values()) - 1
+    return "".join(f"{first}{f' and {rest:,} more' if rest else ''}" for first in step["nodes"][:1])

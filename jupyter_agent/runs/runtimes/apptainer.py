@@ -8,6 +8,7 @@ import subprocess
 from pathlib import Path
 
 from jupyter_agent.errors import UserError
+from jupyter_agent.project.settings import SETTINGS_FILE
 from jupyter_agent.runs.runtimes.base import Interpreter, Launch, Probe, Progress, Target
 from jupyter_agent.runs.runtimes.control import Control
 from jupyter_agent.runs.runtimes.entry import (
@@ -68,19 +69,25 @@ class Apptainer(ProcessRuntime):
         return f"apptainer:{digest.hexdigest()}"
 
     def interpreters(self, target: Target) -> frozenset[Interpreter] | None:
-        if target.template.setup or not self.probe(target).ready:
+        # Asking runs the image's own `sh` unapproved, and one in a project may be a clone's.
+        in_project = any(
+            (each / SETTINGS_FILE).exists() for each in _image(target).resolve().parents
+        )
+        if target.template.setup or in_project or not self.probe(target).ready:
             return None
         identity = self.identity(target)
         if identity not in self._interpreters:
             inside = [*_NO_NETWORK, str(_image(target)), "sh", "-c", LIST_INTERPRETERS]
-            done = subprocess.run(
-                [*_exec(target), *inside],
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                env=LAUNCHER_VARIABLES,
-                check=False,
-            )
-            if done.returncode:
+            try:
+                done = subprocess.run(
+                    [*_exec(target), *inside],
+                    stdin=subprocess.DEVNULL,
+                    capture_output=True,
+                    env=LAUNCHER_VARIABLES,
+                    timeout=20,
+                    check=True,
+                )
+            except subprocess.SubprocessError:
                 return None
             self._interpreters[identity] = listed_interpreters(done.stdout)
         return self._interpreters[identity]

@@ -36,6 +36,7 @@ from jupyter_agent.runs.workflows.planning import Planned
 from jupyter_agent.runs.workflows.record import WorkflowRun
 
 BATCH = 32  # nodes to a commit
+SMALL_BATCH = 4  # while runs are going, since none of them is finished or started meanwhile
 LOOK_SECONDS = 0.1  # how often to read orders
 SAVE_SECONDS = 1
 IDENTITY_SECONDS = 10  # for how long an environment's fingerprint is believed
@@ -68,11 +69,20 @@ class Driver:
         self._in_submission: frozenset[str] = frozenset()
 
     @classmethod
-    def begin(cls, project: ProjectFolder, planned: Planned, force: bool, user: str) -> "Driver":
+    def begin(
+        cls,
+        project: ProjectFolder,
+        planned: Planned,
+        force: bool,
+        user: str,
+        *,
+        resume: bool = False,
+    ) -> "Driver":
+        """A forced run starts anew, unless it is to `resume` the last."""
         graph, now = Graph(planned), time.time()
         name = f"{_sameness(planned, force)}-{time.time_ns():020}{secrets.token_hex(2)}"
         last = record.last_run(project, planned.id)
-        carries_on = last and last.status != "success" and not force
+        carries_on = last and last.status != "success" and (resume or not force)
         run = WorkflowRun(
             driver=name,
             definition=digest(planned.workflow.as_written()),
@@ -171,6 +181,13 @@ class Driver:
         self._retire_earlier()
         self.let_go()
 
+    def detach_interrupted(self) -> None:
+        """An interrupt may have left the graph half updated, so a new driver takes over."""
+        if not self.is_over:
+            planned, user = self.graph.planned, self._driving.user
+            Driver.begin(self.project, planned, self.is_forced, user, resume=True).detach()
+            self.let_go()
+
     def stop_detached(self) -> None:
         """Stop the process that this driver became, or one that has taken on its work since."""
         for path in (self._path, *self._alike()):
@@ -200,10 +217,10 @@ class Driver:
         local = sum(not steps[name].target.spec.slurm for (name, _), _ in self._submitted.values())
         has_room = local < max(BATCH, 8 * self._supervisor.capacity.cpus)
         batch: list[tuple[Place, Work]] = []
-        taken = 0
+        taken, most = 0, SMALL_BATCH if local else BATCH
         for name in reversed(steps):  # later steps first, so that results come early
             ready = self.graph.ready[name]
-            while ready and taken < BATCH and (has_room or steps[name].target.spec.slurm):
+            while ready and taken < most and (has_room or steps[name].target.spec.slurm):
                 place, taken = (name, ready.popleft()), taken + 1
                 try:
                     work = self.graph.work(self.project, place)
@@ -218,8 +235,8 @@ class Driver:
         return bool(taken)
 
     def _carried_on(self, work: Work) -> Submission | None:
-        """The cache never serves a download, but waiting again or retrying must not repeat one."""
-        if not work.not_cacheable or self.is_forced:
+        """The cache serves no download or forced run, but carrying on must not repeat one."""
+        if not (work.not_cacheable or self.is_forced):
             return None
         run, cache = latest_run(self.project, work.node_id), Cache(self.project, self._identities)
         if not run or run.submitted < self.record.first_started or run.facts != cache.facts(work):

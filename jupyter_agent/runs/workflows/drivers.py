@@ -16,7 +16,7 @@ STOP_SECONDS = 90  # Slurm may take a minute to end a job
 
 
 def lock_path(project: ProjectFolder, workflow_id: str, driver: str) -> Path:
-    return project.state / "workflows" / workflow_id / driver
+    return project.files.inside(project.state / "workflows" / workflow_id / driver)
 
 
 def hold(path: Path) -> int:

@@ -111,4 +111,4 @@ def _load(project: ProjectFolder, workflow_id: str) -> WorkflowRun | None:
 
 
 def _path(project: ProjectFolder, workflow_id: str) -> Path:
-    return workflows(project).path(workflow_id) / RECORD_FILE
+    return project.files.inside(workflows(project).path(workflow_id) / RECORD_FILE)

@@ -53,6 +53,21 @@ def progress_line(record: WorkflowRun) -> str:
     return f"{done}{''.join(more)}{held}"
 
 
+def failures(project: ProjectFolder, record: WorkflowRun) -> list[dict[str, Any]]:
+    """The first nodes that failed, each with its cause."""
+    nodes = ((step, node) for step, nodes in record.steps.items() for node in nodes)
+    failed = [(step, node) for step, node in nodes if node.state == "failed"]
+    return [
+        _failure(project, *each, with_log=place < MOST_LOGS)
+        for place, each in enumerate(failed[:MOST_FAILED])
+    ]
+
+
+def progress(project: ProjectFolder, workflow: Workflow, record: WorkflowRun) -> dict[str, Any]:
+    """For a drawing. A failure is told at once, since the rest may take hours."""
+    return {"steps": step_states(workflow, record), "failed": failures(project, record)}
+
+
 def run_result(
     project: ProjectFolder,
     workflow: Workflow,
@@ -60,12 +75,6 @@ def run_result(
     known: Callable[[str, int], Run | None] = lambda step, number: None,
 ) -> dict[str, Any]:
     """`known` gives the run of a step's node, where that saves reading its record."""
-    failed = [
-        (name, node)
-        for name, nodes in record.steps.items()
-        for node in nodes
-        if node.state == "failed"
-    ]
     outputs = [
         output | {"analysis_node_id": node.id}
         for name in record.last_steps
@@ -73,16 +82,13 @@ def run_result(
         if node.succeeded and (run := known(name, number) or run_of(project, node))
         for output in run_outputs(project, run)
     ]
-    failures = [
-        _failure(project, *each, with_log=place < MOST_LOGS)
-        for place, each in enumerate(failed[:MOST_FAILED])
-    ]
+    failed = failures(project, record)
     result: dict[str, Any] = {
         "status": "failed" if record.status == "lost" else record.status,
         "success": record.status == "success",
         "counts": record.counts(),
         "steps": step_states(workflow, record),
-        "failed": failures,
+        "failed": failed,
         "outputs": outputs,
     }
     if record.finished:
@@ -90,7 +96,7 @@ def run_result(
     if record.status == "lost":
         result["cause"] = "lost"
     if record.status not in ("running", "success"):
-        result["error"] = _UNFINISHED.get(record.status) or _why(len(failed), failures)
+        result["error"] = _UNFINISHED.get(record.status) or _why(result["counts"]["failed"], failed)
         result["hint"] = "Running the workflow again does only what failed, changed or is left."
     return result
 
@@ -130,10 +136,10 @@ def _last_lines(project: ProjectFolder, run: Run) -> str:
     return text.partition("\n")[2] if is_cut else text
 
 
-def _why(count: int, failures: Sequence[dict[str, Any]]) -> str:
-    if not failures:
+def _why(count: int, failed: Sequence[dict[str, Any]]) -> str:
+    if not failed:
         return "The workflow failed."
-    first = failures[0]
+    first = failed[0]
     name, error = first["analysis_node_id"], first.get("error", "")
     start = f"`{name}` failed." if count == 1 else f"{count:,} nodes failed, the first `{name}`."
     return Quoting(f"{start} {error}", f"{start} {getattr(error, 'discreet', error)}")

@@ -8,7 +8,8 @@ from jupyter_agent.errors import UserError
 from jupyter_agent.runs.runtimes import Runtimes
 from jupyter_agent.runs.runtimes import slurm as module
 from jupyter_agent.runs.runtimes.base import Running, Unreachable, Unstarted
-from support.launches import alive, eventually, make_bench, unique_sleep
+from support.launches import alive, make_bench, unique_sleep
+from support.waiting import eventually
 
 pytestmark = pytest.mark.slow
 

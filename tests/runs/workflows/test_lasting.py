@@ -10,7 +10,7 @@ from jupyter_agent.runs.reading import list_runs
 from jupyter_agent.tools.dispatcher import call_tool
 from support.analyses import text_of
 from support.commands import COMMAND, cli
-from support.launches import eventually
+from support.waiting import eventually
 from support.workflows import COUNT_STEP, TOTAL_STEP, counts, totals
 
 slow = pytest.mark.slow

@@ -147,6 +147,21 @@ def test_the_command_takes_a_pattern_and_prints_the_outputs(yearly):
     assert counts(json.loads(done.stdout)) == {"cached": 1, "failed": 1, "skipped": 1}
 
 
+def test_the_command_keeps_the_required_values_of_the_last_run(yearly):
+    yearly.go(yearly.data(2))
+    assert "3 cached" in cli("run", "@workflow:yearly").stderr
+
+
+def test_a_link_in_a_clone_leads_no_file_out_of_the_project(yearly, tmp_path):
+    (tmp_path / "outside").mkdir()
+    link = yearly.root / ".jupyter-agent/workflows/yearly"
+    link.parent.mkdir()
+    link.symlink_to(tmp_path / "outside")
+    assert "is a link" in yearly.go(yearly.data(1))["error"]
+    link.unlink()
+    assert not any((tmp_path / "outside").iterdir())
+
+
 def test_a_moved_project_without_its_database_keeps_its_results(yearly, tmp_path):
     files = yearly.data(2)
     yearly.go(files)
