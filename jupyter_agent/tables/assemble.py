@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from jupyter_agent.tables import limits
 from jupyter_agent.tables.arrays import any_true, spread, where
 from jupyter_agent.tables.body import clean_body
+from jupyter_agent.tables.cells import kind_of
 from jupyter_agent.tables.column import Column
 from jupyter_agent.tables.grid import Grid
 from jupyter_agent.tables.header import unique_names
@@ -138,7 +139,8 @@ def _ragged_rows(grid: Grid, layout: Layout, kept: list[int], origin: Origin) ->
 
 def _renamed(layout: Layout, given: list[str], names: list[str]) -> list[Notice]:
     changed = [new for old, new in zip(given, names, strict=True) if old != new]
-    if not layout.header or not changed:
+    # R and pandas leave the name of their row labels blank, which is no news.
+    if not layout.header or not changed or changed == ["column_1"]:
         return []
     wording = "Blank or repeated column names were made unique"
     more = f" and {len(changed) - 5} more" if len(changed) > 5 else ""
@@ -146,15 +148,20 @@ def _renamed(layout: Layout, given: list[str], names: list[str]) -> list[Notice]
 
 
 def _unsplit(names: list[str], column: pa.ChunkedArray) -> list[Notice]:
-    """Warn of one column whose every line has the same delimiters, as when lines were quoted."""
-    sample = spread(column, 20) if len(names) == 1 else []
-    for mark in ",;|":
-        if (
-            sample
-            and mark in names[0]
-            and {str(c).count(mark) for c in sample} == {names[0].count(mark)}
-        ):
-            return [Notice.of(f"There is one column, though every row has {mark!r} in it.")]
+    """Warn of one column whose lines look like rows: quoted whole, or below a long preamble."""
+    sample = spread(column, 20) if len(names) == 1 and column.type == pa.large_string() else []
+    for mark in "\t,;|":
+        counts = [cell.count(mark) for cell in sample]
+        like_header = mark in names[0] and set(counts) == {names[0].count(mark)}
+        numbers = sum(
+            mark in cell
+            and kind_of(cell) == "text"
+            and "number" in map(kind_of, cell.split(mark)[:20])
+            for cell in sample
+        )
+        if like_header or numbers > max(len(sample) / 2, 2):
+            wording = f"There is one column, though most rows have {mark!r} in them. "
+            return [Notice.of(wording + "If it separates fields, give `delimiter` and `header`.")]
     return []
 
 

@@ -35,12 +35,17 @@ def clean_body(grid: Grid, layout: Layout, *, find_end: bool) -> tuple[Grid, lis
     empty = np.intersect1d(gaps, grid.numbers[grid.find(repeat(r"\s*"))]) if len(gaps) else gaps
     grid = grid.without(blank)
     grid = _drop(grid, _comments(grid, layout), "comments", warnings)
-    grid = _drop(grid, _repeated_headers(grid, layout), "repeats of the header", warnings)
+    repeats = _repeated_headers(grid, layout)
+    if titled := [at for at in repeats[: limits.EDGE_ROWS].tolist() if _has_title(grid, at, gaps)]:
+        warnings.append(_second_table(grid, titled[0]))
+        grid = grid.head(titled[0] - 1)
+        repeats = repeats[repeats < len(grid)]
+    grid = _drop(grid, repeats, "repeats of the header", warnings)
     after_gap = np.flatnonzero(np.isin(grid.numbers - 1, gaps)) if len(gaps) else gaps
     # Where most rows follow a gap, the file is only double-spaced.
     after_gap = after_gap[after_gap > 0] if len(after_gap) <= max(len(grid) * 0.6, 1) else gaps[:0]
     if find_end or len(after_gap):
-        grid = _cut_second_table(grid, after_gap, warnings)
+        grid = _cut_second_table(grid, after_gap, layout, warnings)
     if find_end and len(grid):
         grid = _cut_notes(grid, set(after_gap[-limits.EDGE_ROWS :].tolist()), layout, warnings)
     # Among measurements, an empty row may be an observation with nothing recorded.
@@ -78,25 +83,44 @@ def _repeated_headers(grid: Grid, layout: Layout) -> Positions:
     return grid.find(rf"\x{{feff}}?\s*{text}\s*" for text in literal)
 
 
-def _cut_second_table(grid: Grid, after_gap: Positions, warnings: list[Notice]) -> Grid:
+def _cut_second_table(
+    grid: Grid, after_gap: Positions, layout: Layout, warnings: list[Notice]
+) -> Grid:
     for position in after_gap[: limits.EDGE_ROWS].tolist():
         rows = grid.rows(position, position + 20)
         titles = next((count for count, row in enumerate(rows) if len(filled(row)) > 1), 0)
         rows = rows[titles:]
-        if _opens_table(rows, grid.rows(position - 20, position)):
-            number = grid.numbers[position + titles]
-            wording = f"A second table starts at row {number}{{}}, and was left out. "
-            text = " ".join(filled(rows[0]))
-            warnings.append(Notice.of(wording + f"To read it, set `range` to A{number}.", text))
+        if _opens_table(rows, grid.rows(position - 20, position), layout.header_cells):
+            warnings.append(_second_table(grid, position + titles))
             return grid.head(position)
     return grid
 
 
-def _opens_table(rows: list[Row], above: list[Row]) -> bool:
+def _second_table(grid: Grid, position: int) -> Notice:
+    number = grid.numbers[position]
+    wording = f"A second table starts at row {number}{{}}, and was left out. "
+    text = " ".join(filled(grid.rows(position, position + 1)[0]))
+    return Notice.of(wording + f"To read it, set `range` to A{number}.", text)
+
+
+def _has_title(grid: Grid, position: int, gaps: Positions) -> bool:
+    """Whether a gap and a title stand above this row, and it is more than a new page."""
+    if position < 2 or grid.numbers[position - 1] - 1 not in gaps:
+        return False
+    cells = filled(grid.rows(position - 1, position)[0])
+    return len(cells) == 1 and not re.search(r"(?i)\b(page|seite|cont(inued|'?d))\b", cells[0])
+
+
+def _opens_table(rows: list[Row], above: list[Row], names: Row) -> bool:
     """Whether the first of `rows`, which follow a gap, is a header of its own."""
     if len(rows) < 2 or min(len(filled(row)) for row in rows[:2]) < 2:
         return False
     first, rest = rows[0], rows[1:]
+    wordy = all(kind_of(cell) == "text" for cell in filled(first))
+    labelled = header.count_labels(first) > max(map(header.count_labels, above), default=0) + 1
+    same_start = first[0] and first[:1] == names[:1] and all(row[0] != first[0] for row in above)
+    if wordy and (labelled or same_start):
+        return True
     if header.stands_out(first, above):
         return header.judge(first, rest) is not Verdict.DATA
     used = {index for row in above for index, cell in enumerate(row) if cell.strip()}

@@ -25,7 +25,7 @@ from jupyter_agent.tables.body import clean_body
 from jupyter_agent.tables.cells import MISSING, kind_of
 from jupyter_agent.tables.grid import Grid
 from jupyter_agent.tables.layout import Layout
-from jupyter_agent.tables.numbers import EXACT_IN_FLOAT, count_leading_zeros
+from jupyter_agent.tables.numbers import EXACT_IN_FLOAT, IDENTIFIER_NAME, count_leading_zeros
 from jupyter_agent.tables.splitting import read_columns
 from jupyter_agent.tables.syntax import Syntax
 
@@ -68,8 +68,12 @@ class _Reader:
             fitting = (t for p, t in _SPELLINGS if all(re.fullmatch(p, cell) for cell in sample))
             kind = next(fitting, None) if sample and index not in forced else None
             # Beside semicolons, 1.234 needs the other columns to say what it is.
-            if kind is not None and (kind != pa.float64() or self.syntax.delimiter != ";"):
+            doubtful = self.syntax.delimiter == ";" or self._is_identifier(index)
+            if kind is not None and (kind != pa.float64() or not doubtful):
                 self.types[index] = kind
+
+    def _is_identifier(self, index: int) -> bool:
+        return any(map(IDENTIFIER_NAME.search, self.layout.names[index : index + 1]))
 
     def convert(self, piece: bytes, last: bool) -> list[pa.ChunkedArray]:
         if not _quotes_pair_up(piece, self.syntax) or piece.endswith((b"\0", b"\x1a")):

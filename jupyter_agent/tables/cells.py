@@ -10,9 +10,12 @@ MISSING_ANYWHERE = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "n
 # These do among numbers, dates and booleans, but may be meant as text among text.
 MISSING = frozenset(MISSING_ANYWHERE) | frozenset(
     "na Na n.a. N.A. n.a N/a #NA NAN -nan NaT Null None none nil missing Missing "  # noqa: SIM905
-    "- -- --- – — . .. ... … ? : "
+    "- -- --- – — . .. ... … ? : *** **** ***** $- £- €- "
     "#DIV/0! #VALUE! #REF! #NUM! #NAME? #NULL!".split()
 )
+
+# What laboratories write where there was too little to measure.
+UNDETECTED = re.compile(r"(?i)n\.?d\.?|bdl|blq|lo[dq]|[<>].*")
 
 MONTH_NAMES = (
     "january januar janvier janv enero ene gennaio gen januari janeiro jänner",
@@ -35,11 +38,16 @@ MONTHS = {
 }
 
 TOTAL = re.compile(
-    r"(?i)[ *]*(?:(?:grand|sub)[- ]?)?(?:total[se]?|totaal|sum|summe|gesamt|insgesamt)\b"
-    r"|合计|总计|合計"
+    r"(?i)[ *]*(?:(?:grand|sub)[- ]?)?(?:total[se]?|totaal|sum|summe|gesamt|insgesamt"
+    r"|ensemble|summa|razem)\b|итого|всего|合计|总计|合計"
 )
 
-CURRENCY = r"(?:(?:US|R|A|C|NZ|HK)?\$|[£€¥₹₩₽₺₪฿])"
+# Letters need a space, since EUR1 may be a code.
+_CURRENCY_CODE = "(?:USD|EUR|GBP|CHF|SEK|NOK|DKK|PLN|CZK|kr|zł|Kč|Ft)"
+CURRENCY = (
+    r"(?:(?:US|R|A|C|NZ|HK)?\$|[£€¥₹₩₽₺₪฿]"
+    f"|{_CURRENCY_CODE}[ \u00a0]|[ \u00a0]{_CURRENCY_CODE})"
+)
 GROUPING = " \u00a0\u202f\u2009'’"
 FULL_WIDTH = "０１２３４５６７８９．，－＋％"
 _FROM_FULL_WIDTH = str.maketrans(FULL_WIDTH, "0123456789.,-+%")
@@ -53,9 +61,9 @@ _NUMBER = re.compile(
 _IP_ADDRESS = re.compile(r"(?:(?:[01]?\d?\d|2[0-4]\d|25[0-5])\b\.?){4}")
 
 _TIME = (
-    r"(?:(?:T|,? +| at )(?P<hour>\d{1,2}):(?P<minute>\d\d)"
+    r"(?:(?:[T:]|,? +| at )(?P<hour>\d{1,2}):(?P<minute>\d\d)"
     r"(?::(?P<second>\d\d)(?:[.,](?P<fraction>\d{1,9}))?)? ?(?P<half>[ap]\.?m\.?)?"
-    r" ?(?P<zone>Z|UTC|GMT|[-+]\d\d(?::?\d\d)?)?)?"
+    r" ?(?P<zone>Z|UTC|GMT|(?:UTC|GMT)?[-+]\d\d?(?::?\d\d)?)?)?"
 )
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"
 _MONTH = rf"(?P<month>{'|'.join(MONTHS)})\.?"
@@ -74,6 +82,8 @@ _DATES = tuple(
         rf"(?P<year>\d{{4}})[-/ ]{_MONTH}[-/ ]{_DAY}",
     )
 )
+# As C's `ctime` writes it, with the year last.
+_DATES += (re.compile(rf"{_WEEKDAY}{_MONTH} +{_DAY}{_TIME} (?P<year>\d{{4}})", re.IGNORECASE),)
 
 
 def date_parts(text: str) -> dict[str, str] | None:

@@ -1,5 +1,6 @@
 """Read a column of dates or times of day on dates, however they are spelled."""
 
+import re
 from collections.abc import Iterable
 from datetime import datetime
 
@@ -66,6 +67,10 @@ def _read_spelled(column: Column, values: pa.ChunkedArray) -> pa.ChunkedArray:
         raise column.refusal("has times out of range{}", values, ".", "types")
     if dayfirst is not None:
         column.dialect.dayfirst = dayfirst
+    others = [parts for parts in parsed if parts and "first" not in parts]
+    if dayfirst is not None and others and all(int(parts["day"]) <= 12 for parts in others):
+        # It converts the dates that it can read in its own order, and leaves the rest as text.
+        column.warn("mixes spellings of dates, as when a spreadsheet has swapped days and months.")
     if any(parts and len(parts["year"]) == 2 for parts in parsed):
         years = f"{1900 + _FIRST_SHORT_YEAR} to {1999 + _FIRST_SHORT_YEAR}"
         column.warn(f"has two-digit years, read as the last part of each date and as {years}.")
@@ -97,8 +102,14 @@ def _choose_order(
         raise column.refusal(
             "has dates with the day first, and with the month first{}", values, example, "dayfirst"
         )
+    if stated := re.search(r"(?i)(dd)\W?mm\W?yy|mm\W?dd\W?yy", column.name):
+        return bool(stated[1])
     if (known := column.clues.dayfirst.get(open_ended[0]["mark"])) is not None:
         return known
+    european = column.clues.delimiter == ";" or column.clues.decimal == ","
+    if european and all(parts["mark"].startswith(".") for parts in open_ended):
+        column.warn("has dates with points, read with the day first. If not, give `dayfirst`.")
+        return True
     raise column.refusal(
         "has dates whose day can't be told from their month{}", values, example, "dayfirst"
     )
@@ -128,4 +139,10 @@ def _standard(parts: Parts, dayfirst: bool) -> str | None:
     if not parts["hour"]:
         return moment.date().isoformat()
     fraction = f".{parts['fraction']}" if parts["fraction"] else ""
-    return moment.isoformat() + fraction + ("Z" if parts["zone"].isalpha() else parts["zone"])
+    return moment.isoformat() + fraction + _standard_zone(parts["zone"])
+
+
+def _standard_zone(zone: str) -> str:
+    if offset := re.search(r"([-+])(\d\d?):?(\d\d)?$", zone):
+        return f"{offset[1]}{offset[2]:0>2}:{offset[3] or '00'}"
+    return zone and "Z"

@@ -5,7 +5,7 @@ from collections import Counter
 from enum import Enum
 from itertools import pairwise, zip_longest
 
-from jupyter_agent.tables.cells import Kind, filled, kind_of
+from jupyter_agent.tables.cells import UNDETECTED, Kind, filled, kind_of
 
 Row = list[str]
 
@@ -22,6 +22,9 @@ _UNIT = re.compile(
     r"[(\[].*[)\]]|[%$£€¥]|°\w?|(?:[kmµunc]?(?:g|m|l|L|s|mol|M|V|A|W|Pa|Hz)|h|min|K|ppm|USD|EUR|units?)"
     r"(?:/\w+|\^?[23²³])?"
 )
+_LINK = re.compile(r"\w+://|www\.|[^\s@]+@[^\s@]+\.\w")
+# Below the names, RDB files such as the US Geological Survey's give each field's width and type.
+_FIELD_FORMAT = re.compile(r"\d+[sdn]")
 
 
 class Verdict(Enum):
@@ -67,7 +70,7 @@ def judge(row: Row, below: list[Row]) -> Verdict:
     kinds = column_kinds(below)
     cells = _over_typed(row, kinds)
     words = [index for index, cell in cells if _is_word(cell) and not _recurs(cell, index, below)]
-    labelled = any(_is_label(cell) for cell in row[:_COLUMNS])
+    labelled = count_labels(row) > 0
     if words and (len(words) * 2 >= len(cells) or labelled):
         return Verdict.HEADER if len(words) == len(cells) or labelled else Verdict.LIKELY
     if not cells:
@@ -92,9 +95,7 @@ def _judge_text(row: Row, below: list[Row], labelled: bool) -> Verdict:
     if not below and all(kind_of(cell) == "number" for _, cell in cells):
         return Verdict.LIKELY if _are_years(cells, below) else Verdict.DATA
     alike = sum(
-        _recurs(cell, index, below)
-        or (bool(re.search(r"\d\d|@|://", cell)) and _shapes(index, below) == {_shape(cell)})
-        for index, cell in cells
+        _recurs(cell, index, below) or _is_kin(cell, _column(index, below)) for index, cell in cells
     )
     if alike and alike * 2 >= len(cells) and not labelled:
         return Verdict.DATA
@@ -106,21 +107,41 @@ def _judge_text(row: Row, below: list[Row], labelled: bool) -> Verdict:
     return Verdict.DOUBTFUL if blends_in and not plain else Verdict.LIKELY
 
 
+def _is_kin(cell: str, column: list[str]) -> bool:
+    """Whether the cell is a link, an address or a code, of the same sort as those below it."""
+    if _LINK.match(cell):
+        return sum(bool(_LINK.match(other)) for other in column) * 2 > len(column)
+    if re.search(r"\d\d", cell) and set(map(_shape, column)) == {_shape(cell)}:
+        return True
+    stem = re.match(r".{3,}-", cell)
+    same = stem and all(len(c) == len(cell) and c.startswith(stem[0]) for c in column)
+    return bool(same) and len(column) > 2
+
+
 def _case(cell: str) -> tuple[bool, ...]:
     return cell.isupper(), cell[0].isupper(), "_" in cell, bool(re.search(r"\d", cell))
 
 
 def continues_header(row: Row, above: list[Row], below: list[Row]) -> bool:
     """Whether the row under a header holds more names or units, and not readings such as `ND`."""
-    cells = _over_typed(row, column_kinds(below))
-    if not stands_out(row, below) or any(_recurs(cell, index, below) for index, cell in cells):
-        return False
+    kinds = column_kinds(below)
+    cells = _over_typed(row, kinds)
     # Units stand over numbers alone, where a row of data would also have its name.
     nameless = not row[0].strip() and all(other[0].strip() for other in below)
-    if nameless or any(_UNIT.fullmatch(cell) for _, cell in cells):
+    if nameless and not cells and kinds[:1] in (["number"], ["date"]):
+        # A survey's choices, below questions that each span several columns.
+        return any(cell.strip() and not name for cell, name in zip(row, above[-1], strict=False))
+    if len(row) > 2 and all(_FIELD_FORMAT.fullmatch(cell) for cell in row):
+        return bool(cells)
+    if not stands_out(row, below) or any(_recurs(cell, index, below) for index, cell in cells):
+        return False
+    if any(UNDETECTED.fullmatch(cell) for _, cell in cells):
+        return False
+    undated = len(cells) > 1 and cells[0][0] == 0 and kinds[0] == "date"
+    if nameless or undated or any(_UNIT.fullmatch(cell) for _, cell in cells):
         return True
     distinct = len({cell for _, cell in cells})
-    named = distinct > 2 or (distinct > 1 and any(_is_label(cell) for _, cell in cells))
+    named = distinct > 2 or (distinct > 1 and count_labels(row) > 0)
     return (named and len(below) > 1) or (distinct > 1 and not is_enough(above, [row]))
 
 
@@ -142,6 +163,11 @@ def is_enough(rows: list[Row], others: list[Row]) -> bool:
     named = [name for name in names if name]
     gaps = (index for row in others for index, cell in enumerate(row) if cell.strip())
     return len(set(named)) == len(named) and all(names[i : i + 1] != [""] for i in gaps)
+
+
+def count_labels(row: Row) -> int:
+    """How many cells are among the usual names for a column."""
+    return sum(map(_is_label, row[:_COLUMNS]))
 
 
 def _is_label(cell: str) -> bool:
@@ -182,7 +208,7 @@ def _are_years(cells: list[tuple[int, str]], below: list[Row]) -> bool:
     steps = [int(b) - int(a) for (_, a), (_, b) in pairwise(years)]
     others = [cell for index, _ in years for cell in _column(index, below)]
     if sum(bool(year.fullmatch(cell)) for cell in others) * 2 > len(others):
-        return len(steps) > 2 and set(steps) == {1}
+        return len(steps) > 1 and len(set(steps)) == 1 and steps[0] in (1, 5, 10)
     if not steps:
         return not any(len(cell) in (3, 4) and cell.isdigit() for cell in others)
     return all(abs(step) <= 25 for step in steps)

@@ -24,7 +24,7 @@ from jupyter_agent.tables.column import Clues, Column, KeepAsText
 _REGIONS = frozenset(["EMEA", "APAC", "LATAM", "APJ", "ANZ", "EU"])
 _MONTH = "(?:Feb|Mar|Apr|Sep|Oct|Nov|Dec)"
 _NAME_TURNED_DATE = rf"(?i)\d\d?-{_MONTH}|{_MONTH}-\d\d?|\d{{4}}-(?:03|09|12)-[01]\d"
-_DATE_NAME = re.compile(r"(?i:(?<![a-z])(?:date|datum|fecha)(?![a-z]))|[a-z]Date")
+_DATE_NAME = re.compile(r"(?i:(?<![a-z])(?:date|day|datum|fecha|dob)(?![a-z]))|[a-z]Date")
 _CLUE_COLUMNS = 200
 
 

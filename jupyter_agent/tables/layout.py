@@ -8,12 +8,16 @@ from jupyter_agent.tables import header
 from jupyter_agent.tables.cells import filled, kind_of
 from jupyter_agent.tables.header import Row, Verdict
 from jupyter_agent.tables.options import ReadOptions
+from jupyter_agent.tables.preamble import find_preamble
 from jupyter_agent.tables.results import Notice, TableError, name_rows
 
 # A line drawn across a table, as Markdown and database shells do.
-RULE = r"\s*(?:[:+|]?[-=_]{3,}[-=_:+| ]*|:-+:?|-+:)?\s*"
-_COMMENT = re.compile(r"\s*(#|//|%|!|@(?=\w\w\b))")
+RULE = r"\s*(?:[:+|]?[-=_]{3,}[-=_:+| ]*|\*{10,}|:-+:?|-+:)?\s*"
+_COMMENT = re.compile(r"\s*(#|//|%|!|@(?=\w\w\b|(?i:relation) ))")
+# ARFF and Grace files follow their comments with these.
+_DIRECTIVE = re.compile(r"@(?:(?i:relation|attribute|data|type)(?: |$)| )")
 _ROWS_BELOW = 30
+_HEADER_ROWS = 3
 
 
 @dataclass
@@ -48,6 +52,17 @@ def find_layout(rows: list[Row], options: ReadOptions, grouped: frozenset[int]) 
     first = top.live[0] if fixed_top else top.first_table_row()
     if options.header is False:
         return top.layout([], first)
+    following = [index for index in top.live if index >= first]
+    if not fixed_top and (preamble := find_preamble([rows[index] for index in following])):
+        data = following[preamble.data]
+        if preamble.header is None:
+            return top.headerless(data)
+        if preamble.header == 0 and preamble.data > _HEADER_ROWS:
+            return top.over_settings(first, data)
+        first = following[preamble.header]
+        top.highest_header = first if preamble.header else 0
+    if not fixed_top and top.is_too_short(first):
+        first = top.live[top.live.index(first) + 1]
     verdict = top.judge(first)
     if options.header and verdict is not Verdict.HEADER:
         verdict = Verdict.LIKELY
@@ -96,6 +111,8 @@ class _Top:
             if not all(re.fullmatch(RULE, cell) for cell in row)
         ]
         self.comment: str | None = None
+        # Rows above this one are known to be a preamble, and so name no groups of columns.
+        self.highest_header = 0
 
     def name(self, positions: list[int]) -> str:
         return name_rows([position + self.first_number for position in positions])
@@ -122,6 +139,11 @@ class _Top:
                 return ["", *row]
         return row
 
+    def is_too_short(self, position: int) -> bool:
+        """Whether every row below has over twice the fields, so that this one is no header."""
+        below = self.below(position)
+        return len(below) > 4 and min(map(len, map(filled, below))) > 2 * len(self.rows[position])
+
     def judge(self, position: int) -> Verdict:
         return header.judge(self.aligned(position), self.below(position))
 
@@ -130,7 +152,11 @@ class _Top:
         found = _COMMENT.match(self.rows[self.live[0]][0])
         if not found:
             return None
-        marked = [self.rows[index][0].lstrip().startswith(found[1]) for index in self.live]
+        starts = [self.rows[index][0].lstrip() for index in self.live]
+        marked = [
+            cell.startswith(found[1]) or cell == "@" or bool(_DIRECTIVE.match(cell))
+            for cell in starts
+        ]
         if all(marked):
             return None
         count = marked.index(False)
@@ -177,7 +203,17 @@ class _Top:
             first = self.live[1] if titled and self.judge(self.live[1]) != Verdict.DATA else first
         later = [index for index in self.live if index > first][:100]
         found = next((index for index in later if self._ends_metadata(first, index)), first)
-        return first if self._opens_table(first, found) else found
+        return self._below_summary(first if self._opens_table(first, found) else found)
+
+    def _below_summary(self, first: int) -> int:
+        """The header of a much longer table, if the one at `first` is only a few rows above it."""
+        end = next(index for index in range(first, len(self.rows) + 1) if index not in self.live)
+        wide = (index for index in self.live if index > end and self.counts[index] > 1)
+        if (second := next(wide, None)) is None or self.rows[second] == self.rows[first]:
+            return first
+        below = self.below(second)
+        longer = 2 <= end - first <= 6 and len(below) >= 4 * (end - first)
+        return second if longer and self.judge(second) is Verdict.HEADER else first
 
     def _header_over_single_cells(self) -> bool:
         """Whether a table follows many lines of prose."""
@@ -191,6 +227,8 @@ class _Top:
         block = self.below(position)
         if len(block) < 2 or any(len(filled(row)) > self.counts[position] for row in block):
             return False
+        if self.counts[position] > 2 and header.count_labels(self.rows[position]) > 1:
+            return True
         kinds = [{kind_of(cell) for cell in column} for column in zip(*block, strict=False)]
         typed = any(found - {"missing"} in ({"number"}, {"date"}) for found in kinds)
         larger = self.counts[position] > 2 or len(block) >= len(self.below(first_wide))
@@ -231,7 +269,7 @@ class _Top:
     def sparse_header_above(self, position: int) -> int | None:
         """The row just over the data, if it is a header with few names and not a title."""
         above = position - 1
-        if above not in self.live:
+        if above not in self.live or self.is_too_short(above):
             return None
         names = filled(self.rows[above])
         one_name = self.counts[position] == 2 and (" " not in names[0] or not self.rows[above][0])
@@ -241,16 +279,24 @@ class _Top:
 
     def header_rows(self, position: int) -> list[int]:
         lines = [position]
-        while len(lines) < 3 and lines[-1] + 1 in self.live:
-            following = lines[-1] + 1
+        while len(lines) < _HEADER_ROWS:
+            # Cells that were merged downwards leave an empty row within a header.
+            following = lines[-1] + (1 if lines[-1] + 1 in self.live else 2)
+            if following not in self.live:
+                break
             row = self.rows[following]
             if self.counts[following] > max(self.width(following + 1), len(self.rows[position])):
                 break
             above = [self.rows[index] for index in lines]
-            if row in above or not header.continues_header(row, above, self.below(following)):
+            if following > lines[-1] + 1 and header.is_enough(above, [row]):
+                break
+            continues = header.continues_header(row, above, self.below(following))
+            if row in above or not (continues or (len(lines) > 1 and self._names_index(following))):
                 break
             lines.append(following)
-        while len(lines) < 3 and lines[0] - 1 in self.live:
+        while len(lines) < _HEADER_ROWS and lines[0] - 1 in self.live:
+            if lines[0] == self.highest_header:
+                break
             if lines[0] < position and header.is_enough([self.rows[i] for i in lines], []):
                 break
             upper = self.rows[lines[0] - 1]
@@ -259,6 +305,21 @@ class _Top:
                 break
             lines.insert(0, lines[0] - 1)
         return lines
+
+    def _names_index(self, position: int) -> bool:
+        """Whether the row is as pandas writes an index's name, below a header of several rows."""
+        alone = [index for index in self.live if index >= position and self.counts[index] == 1]
+        row = self.rows[position]
+        return alone == [position] and len(row) > 1 and kind_of(row[0]) == "text"
+
+    def over_settings(self, first: int, data: int) -> Layout:
+        layout = self.layout([first], data, certain=False)
+        self.report_titles(layout, first)
+        between = [index for index in self.live if first < index < data]
+        wording = f"Left out {self.name(between)} between the header and the data{{}}. "
+        text = " ".join(filled(self.rows[between[0]]))
+        layout.warnings.append(Notice.of(wording + "For other names, give `header`.", text))
+        return layout
 
     def headerless(self, first: int) -> Layout:
         while first - 1 in self.live and self.judge(first - 1) is Verdict.DATA:
@@ -288,5 +349,8 @@ class _Top:
         titles = [index for index in self.live if index < first]
         if titles and not re.fullmatch(r"(?i)sep=.?", "".join(self.rows[titles[-1]])):
             wording = f"Left out {self.name(titles)} above the table{{}}. "
+            wide = [self.rows[index] for index in titles if self.counts[index] > 1]
+            if len(wide) > 2 and header.stands_out(wide[0], wide[1:]):
+                wording += "They may hold a second table. "
             text = " ".join(filled(self.rows[titles[0]]))
             layout.warnings.insert(0, Notice.of(wording + "To read more, give `range`.", text))

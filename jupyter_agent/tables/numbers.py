@@ -23,7 +23,10 @@ from jupyter_agent.tables.column import Column, KeepAsText
 
 EXACT_IN_FLOAT = 2**53
 # In such a column, 555 123 456 is no quantity.
-_IDENTIFIER_NAME = re.compile(r"(?i)phone|mobile|(?<![a-z])(?:tel|fax|id|code|zip)(?![a-z])")
+IDENTIFIER_NAME = re.compile(
+    r"(?i)phone|mobile|barcode"
+    r"|(?<![a-z])(?:version|tel|fax|id|code|zip|ean|upc|isbn|sku|item|section)(?![a-z])"
+)
 
 
 def _spelling(decimal: str) -> str:
@@ -129,7 +132,7 @@ def _respell(column: Column, values: pa.ChunkedArray) -> pa.ChunkedArray:
         column.dialect.decimal = decimal if column.dialect.decimal != "," else ","
     separators = f"[{',' if decimal == '.' else '.'}{GROUPING}]"
     if grouped := spread(values.filter(pc.match_substring_regex(values, separators)), 1):
-        if not column.forced and " " in grouped[0] and _IDENTIFIER_NAME.search(column.name):
+        if not column.forced and " " in grouped[0] and IDENTIFIER_NAME.search(column.name):
             raise KeepAsText
         column.dialect.thousands = re.findall(separators, grouped[0])[0]
         values = pc.replace_substring_regex(values, separators, "")
@@ -156,9 +159,11 @@ def _choose_decimal(
     mark = "," if "," in values[int(marked[0])].as_py() else "."
     if clues.delimiter == "," or (mark == "." and clues.points_are_decimal):
         return "."
-    if mark == "," and clues.delimiter != ";" and any_true(matches(values, r"-?[1-9]\d\d")):
-        column.warn("has commas before three digits, read as thousands. If not, give `decimal`.")
-        return "."
+    # Beside semicolons, a comma is too likely to be the decimal mark.
+    if (mark == ".") == (clues.delimiter == ";") and any_true(matches(values, r"-?[1-9]\d\d")):
+        marks = "commas" if mark == "," else "points"
+        column.warn(f"has {marks} before three digits, read as thousands. If not, give `decimal`.")
+        return "." if mark == "," else ","
     raise column.refusal("could hold decimals or thousands{}", values, f"[{mark}]", "decimal")
 
 
@@ -180,6 +185,8 @@ def _refuse_identifiers(column: Column, values: pa.ChunkedArray, numbers: pa.Chu
         raise KeepAsText
     if not pa.types.is_floating(numbers.type):
         return
+    if IDENTIFIER_NAME.search(column.name):
+        _check_fractional_identifiers(column, values, numbers)
     largest = pc.max(pc.abs(numbers)).as_py() or 0
     if largest >= EXACT_IN_FLOAT:
         long = values.filter(matches(values, r"-?\d{16,}")).to_pylist()
@@ -196,3 +203,17 @@ def _refuse_identifiers(column: Column, values: pa.ChunkedArray, numbers: pa.Chu
         codes = matches(values, r"\d\d+[eE]\d+|\dE\d+")
         if any_true(codes) and not any_true(pc.match_substring_regex(values, "[eE][-+]")):
             raise column.refusal("has codes that look like exponents{}", values, "[eE]", "types")
+
+
+def _check_fractional_identifiers(
+    column: Column, values: pa.ChunkedArray, numbers: pa.ChunkedArray
+) -> None:
+    if len(rounded := where(matches(values, r"\d\.\d{1,5}E\+1\d"))):
+        wording = "has long numbers that a spreadsheet seems to have rounded{}. "
+        column.warn(wording + "If they are identifiers, they are damaged.", int(rounded[0]))
+    shortened = r"\.\d+0$"
+    if pc.count_distinct(values) != pc.count_distinct(numbers) and any_true(
+        pc.match_substring_regex(values, shortened)
+    ):
+        problem = "has codes that would become equal as numbers{}"
+        raise column.refusal(problem, values, shortened, "types")

@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, StrictBool, field_validator
 ColumnType = Literal["text", "integer", "number", "boolean", "date", "datetime"]
 
 WHITESPACE = " "
+FIXED = "fixed"
 _DELIMITER_NAMES = {
     "tab": "\t",
     "\\t": "\t",
@@ -39,7 +40,8 @@ class ReadOptions(BaseModel):
 
     encoding: str | None = Field(default=None, description="Such as utf-8, cp1252 or gb18030.")
     delimiter: str | None = Field(
-        default=None, description="What separates fields. A space stands for any run of spaces."
+        default=None,
+        description="What separates fields. A space is any run of spaces; `fixed` is by position.",
     )
     header: StrictBool | int | list[int] | None = Field(
         default=None,

@@ -62,7 +62,7 @@ def read_table(
         path: The file. Its content decides the format, not its name.
         sheet: A sheet's name, or its position from 0. By default, the first that has a table.
         encoding: Such as "cp1252".
-        delimiter: What separates fields. A space stands for any run of spaces.
+        delimiter: What separates fields. A space is any run of spaces; "fixed" is by position.
         header: The row with the names, counting from 1; several rows; or False or None for none.
         range: The cells to read, header included, such as "B3:F40".
         decimal: The decimal mark.

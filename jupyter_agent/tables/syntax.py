@@ -6,10 +6,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 
-from jupyter_agent.tables.cells import kind_of
+from jupyter_agent.tables import fixed
+from jupyter_agent.tables.cells import filled, kind_of
 from jupyter_agent.tables.limits import EDGE_ROWS
-from jupyter_agent.tables.options import WHITESPACE
+from jupyter_agent.tables.options import FIXED, WHITESPACE
 
+# These are far more often part of a value.
+_PUNCTUATION = ("#", "$", "*", ":")
 # In order of preference, with how readily each is believed.
 _DELIMITERS = {
     "\t": 1.05,
@@ -23,12 +26,15 @@ _DELIMITERS = {
     "^": 0.8,
     "~": 0.8,
     WHITESPACE: 0.8,
-    ":": 0.6,
+    "§": 0.8,
+    "¦": 0.8,
+    **dict.fromkeys(_PUNCTUATION, 0.6),
 }
 _SUFFIX_DELIMITERS = {"csv": ",", "tsv": "\t", "tab": "\t"}
 _SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\r?\n', re.IGNORECASE)
 _LINE = re.compile(r"([^\r\n]*)(?:\r\r\n|\r\n|\r|\n|\Z)")
 _COMMENTS = re.compile(r"(?:[ \t]*(?:(?:#|//)[^\r\n]*)?[\r\n]+)*+")
+_NUMBERS = re.compile(r"[-+.\deE]+(?: [-+.\deE]+)+")
 _UNTIDY = re.compile(r"""[\t;|\x01\x1f]|^["']|"$|\S,\S|\S {2,}\S""")
 
 
@@ -40,6 +46,8 @@ class Syntax:
     escape: str | None = None
     # Spaces around fields are for looks, as in `a, b, c`.
     padded: bool = False
+    # Where the columns start, if the delimiter is FIXED.
+    starts: tuple[int, ...] = ()
 
     def quoted_field(self) -> str:
         """A pattern for what stands between a field's quotes."""
@@ -64,16 +72,19 @@ def split_rows(text: str, syntax: Syntax) -> Iterator[tuple[list[str], int]]:
     inner = rf"(?!{gap}{quote})[^{quote}\r\n]"
     # Unescaped quotes within quotes: in pairs if that works, else any way.
     sloppy = rf"(?:{inner}|{quote}(?:{inner})+{quote})*+|(?:(?!{gap}{quote})[^\r\n])*?"
+    plain = rf"(?>\\\\|\\{gap}|[^\r\n])" if syntax.escape and not loose else r"[^\r\n]"
     field = re.compile(
         rf"(?:{pad}{quote}(?P<quoted>(?>{syntax.quoted_field()})){quote}{'' if loose else pad}"
         rf"|{quote}(?P<sloppy>{sloppy}){quote}"
-        rf"|{pad if loose else ''}(?P<plain>[^\r\n]*?)){end}"
+        rf"|{pad if loose else ''}(?P<plain>{plain}*?)){end}"
     )
     position = 0
     while position < len(text):
         line = _LINE.match(text, position)
         assert line is not None
-        if quote not in line[1] and not (syntax.escape and syntax.escape in line[1]):
+        if delimiter == FIXED:
+            row, position = fixed.split_line(line[1], syntax.starts), line.end()
+        elif quote not in line[1] and not (syntax.escape and syntax.escape in line[1]):
             row = line[1].split(None if loose else delimiter or "\n")
             position = line.end()
         else:
@@ -97,6 +108,8 @@ def _split_quoted(
                 )
             else:
                 cell = cell.replace(syntax.quote * 2, syntax.quote)
+        elif syntax.escape and syntax.delimiter:
+            cell = cell.replace(syntax.escape + syntax.delimiter, syntax.delimiter)
         row.append(cell)
         position = found.end()
         if found["more"] is None:
@@ -116,6 +129,8 @@ def detect_syntax(text: str, suffix: str, delimiter: str | None = None) -> Synta
     if comments and text[comments.end() :].strip()[:1] not in ("", "#"):
         text = text[comments.end() :]
     text = text[:200_000]
+    if delimiter == FIXED:
+        return Syntax(FIXED, starts=fixed.column_starts(text))
     best, best_score = Syntax(delimiter), 0.0
     for candidate in [delimiter] if delimiter else [mark for mark in _DELIMITERS if mark in text]:
         for syntax in _quotings(text, candidate):
@@ -124,7 +139,30 @@ def detect_syntax(text: str, suffix: str, delimiter: str | None = None) -> Synta
             score *= 1.04 if _SUFFIX_DELIMITERS.get(suffix) == candidate else 1
             if score > best_score:
                 best, best_score = replace(syntax, padded=_is_padded(rows, text, candidate)), score
-    return best if delimiter or best_score > 0.2 else Syntax(None)
+    if delimiter:
+        return best
+    best = best if best_score > 0.2 else Syntax(None)
+    if best.delimiter in (None, WHITESPACE) or best_score < 0.6:
+        return _lined_up(text, best) or best
+    return best
+
+
+def _lined_up(text: str, other: Syntax) -> Syntax | None:
+    """Columns by position, unless splitting at spaces already gives even rows."""
+    if not (starts := fixed.column_starts(text)):
+        return None
+    syntax = Syntax(FIXED, starts=starts)
+    rows = [row for row in _sample(text, syntax) if len(row) > 1]
+    if len(filled(rows[0] if rows else [])) < 2:
+        return None
+    if other.delimiter == WHITESPACE:
+        widths = [len(row) for row in _sample(text, other)]
+        even = widths.count(len(starts) + 1) >= len(rows)
+        # Where numbers are not quite lined up, spaces find columns that positions miss.
+        merged = any(_NUMBERS.fullmatch(cell) for row in rows for cell in row)
+        if even or merged or '"' in text:
+            return None
+    return syntax
 
 
 def _quotings(text: str, delimiter: str) -> Iterator[Syntax]:
@@ -135,6 +173,9 @@ def _quotings(text: str, delimiter: str) -> Iterator[Syntax]:
     if re.search(rf"\\{quote}(?!{quote}|{gap}|[\r\n]|\Z)", text):
         yield Syntax(delimiter, quote, escape="\\")
     yield Syntax(delimiter, quote)
+    # Coming last, an escaped delimiter is believed only if it makes the rows more even.
+    if delimiter != WHITESPACE and "\\" + delimiter in text:
+        yield Syntax(delimiter, quote, escape="\\")
 
 
 def _sample(text: str, syntax: Syntax) -> list[list[str]]:
@@ -154,9 +195,11 @@ def _score(rows: list[list[str]], delimiter: str, suffix: str) -> float:
     if _splits_values(rows, table, delimiter, suffix):
         return 0
     ragged = 0 if delimiter == WHITESPACE else widths.total() - len(table)
-    # Lines of prose above a table say little against it.
-    above = next(index for index, row in enumerate(rows) if len(row) > 1)
-    counted = len(rows) - (0.9 * above if len(table) > 2 else 0)
+    # Lines of prose above a table say little against it, nor do those below a table of numbers.
+    split = [index for index, row in enumerate(rows) if len(row) > 1]
+    typed = _has_typed_column(_middle(table))
+    prose = split[0] + (len(rows) - 1 - split[-1] if typed else 0)
+    counted = len(rows) - (0.9 * prose if len(table) > 2 else 0)
     evenness = (len(table) + 0.6 * ragged) / counted
     step = max(len(table) // 20, 1)
     cells = [cell.strip() for row in table[::step] for cell in row[:50]]
@@ -166,15 +209,30 @@ def _score(rows: list[list[str]], delimiter: str, suffix: str) -> float:
     )
     # Tabs seldom turn up by chance, whatever lies between them.
     floor = 0.8 if delimiter == "\t" else 0.5
-    typed = 1.15 if _has_typed_column(table[1:21]) else 1
-    return evenness * typed * (floor + (1 - floor) * tidy / len(cells)) * (1 - 0.1 / width)
+    tidiness = floor + (1 - floor) * tidy / len(cells)
+    if len(rows[0]) < width and _header_has_other_delimiter(rows, delimiter):
+        tidiness /= 2
+    return evenness * tidiness * (1.15 if typed else 1) * (1 - 0.1 / width)
+
+
+def _header_has_other_delimiter(rows: list[list[str]], delimiter: str) -> bool:
+    """Whether the first row, which this delimiter leaves short, shares another with all rows."""
+    lines = [delimiter.join(row) for row in rows[:20]]
+    counts = ({line.count(mark) for line in lines} for mark in "\t;|" if mark != delimiter)
+    return delimiter != WHITESPACE and any(len(found) == 1 and 0 not in found for found in counts)
+
+
+def _middle(table: list[list[str]]) -> list[list[str]]:
+    """Some rows of data. Near either end, prose may have as many fields by chance."""
+    start = max(len(table) // 2 - 10, 1)
+    return table[start : start + 20]
 
 
 def _splits_values(
     rows: list[list[str]], table: list[list[str]], delimiter: str, suffix: str
 ) -> bool:
     """Whether the delimiter is only punctuation within a single column, or within prose."""
-    body = table[1:21] or table
+    body = _middle(table) or table
     lone_header = len(rows[0]) == 1
     if delimiter == "\t":
         return False
@@ -190,9 +248,9 @@ def _splits_values(
         return True
     if all(kind_of(delimiter.join(row)) == "date" for row in body):
         return True
-    if delimiter == ":":
-        clock = all(re.fullmatch(r"\d\d(\D.*)?", row[1]) for row in body)
-        return clock or lone_header or len(table[0]) < 3
+    if delimiter in _PUNCTUATION:
+        clock = delimiter == ":" and all(re.fullmatch(r"\d\d(\D.*)?", row[1]) for row in body)
+        return clock or lone_header or len(filled(table[0])) < 3
     if delimiter == WHITESPACE:
         if lone_header and (suffix in _SUFFIX_DELIMITERS or len(table) < 3):
             return True

@@ -1,6 +1,7 @@
 """Notice rows that add up other rows, since they double any sum of the column."""
 
 import math
+import re
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +13,7 @@ from jupyter_agent.tables.results import Notice, name_rows
 
 # Subtotals belong to reports, which are short. In a longer table only the ends are looked at.
 _MOST_ROWS = 20_000
+_SUMMARY = re.compile(r"(?i)average|mean|median|overall|all")
 
 
 def find_totals(table: pa.Table, row_numbers: Positions) -> list[Notice]:
@@ -38,6 +40,8 @@ def _is_total(
     """Whether the first or last row is named as a total, or is the sum of all the others."""
     names = [column[row].as_py() for column in labels]
     if any(name and TOTAL.fullmatch(name.strip(" :*")) for name in names):
+        return True
+    if row and apart and any(name and _SUMMARY.fullmatch(name.strip(" :*")) for name in names):
         return True
     sums = [
         math.isclose(pc.sum(column).as_py(), 2 * value, rel_tol=1e-6)

@@ -28,6 +28,7 @@ Cell = int | float | str | bool | time | date | datetime | timedelta
 
 _PROTECTED = "it is password-protected; save a copy without the password"
 _UNSAVED_FORMULA = re.compile(rb"</f>(?:<v ?/>|<v></v>)?</c>")
+_PADDED_FORMAT = re.compile(rb'formatCode="0{2,}"')
 _CELL_ADDRESS = re.compile(rb' r="([A-Z]+)(\d+)"[^>]*[^/]>')
 
 
@@ -119,7 +120,7 @@ def _check_size(height: int, width: int) -> None:
 
 def _inspect_archive(path: Path) -> list[Notice]:
     """Refuse what would exhaust memory in calamine, which ends the process when that happens."""
-    unsaved = False
+    unsaved = padded = False
     try:
         with zipfile.ZipFile(path) as archive:
             members = archive.infolist()
@@ -133,10 +134,19 @@ def _inspect_archive(path: Path) -> list[Notice]:
             for member in members:
                 if re.fullmatch(r"xl/worksheets/[^/]+\.xml", member.filename):
                     unsaved |= _inspect_sheet(archive, member)
+                elif member.filename == "xl/styles.xml":
+                    with archive.open(member) as file:
+                        padded = bool(_PADDED_FORMAT.search(file.read(limits.MB)))
     except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError) as error:
         raise TableError("it is a truncated or damaged workbook") from error
-    wording = "Some formulas in this workbook have no saved result, and read as missing. "
-    return [Notice.of(wording + "Open and save it in a spreadsheet program.")] if unsaved else []
+    warnings = []
+    if unsaved:
+        wording = "Some formulas in this workbook have no saved result, and read as missing. "
+        warnings.append(Notice.of(wording + "Open and save it in a spreadsheet program."))
+    if padded:
+        wording = "This workbook has a format that shows numbers with leading zeros, such as 007. "
+        warnings.append(Notice.of(wording + "Those numbers are read without them."))
+    return warnings
 
 
 def _inspect_sheet(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bool:

@@ -22,6 +22,8 @@ SILENT = {
     "double pipes": TABLE.replace(",", "||"),
     "carets": TABLE.replace(",", "^"),
     "colons": TABLE.replace(",", ":"),
+    "dollars": TABLE.replace(",", "$"),
+    "hashes": TABLE.replace(",", "#"),
     "decimal commas": "name;n;x\na;1;1,5\nb;2;2,5\n",
     "declared delimiter": "sep=;\n" + TABLE.replace(",", ";"),
     "aligned with spaces": "  name   n    x\n  a      1  1.5\n  b      2  2.5 \n",
@@ -54,6 +56,7 @@ WARNED = {
     "source": (TABLE + "Source: a, b\n", "row 4 below"),
     "source as wide as the table": (TABLE + "\nSource: a, b, c\n", "row 5 below"),
     "notes": (TABLE + ",,\nNotes,,\n1 Rounded,,\nPrinted:,2024,\n", "rows 5 to 7 below"),
+    "long notes": (TABLE + "\nNotes\n" + "Some words\n" * 5, "rows 5 to 10 below"),
     "row count": (TABLE + "(2 rows)\n", "row 4 below"),
     "sentence": (TABLE + "All the figures are provisional,,\n", "row 4 below"),
     "comment in the data": (HEAD + "a,1,1.5\n# checked\nb,2,2.5\n", "comments among the data"),
@@ -130,6 +133,8 @@ def test_mixed_encodings(read):
         ('a,n\n5" disk,1\n3" disk,2\n', ['5" disk', '3" disk'], False),
         ("a,n\n'tis,1\nO'Neil,2\n", ["'tis", "O'Neil"], False),
         ("a,n\n x ,1\ny,2\nz,3\n", [" x ", "y", "z"], False),
+        ("a,n\nLee\\, Ann,1\nBo,2\n", ["Lee, Ann", "Bo"], False),
+        ("a,n\nC:\\dir\\,1\nw,2\n", ["C:\\dir\\", "w"], False),
         ("a,n\n#1 seed,1\nx,2\n", ["#1 seed", "x"], False),
         ('a,n\n"say "hi", now",1\nw,2\n', ['say "hi", now', "w"], True),
         ('a,n\n"open,1\nw,2\n"z",3\n', ['"open', "w", "z"], True),
@@ -154,6 +159,8 @@ def test_quotes_lose_no_row(read, text, cells, warns):
             ["2024-01-02T10:00:00", "2024-01-03T11:30:00"],
         ),
         ("n\n1\n\n3\n4\n\n", [1, None, 3, 4]),
+        ("price\n$5\n$6\n$7\n", [5, 6, 7]),
+        ("street\n10  Main St\n11  Main St\n", ["10  Main St", "11  Main St"]),
         ("tags\na;b\nc\nd\ne\n", ["a;b", "c", "d", "e"]),
     ],
 )
@@ -171,6 +178,10 @@ def test_one_column(read, text, values):
         ("2022,2023,2024\n5,6,7\n8,9,10\n", ["2022", "2023", "2024"]),
         ("gene,0,30,60\ng1,5,6,7\ng2,1,2,3\n", ["gene", "0", "30", "60"]),
         ("shop,2024-01-31,2024-02-29\nx,5,6\ny,7,8\n", ["shop", "2024-01-31", "2024-02-29"]),
+        ("land,1990,2000,2010\nx,1950,2010,1985\ny,1850,2020,1915\n",
+         ["land", "1990", "2000", "2010"]),
+        ("name;tags\nAnn;a,b,c\nBo;d,e,f\n", ["name", "tags"]),
+        ("site;place\nA;48.1,2.3\nB;47.2,2.9\n", ["site", "place"]),
         ("#,name\n1,Ann\n2,Bo\n", ["#", "name"]),
         ("# of cats,name\n1,Ann\n2,Bo\n", ["# of cats", "name"]),
         ("a,a,a_2\n1,2,3\n4,5,6\n", ["a", "a_3", "a_2"]),
@@ -197,6 +208,7 @@ def test_headers(read, text, names):
         "1,5;2,5\n3,5;4,5\n5,5;6,5\n",
         "#ff0000,red,1\n#00ff00,green,2\n#0000ff,blue,3\n",
         "ann@x.org,yes\nbo@y.org,no\ncy@z.org,yes\n",
+        "Oak,http://a.org/x\nElm,https://b.org/y/z\nAsh,http://c.org\n",
         "1,,,\n2,3,4,5\n6,7,8,9\n",
         "7\n8\n9\n",
     ],
@@ -219,6 +231,19 @@ def test_a_first_row_of_odd_readings_is_no_header(read):
 
 def test_lines_quoted_whole_are_reported(read):
     assert "one column" in read('"a,b"\n"1,x"\n"2,y"\n').warnings
+
+
+def test_a_table_below_too_long_a_preamble_is_reported(read):
+    assert "give `delimiter`" in read("key: value\n" * 250 + "a,b\n" + "1,x\n" * 400).warnings
+
+
+def test_a_list_of_codes_has_no_header(read):
+    assert len(read("GIFT-abQk\nGIFT-pVnk\nGIFT-fwoe\nGIFT-rjDd\n").rows) == 4
+
+
+def test_unnamed_row_labels_need_no_warning(read):
+    result = read('"","x"\n"1",1.5\n"2",2.5\n')
+    assert (result.columns, result.warnings) == (["column_1", "x"], "")
 
 
 def test_ragged_rows_keep_their_place(read):

@@ -66,7 +66,9 @@ def random_file(rng):
     return gzip.compress(data) if rng.random() < 0.1 else data, names, expected
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(
+    "seed", [0, 1, *(pytest.param(n, marks=pytest.mark.slow) for n in range(2, 6))]
+)
 def test_round_trip(tmp_path, seed):
     rng = random.Random(seed)
     for _ in range(100):

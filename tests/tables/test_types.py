@@ -46,6 +46,9 @@ def column(read):
         ("3. März 2024|Mon, 1 Jul 2024", ["2024-03-03", "2024-07-01"]),
         ("1/31/2024 12:05 AM|2/1/2024 1:00:30 PM", ["2024-01-31T00:05:00", "2024-02-01T13:00:30"]),
         ("2024-01-01T10:00:00.5Z|", ["2024-01-01T10:00:00.500000Z", None]),
+        ("1.5|***|$-", [1.5, None, None]),
+        ("15JAN2024:10:11:12|", ["2024-01-15T10:11:12", None]),
+        ("Mon Jan 15 10:11:12 +0000 2024|", ["2024-01-15T10:11:12Z", None]),
         ("male|NA|female|NULL|None", ["male", None, "female", None, "None"]),
         ("YES|NO|NA", ["YES", "NO", None]),
         ('="007"|="008"', ["007", "008"]),
@@ -67,6 +70,7 @@ def test_values_that_need_no_warning(column, cells, values):
         "EMEA|NA|APAC",
         "192.168.100.200|172.168.100.201",
         "1.2.10|1.2.11",
+        "EUR1|EUR2",
         "T|F|T",
         "10:30|11:45",
         "2024-01|2024-02",
@@ -108,6 +112,10 @@ def test_what_is_unsure_stays_text_with_a_warning(column, cells, delimiter, warn
     ("cells", "values", "warning"),
     [
         ("£1,200.50|-£3|(£4)", [1200.5, -3, -4], "currency"),
+        ("CHF 1'200.50|CHF 3", [1200.5, 3], "currency"),
+        ("1 200,50 kr|3,25 kr", [1200.5, 3.25], "currency"),
+        ("2024/01/15 3:04:05 PM GMT+1|", ["2024-01-15T14:04:05Z", None], "converted to UTC"),
+        ("2024-05-01|13/01/2024", ["2024-05-01", "2024-01-13"], "swapped days and months"),
         ("12.5%|50 %", [12.5, 50], "50% is 50"),
         ("31/01/99|01/02/03", ["1999-01-31", "2003-02-01"], "two-digit years"),
         ("2024-01-01 10:00+02:00|", ["2024-01-01T08:00:00Z", None], "converted to UTC"),
@@ -122,6 +130,31 @@ def test_a_conversion_that_changes_the_spelling_is_reported(column, cells, value
 
 def test_a_phone_number_is_no_quantity(column):
     assert column("555 123 456|666 777 888", name="phone")[0] == ["555 123 456", "666 777 888"]
+
+
+def test_a_name_can_state_the_order_of_dates(column):
+    assert column("03/04/2025", name="Date (MM/DD/YYYY)") == (["2025-03-04"], "")
+    assert column("03/04/2025", name="dd/mm/yyyy") == (["2025-04-03"], "")
+
+
+def test_codes_that_look_like_decimals(column):
+    values, warning = column("1.1|1.2|1.10", name="version")
+    assert (values, "would become equal" in warning) == (["1.1", "1.2", "1.10"], True)
+    assert column("1.1|1.2|1.10", name="mass") == ([1.1, 1.2, 1.1], "")
+    assert "damaged" in column("4.00638E+12|4.00639E+12", name="EAN")[1]
+    assert column("4.00638E+12|4.00639E+12", name="GDP")[1] == ""
+
+
+@pytest.mark.parametrize(
+    ("cells", "values", "warning"),
+    [
+        ("01.02.2024|01.03.2024", ["2024-02-01", "2024-03-01"], "day first"),
+        ("1.535|575", [1535, 575], "thousands"),
+    ],
+)
+def test_semicolons_suggest_european_spellings(column, cells, values, warning):
+    found, warnings = column(cells, ";")
+    assert (found, warning in warnings) == (values, True)
 
 
 def test_other_columns_settle_a_doubt(column):
@@ -163,3 +196,8 @@ def test_totals_are_kept_and_reported(read, rows, warning):
     assert len(result.rows) == rows.count("\n")
     assert result.warnings.startswith(warning)
     assert bool(result.warnings) == bool(warning)
+
+
+def test_an_average_set_apart_is_reported(read):
+    assert "Row 5 looks like a total" in read("name,n\na,1\nb,4\n\nAverage,2.5\n").warnings
+    assert read("grade,n\nGood,1\nAverage,4\n").warnings == ""

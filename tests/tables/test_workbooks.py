@@ -160,3 +160,11 @@ def test_damaged_and_protected(book, read, tmp_path):
     container = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + bytes(1016)
     with pytest.raises(TableError, match="password-protected"):
         read(container + "EncryptedPackage".encode("utf-16-le"), "locked.xlsx")
+
+
+def test_zeros_that_only_a_format_shows_are_reported(book, read):
+    def pad(workbook):
+        workbook.active["A2"].number_format = "00000"
+
+    result = read(book([["zip", "n"], [2134, 1]], pad))
+    assert (result.rows, "leading zeros" in result.warnings) == ([[2134, 1]], True)
