@@ -2,7 +2,7 @@
 
 Each figure is the median of several processes, and leaves out the time for imports. A full read is
 measured twice: as a process's first, and again once it has memory to reuse. CPU time is given
-beside wall time because it changes less on a busy machine. Exits 1 if a target is missed.
+beside wall time because it changes less on a busy machine.
 """
 
 import json
@@ -11,9 +11,10 @@ import resource
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
 from pathlib import Path
+
+from _common import report, scratch
 
 MB = 10**6
 REPEATS = 5
@@ -57,43 +58,35 @@ def measure_here(task: str, path: str, when: str) -> None:
     wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     peak *= 1 if sys.platform == "darwin" else 1024
-    print(json.dumps({"wall s": wall, "CPU s": cpu, "peak MB": peak / MB}))
+    print(json.dumps({"wall": wall * 1000, "CPU": cpu * 1000, "peak": peak / MB}))
 
 
-def compare(cases: list[tuple[str, Path]], when: str, target: float, judged: list[str]) -> bool:
-    """Measure two cases in turn, and say whether the second is within `target` times the first."""
+def compare(what: str, cases: list[tuple[str, Path]], when: str, goal: float) -> None:
+    """Measure two cases in turn, and report the first beside the second."""
     runs: list[list[dict[str, float]]] = [[], []]
     for _ in range(REPEATS):
         for found, (task, path) in zip(runs, cases, strict=True):
             command = [sys.executable, __file__, task, str(path), when]
             found.append(json.loads(subprocess.check_output(command)))
-    medians = [
-        {key: statistics.median(run[key] for run in found) for key in found[0]} for found in runs
-    ]
-    for (task, path), median in zip(cases, medians, strict=True):
-        figures = "".join(f"{value:10.3f} {key}" for key, value in median.items())
-        print(f"{task:<12}{when:<6}{path.stat().st_size / MB:6.0f} MB{figures}")
-    ratios = {key: medians[1][key] / medians[0][key] for key in judged}
-    met = max(ratios.values()) <= target
-    listed = ", ".join(f"{key} {ratio:.2f}" for key, ratio in ratios.items())
-    print(f"Ratios: {listed}. The target of {target} is {'met' if met else 'missed'}.\n")
-    return met
+    for figure, unit in (("wall", "ms"), ("CPU", "ms"), ("peak", "MB")):
+        ours, beside = (statistics.median(run[figure] for run in found) for found in runs)
+        if figure != "peak" or cases[0][0] == "preview":
+            report(f"{what}, {figure}", ours, beside, unit, ratio=goal)
 
 
-def main() -> int:
-    with tempfile.TemporaryDirectory() as folder:
+def main() -> None:
+    with scratch() as folder:
         small, medium, large = (
-            write_csv(Path(folder, f"{size}.csv"), size * MB) for size in (1, 100, 1000)
+            write_csv(folder / f"{size}.csv", size * MB) for size in (1, 100, 1000)
         )
-        previews = [("preview", small), ("preview", large)]
-        reads = [("pandas", medium), ("read_table", medium)]
-        met = [
-            compare(previews, "first", 2, ["wall s", "CPU s", "peak MB"]),
-            compare(reads, "first", 1.5, ["wall s", "CPU s"]),
-            compare(reads, "again", 1.5, ["wall s", "CPU s"]),
-        ]
-    return 0 if all(met) else 1
+        compare("Preview, 1 GB beside 1 MB", [("preview", large), ("preview", small)], "first", 2)
+        reads = [("read_table", medium), ("pandas", medium)]
+        for when in ("first", "again"):
+            compare(f"Read 100 MB beside pandas, {when}", reads, when, 1.5)
 
 
 if __name__ == "__main__":
-    sys.exit(measure_here(*sys.argv[1:]) if sys.argv[1:] else main())
+    if sys.argv[1:]:
+        measure_here(*sys.argv[1:])
+    else:
+        main()

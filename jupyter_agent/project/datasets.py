@@ -63,12 +63,6 @@ def files_with_prefix(project: ProjectFolder, prefix: str) -> dict[str, Path]:
     return found
 
 
-def is_prefix_record(project: ProjectFolder, file_id: str) -> bool:
-    catalog = datasets(project)
-    records = (record for each in catalog.ids() for record in catalog.get(each).files)
-    return any(record.is_prefix and record.file_id == file_id for record in records)
-
-
 def is_copied(source: Path, target: Path) -> bool:
     """Whether `target` already has this content. Any other content there is an error."""
     if not os.path.lexists(target):

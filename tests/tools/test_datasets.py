@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from jupyter_agent.project.datasets import files_with_prefix, is_prefix_record
+from jupyter_agent.project.datasets import files_with_prefix
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.tools.context import Context
 from jupyter_agent.tools.dispatcher import call_tool
@@ -68,7 +68,7 @@ def test_a_prefix_is_one_record(root, project, add, call, is_copy):
         (root / name).write_text("abc")
     added = add("genome", is_prefix=True, is_copy=is_copy)
     assert (added["size"], call("get_dataset", dataset_id="my-reads")["total"]) == (6, 1)
-    assert is_prefix_record(project, added["file_id"])
+    assert added["is_prefix"]
     assert list(files_with_prefix(project, added["file_id"])) == [".1.bt2", ".2.bt2"]
     assert "No file starts with" in add("nothing", is_prefix=True)["error"]
 
