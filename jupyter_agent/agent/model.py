@@ -29,11 +29,11 @@ class NoKey(ModelError):
 
 
 class TooLong(ModelError):
-    """The request does not fit in the model's window. A new history, from a summary, may."""
+    """The request does not fit in the model's window."""
 
 
-class Unsigned(TooLong):
-    """The history's thinking was signed elsewhere, as by another server. The cure is the same."""
+class Unsigned(ModelError):
+    """The history's thinking was signed elsewhere, as by another server."""
 
 
 class Transient(ModelError):

@@ -2,11 +2,13 @@ import base64
 import io
 import os
 import signal
+import sys
 
 import pytest
 from PIL import Image
 
 from jupyter_agent import tool
+from jupyter_agent.agent.conversation import Conversation
 from jupyter_agent.agent.exchange import Stopped
 from jupyter_agent.agent.history import History
 from jupyter_agent.agent.model import ModelError
@@ -188,6 +190,34 @@ def test_an_interrupt_at_any_step_leaves_a_history_that_is_accepted(
         assert "interrupted" in model.requests[-1].prompt
         assert model.requests[-1].extends(model.requests[-2])
     assert interrupted >= 15
+
+
+@pytest.mark.slow
+def test_an_interrupt_at_any_line_of_the_loop_does_no_harm(model, project, kernel, ticks):
+    tried = set()
+
+    def trace(frame, event, _):
+        if not frame.f_code.co_filename.endswith("agent/loop.py"):
+            return None
+        if event == "line" and frame.f_lineno not in tried:
+            tried.add(frame.f_lineno)
+            raise KeyboardInterrupt
+        return trace
+
+    model.default = lambda request: Call("tick") if request.prompt.endswith("go") else "Done."
+    project.configure({"replay": "off"})
+    while True:
+        conversation = Conversation(project)
+        sys.settrace(trace)
+        try:
+            conversation.ask("go", notebook=kernel)
+            break
+        except KeyboardInterrupt:
+            pass
+        finally:
+            sys.settrace(None)
+        assert conversation.ask("still there?", notebook=kernel).text == "Done."
+    assert len(tried) > 30
 
 
 def test_a_second_interrupt_during_the_clean_up_spoils_nothing(ask, model, monkeypatch):
