@@ -70,5 +70,4 @@ class Namespace:
     def insert_cell(self, code: str) -> None:
         from jupyter_agent.notebook.widgets.cells import insert_cell
 
-        assert self.project
-        insert_cell(self.project, code)
+        insert_cell(code)

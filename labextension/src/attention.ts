@@ -2,7 +2,7 @@
 import { Notification } from '@jupyterlab/apputils';
 import { Widget } from '@lumino/widgets';
 
-import { cardOf, isInView } from './live';
+import { cardsInView } from './live';
 import { Model } from './model';
 
 // Long enough for a card to be drawn.
@@ -10,8 +10,10 @@ const PATIENCE = 1500;
 
 export function announceRequests(model: Model, panel: Widget, show: () => void): void {
   const seen = new Map<string, string | undefined>();
+  const noticed = (id: string): boolean =>
+    panel.isVisible || cardsInView().some(card => card.dataset.request === id);
   const announce = (id: string, message: string): void => {
-    if (seen.has(id) && !panel.isVisible && !isInView(cardOf(id))) {
+    if (seen.has(id) && !noticed(id)) {
       const actions = [{ label: 'Show', callback: show }];
       seen.set(id, Notification.info(message, { autoClose: false, actions }));
     }
@@ -21,7 +23,8 @@ export function announceRequests(model: Model, panel: Widget, show: () => void):
     panel.title.dataset = { ...panel.title.dataset, waiting: waiting ? String(waiting) : '' };
     for (const [id, notification] of seen) {
       const over = !model.requests.some(request => request.id === id);
-      if (notification && (over || panel.isVisible)) {
+      // Or it would lie over the card's own buttons.
+      if (notification && (over || noticed(id))) {
         Notification.dismiss(notification);
         seen.set(id, undefined);
       }

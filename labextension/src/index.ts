@@ -1,15 +1,16 @@
 import { ILayoutRestorer, JupyterFrontEnd, JupyterFrontEndPlugin } from '@jupyterlab/application';
 import { ICommandPalette, showErrorMessage } from '@jupyterlab/apputils';
-import { IEditorLanguageRegistry } from '@jupyterlab/codemirror';
+import { IEditorExtensionRegistry, IEditorLanguageRegistry } from '@jupyterlab/codemirror';
 import { IFileBrowserFactory } from '@jupyterlab/filebrowser';
 import { INotebookTracker } from '@jupyterlab/notebook';
 
 import { announceRequests } from './attention';
 import { agentIcon } from './icon';
-import { cardOf, isInView } from './live';
+import { cardsInView } from './live';
 import { Model } from './model';
 import { connectNotebook } from './notebooks';
 import { AgentPanel } from './panel';
+import { promptsAsProse } from './prompts';
 import { messageOf, Server } from './server';
 import { Workbench } from './workbench';
 
@@ -21,6 +22,7 @@ function activate(
   app: JupyterFrontEnd,
   notebooks: INotebookTracker,
   languages: IEditorLanguageRegistry,
+  editors: IEditorExtensionRegistry,
   browsers: IFileBrowserFactory | null,
   palette: ICommandPalette | null,
   restorer: ILayoutRestorer | null
@@ -31,6 +33,7 @@ function activate(
   const panel = new AgentPanel({ model, workbench, languages });
   app.shell.add(panel, 'left', { rank: 250 });
   restorer?.add(panel, panel.id);
+  editors.addExtension(promptsAsProse);
 
   notebooks.forEach(notebook => connectNotebook(app, notebook, model));
   notebooks.widgetAdded.connect((_, notebook) => connectNotebook(app, notebook, model));
@@ -44,7 +47,7 @@ function activate(
   app.commands.addCommand(GO_TO_REQUEST, {
     label: 'Go to the Waiting Approval',
     execute: () => {
-      const card = model.requests.map(request => cardOf(request.id)).find(isInView);
+      const [card] = cardsInView();
       if (card) {
         card.querySelector<HTMLElement>('.ja-w-option input, button')?.focus();
       } else {
@@ -72,7 +75,7 @@ const plugin: JupyterFrontEndPlugin<void> = {
   id: 'jupyter-agent:plugin',
   description: 'Approval cards, live runs and the side panel of jupyter-agent.',
   autoStart: true,
-  requires: [INotebookTracker, IEditorLanguageRegistry],
+  requires: [INotebookTracker, IEditorLanguageRegistry, IEditorExtensionRegistry],
   optional: [IFileBrowserFactory, ICommandPalette, ILayoutRestorer],
   activate
 };

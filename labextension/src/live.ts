@@ -73,8 +73,8 @@ export class LiveOutput extends Panel implements IRenderMime.IRenderer {
     if (!renderer.isDisposed && !this.isDisposed) {
       this.still?.hide();
       this.addWidget(renderer);
-      this.node.dataset.request = this.live.request_id ?? '';
       if (this.live.request_id) {
+        this.node.dataset.request = this.live.request_id;
         window.setTimeout(() => this.reveal(), 150);
       }
     }
@@ -89,12 +89,12 @@ export class LiveOutput extends Panel implements IRenderMime.IRenderer {
   }
 }
 
-/** The card of a request, if a notebook shows it. */
-export function cardOf(requestId: string): HTMLElement | null {
-  return document.querySelector(`.ja-live[data-request="${CSS.escape(requestId)}"]`);
+/** The cards of waiting requests that the person can see. */
+export function cardsInView(): HTMLElement[] {
+  return [...document.querySelectorAll<HTMLElement>('.ja-live[data-request]')].filter(isInView);
 }
 
-export function isInView(node: HTMLElement | null): node is HTMLElement {
+function isInView(node: HTMLElement | null): boolean {
   const box = node?.getBoundingClientRect();
   const frame = node?.closest('.jp-Notebook')?.getBoundingClientRect();
   return !!box?.height && !!frame && box.top < frame.bottom && box.bottom > frame.top;

@@ -20,6 +20,7 @@ export class Model implements IDisposable {
     standby: 'when-hidden'
   });
   private loads = 0;
+  private shown = 0;
 
   /** `path` gives the notebook or folder in view, from the server's root folder. */
   constructor(
@@ -45,16 +46,16 @@ export class Model implements IDisposable {
     const path = this.path();
     const [requests, overview] = await Promise.allSettled([
       this.server.requests(path),
-      this.watched ? this.server.overview(path) : this.overview
+      this.watched ? this.server.overview(path) : null
     ]);
-    // A later load has newer news, but a slow server must still get its first one shown.
-    if (load !== this.loads && this.overview) {
-      return;
+    if (load < this.shown) {
+      return; // a later load has overtaken this one
     }
+    this.shown = load;
     const failure = [requests, overview].find(each => each.status === 'rejected');
     this.error = failure ? messageOf(failure.reason) : '';
     this.requests = requests.status === 'fulfilled' ? requests.value : this.requests;
-    this.overview = overview.status === 'fulfilled' ? overview.value : null;
+    this.overview = overview.status === 'fulfilled' ? (overview.value ?? this.overview) : null;
     this.changed.emit();
     if (requests.status === 'rejected') {
       throw requests.reason; // so that the poll backs off

@@ -12,7 +12,7 @@ const EVENT_MIME = 'application/vnd.jupyter-agent.event.v1+json';
 
 type KernelEvent =
   | { event: 'request'; request_id: string }
-  | { event: 'insert_cell'; id: string; code: string; below: string; after: string[] }
+  | { event: 'insert_cell'; id: string; code: string; below: string }
   | { event: 'terminal'; root: string; template: string; title: string };
 
 export function connectNotebook(app: JupyterFrontEnd, panel: NotebookPanel, model: Model): void {
@@ -39,11 +39,13 @@ export function connectNotebook(app: JupyterFrontEnd, panel: NotebookPanel, mode
   introduce();
 
   let terminals = Promise.resolve();
-  const act = async (event: KernelEvent): Promise<void> => {
+  let inserted = { execution: '', id: '' };
+  const act = async (event: KernelEvent, execution: string): Promise<void> => {
     if (event.event === 'request' && showsCards()) {
       await model.server.acknowledge(event.request_id).catch(console.warn);
     } else if (event.event === 'insert_cell') {
-      insertCell(panel, event);
+      insertCell(panel, event, inserted.execution === execution ? inserted.id : '');
+      inserted = { execution, id: event.id };
     } else if (event.event === 'terminal') {
       // One at a time: a call asks when it starts and again when it ends.
       const open = () => openTerminal(app, panel, model, event);
@@ -55,14 +57,19 @@ export function connectNotebook(app: JupyterFrontEnd, panel: NotebookPanel, mode
   sessionContext.iopubMessage.connect((_, message) => {
     const event = KernelMessage.isUpdateDisplayDataMsg(message) && message.content.data[EVENT_MIME];
     if (event) {
-      act(event as unknown as KernelEvent).catch(error => Notification.error(messageOf(error)));
+      const execution = (message.parent_header as KernelMessage.IHeader).msg_id;
+      act(event as unknown as KernelEvent, execution).catch(error =>
+        Notification.error(messageOf(error))
+      );
     }
   }, panel);
 }
 
+/** Below the running cell, and below `previous`, the last cell that it added. */
 function insertCell(
   panel: NotebookPanel,
-  { id, code, below, after }: Extract<KernelEvent, { event: 'insert_cell' }>
+  { id, code, below }: Extract<KernelEvent, { event: 'insert_cell' }>,
+  previous: string
 ): void {
   const notebook = panel.model?.sharedModel;
   const ids = notebook?.cells.map(cell => cell.id) ?? [];
@@ -70,7 +77,7 @@ function insertCell(
   if (!notebook || !ids.includes(below) || ids.includes(id)) {
     return;
   }
-  const index = Math.max(...[below, ...after].map(each => ids.indexOf(each))) + 1;
+  const index = Math.max(ids.indexOf(below), ids.indexOf(previous)) + 1;
   notebook.insertCell(index, { id, cell_type: 'code', source: code, metadata: { trusted: true } });
 }
 

@@ -7,18 +7,13 @@ from IPython.core.getipython import get_ipython
 
 from jupyter_agent.errors import UserError
 from jupyter_agent.notebook.widgets.frontend import cell_id, has_extension, notify
-from jupyter_agent.project.folder import ProjectFolder
 
 
-def insert_cell(project: ProjectFolder, code: str) -> None:
+def insert_cell(code: str) -> None:
     """Add a cell below the running one, and below any that it has added already."""
     shell: Any = get_ipython()
     if below := has_extension() and cell_id():
-        request = shell.kernel.get_parent()["header"]["msg_id"]
-        added: list[str] = project.remember(("inserted cells", request), list)
-        new = str(uuid.uuid4())
-        notify("insert_cell", id=new, code=code, below=below, after=added.copy())
-        added.append(new)
+        notify("insert_cell", id=str(uuid.uuid4()), code=code, below=below)
     elif hasattr(shell, "kernel"):
         # Every frontend knows this payload. It acts when the cell has ended, and on each of them.
         payload = {"source": "set_next_input", "text": code, "replace": False}
