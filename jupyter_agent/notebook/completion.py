@@ -33,6 +33,13 @@ _FOLDERS = {
 }
 
 
+class _Nothing(list[SimpleCompletion]):
+    """No completions. Given a plain empty list, IPython would offer Python's names instead."""
+
+    def __len__(self) -> int:
+        return 1
+
+
 class Completer:
     _project: ProjectFolder
 
@@ -51,8 +58,9 @@ class Completer:
             with suppress(UserError, OSError):  # running the cell will say what is wrong
                 self._project = self._namespace.project or ProjectFolder()
                 fragment, kind, found = self._word(*match.groups() if match else ("agent", line))
+        completions = [SimpleCompletion(text, type=kind) for text in found]
         return {
-            "completions": [SimpleCompletion(text, type=kind) for text in found],
+            "completions": _Nothing() if kind == "path" and not found else completions,
             "matched_fragment": fragment,
             "suppress": True,
             "ordered": True,

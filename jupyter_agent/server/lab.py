@@ -13,9 +13,10 @@ from jupyter_agent.guard import browsers
 from jupyter_agent.project.catalog import Catalog
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.project.references import Kind, Reference
+from jupyter_agent.project.reports import TEXT_FILE
 from jupyter_agent.project.scripts import MAIN_FILES
 from jupyter_agent.project.storage import Stored
-from jupyter_agent.rendering.prose import prose_block
+from jupyter_agent.rendering.prose import Mark, prose_block
 from jupyter_agent.runs.reading import list_runs
 from jupyter_agent.runs.records import Run
 from jupyter_agent.runs.terminal.persistent import attach_command
@@ -28,7 +29,7 @@ SECONDS_TO_OPEN = 20
 OPENS: dict[Kind, tuple[str, ...]] = {
     "script": tuple(MAIN_FILES.values()),
     "dataset": (),
-    "report": ("report.md", "output.md", "report.html"),
+    "report": (TEXT_FILE,),
 }
 
 
@@ -41,7 +42,10 @@ class Overview(Handler):
         overview = {
             "name": project.root.name,
             "root": str(project.root),
-            "turns": [view.turn(key, turn) for key, turn in recent_turns(project)],
+            "turns": [
+                view.turn(key, turn, ctx.redactor.text(turn.text))
+                for key, turn in recent_turns(project)
+            ],
             "runs": [view.run(run) for run in list_runs(project, limit=RUNS)],
         }
         items = {f"{kind}s": view.items(kind) for kind in OPENS}
@@ -66,13 +70,15 @@ class _View:
         )
         return {"name": path.name, "path": next(in_lab, None), "is_folder": is_folder}
 
-    def turn(self, key: str, turn: Turn) -> Json:
+    def turn(self, key: str, turn: Turn, answer: str) -> Json:
+        numbers = turn.numbers if answer == turn.text else ()  # a redaction moves them
+        marks = [Mark(each.start, each.end, None) for each in numbers if each.source is None]
         return {
             "key": key,
             "prompt": turn.prompt,
             "status": turn.status,
             "error": turn.error,
-            "html": prose_block(turn.text).html,
+            "html": prose_block(answer, marks=marks).html,
             "outputs": [self.place(path) for path in list(turn.files.values())[:OUTPUTS]],
         }
 

@@ -55,7 +55,8 @@ def test_a_turn_shows_its_steps_answer_and_footer(kernel, model):
     cell = kernel.run("%agent --into r what's {1/0} $x in @file:data/birds.csv?", person=False)
     assert "what's {1/0} $x in @file:data/birds.csv?" in model.requests[-2].prompt
     assert cell.text.index("✓ Preview data/birds.csv") < cell.text.index("**Gentoo**")
-    assert "<strong>Gentoo</strong> costs $5 or $6." in cell.html
+    assert "<strong>Gentoo</strong> costs $<mark" in cell.html
+    assert "No result holds these numbers: 5; 6" in cell.text
     assert "9007199254740993" in cell.html and "&lt;b&gt;Emperor" in cell.html
     assert 'href="birds.csv"' in cell.html  # from the notebook's folder
     assert "tokens in" in cell.text.splitlines()[-1]
@@ -224,6 +225,7 @@ def test_a_question_in_the_cell_that_loads_the_magics(kernel, model):
         ("%%agent\nsee (@file:data/b", ["%%agent\nsee (@file:data/birds.csv"]),
         ("%agent_show @file:my", ['%agent_show @file:"my notes/']),
         ('%agent_show @file:"my notes/', ['%agent_show @file:"my notes/a b.md"']),
+        ("%agent see @file:data/pr", []),  # and not `print`
         ("%agent @container:h", ["%agent @container:host"]),
         ("%agent @var:unusual", ["%agent @var:unusual_name"]),
         ("%agent --into r --fr", ["%agent --into r --fresh"]),

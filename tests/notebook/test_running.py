@@ -63,6 +63,7 @@ def test_a_script_takes_a_frame_and_brings_a_table_back(kernel):
     cell = kernel.run(source)
     assert "$x {y}?" in cell.text and "9223372036854775807" in cell.html
     assert kernel.value("r.tables['out'].values.tolist()") == f"[[{2**63 - 1}, 3], [1, 15]]"
+    assert 'href="analysis/scripts/scale/main.py"' in cell.html and "before" not in cell.text
     assert "cached" in kernel.run(source).text.splitlines()[0]
     assert "cached" not in kernel.run(source.replace("--into", "--force --into")).text
 

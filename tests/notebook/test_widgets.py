@@ -11,7 +11,7 @@ import pytest
 from jupyter_agent.errors import UserError
 from jupyter_agent.notebook.widgets.form import show_form
 from jupyter_agent.notebook.widgets.frontend import WIDGET_MIME
-from jupyter_agent.notebook.widgets.preview import show_preview
+from jupyter_agent.notebook.widgets.preview import live_preview
 from jupyter_agent.project.references import Reference
 from jupyter_agent.rendering import Block
 from jupyter_agent.tools.context import Context
@@ -59,7 +59,7 @@ def view():
 def preview(project, call, view):
     def preview(file_id, **arguments):
         result = call("read_file_by_id", file_id=file_id, **arguments)
-        show_preview(Context(project, "magic"), result, Block("", ""), arguments=arguments)
+        live_preview(Context(project, "magic"), result, Block("", ""), arguments)
         return view()
 
     return preview
@@ -82,7 +82,7 @@ def form(project, call, view):
 
 def test_paging_goes_past_the_sample_to_the_last_row(root, preview):
     (root / "t.csv").write_text("n,m\n" + "".join(f"{n},x{n}\n" for n in range(1, 1024)))
-    shown = preview("t.csv")
+    shown = preview("t.csv", rows=10)
 
     for _ in range(200):  # more than there are pages, as clicks on a busy kernel can be
         shown.control("Next rows").click()

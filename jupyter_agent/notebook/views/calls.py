@@ -2,11 +2,14 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from jupyter_agent.agent.turn import CallStep
+from jupyter_agent.errors import UserError
 from jupyter_agent.guard.plan import Plan, Preview
 from jupyter_agent.notebook.cell import Cell
+from jupyter_agent.project.scripts import MAIN_FILES, scripts
 from jupyter_agent.rendering import Block, Link
 from jupyter_agent.rendering.code import log_text
 from jupyter_agent.rendering.parts import State, duration, step_block
@@ -35,6 +38,7 @@ _WORDING = {
     "run_subagent": ("Delegate:", "task"),
     "view_file": ("View", "path"),
 }
+_FIRST_RUN = "it has not run before"  # the one reason to run that goes without saying
 _GOING = ("queued", "running", "timeout")
 
 
@@ -111,16 +115,21 @@ def _notes(cell: Cell, step: CallStep) -> list[str | Link]:
         notes.append("still running" if result["status"] == "timeout" else result["status"])
     if result.get("status") == "not_run":
         notes.append("saved, not run")
-    notes.append(str(result.get("cache_reason") or ""))
+    if result.get("cache_reason") != _FIRST_RUN:
+        notes.append(str(result.get("cache_reason") or ""))
     if result.get("isolated") is False:
         notes.append("not isolated")
     if step.tool == "ask_user":
         notes.append(result.get("answer", ""))
     if step.ok and isinstance(result.get("total"), int):
         notes.append(f"{result['total'] or 'none'} found")
-    for text, key in (("script", "script_file_path"), ("log", "log_path")):
-        if isinstance(result.get(key), str) and result[key]:
-            notes.append(cell.link(result[key], text))
+    if isinstance(script_id := result.get("script_id"), str):
+        with suppress(UserError):  # it has since been removed
+            catalog = scripts(cell.project)
+            main = catalog.path(script_id) / MAIN_FILES[catalog.get(script_id).type]
+            notes.append(cell.link(main, "script"))
+    if isinstance(result.get("log_path"), str) and result["log_path"]:
+        notes.append(cell.link(result["log_path"], "log"))
     return notes
 
 

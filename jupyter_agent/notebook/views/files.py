@@ -50,9 +50,9 @@ def show_table(cell: Cell, result: Result, arguments: Mapping[str, Any]) -> None
     if rest := [sheet["name"] for sheet in result["sheets"][MOST_SHEETS:]]:
         blocks.append(quiet_block(f"More sheets: {', '.join(rest)}"))
     if cell.at_frontend:
-        from jupyter_agent.notebook.widgets.preview import show_preview
+        from jupyter_agent.notebook.widgets.preview import live_preview
 
-        show_preview(cell.context(), result, Block.join(blocks), arguments=arguments)
+        cell.output.slot().show(live_preview(cell.context(), result, Block.join(blocks), arguments))
     else:
         cell.output.add(*blocks)
 

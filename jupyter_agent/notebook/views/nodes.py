@@ -13,6 +13,7 @@ from jupyter_agent.notebook.views.results import result_blocks
 from jupyter_agent.notebook.views.status import moment
 from jupyter_agent.notebook.views.steps import Live
 from jupyter_agent.project.references import Reference
+from jupyter_agent.project.scripts import language_of
 from jupyter_agent.rendering.parts import (
     code_block,
     heading_block,
@@ -25,13 +26,11 @@ from jupyter_agent.runs.records import Run
 from jupyter_agent.runs.waiting import follow
 from jupyter_agent.tools.calls import Progress
 
-_LANGUAGES = {"shell": "bash", "qmd": "markdown", "jupyter": "json"}
-
 
 def show_script(cell: Cell, script_id: str) -> None:
     script = cell.call("get_script", script_id=script_id)
-    schema, kind = script["io_schema"], str(script["script_type"])
-    link = cell.link(script["script_file_path"], script["script_name"])
+    schema, kind, main = script["io_schema"], script["script_type"], script["script_file_path"]
+    link = cell.link(main, script["script_name"])
     blocks = [
         heading_block(link, f"{kind} script", script["container_template_id"] or ""),
         markdown_block(cell, script["description"]),
@@ -50,10 +49,7 @@ def show_script(cell: Cell, script_id: str) -> None:
     if outputs := schema.get("outputs"):
         rows = [[each["name"], each["path"]] for each in outputs]
         blocks.append(listing_block(["output", "file"], rows))
-    code = _text(cell, script["script_file_path"])
-    blocks.append(
-        code_block(cell.link(script["script_file_path"]), code, _LANGUAGES.get(kind, kind))
-    )
+    blocks.append(code_block(cell.link(main), _text(cell, main), language_of(main)))
     blocks.append(quiet_block(f"Run it with: %agent_run {Reference('script', script_id)} --form"))
     cell.output.add(*blocks)
 
@@ -70,12 +66,12 @@ def show_node(cell: Cell, node_id: str) -> None:
     cell.output.add(*blocks)
     going = list_runs(cell.project, node_id, limit=1, active=True)
     if run := going[0] if going else latest_run(cell.project, node_id):
-        _show_run(cell, run)
+        _show_run(cell, run, node.get("script_id"))
     else:
         cell.output.add(quiet_block("It has not run yet."))
 
 
-def _show_run(cell: Cell, run: Run) -> None:
+def _show_run(cell: Cell, run: Run, script_id: str | None) -> None:
     """Follow it to its end. A run that failed is shown, and doesn't fail this cell."""
     project, redact = cell.project, cell.redactor.text
     summary = f"The run of {moment(run.submitted)}"
@@ -88,7 +84,7 @@ def _show_run(cell: Cell, run: Run) -> None:
     except BaseException:
         live.end(step_block("aside", summary, ["no longer followed here, and it goes on"]))
         raise
-    result = cell.redactor.value(run_result(project, run))
+    result = cell.redactor.value(run_result(project, run) | {"script_id": script_id})
     step = CallStep(tool="run_analysis_node", arguments={}, result=result)
     live.end(call_block(cell, step, Plan(frozenset(), summary), typed=True))
     if not step.ok:

@@ -31,7 +31,7 @@ class Live:
     """One thing that is going on, in a slot of its own."""
 
     def __init__(self, cell: Cell, summary: str, since: float | None = None) -> None:
-        self.log = ""
+        self.last = Progress("")
         self._cell = cell
         self._summary = summary
         self._since = since or time.time()
@@ -40,7 +40,7 @@ class Live:
         self._card_updated = 0.0
 
     def update(self, progress: Progress) -> None:
-        self.log = progress.log
+        self.last = progress
         if not self._cell.output.live:
             return
         self._slot = self._slot or self._cell.output.slot()
@@ -124,10 +124,13 @@ class Steps(Observer):
         if self._typed and live is None:  # it never started, and the cell's error says why
             return
         step = CallStep.of(outcome)
-        if live and live.log and outcome.error:  # as after an interrupt, whose result has no log
-            step.result.setdefault("log", live.log)
+        # The result of an interrupted call has no log and no graph.
+        last = live.last if live else Progress("")
+        if last.log and outcome.error:
+            step.result.setdefault("log", last.log)
         block = call_block(cell, step, outcome.plan, typed=self._typed, inner=inner)
         graph = workflow_blocks(result) if call.tool == "run_workflow" else []
+        graph = graph or workflow_blocks(last.details)
         (live or Live(cell, "")).end(Block.join([block, *graph]))
         if live:
             self._open_terminal(call, outcome.plan)

@@ -15,13 +15,14 @@ from jupyter_agent.guard.requests import Request, Requests, State
 from jupyter_agent.notebook.widgets import parts
 from jupyter_agent.notebook.widgets.frontend import Live, has_extension, notify
 from jupyter_agent.project.folder import ProjectFolder
-from jupyter_agent.rendering.block import Block, render
+from jupyter_agent.rendering.block import Block
+from jupyter_agent.rendering.parts import quiet_block
 from jupyter_agent.rendering.requests import request_block
 from jupyter_agent.runs.hosting import announce
 
 HANDSHAKE_SECONDS = 3
 POLL_SECONDS = 0.05
-ELSEWHERE = "If this is still waiting, answer it in the Agent panel."
+ELSEWHERE = "If this is still waiting, answer it in the Agent panel, which also has the result."
 
 
 def wait_for_click(
@@ -38,7 +39,7 @@ def wait_for_click(
         return False
     card = _question(request) if request.kind == "question" else _approval(request)
     try:
-        static = Block.join([request_block(request), render("quiet", ELSEWHERE, items=[ELSEWHERE])])
+        static = Block.join([quiet_block(ELSEWHERE), request_block(request)])
         show(Live(card, static, {"request_id": request.id}, extension=True))
         _leaves(requests, request, "shown", request.expires)
     finally:

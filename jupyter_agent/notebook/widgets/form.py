@@ -5,7 +5,6 @@ from typing import Any
 
 import ipywidgets as widgets
 from IPython.display import DisplayHandle
-from markupsafe import Markup
 
 from jupyter_agent.errors import UserError, suggest
 from jupyter_agent.notebook.lines import run_line
@@ -14,7 +13,8 @@ from jupyter_agent.notebook.widgets.fields import Choices, Field, TableField
 from jupyter_agent.notebook.widgets.frontend import Live
 from jupyter_agent.project.io_schema import Input
 from jupyter_agent.project.references import Reference
-from jupyter_agent.rendering.block import Block, render
+from jupyter_agent.rendering.block import Block
+from jupyter_agent.rendering.parts import code_block, heading_block
 from jupyter_agent.runs.parameters import Resolver
 from jupyter_agent.tools.context import Context
 from jupyter_agent.tools.typed import inputs_of
@@ -63,9 +63,7 @@ class _Form:
         self._line, self._verdict = parts.html(""), parts.html("", "problem")
         self._button = widgets.Button(description="Run", button_style="primary")
         self._button.on_click(self._clicked)
-        self._title = render(
-            "heading", f"Form for {reference}", title=str(reference), notes=["form"]
-        )
+        self._title = heading_block(str(reference), "form")
         self._frame = parts.frame(
             [
                 parts.html(self._title.html),
@@ -111,8 +109,7 @@ class _Form:
 
     def _equivalent(self) -> Block:
         line = self._ctx.redactor.text(run_line(self._reference, self._values()))
-        code = Markup("<pre>{}</pre>").format(line)
-        return render("listings", line, items=[("As a line of code", code)])
+        return code_block("As a line of code", line)
 
     def _static(self) -> Block:
         return Block.join([self._title, self._equivalent()])

@@ -5,36 +5,32 @@ from functools import partial
 from typing import Any
 
 import ipywidgets as widgets
-from IPython.display import display
 from markupsafe import Markup, escape
 
 from jupyter_agent.errors import UserError
 from jupyter_agent.notebook.widgets import parts
 from jupyter_agent.notebook.widgets.frontend import Live
 from jupyter_agent.notebook.widgets.summaries import summaries
-from jupyter_agent.rendering.block import Block, plain, render
+from jupyter_agent.rendering.block import Block, plain
+from jupyter_agent.rendering.parts import heading_block, size, warning_block
 from jupyter_agent.rendering.tables import MOST_COLUMNS, dialect_line, table_block
 from jupyter_agent.tables import SheetPreview, TableError, preview_file
 from jupyter_agent.tools.context import Context
 
-PAGE = 10
+SHORT_PAGE, LONG_PAGE = 5, 10
 SAMPLE = 1000  # rows to summarise, and to read at a time
 SAMPLE_CELLS = 100_000  # which a wide table makes fewer
 READY_TABS = 6  # made at once, since a kernel that is still in its cell can make no more
 
 
-def show_preview(
-    ctx: Context,
-    result: Mapping[str, Any],
-    static: Block,
-    arguments: Mapping[str, Any] | None = None,
-) -> None:
-    """Display the preview of what `read_file_by_id` returned, with `static` standing in for it."""
+def live_preview(
+    ctx: Context, result: Mapping[str, Any], static: Block, arguments: Mapping[str, Any]
+) -> Live | Block:
+    """The preview of what `read_file_by_id` returned, with `static` standing in for it."""
     try:
-        preview = _preview(ctx, result, arguments or {}) if result.get("sheets") else None
+        return Live(_preview(ctx, result, arguments), static) if result["sheets"] else static
     except (TableError, UserError):  # the file has changed since it was read
-        preview = None
-    display(Live(preview, static) if preview else static.styled())
+        return static
 
 
 def _preview(ctx: Context, result: Mapping[str, Any], arguments: Mapping[str, Any]) -> Any:
@@ -43,10 +39,13 @@ def _preview(ctx: Context, result: Mapping[str, Any], arguments: Mapping[str, An
         return preview_file(path, sheet, rows, arguments.get("options")).sheets
 
     columns = sum(len(sheet["columns"]) for sheet in result["sheets"])
-    sample = max(2 * PAGE, min(SAMPLE, SAMPLE_CELLS // max(columns, 1)))
+    sample = max(2 * LONG_PAGE, min(SAMPLE, SAMPLE_CELLS // max(columns, 1)))
     sheets = read(arguments.get("sheet", ""), sample)
-    make = [partial(_Sheet, each, sample, read, ctx.redactor.value) for each in sheets]
-    title = render("heading", "", title=result["file_id"], notes=[result["format"]])
+    # The agent's glance at a table must not push its work out of view.
+    glance = all(len(sheet["rows"]) <= SHORT_PAGE for sheet in result["sheets"])
+    page = SHORT_PAGE if glance else LONG_PAGE
+    make = [partial(_Sheet, each, sample, page, read, ctx.redactor.value) for each in sheets]
+    title = heading_block(result["file_id"], result["format"], size(result["size"]))
     if len(sheets) == 1 and result["format"] not in ("xlsx", "xlsm", "xlsb", "xls", "ods"):
         return parts.frame([parts.html(title.html), *make[0]().children], "preview")
 
@@ -68,21 +67,27 @@ class _Sheet:
         self,
         sheet: SheetPreview,
         asked: int,
+        page: int,
         read: Callable[[str, int], list[SheetPreview]],
         redact: Callable[[Any], Any],
     ) -> None:
         self._sheet, self._asked, self._read, self._redact = sheet, asked, read, redact
         self._sample = sheet.rows
         self._sample_is_all = self._total() == len(sheet.rows)
-        self._table, self._notes, self._summaries = (parts.html("") for _ in range(3))
-        self._rows = _Pager("rows", PAGE, self._turn_rows)
+        self._table, self._facts, self._notes, self._summaries = (parts.html("") for _ in range(4))
+        self._rows = _Pager("rows", page, self._turn_rows)
         self._columns = _Pager("columns", MOST_COLUMNS, self._turn_columns)
         pagers = [self._rows.box]
         if len(sheet.columns) > MOST_COLUMNS:
             pagers.append(self._columns.box)
         self.children = [self._notes]
         if sheet.columns:
-            self.children = [self._table, parts.row(pagers), self._notes, self._summaries]
+            self.children = [
+                self._table,
+                parts.row([*pagers, self._facts]),
+                self._notes,
+                self._summaries,
+            ]
         self._turn_columns()
 
     def _total(self) -> int | None:
@@ -91,7 +96,9 @@ class _Sheet:
 
     def _turn_rows(self) -> None:
         problem = []
-        if self._rows.start + PAGE >= self._asked and self._total() != len(self._sheet.rows):
+        if self._rows.start + self._rows.size >= self._asked and self._total() != len(
+            self._sheet.rows
+        ):
             try:
                 [self._sheet] = self._read(self._sheet.name, self._asked * 2)
                 self._asked *= 2
@@ -107,10 +114,8 @@ class _Sheet:
         if sheet.sampled_rows is not None:
             facts.append(f"types from a sample of {sheet.sampled_rows:,} rows")
         warnings = self._redact([*problem, *(notice.text for notice in sheet.warnings)])
-        notes = [render("warning", "", text=text) for text in warnings]
-        self._notes.value = Block.join(
-            [*notes, render("quiet", "", items=list(filter(None, facts)))]
-        ).html
+        self._facts.value = Markup("<small>{}</small>").format(" · ".join(filter(None, facts)))
+        self._notes.value = Block.join(map(warning_block, warnings)).html
 
     def _turn_columns(self) -> None:
         sheet, count = self._sheet, len(self._sample)
@@ -128,8 +133,8 @@ class _Sheet:
 
 class _Pager:
     def __init__(self, what: str, size: int, turned: Callable[[], None]) -> None:
-        self.start = 0
-        self._what, self._size, self._turned = what, size, turned
+        self.start, self.size = 0, size
+        self._what, self._turned = what, turned
         self._back = self._button("‹", f"Previous {what}", -size)
         self._on = self._button("›", f"Next {what}", size)
         self._place = parts.html("")
@@ -137,11 +142,11 @@ class _Pager:
         self.box = parts.row([self._back, self._on, self._place], "pager")
 
     def of(self, items: list[Any]) -> list[Any]:
-        return items[self.start : self.start + self._size]
+        return items[self.start : self.start + self.size]
 
     def show(self, count: int, total: int | None) -> None:
         end = self.start + count
-        self._more = count == self._size and end != total
+        self._more = count == self.size and end != total
         self._back.disabled, self._on.disabled = self.start == 0, not self._more
         of = "" if total is None else f" of {total:,}"
         text = f"{self._what} {self.start + 1:,} to {end:,}{of}" if count else f"no {self._what}"

@@ -3,7 +3,7 @@
 from jupyter_agent.notebook.widgets import parts
 from jupyter_agent.notebook.widgets.frontend import Live, has_extension
 from jupyter_agent.project.folder import ProjectFolder
-from jupyter_agent.rendering.block import render
+from jupyter_agent.rendering.parts import quiet_block
 from jupyter_agent.runs.hosting import announce
 
 
@@ -20,7 +20,7 @@ class RunCard:
             f"{analysis_node_id} was running. "
             f"To see how it went: %agent_show @analysis_node:{analysis_node_id}"
         )
-        self.widget = Live(self._card, render("quiet", text, items=[text]), {"run_id": run_id})
+        self.widget = Live(self._card, quiet_block(text), {"run_id": run_id})
 
     def update(self, html: str) -> None:
         self._state.value = html
