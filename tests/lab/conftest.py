@@ -53,6 +53,19 @@ def root(server):
 
 
 @pytest.fixture
+def call(server, root):
+    """Call a tool through the server, whose user's folder the kernels share."""
+
+    def call(tool, /, **arguments):
+        path = root.relative_to(server.root)
+        status, result = server.api("POST", f"tools/{tool}", arguments, path=path)
+        assert status == 200, result
+        return result
+
+    return call
+
+
+@pytest.fixture
 def model(server):
     with ScriptedModel() as model:
         server.give_kernels(model.environ)

@@ -1,17 +1,21 @@
 """Approvals and questions, inside a running cell and in the panel."""
 
 import os
+import shutil
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
 
 from jupyter_agent.testing import Call
+from support.browser import button
 from support.penguin_turn import PROMPT, analysis
-from support.servers import until
 from support.services import require
+from support.waiting import eventually
 
 pytestmark = pytest.mark.slow
 
+EXAMPLES = Path(__file__).parents[2] / "notebooks"
 VERSION = "import ipykernel; print('ipykernel', ipykernel.version_info[0])"
 
 
@@ -27,10 +31,6 @@ def ipykernel(request, server, model):
 
 def write(name):
     return Call("write_file", path=name, content=f"This is {name}\n")
-
-
-def button(within, name):
-    return within.get_by_role("button", name=name, exact=True)
 
 
 def test_approve_and_deny_during_run_all_keep_the_order_of_cells(lab, model, root, ipykernel):
@@ -98,11 +98,26 @@ def test_after_a_reload_the_panel_answers_and_shows_the_result(lab, model, root,
 
     expect(lab.panel.locator(".ja-p-answer")).to_contain_text("Gentoo penguins are the heaviest")
     figure = lab.panel.get_by_role("img", name="means.png")
-    until(lambda: figure.evaluate("image => image.naturalWidth"), "The figure")
+    eventually(lambda: figure.evaluate("image => image.naturalWidth"), "The figure")
     expect(lab.output(1)).not_to_contain_text("Loading widget")
     lab.screenshots("panel-result")
     button(lab.panel, "means.csv").click()
     expect(lab.page.locator(".jp-CSVViewer")).to_be_visible()
+
+
+def test_the_quickstart_replays_with_one_approval_and_no_key(lab, server, root):
+    shutil.copytree(EXAMPLES, root, dirs_exist_ok=True)
+    server.give_kernels({})
+    lab.open(f"{root.relative_to(server.root)}/quickstart.ipynb").run_all()
+    notebook = lab.page.locator(".jp-Notebook")
+
+    expect(notebook.locator(".ja-w-card")).to_contain_text("groupby")
+    lab.screenshots("quickstart-approval")
+    button(notebook, "Approve").click()
+
+    expect(notebook.locator(".ja-prose")).to_contain_text("Gentoo")
+    expect(notebook).to_contain_text("Name: body_mass_g")  # the check against pandas
+    lab.screenshots("quickstart")
 
 
 def test_allowing_for_the_conversation_saves_asking_again(lab, model, root):
@@ -127,6 +142,7 @@ def test_the_keyboard_alone_approves_and_denies(lab, model, root):
     expect(button(card, "Approve")).to_be_focused()
     keyboard.press("Enter")
     expect(card).to_contain_text("-This was b.txt")
+    expect(button(card, "Approve")).to_be_visible()
     lab.screenshots("approval-diff")
     keyboard.press("Alt+Shift+A")
     expect(button(card, "Approve")).to_be_focused()

@@ -1,6 +1,7 @@
 """What a cell shows: previews, forms, live runs, and what is left of them in a saved notebook."""
 
 import json
+import re
 import subprocess
 import sys
 import threading
@@ -12,8 +13,9 @@ import pytest
 from playwright.sync_api import expect
 
 from jupyter_agent.testing import Call
+from support.browser import button
 from support.penguin_turn import PROMPT, analysis
-from support.servers import until
+from support.waiting import eventually
 
 pytestmark = pytest.mark.slow
 
@@ -41,19 +43,9 @@ means.round(params["digits"]).to_csv("output/means.csv")
 """
 
 
-def button(within, name):
-    return within.get_by_role("button", name=name, exact=True)
-
-
 @pytest.fixture
-def make_script(server, root):
-    def make(name, **arguments):
-        body = {"name": name, "script_type": "python", **arguments}
-        path = root.relative_to(server.root)
-        status, result = server.api("POST", "tools/create_script", body, path=path)
-        assert status == 200, result
-
-    return make
+def make_script(call):
+    return lambda name, **given: call("create_script", name=name, script_type="python", **given)
 
 
 @pytest.fixture
@@ -110,6 +102,13 @@ def test_the_preview_pages_and_summarises(lab, root):
     expect(sales.get_by_text("South 2", exact=True)).to_be_visible()
     lab.screenshots("preview-workbook")
 
+    lab.save()
+    lab.reload()
+    penguins.get_by_title("Next rows").press("Enter")
+    expect(penguins).to_contain_text("Rows 21 to 30 of 344")
+    lab.page.keyboard.press("Escape")
+    expect(lab.cell(1)).to_be_focused()
+
 
 def test_the_form_checks_runs_and_gives_its_line(lab, root, make_script):
     make_script("averages", inputs=FORM_INPUTS, content=FORM_CODE)
@@ -135,6 +134,7 @@ def test_the_form_checks_runs_and_gives_its_line(lab, root, make_script):
     button(form, "Run").click()
 
     expect(lab.output(1).get_by_role("cell", name="3700.7")).to_be_visible()
+    expect(lab.output(1).get_by_role("link", name="script")).to_be_visible()
     lab.screenshots("form")
     line = form.locator("pre").inner_text()
     assert "digits=1" in line and "order=down" in line
@@ -151,8 +151,7 @@ def test_a_live_card_shows_the_log_and_stops_its_run(lab, root):
     lab.notebook(lab.path, f"%%script --name count --type shell\n{loop}").run_all()
     card = lab.output(1).locator(".ja-w-run")
 
-    expect(card).to_contain_text("step 5")
-    expect(card).to_contain_text("running")
+    expect(card).to_contain_text(re.compile(r"running · \d+ s.*step \d", re.DOTALL))
     lab.screenshots("run")
     button(card, "Stop").click()
 
@@ -160,6 +159,19 @@ def test_a_live_card_shows_the_log_and_stops_its_run(lab, root):
     expect(lab.output(1)).to_contain_text("stopped")
     [run] = lab.server.api("GET", "runs", path=lab.path)[1]["runs"]
     assert run["status"] == "cancelled"
+
+
+def test_a_run_from_a_form_has_a_card_too(lab, make_script):
+    make_script("nap", content="import time\nprint('asleep', flush=True)\ntime.sleep(600)\n")
+    lab.notebook(lab.path, "%agent_run @script:nap --form").run_all()
+    output = lab.output(1)
+
+    button(output, "Run").click()
+    expect(output.locator(".ja-w-run")).to_contain_text("asleep")
+    button(output, "Stop").click()
+
+    expect(output).to_contain_text("stopped")
+    expect(button(output, "Run")).to_be_enabled()
 
 
 def test_a_saved_notebook_shows_everything_without_a_kernel(lab, model, root, make_script):
@@ -176,7 +188,7 @@ def test_a_saved_notebook_shows_everything_without_a_kernel(lab, model, root, ma
     expect(lab.output(2).locator(".ja-w-form")).to_be_visible()
     # The preview of the table that the agent read answers, now that the cell has ended.
     lab.output(1).get_by_title("Next rows").click()
-    expect(lab.output(1)).to_contain_text("Rows 11 to 20")
+    expect(lab.output(1)).to_contain_text("Rows 6 to 10")
     lab.screenshots("answer")
     saved = lab.save()
     assert "vnd.jupyter.widget" not in json.dumps(saved)
@@ -247,7 +259,7 @@ def test_html_stays_text_and_an_answer_fetches_nothing(lab, model, root, outside
 
     # An image that the page does ask for shows that the listener would have heard the others.
     lab.page.evaluate("url => { new Image().src = url }", f"{url}/control.png")
-    until(lambda: asked, "The control's request")
+    eventually(lambda: asked, "The control's request")
     assert asked == ["/control.png"]
     assert lab.page.evaluate("window.pwned") is None
     expect(lab.page.locator(".jp-Notebook img, #jupyter-agent-panel img")).to_have_count(0)

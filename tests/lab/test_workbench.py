@@ -1,29 +1,24 @@
 """The side panel, the file browser's menu, the shared terminal and inserted cells."""
 
+from pathlib import Path
+
 import pytest
 from playwright.sync_api import expect
 
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.runs.terminal.persistent import Terminal
 from jupyter_agent.testing import Call
-from support.browser import LOAD
-from support.servers import until
+from support.browser import LOAD, button
+from support.waiting import eventually
 
 pytestmark = pytest.mark.slow
 
 
-def button(within, name):
-    return within.get_by_role("button", name=name, exact=True)
-
-
-def test_the_panel_lists_opens_inserts_and_stops(lab, server, root):
-    def call(tool, **arguments):
-        path = root.relative_to(server.root)
-        status, result = server.api("POST", f"tools/{tool}", arguments, path=path)
-        assert status == 200, result
-
+def test_the_panel_lists_opens_inserts_and_stops(lab, call):
     call("create_script", name="Tidy", script_type="python", content="print('tidy')\n")
     call("create_dataset", name="Field notes")
+    report = call("save_report", title="Findings", items=[{"name": "a", "content": "b"}])
+    Path(report["output_path"]).write_text("# What we found\n")
     call("create_agent_analysis", name="broken", command="echo no such table; exit 3")
     call("create_agent_analysis", name="long", command="echo begun; sleep 600", timeout_seconds=1)
     lab.notebook(lab.path, "%agent use")
@@ -44,6 +39,8 @@ def test_the_panel_lists_opens_inserts_and_stops(lab, server, root):
     assert lab.sources()[1] == "%agent use @script:tidy @dataset:field-notes please"
     button(panel, "tidy").click()
     expect(lab.page.locator(".jp-FileEditor")).to_contain_text("print('tidy')")
+    button(panel, "findings").click()
+    expect(lab.page.get_by_role("heading", name="What we found")).to_be_visible()
     button(panel, "field-notes").click()
     expect(lab.page.locator(".jp-DirListing-item", has_text="dataset.json")).to_be_visible()
 
@@ -69,6 +66,35 @@ def test_the_file_browser_begins_a_prompt_in_a_new_notebook(lab, model, server, 
     assert lab.sources() == [LOAD, '%agent @file:"data/my table.csv" how long is it?']
     lab.page.keyboard.press("Control+Enter")
     expect(lab.output(1)).to_contain_text("It has one row.")
+
+
+def test_a_prompt_completes_references_and_wraps_as_prose(lab):
+    lab.notebook(lab.path, "", "print('in Python')").run_all()
+    expect(lab.output(2)).to_contain_text("in Python")
+    editor, keyboard = lab.cell(1).locator(".cm-content"), lab.page.keyboard
+
+    editor.click()
+    keyboard.type("%agent what's in @file:data/p")
+    keyboard.press("Tab")
+    lab.page.locator(".jp-Completer-item", has_text="@file:data/penguins.csv").click()
+    expect(editor).to_have_text("%agent what's in @file:data/penguins.csv")
+    keyboard.insert_text("? " + "And is it any good for a report? " * 8)
+
+    expect(editor.locator(".ja-prompt-reference")).to_have_text("@file:data/penguins.csv")
+    scroller = lab.cell(1).locator(".cm-scroller")
+    assert scroller.evaluate("box => box.scrollWidth <= box.clientWidth && box.clientHeight > 50")
+    expect(lab.cell(2).locator(".ja-prompt")).to_have_count(0)
+    lab.screenshots("prompt")
+
+
+def test_frozen_cells_take_the_place_of_the_magic(lab, model):
+    model.add(*(Call("run_python", code=code) for code in ("a = 1", "b = 2", "c = 3")), "Set.")
+    lab.notebook(lab.path, "%agent set three", "%agent_freeze", "print('last')").run_all()
+
+    button(lab.output(1), "Allow for this conversation").click()
+
+    expect(lab.output(5)).to_contain_text("last")
+    assert lab.sources()[2:6] == ["a = 1", "b = 2", "c = 3", "print('last')"]
 
 
 def test_inserted_cells_come_below_in_order_and_are_not_run(lab, model):
@@ -114,18 +140,18 @@ def test_the_person_and_the_agent_share_a_terminal(lab, model, root, request, mo
     expect(lab.output(1)).to_contain_text("Opened.")
     tab = lab.page.get_by_role("tab", name="Agent terminal")
     expect(tab).to_be_visible()
-    until(lambda: shows("ready"), "The agent's command on the screen")
+    eventually(lambda: shows("ready"), "The agent's command on the screen")
     expect(lab.page.locator(".xterm-helper-textarea")).not_to_be_focused()
 
     lab.page.locator(".jp-Terminal").click()
     lab.page.keyboard.type("person=$((agent + 1)); echo set $person\n")
-    until(lambda: shows("set 42"), "The person's command")
+    eventually(lambda: shows("set 42"), "The person's command")
     lab.cell(2).locator(".cm-content").click()
     lab.page.keyboard.press("Control+Enter")
 
     expect(lab.output(2)).to_contain_text("Read it.")
     assert "got 42" in model.requests[-1].results[0]["output"]
-    until(lambda: shows("got 42"), "The agent's second command on the screen")
+    eventually(lambda: shows("got 42"), "The agent's second command on the screen")
     expect(tab).to_have_count(1)
     lab.screenshots("terminal")
     lab.page.locator(".jp-Terminal").click()

@@ -13,7 +13,8 @@ from jupyter_agent.guard.requests import Request, Requests
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.server.app import ROUTES
 from jupyter_agent.tools.registry import builtin_tools
-from support.servers import Server, until
+from support.servers import Server
+from support.waiting import eventually
 
 # The header names the user, and the user's name says what the authorizer lets them do.
 CONFIG = """
@@ -166,9 +167,9 @@ def test_a_run_is_listed_read_and_stopped(api, project):
     )
     waiter.start()
 
-    [run] = until(lambda: api("GET", "runs")[1]["runs"], "The run")
+    [run] = eventually(lambda: api("GET", "runs")[1]["runs"], "The run")
     route = f"runs/{run['run_id']}"
-    until(lambda: "two" in api("GET", f"{route}/log")[1]["log"], "Its log")
+    eventually(lambda: "two" in api("GET", f"{route}/log")[1]["log"], "Its log")
     _, log = api("GET", f"{route}/log", offset=0, user="viewer")
     assert log["log"] == "one [redacted]\ntwo\n"
     assert api("GET", f"{route}/log", offset=log["next_offset"])[1]["log"] == ""

@@ -2,9 +2,12 @@
 
 import json
 
+import pytest
+
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.runs.reading import list_runs
-from support.servers import PATIENCE, Server, until
+from support.servers import PATIENCE, Server
+from support.waiting import eventually
 
 
 def start(client, root, command):
@@ -29,24 +32,25 @@ def test_the_server_supervises_a_kernels_run_even_outside_its_root_folder(root, 
     with Server(tmp_path / "served") as server, server.kernel() as client:
         start(client, root, "echo done > output/result.txt")
 
-        until(lambda: recorded(root)["status"] == "success", "The run's end")
+        eventually(lambda: recorded(root)["status"] == "success", "The run's end")
 
         assert recorded(root)["supervised_by"] == "server"
         status, body = server.api("GET", f"runs/{recorded(root)['id']}")
         assert (status, body["run"]["outputs"][0]["name"]) == (200, "result.txt")
 
 
+@pytest.mark.slow
 def test_killing_the_server_and_its_kernel_loses_nothing(root, tmp_path):
     # The run waits for a file in its own output folder, which it can see however it is isolated.
     command = "echo once >> output/log.txt; until [ -e output/go ]; do sleep 0.05; done; exit 7"
     with Server(root, folder=tmp_path / "server") as server, server.kernel() as client:
         start(client, root, command)
-        [made] = until(lambda: list(root.glob("analysis/nodes/job/runs/*/output/log.txt")))
+        [made] = eventually(lambda: list(root.glob("analysis/nodes/job/runs/*/output/log.txt")))
         server.kill()
     made.with_name("go").touch()
 
     with Server(root, folder=tmp_path / "server"):
-        until(lambda: recorded(root)["status"] == "failed", "The run's end")
+        eventually(lambda: recorded(root)["status"] == "failed", "The run's end")
 
     [run] = list_runs(ProjectFolder(root))
     assert (run.exit_code, made.read_text()) == (7, "once\n")

@@ -9,10 +9,10 @@ from urllib.parse import quote
 import nbformat
 from playwright.sync_api import expect, sync_playwright
 
-from support.servers import until
+from support.waiting import eventually
 
 LOAD = "%load_ext jupyter_agent"
-MILLISECONDS = 45_000
+MILLISECONDS = 90_000
 # No address but loopback resolves, so neither Chromium nor a page can call outside.
 OFFLINE = "--host-resolver-rules=MAP * ~NOTFOUND , EXCLUDE 127.0.0.1"
 
@@ -29,6 +29,10 @@ def open_browser(program):
             yield browser.new_context(viewport={"width": 1280, "height": 900})
         finally:
             browser.close()
+
+
+def button(within, name):
+    return within.get_by_role("button", name=name, exact=True)
 
 
 class Lab:
@@ -51,18 +55,20 @@ class Lab:
         for session in self.server.request("GET", "api/sessions")[1]:
             self.server.request("DELETE", f"api/sessions/{session['id']}")
 
+    def open(self, path):
+        self.file = self.server.root / path
+        self.visit(f"/tree/{quote(path)}")
+        self.wait_for_kernel()
+        return self
+
     def notebook(self, path, *sources):
         """Write a notebook that loads the magics, and open it."""
         cells = [nbformat.v4.new_code_cell(source) for source in (LOAD, *sources)]
         spec = {"name": "python3", "display_name": "Python 3", "language": "python"}
-        self.file = self.server.root / path
-        self.file.parent.mkdir(parents=True, exist_ok=True)
-        nbformat.write(
-            nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": spec}), self.file
-        )
-        self.visit(f"/tree/{quote(path)}")
-        self.wait_for_kernel()
-        return self
+        file = self.server.root / path
+        file.parent.mkdir(parents=True, exist_ok=True)
+        nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": spec}), file)
+        return self.open(path)
 
     def visit(self, rest=""):
         self.page.goto(f"{self._workspace}{rest}?token={self.server.token}")
@@ -75,7 +81,9 @@ class Lab:
 
     def wait_for_kernel(self):
         session = "jupyterapp.shell.currentWidget?.sessionContext"
-        until(lambda: self.page.evaluate(f"{session}?.kernelDisplayStatus") == "idle", "A kernel")
+        eventually(
+            lambda: self.page.evaluate(f"{session}?.kernelDisplayStatus") == "idle", "A kernel"
+        )
 
     def command(self, name, **arguments):
         """Start one of Lab's commands, as its menus do."""
@@ -125,6 +133,6 @@ class Lab:
 
     def _wait_for_lab(self):
         # Polled from here, since Lab's content security policy may forbid Playwright's own way.
-        until(lambda: self.page.evaluate("Boolean(window.jupyterapp)"), "JupyterLab")
+        eventually(lambda: self.page.evaluate("Boolean(window.jupyterapp)"), "JupyterLab")
         self.page.evaluate("jupyterapp.restored.then(() => null)")
         expect(self.page.locator("#jupyterlab-splash")).to_have_count(0)

@@ -12,6 +12,7 @@ params = json.load(open("params.json"))
 penguins = pd.read_csv(params["data"]["path"])
 means = penguins.groupby("species")["body_mass_g"].mean().round()
 means.to_csv("output/means.csv")
+print(means)
 axes = means.plot.barh(figsize=(5, 1.8), xlabel="Mean body mass (g)")
 axes.figure.savefig("output/means.png", bbox_inches="tight")
 """

@@ -7,7 +7,6 @@ import secrets
 import subprocess
 import sys
 import tempfile
-import time
 import urllib.error
 import urllib.parse
 import urllib.request
@@ -15,6 +14,8 @@ from pathlib import Path
 
 import psutil
 from jupyter_client import BlockingKernelClient
+
+from support.waiting import eventually
 
 PATIENCE = 90
 LAB_OPTIONS = (
@@ -28,15 +29,6 @@ LAB_SETTINGS = {
     "extensionmanager-extension/plugin": {"enabled": False},
     "docmanager-extension/plugin": {"autosave": False},
 }
-
-
-def until(condition, what="The condition"):
-    """The first true value of `condition()`."""
-    deadline = time.monotonic() + PATIENCE
-    while not (value := condition()):
-        assert time.monotonic() < deadline, f"{what} did not come about."
-        time.sleep(0.05)
-    return value
 
 
 class Server:
@@ -82,7 +74,7 @@ class Server:
                 stderr=log,
             )
         try:
-            self.url = until(self._address, "The server's start")
+            self.url = eventually(self._address, "The server's start")
         except BaseException:
             self.close()
             raise
