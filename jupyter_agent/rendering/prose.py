@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from functools import cache
+from itertools import pairwise
 from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
 
@@ -15,7 +16,8 @@ from jupyter_agent.rendering.code import highlighted
 
 # From a path in the text to an address; empty where the text may not lead.
 Resolver = Callable[[str], str]
-
+# From an image's target and caption to a block that stands in its place, such as a table.
+Exhibitor = Callable[[str, Markup], Markup]
 
 # A mark is carried through the parser between two characters that are for private use.
 _FIRST_MARK, _END = 0xF0001, "\U000f0000"
@@ -36,6 +38,7 @@ def prose_block(
     link: Resolver | None = None,
     embed: Resolver | None = None,
     marks: Sequence[Mark] = (),
+    exhibit: Exhibitor | None = None,
 ) -> Block:
     """`link` gives a local file's address, and `embed` a local image as a `data:` address."""
     source = _CARRIERS.sub("\ufffd", text)
@@ -45,12 +48,27 @@ def prose_block(
         )
     parser = _parser()
     tokens = parser.parse(source)
-    for token in tokens:
+
+    def html(tokens: list[Token]) -> Markup:
+        return Markup(_CARRIERS.sub("", parser.renderer.render(tokens, parser.options, {})))
+
+    def finished(children: list[Token] | None) -> list[Token]:
+        kept = _resolved(children or [], link, embed)
+        _put_marks(kept, marks)
+        return kept
+
+    for opening, token in pairwise(tokens):
         if token.children:
-            token.children = _resolved(token.children, link, embed)
-            _put_marks(token.children, marks)
-    html = parser.renderer.render(tokens, parser.options, {})
-    return render("prose", text.strip(), body=Markup(_CARRIERS.sub("", html)))
+            token.children = finished(token.children)
+        in_paragraph = opening.type == "paragraph_open" and not opening.hidden
+        for child in token.children or ():
+            if exhibit and child.type == "image":
+                shown = exhibit(unquote(str(child.attrs["src"])), html(finished(child.children)))
+                # A paragraph cannot hold a block, so it ends before it.
+                form = "</p>{}<p>" if in_paragraph and not child.level else "{}"
+                child.type, child.content = "html_inline", form.format(shown)
+    body = re.sub(r"<p>\s*</p>", "", str(html(tokens)))
+    return render("prose", text.strip(), body=Markup(body))
 
 
 def _put_marks(tokens: list[Token], marks: Sequence[Mark]) -> None:

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Literal
 
 from jupyter_agent.errors import UserError
 from jupyter_agent.project.folder import ProjectFolder
-from jupyter_agent.runs import records
 
 if TYPE_CHECKING:
     from jupyter_agent.tables import SheetPreview
@@ -40,10 +39,7 @@ def kind_of(file_id: str) -> Kind:
 
 
 def find(project: ProjectFolder, file_id: str) -> Path | None:
-    """The real path of a file. A clone lacks the runs that a text names, and shows its own."""
-    made_by = records.producer(file_id)
-    if made_by and not (records.node_folder(project, made_by[0]) / "runs" / made_by[1]).is_dir():
-        file_id = records.in_run(file_id, "")
+    """The real path of a file that may be read."""
     with suppress(UserError, OSError):
         real = project.files.readable(file_id)
         return real if real.is_file() else None

@@ -17,7 +17,7 @@ from jupyter_agent.rendering.parts import counted
 from jupyter_agent.reports import contents, lineage
 from jupyter_agent.reports.evidence import EMBED, Evidence, OpenReport, link_to, linked_id
 from jupyter_agent.runs.reading import log_tail
-from jupyter_agent.runs.records import Run
+from jupyter_agent.runs.records import Run, in_run
 
 # In bytes. A tool's result is cut at 24 KiB, and the last item deserves as much room as the first.
 ROOM = 19_000
@@ -130,7 +130,9 @@ class _Writer:
         return self._embed(embed["caption"], file_id) if file_id else "[an image]"
 
     def _embed(self, caption: str, file_id: str) -> str:
-        link = link_to(self.opened.folder_id, file_id)
+        # Without its run, so that the text means the same in a clone.
+        named = any(each.file_id == file_id for each in self.opened.report.items)
+        link = link_to(self.opened.folder_id, file_id if named else in_run(file_id, ""))
         return f"![{caption}]({quote(link, safe='/:~', errors='replace')})"
 
     def _quoted(self, text: str, room: int, file_id: str) -> str:

@@ -6,14 +6,16 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal, Self
+from typing import Any, Literal, Self
 from urllib.parse import unquote
 
-from jupyter_agent.errors import UserError
+from jupyter_agent.errors import UserError, suggest
+from jupyter_agent.project.catalog import Catalog
 from jupyter_agent.project.nodes import nodes
+from jupyter_agent.project.references import parse_reference
 from jupyter_agent.project.reports import TEXT_FILE, Basis, Item, Report, reports
 from jupyter_agent.project.workflows import workflows
-from jupyter_agent.reports.lineage import maker, short_name
+from jupyter_agent.reports.lineage import listed, maker, short_name
 from jupyter_agent.reports.status import NodeStatus, Status
 from jupyter_agent.runs import records
 from jupyter_agent.runs.hashes import digest
@@ -70,6 +72,33 @@ class OpenReport:
     def saved(cls, status: Status, report_id: str) -> Self:
         return cls(status, report_id, reports(status.project).get(report_id))
 
+    @classmethod
+    def of(cls, status: Status, typed: str) -> Self:
+        """A report, or one that has only this node or workflow. A plain id may be of any."""
+        project, reference = status.project, parse_reference(typed)
+        catalogs: dict[str, Catalog[Any]] = {
+            "report": reports(project),
+            "workflow": workflows(project),
+            "analysis_node": nodes(project),
+        }
+        name = reference.id if reference else typed
+        kinds = [reference.kind] if reference else [k for k in catalogs if name in catalogs[k]]
+        if kinds[1:]:
+            choices = " or ".join(f"@{kind}:{name}" for kind in kinds)
+            raise UserError(f"`{name}` is the id of more than one thing.", hint=f"Write {choices}.")
+        if not kinds or kinds[0] not in catalogs:
+            known = [each for catalog in catalogs.values() for each in catalog.ids()]
+            raise UserError(
+                f"`{typed}` is not a report, a workflow or a node.",
+                hint=suggest(name, known),
+            )
+        if kinds[0] == "report":
+            return cls.saved(status, name)
+        title = catalogs[kinds[0]].get(name).name or name
+        return cls(
+            status, "", Report(title=title, items=[Item(name=title, **{f"{kinds[0]}_id": name})])
+        )
+
     @property
     def folder_id(self) -> str:
         return f"analysis/reports/{self.id or '_'}"
@@ -95,18 +124,37 @@ class OpenReport:
     @cached_property
     def evidence(self) -> list[Evidence]:
         """Its items, and the figures and tables that its text shows beyond them."""
-        known = {records.in_run(file_id, "") for each in self.items for file_id in each.files}
+        named = {each.file_id for each in self.report.items}
+        known = {
+            file_id if file_id in named else records.in_run(file_id, "")
+            for each in self.items
+            for file_id in each.files
+        }
         shown = (
-            records.in_run(linked_id(self.folder_id, match), "")
+            file_id if file_id in named else records.in_run(file_id, "")
             for match in re.finditer(f"{FENCE}|{EMBED}", self.text, re.MULTILINE)
-            if not match["fence"]
+            if not match["fence"] and (file_id := linked_id(self.folder_id, match))
         )
-        others = [each for each in dict.fromkeys(shown) if each and each not in known]
+        others = [each for each in dict.fromkeys(shown) if each not in named and each not in known]
         return [*self.items, *(self._evidence(Item(name=short_name(e), file_id=e)) for e in others)]
 
     @property
     def runs(self) -> list[Run]:
         return [run for each in self.evidence for run in each.runs]
+
+    def shown(self, file_id: str) -> str:
+        """The file that a link stands for: a node's output is that of the report's run of it."""
+        return self._shown.get(file_id) or self._shown.get(records.in_run(file_id, ""), file_id)
+
+    @cached_property
+    def _shown(self) -> dict[str, str]:
+        following = {
+            records.in_run(file_id, ""): file_id
+            for each in self.evidence
+            for file_id in each.files
+            if file_id != each.item.file_id
+        }
+        return following | {e: e for each in self.evidence for e in each.files}
 
     @property
     def problems(self) -> list[str]:
@@ -118,13 +166,13 @@ class OpenReport:
         stale = [each.problem for each in self.evidence if each.state == "stale"]
         # No run stands between the text and a plain file, so only writing again clears that.
         stale += (f"`{each.item.name}` changed" for each in self._changed if not each.runs)
-        return _listed(stale)
+        return listed(stale, 3)
 
     @property
     def outdated(self) -> str:
         """Why its text must be written again, if it must."""
         names = [f"`{each.item.name}`" for each in self._changed]
-        return f"the results of {_listed(names)} changed after it was written" if names else ""
+        return f"the results of {listed(names, 3)} changed after it was written" if names else ""
 
     def as_written(self) -> "OpenReport":
         """With the runs that an outdated text was written from, where those are known."""
@@ -201,7 +249,7 @@ class OpenReport:
         elif changed := self.status.of_workflow(item.source).stale:
             found.state, found.reason = "stale", changed
         elif stale := [f"`{name}`: {node.stale}" for name, node in members.items() if node.stale]:
-            found.state, found.reason = "stale", _listed(stale, most=1)
+            found.state, found.reason = "stale", listed(stale, 1)
         # A node that was run by itself since shows that run, and is judged by it.
         ends = last_runs(project, item.source, outputs_only=True)
         return self._with_runs(found, [members[run.node_id].run or run for run in ends])
@@ -241,12 +289,13 @@ class OpenReport:
 
 def linked_id(folder_id: str, embed: re.Match[str]) -> str:
     """The id of the file that a match of EMBED shows; empty if it is on the web."""
-    target = embed["angled"] or embed["bare"]
-    return "" if re.match(r"https?:|data:|//", target) else id_from(folder_id, unquote(target))
+    return id_from(folder_id, unquote(embed["angled"] or embed["bare"]))
 
 
 def id_from(folder_id: str, target: str) -> str:
     """A link starts at its text's folder, unless it is a data root's id or an absolute path."""
+    if re.match(r"https?:|data:|//", target):
+        return ""
     if re.match(r"[\w-]+:|[/~]", target):
         return target
     return posixpath.normpath(posixpath.join(folder_id, target))
@@ -264,7 +313,3 @@ def _state(node: NodeStatus) -> tuple[State, str]:
     if node.status != "success":
         return "failed", node.run.error.rstrip(".") or "it was stopped"
     return ("stale" if node.stale else "current"), node.stale
-
-
-def _listed(texts: list[str], most: int = 3) -> str:
-    return ", ".join(texts[:most]) + (f", and {len(texts) - most:,} more" if texts[most:] else "")

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from jupyter_agent.errors import UserError
@@ -14,7 +15,7 @@ from jupyter_agent.runs.hashes import Hashes
 from jupyter_agent.runs.records import InputFile, Run
 
 MOST_LISTED = 5
-_FILE_KEYS = ("id", "path", "name", "format", "parquet", "source", "types")
+FILE_KEYS = ("id", "path", "name", "format", "parquet", "source", "types")
 
 
 def maker(project: ProjectFolder, file_id: str) -> Run | None:
@@ -57,10 +58,20 @@ def raw_inputs(runs: list[Run]) -> list[InputFile]:
     return [each for each in taken.values() if records.producer(each.file_id) not in own]
 
 
+def real_path(project: ProjectFolder, file_id: str) -> Path:
+    """Of a run's input or output. Zarr's hidden files are data, and a run is given them too."""
+    folder, _, name = file_id.rpartition("/")
+    if name in (".zarray", ".zattrs", ".zgroup", ".zmetadata"):
+        real = project.files.readable(folder) / name
+        if real.is_file() and not real.is_symlink():
+            return real
+    return project.files.readable(file_id)
+
+
 def since(project: ProjectFolder, file: InputFile, hashes: Hashes) -> str:
     """What has become of a file since a run took it; empty if it is the same."""
     try:
-        same = hashes.of(project.files.readable(file.file_id))[0] == file.sha256
+        same = hashes.of(real_path(project, file.file_id))[0] == file.sha256
     except (UserError, OSError):
         return "gone, or out of reach"
     return "" if same else "changed since"
@@ -80,9 +91,9 @@ def parameters(project: ProjectFolder, run: Run) -> dict[str, str]:
 
 
 def short_name(file_id: str) -> str:
-    """As in `clean/rows.csv` for a node's output."""
+    """As in `clean/rows.csv` for a node's output. It holds none of this machine's folders."""
     if not (made_by := records.producer(file_id)):
-        return file_id
+        return file_id.rpartition("/")[2] if file_id.startswith(("/", "~/")) else file_id
     return made_by[0] + records.in_run(file_id, "").split("/", 3)[3].removeprefix("output")
 
 
@@ -92,10 +103,17 @@ def image_name(run: Run) -> str:
 
 
 def environment(run: Run) -> str:
-    digest = run.facts.environment.rpartition(":")[2][:12]
     if run.image:
-        return f"image {image_name(run)} (digest {digest})"
-    return f"template {run.template_id}, no image (packages {digest})"
+        return f"image {image_name(run)}, digest {run.facts.environment.rpartition(':')[2][:12]}"
+    return f"the computer's own packages (template {run.template_id})"
+
+
+def listed(texts: Iterable[str], most: int = 5) -> str:
+    """The first few, each once."""
+    distinct = list(dict.fromkeys(texts))
+    return ", ".join(distinct[:most]) + (
+        f" and {len(distinct) - most:,} more" if distinct[most:] else ""
+    )
 
 
 def _worded(value: Any) -> str:
@@ -104,10 +122,6 @@ def _worded(value: Any) -> str:
         return ", ".join(map(_worded, value[:MOST_LISTED])) + more
     if not isinstance(value, dict):
         return value if isinstance(value, str) else json.dumps(value)
-    choices = [
-        f"{key}: {json.dumps(each, ensure_ascii=False) if key == 'options' else _worded(each)}"
-        for key, each in value.items()
-        if key not in _FILE_KEYS
-    ]
+    choices = [f"{key}: {_worded(each)}" for key, each in value.items() if key not in FILE_KEYS]
     name = short_name(value.get("id", "")) or "a DataFrame of the notebook"
     return f"{name} ({'; '.join(choices)})" if choices else name

@@ -39,8 +39,8 @@ def after_write(project: ProjectFolder, real: Path, *, replayed: bool) -> dict[s
         # Which numbers are found would tell the data to a model that may not see it.
         if project.settings.share == "sample" and (names := unheld(check(opened, opened.text))):
             warnings.append(
-                f"No result of this report holds: {'; '.join(names[:MOST_NAMED])}. Take each from a "
-                "result, have a script compute it, or leave it out. Readers see them marked."
+                f"No result of this report holds: {'; '.join(names[:MOST_NAMED])}. Take each from "
+                "a result, have a script compute it, or leave it out. Readers see them marked."
             )
     return {"report_id": report_id} | ({"warnings": warnings} if warnings else {})
 
@@ -69,7 +69,9 @@ class _Sources(Mapping[str, str]):
         made = [f"{run.folder_id}/output/{each.path}" for run in runs for each in run.outputs]
         files = [each for each in shown if contents.kind_of(each) != "figure"]
         # Of the tables on the way, only the size counts: their rows are data, and not findings.
-        self._sized = {e.file_id for run in runs for e in run.input_files}.difference(shown)
+        taken = {each.file_id: each for run in runs for each in run.input_files}
+        self._sized = {file_id: taken[file_id] for file_id in taken.keys() - shown}
+        self._hashes = opened.status.hashes
         files += (each for each in made if contents.kind_of(each) != "figure")
         files += (f"{run.folder_id}/{LOG_FILE}" for run in runs)
         files += sorted(each for each in self._sized if contents.kind_of(each) == "table")
@@ -88,11 +90,14 @@ class _Sources(Mapping[str, str]):
         return len(self._texts)
 
     def _read(self, file_id: str) -> str:
+        taken = self._sized.get(file_id)
         if not (real := contents.find(self._project, file_id)):
+            return ""
+        if taken and self._hashes.of(real)[0] != taken.sha256:  # no longer what the run saw
             return ""
         if contents.kind_of(file_id) != "table":
             return contents.start_of(real, MOST_CHARACTERS)
-        rows = 0 if file_id in self._sized else MOST_ROWS
+        rows = 0 if taken else MOST_ROWS
         parts = [
             [
                 sheet.row_count,

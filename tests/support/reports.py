@@ -1,6 +1,10 @@
 """A small study: two raw files, a chain of three nodes on one of them, and a node on the other."""
 
 import base64
+import hashlib
+import json
+import re
+import zipfile
 
 from click.testing import CliRunner
 
@@ -67,3 +71,43 @@ def command(*arguments, exits=0):
     result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
     assert result.exit_code == exits, result.output
     return result.output
+
+
+def verdicts(printed):
+    """The table of a rerun, by `step/output`."""
+    rows = printed.partition("RESULT\n")[2].partition("\n\n")[0].splitlines()
+    cells = (re.split(r"  +", row) for row in rows)
+    return {"/".join(place): verdict for *place, verdict in cells}
+
+
+def entries(path):
+    with zipfile.ZipFile(path) as archive:
+        return {name: archive.read(name) for name in archive.namelist()}
+
+
+def write_zip(path, held):
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in held.items():
+            archive.writestr(name, content)
+
+
+def resealed(path, edit):
+    """Change the manifest and mend the hashes, as the author of an archive can."""
+    held = entries(path)
+    before, manifest = _sha256(held["jupyter-agent.json"]), json.loads(held["jupyter-agent.json"])
+    edit(manifest)
+    held["jupyter-agent.json"] = json.dumps(manifest).encode()
+    crate = held["ro-crate-metadata.json"].decode()
+    held["ro-crate-metadata.json"] = crate.replace(
+        before, _sha256(held["jupyter-agent.json"])
+    ).encode()
+    write_zip(path, with_sums(held))
+
+
+def with_sums(held):
+    lines = (f"{_sha256(each)}  {name}\n" for name, each in held.items() if name != "SHA256SUMS")
+    return held | {"SHA256SUMS": "".join(lines).encode()}
+
+
+def _sha256(content):
+    return hashlib.sha256(content).hexdigest()

@@ -13,6 +13,7 @@ from jupyter_agent.notebook.views.files import (
     show_table,
 )
 from jupyter_agent.notebook.views.nodes import show_node, show_script
+from jupyter_agent.notebook.views.reports import show_lineage, show_report
 from jupyter_agent.notebook.views.status import show_status
 from jupyter_agent.notebook.views.workflows import show_workflow
 from jupyter_agent.project.references import Kind, parse_reference
@@ -49,11 +50,16 @@ def show(cell: Cell, typed: str) -> None:
 def _show_file(cell: Cell, file_id: str) -> None:
     ctx, reference = cell.context(), f"@file:{file_id}"
     ctx.admit(reference)
+    _preview(cell, reference)
+    show_lineage(cell, ctx.readable(reference))
+
+
+def _preview(cell: Cell, reference: str) -> None:
     result = cell.call("read_file_by_id", file_id=reference, rows=ROWS)
     if "sheets" in result:
         show_table(cell, result, {})
         return
-    real = ctx.readable(reference)
+    real = cell.context().readable(reference)
     link = cell.link(real, result["file_id"])
     if real.is_dir():
         listed = cell.call("list_files", pattern=str(real))
@@ -139,13 +145,6 @@ def _show_template(cell: Cell, template_id: str) -> None:
     )
 
 
-def _show_report(cell: Cell, report_id: str) -> None:
-    """Its text once that is written, and until then what it will be written from."""
-    context = cell.call("get_report_context", report_id=report_id)["context"]
-    real = cell.project.files.readable(f"analysis/reports/{report_id}/output.md", must_exist=False)
-    cell.output.add(document_block(cell, real) if real.is_file() else markdown_block(cell, context))
-
-
 def _extent(shown: int, total: int, noun: str) -> str:
     return counted(total, noun) if shown == total else f"{shown} of {counted(total, noun)}"
 
@@ -166,5 +165,5 @@ SHOWS: Mapping[Kind, Callable[[Cell, str], None]] = {
     "analysis_node": show_node,
     "container": _show_template,
     "workflow": show_workflow,
-    "report": _show_report,
+    "report": show_report,
 }

@@ -5,24 +5,40 @@ import time
 from jupyter_agent.notebook.cell import Cell
 from jupyter_agent.project.datasets import datasets
 from jupyter_agent.project.nodes import nodes
+from jupyter_agent.project.reports import reports
 from jupyter_agent.project.scripts import scripts
-from jupyter_agent.rendering.parts import counted, duration, heading_block, quiet_block
+from jupyter_agent.project.workflows import workflows
+from jupyter_agent.rendering import Block
+from jupyter_agent.rendering.parts import (
+    counted,
+    duration,
+    heading_block,
+    quiet_block,
+    step_block,
+    warning_block,
+)
 from jupyter_agent.rendering.tables import facts_block, listing_block
+from jupyter_agent.reports.overview import findings, tally
 from jupyter_agent.runs.reading import list_runs
 from jupyter_agent.runs.records import Run
-from jupyter_agent.runs.templates import default_template_id
+from jupyter_agent.tools.builtin.status import whole_status
+from jupyter_agent.tools.calls import Result
 
 RUNS = 10
+FINDINGS = 20
 
 
 def show_status(cell: Cell) -> None:
     project, settings = cell.project, cell.project.settings
-    catalogs = (scripts(project), nodes(project), datasets(project))
+    status = whole_status(cell.context())
+    [default] = [each for each in status["runtimes"] if each["is_default"]]
+    catalogs = [each(project) for each in (scripts, nodes, datasets, workflows, reports)]
     grants = sorted({*settings.allow, *cell.conversation.permissions.grants})
     facts = {
         "Folder": str(project.root),
         "Holds": ", ".join(counted(len(each.ids()), each.kind) for each in catalogs),
-        "Default template": default_template_id(project),
+        "Default template": default["container_template_id"],
+        "Runs": tally(status["runs"]),
         "Model": f"{settings.model}, which may see {_SHARED[settings.share]}",
         "Permissions": f"{cell.context().mode} mode, {settings.role} role"
         + (f"; allowed without asking: {', '.join(grants)}" if grants else ""),
@@ -43,10 +59,24 @@ def show_status(cell: Cell) -> None:
     cell.output.add(
         heading_block(cell.redactor.text(project.root.name), "project"),
         facts_block(cell.redactor.value(facts)),
+        *([warning_block(default["message"])] if default["message"] else []),
+        *(_stale(status) if rows or findings(status) else []),
         listing_block(["node", "status", "submitted", "took"], rows, "The latest runs")
         if rows
         else quiet_block("Nothing has run yet."),
     )
+
+
+def _stale(status: Result) -> list[Block]:
+    # Reports first: they are few, and a wide workflow's nodes would crowd them out.
+    found = sorted(findings(status), key=lambda each: each[0] == "stale node")
+    lines = [
+        warning_block(f"{what.capitalize()} `{name}`: {why}.")
+        for what, name, why in found[:FINDINGS]
+    ]
+    if more := len(found) - len(lines):
+        lines.append(quiet_block(f"And {more:,} more, which jupyter-agent status lists."))
+    return lines or [step_block("done", "Nothing is stale")]
 
 
 def moment(seconds: float) -> str:

@@ -11,14 +11,14 @@ from jupyter_agent.project.workflows import workflows
 from jupyter_agent.reports.evidence import OpenReport
 from jupyter_agent.reports.status import Status
 from jupyter_agent.runs import records
-from jupyter_agent.tools.arguments import Name, ReportId
+from jupyter_agent.tools.arguments import ReportId
 from jupyter_agent.tools.calls import Action, Result
 from jupyter_agent.tools.context import Context
 from jupyter_agent.tools.definition import builtin
 
 
 @builtin("write")
-def save_report(ctx: Context, title: Name, items: list[Item], report_id: ReportId = "") -> Action:
+def save_report(ctx: Context, title: str, items: list[Item], report_id: ReportId = "") -> Action:
     """Gather results for a report, then call get_report_context.
 
     Args:
@@ -26,15 +26,15 @@ def save_report(ctx: Context, title: Name, items: list[Item], report_id: ReportI
         report_id: Replaces that report's title and items.
     """
     catalog = reports(ctx.project)
+    title = " ".join(title.split()) or (report_id and catalog.get(report_id).title)
+    if not (title and items):
+        raise UserError("A report needs a title and at least one item.")
+    report = Report(title=title, items=[_checked(ctx, item) for item in items])
     if report_id:
-        catalog.path(report_id)
-    if not items:
-        raise UserError("A report needs at least one item.")
-    report = Report(title=" ".join(title.split()), items=[_checked(ctx, item) for item in items])
+        report.basis = catalog.get(report_id).basis
 
     def perform() -> Result:
         if report_id:
-            report.basis = catalog.get(report_id).basis
             catalog.save(report_id, report)
         saved = report_id or catalog.create(report.title, report)
         return {

@@ -1,0 +1,97 @@
+"""A report, and where an output came from."""
+
+from pathlib import Path
+
+from jupyter_agent.guard.plan import Preview
+from jupyter_agent.notebook.cell import Cell
+from jupyter_agent.notebook.views.files import LARGEST_EMBEDDED
+from jupyter_agent.project.references import Reference
+from jupyter_agent.rendering import Block
+from jupyter_agent.rendering.parts import (
+    heading_block,
+    quiet_block,
+    size,
+    step_block,
+    warning_block,
+)
+from jupyter_agent.rendering.tables import listing_block
+from jupyter_agent.reports import contents, lineage
+from jupyter_agent.reports.body import Body
+from jupyter_agent.reports.evidence import OpenReport
+from jupyter_agent.reports.methods import Stage, stages
+from jupyter_agent.reports.status import Status
+from jupyter_agent.runs.records import LOG_FILE, Run
+
+MOST_STAGES = 20
+MOST_INPUTS = 10
+
+
+def show_report(cell: Cell, report_id: str) -> None:
+    """Its text once that is written, and until then the results that it will be written from."""
+    cell.call("get_report_context", report_id=report_id)
+    opened = OpenReport.saved(Status(cell.project), report_id)
+
+    def href(file_id: str) -> str:
+        real = contents.find(cell.project, file_id)
+        return cell.link(real).href if real else ""
+
+    body = Body(opened, cell.redactor, LARGEST_EMBEDDED, href)
+    reference = Reference("report", report_id)
+    if opened.text:
+        title = cell.link(opened.text_id, opened.report.title)
+        then = f"Make a page to send with: jupyter-agent export {reference} -o report.html"
+    else:
+        title = cell.link(opened.folder_id, opened.report.title)
+        then = f"It has no text yet. Have it written with: %agent write {reference}"
+    notices = map(warning_block, body.notices)
+    cell.output.add(heading_block(title, "report"), *notices, body.block(), quiet_block(then))
+
+
+def show_lineage(cell: Cell, real: Path) -> None:
+    """From a run's output back to the raw inputs. Nothing, for any other file."""
+    project, redact = cell.project, cell.redactor.text
+    run = lineage.maker(project, project.files.id_of(real))
+    if run is None:
+        return
+    status = Status(project)
+    runs = lineage.with_upstream(project, [run])
+    steps = stages(project, runs)[::-1]
+    blocks = [heading_block("Where it came from")]
+    if doubt := _doubt(status, run):
+        blocks.append(warning_block(redact(doubt)))
+    blocks += (_stage_block(cell, each) for each in steps[:MOST_STAGES])
+    if earlier := steps[MOST_STAGES:]:
+        blocks.append(quiet_block(f"And {len(earlier):,} earlier steps."))
+    if inputs := lineage.raw_inputs(runs):
+        rows = [
+            [
+                cell.link(project.files.locate(each.file_id), each.file_id),
+                size(each.size),
+                each.sha256[:12],
+                lineage.since(project, each, status.hashes) or "unchanged",
+            ]
+            for each in inputs[:MOST_INPUTS]
+        ]
+        more = f"And {len(inputs) - len(rows):,} more." if inputs[MOST_INPUTS:] else ""
+        blocks.append(listing_block(["raw input", "size", "SHA-256", "now"], rows, more))
+    cell.output.add(*blocks)
+
+
+def _doubt(status: Status, run: Run) -> str:
+    [node] = status.of([run.node_id]).values()
+    if run.status != "success":
+        return f"The run that left it {'did not succeed' if run.ended else 'has not ended'}."
+    if node.run and node.run.id != run.id:
+        return f"This is from an earlier run of `{run.node_id}`."
+    return f"This is stale: {node.stale}." if node.stale else ""
+
+
+def _stage_block(cell: Cell, stage: Stage) -> Block:
+    redact, run, facts = cell.redactor.text, stage.run, stage.facts
+    return step_block(
+        "done" if run.status == "success" else "aside",
+        redact(stage.title),
+        [stage.what, facts["Ran"], cell.link(f"{run.folder_id}/{LOG_FILE}", "log")],
+        remarks=[redact(facts["Inputs"]), redact(facts["Environment"])],
+        folded=[Preview(redact(e.title), redact(e.text), e.language) for e in stage.code],
+    )

@@ -1,0 +1,191 @@
+"""A report's text with its figures and tables in place, for a notebook or a page."""
+
+import base64
+import posixpath
+import re
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from markupsafe import Markup
+
+from jupyter_agent.guard.redaction import Redactor
+from jupyter_agent.project.numbers import Number
+from jupyter_agent.rendering import Block
+from jupyter_agent.rendering.block import fragment
+from jupyter_agent.rendering.code import highlighted, log_text
+from jupyter_agent.rendering.documents import as_markdown
+from jupyter_agent.rendering.parts import code_block, quiet_block
+from jupyter_agent.rendering.prose import Mark, prose_block
+from jupyter_agent.rendering.tables import listing_block
+from jupyter_agent.reports import contents, writing
+from jupyter_agent.reports.evidence import Evidence, OpenReport, id_from
+from jupyter_agent.reports.lineage import listed, short_name
+
+ROWS = 30
+MOST_SHEETS = 5
+MOST_FILES = 24  # of an item, where there is no text to choose among them
+LONGEST_DOCUMENT = 200_000
+LONGEST_LISTING = 5000
+_FIGURE = Markup('<figure class="ja-listing">{}</figure>')
+_CAPTION = Markup('<figcaption class="ja-remark">{}</figcaption>')
+
+
+@dataclass
+class Body:
+    current: OpenReport
+    redactor: Redactor
+    room: int  # in bytes, for all its figures
+    href: Callable[[str], str] = lambda file_id: ""  # a file's address, where there can be one
+    withheld: Collection[str] = ()  # files not to show
+    _shown: set[Path] = field(default_factory=set, init=False)
+    _counts: Counter[str] = field(default_factory=Counter, init=False)
+    _twins: list[str] = field(default_factory=list, init=False)
+
+    @cached_property
+    def opened(self) -> OpenReport:
+        """An outdated text stays beside the results that it was written from."""
+        return self.current.as_written()
+
+    @cached_property
+    def text(self) -> str:
+        return self.redactor.text(self.opened.text)
+
+    @cached_property
+    def numbers(self) -> list[Number]:
+        return writing.check(self.opened, self.text) if self.text else []
+
+    @property
+    def notices(self) -> list[str]:
+        """What a reader must know before relying on it."""
+        found = self.current.problems
+        if self.current.outdated:
+            found.append(f"The text is outdated: {self.current.outdated}.")
+        if names := writing.unheld(self.numbers):
+            found.append(
+                f"No result holds the marked number{'s' * bool(names[1:])}: {listed(names, 10)}."
+            )
+        return [self.redactor.text(each) for each in found]
+
+    def block(self) -> Block:
+        """Without a text, each item's results in turn."""
+        if not self.text:
+            return Block.join(block for each in self.opened.items for block in self._item(each))
+        marks = [Mark(e.start, e.end, e.source and self.href(e.source)) for e in self.numbers]
+        return self._prose(self.text, self.opened.folder_id, marks, nested=False)
+
+    def _item(self, each: Evidence) -> Iterator[Block]:
+        if self.opened.id:
+            name = re.sub(r"[^\w\s]", _escaped, " ".join(each.item.name.split()))
+            yield prose_block(f"## {self.redactor.text(name)}")
+        if each.item.content:
+            yield self._prose(
+                self.redactor.text(each.item.content), self.opened.folder_id, [], nested=False
+            )
+        order = ("document", "figure", "table", "text", "other")
+        files = sorted(each.files, key=lambda file_id: order.index(contents.kind_of(file_id)))
+        for file_id in files[:MOST_FILES]:
+            if contents.find(self.opened.status.project, file_id) not in self._shown:
+                name = self.redactor.text(short_name(file_id))
+                caption = Markup("{}").format("" if name.endswith("/output.md") else name)
+                html = self._exhibit(file_id, caption, nested=False)
+                yield Block(str(fragment("frame", body=html)), self._twin(f"[{name}]"))
+        if rest := files[MOST_FILES:]:
+            yield quiet_block(f"And {len(rest):,} more files.")
+        if each.printed.strip():
+            yield code_block("", self._portable(log_text(each.printed, 100)))
+        elif each.state != "current" and not files:
+            yield quiet_block("There is no result to show.")
+
+    def _prose(self, text: str, folder_id: str, marks: list[Mark], *, nested: bool) -> Block:
+        def file_id(target: str) -> str:
+            return self.opened.shown(id_from(folder_id, target))
+
+        block = prose_block(
+            text,
+            lambda target: self.href(file_id(target)),
+            marks=marks,
+            exhibit=lambda target, caption: self._exhibit(file_id(target), caption, nested=nested),
+        )
+        return Block(block.html, self._twin(block.text))
+
+    def _twin(self, text: str) -> str:
+        """Plain text has the tables after it."""
+        twins, self._twins = self._twins, []
+        return "\n\n".join([text, *twins])
+
+    def _exhibit(self, file_id: str, caption: Markup, *, nested: bool) -> Markup:
+        real = contents.find(self.opened.status.project, file_id) if file_id else None
+        shown = None
+        if not real:
+            why = "cannot be read" if file_id else "is not a file of the project"
+        elif (
+            self.opened.status.project.files.id_of(real) in self.withheld
+            or file_id in self.withheld
+        ):
+            why = "was left out"
+        else:
+            self._shown.add(real)
+            shown = self._content(file_id, real, caption.striptags(), nested=nested)
+            why = "is too large to show" if real.stat().st_size > self.room else "has no preview"
+        if not shown:
+            name = self.redactor.text(short_name(file_id)) or "This image"
+            shown = fragment("quiet", items=[f"{name} {why}."])
+        kind = contents.kind_of(file_id)
+        numbered = self.text and not nested and kind in ("figure", "table")
+        if (
+            numbered
+            and caption
+            and not re.match(r"(?i)(fig(ure)?|table)\.? ?\d", caption.striptags())
+        ):
+            self._counts[kind] += 1
+            caption = Markup("<b>{} {}.</b> {}").format(kind.title(), self._counts[kind], caption)
+        label = _CAPTION.format(caption) if caption else Markup()
+        return _FIGURE.format(shown + label if kind == "figure" else label + shown)
+
+    def _content(self, file_id: str, real: Path, alt: str, *, nested: bool) -> Markup | None:
+        match contents.kind_of(file_id):
+            case "figure" if real.stat().st_size <= self.room:
+                data, media_type = (
+                    real.read_bytes(),
+                    contents.FIGURES[posixpath.splitext(file_id.lower())[1]],
+                )
+                self.room -= len(data)
+                if media_type == "image/svg+xml":
+                    data = self.redactor.text(data.decode(errors="replace")).encode()
+                source = f"data:{media_type};base64,{base64.b64encode(data).decode()}"
+                return fragment("image", source=source, alt=alt)
+            case "table":
+                block = Block.join(self._tables(real))
+            case "document" if not nested:
+                text = self._portable(as_markdown(self._start(real, LONGEST_DOCUMENT)))
+                block = self._prose(text, posixpath.dirname(file_id), [], nested=True)
+            case "text" if text := self._portable(self._start(real, LONGEST_LISTING)):
+                block = Block(str(highlighted(text)), text)
+            case _:
+                return None
+        self._twins.append(block.text)
+        return Markup(block.html)
+
+    def _tables(self, real: Path) -> Iterator[Block]:
+        sheets = contents.sheets_of(real, ROWS)[:MOST_SHEETS]
+        for sheet in sheets:
+            notes = [sheet.name] * bool(sheets[1:])
+            if sheet.row_count != len(sheet.rows):
+                notes.append(contents.extent(sheet, len(sheet.rows)).capitalize())
+            rows = [[row.get(name) for name in sheet.columns] for row in sheet.rows]
+            yield listing_block(*self.redactor.value([sheet.columns, rows, " · ".join(notes)]))
+
+    def _start(self, real: Path, characters: int) -> str:
+        # Redacted first, or the cut could split a key.
+        text = self.redactor.text(contents.start_of(real, characters + 4096))
+        return text if len(text) <= characters else f"{text[:characters]}\n…"
+
+    def _portable(self, text: str) -> str:
+        return self.redactor.text(text).replace(f"{self.opened.status.project.root}/", "")
+
+
+def _escaped(match: re.Match[str]) -> str:
+    return f"\\{match[0]}" if match[0].isascii() else match[0]

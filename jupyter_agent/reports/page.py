@@ -1,0 +1,69 @@
+"""One page that holds a report, its figures and its methods, and needs nothing else."""
+
+import re
+import time
+from collections.abc import Collection
+from importlib.metadata import version
+from pathlib import Path
+
+import jinja2
+from markupsafe import Markup
+
+from jupyter_agent.guard.redaction import Redactor
+from jupyter_agent.rendering import stylesheet
+from jupyter_agent.rendering.block import fragment, plain
+from jupyter_agent.rendering.code import highlighted
+from jupyter_agent.rendering.parts import size
+from jupyter_agent.reports import lineage
+from jupyter_agent.reports.body import Body
+from jupyter_agent.reports.evidence import OpenReport
+from jupyter_agent.reports.methods import stages
+
+ROOM = 50 * 10**6
+MOST_INPUTS = 25
+_HERE = Path(__file__).parent
+_TITLE = re.compile(r"<h1>(.*?)</h1>", re.DOTALL)
+
+
+def page(
+    current: OpenReport,
+    redactor: Redactor,
+    withheld: Collection[str] = (),
+    *,
+    with_inputs: bool = True,
+) -> tuple[str, list[str]]:
+    """The page, and the notices at its top."""
+    body = Body(current, redactor, ROOM)
+    opened, project, redact = body.opened, current.status.project, redactor.text
+    runs = lineage.with_upstream(project, opened.runs)
+    inputs = lineage.raw_inputs(runs)
+    body.withheld = {*withheld, *(each.file_id for each in inputs if not with_inputs)}
+    html, title = body.block().html, Markup("{}").format(redact(opened.report.title))
+    if body.text.startswith("# ") and (own := _TITLE.search(html)):
+        html, title = _TITLE.sub("", html, count=1), Markup(own[1])
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_HERE),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"redact": redact, "size": size, "short_name": lineage.short_name}
+    text = environment.get_template("page.html.j2").render(
+        title=title,
+        style=Markup(stylesheet() + (_HERE / "page.css").read_text("utf-8")),
+        project=project.root.name,
+        today=time.strftime("%Y-%m-%d"),
+        notices=[fragment("message", text=each) for each in body.notices],
+        body=Markup(html),
+        numbers=len(body.numbers),
+        held=sum(each.source is not None for each in body.numbers),
+        inputs=[
+            (e, lineage.since(project, e, current.status.hashes)) for e in inputs[:MOST_INPUTS]
+        ],
+        more_inputs=len(inputs[MOST_INPUTS:]),
+        stages=stages(project, runs),
+        highlighted=highlighted,
+        version=version("jupyter-agent"),
+    )
+    return plain(text), body.notices

@@ -1,0 +1,224 @@
+"""`export` and `verify --rerun`, each as one call through the dispatcher."""
+
+import dataclasses
+import json
+import os
+import secrets
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import IO
+
+from jupyter_agent.errors import UserError
+from jupyter_agent.guard.plan import Plan, Preview
+from jupyter_agent.project.nodes import COMMAND_FILE
+from jupyter_agent.project.scripts import Snapshot
+from jupyter_agent.project.settings import Operation
+from jupyter_agent.rendering.parts import counted
+from jupyter_agent.reports.archive import comparing, restoring
+from jupyter_agent.reports.archive.manifest import MANIFEST_FILE
+from jupyter_agent.reports.archive.packing import pack
+from jupyter_agent.reports.archive.reading import Archive
+from jupyter_agent.reports.archive.restoring import Placed
+from jupyter_agent.reports.evidence import OpenReport
+from jupyter_agent.reports.lineage import listed
+from jupyter_agent.reports.page import page
+from jupyter_agent.reports.status import Status
+from jupyter_agent.runs import templates
+from jupyter_agent.runs.logs import log_tail
+from jupyter_agent.runs.records import Run
+from jupyter_agent.runs.runtimes.control import remove_folder
+from jupyter_agent.runs.submission import submit
+from jupyter_agent.runs.waiting import Watch
+from jupyter_agent.tools.calls import Action, Progress, Result, Waiting
+from jupyter_agent.tools.context import Context
+from jupyter_agent.tools.dispatcher import call_tool
+from jupyter_agent.tools.running import code_previews
+
+
+def export(ctx: Context, reference: str, path: Path, *, with_inputs: bool = True) -> Result:
+    """Write a page or an archive, as the path's ending says, whole or not at all."""
+    is_archive = path.suffix.lower() == ".zip"
+    if not is_archive and path.suffix.lower() not in (".html", ".htm"):
+        raise UserError(f"{path} must end in .html, for a page, or in .zip, for an archive.")
+
+    def plan(ctx: Context) -> Action:
+        opened = OpenReport.of(Status(ctx.project), reference)
+
+        def perform() -> Result:
+            with _replacing(path) as file:
+                if is_archive:
+                    return vars(pack(opened, ctx.redactor, file, with_inputs=with_inputs))
+                html, notices = page(opened, ctx.redactor, with_inputs=with_inputs)
+                file.write(html.encode())
+                return {"warnings": notices}
+
+        return Action(Plan(frozenset({"write"}), f"Export {reference} to {path}"), perform)
+
+    return call_tool(ctx, "export", {"reference": reference, "path": str(path)}, plan).checked()
+
+
+def rerun(
+    ctx: Context,
+    archive: Archive,
+    *,
+    template_id: str = "",
+    inputs: Path | None = None,
+    keep: Path | None = None,
+) -> Result:
+    """Run the steps of an archive whose hashes hold. Typing a command approves none of them."""
+    steps, files = archive.manifest.steps, archive.manifest.files
+    if not steps:
+        raise UserError("The archive has no run in it, so there is nothing to run again.")
+    if keep and os.path.lexists(keep) and (not keep.is_dir() or any(keep.iterdir())):
+        raise UserError(f"{keep} is not an empty folder.")
+    lent = restoring.find_withheld(archive, inputs)
+    lacking = {
+        step.name: f"The archive has only the hash of {listed(paths, 3)}. "
+        "Name a folder that has the same with --inputs."
+        for step in steps
+        if (
+            paths := [
+                e.removeprefix("inputs/")
+                for e in step.taken()
+                if not files[e].included and e not in lent
+            ]
+        )
+    }
+    if len(lacking) == len(steps):
+        raise UserError(lacking[steps[0].name])
+    ready = [step for step in steps if step.name not in lacking]
+    used = {step.code for step in ready}
+    code = {folder: each for folder, each in restoring.read_code(archive).items() if folder in used}
+
+    with ExitStack() as cleanup:
+
+        def plan(ctx: Context) -> Action:
+            placed = restoring.place(ctx.project, ready, template_id)
+
+            def perform() -> Waiting:
+                root = keep or Path(tempfile.mkdtemp(prefix="jupyter-agent-"))
+                if not keep:
+                    cleanup.callback(remove_folder, root)
+                restored = restoring.Restored(archive, root, code, lent)
+                # What is kept is for comparing, so it has the first outputs too.
+                made = [path for path, each in files.items() if keep and each.included]
+                restored.unpack([*made, *(path for step in ready for path in step.taken())])
+                wait = _Wait(ctx, archive, restored, placed, lacking)
+                cleanup.callback(wait.stop)
+                return Waiting(wait.poll, wait.stop)
+
+            return Action(_plan(archive, code, placed), perform)
+
+        asking = dataclasses.replace(ctx, confirmed=False)
+        return call_tool(
+            asking, "run_analysis_node", {"archive": str(archive.path)}, plan
+        ).checked()
+
+
+def _plan(archive: Archive, code: Mapping[str, Snapshot | bytes], placed: list[Placed]) -> Plan:
+    previews = [Preview("Steps", "\n".join(map(_step_line, placed)))]
+    files = {MANIFEST_FILE: archive.read(MANIFEST_FILE)}
+    for folder, each in code.items():
+        if isinstance(each, bytes):
+            own, shown = (
+                {COMMAND_FILE: each},
+                [Preview(COMMAND_FILE, each.decode(errors="replace"), "bash")],
+            )
+        else:
+            own, shown = dict(each.files), code_previews(each)
+        files |= {f"{folder}/{name}": content for name, content in own.items()}
+        previews += (dataclasses.replace(e, title=f"{folder}/{e.title}") for e in shown)
+    operations: set[Operation] = {"analysis_node"}
+    places: dict[str, list[str]] = {}
+    for one in placed:
+        operations |= templates.further_operations(isolated=one.probe.isolated, network=one.network)
+        line = templates.describe_isolation(one.target, one.probe, network=one.network)
+        places.setdefault(line, []).append(one.step.name)
+    return Plan(
+        frozenset(operations),
+        f"Run {counted(len(placed), 'step')} of the archive {archive.path.name}",
+        tuple(previews),
+        files,
+        listed(one.target.template_id for one in placed),
+        "\n".join(f"{listed(names)}: {line}" for line, names in places.items()),
+    )
+
+
+def _step_line(placed: Placed) -> str:
+    step = placed.step
+    given = [listed(step.taken())]
+    given += (
+        f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in step.values.items()
+    )
+    given += (
+        f"${name}={json.dumps(value, ensure_ascii=False)}" for name, value in step.variables.items()
+    )
+    words = ", ".join(filter(None, given))
+    return f"{step.name}: {step.code}" + (f" with {words}" if words else "")
+
+
+class _Wait:
+    """All the steps at once, since each has its inputs from the archive."""
+
+    def __init__(
+        self,
+        ctx: Context,
+        archive: Archive,
+        restored: restoring.Restored,
+        placed: list[Placed],
+        lacking: Mapping[str, str],
+    ) -> None:
+        self._ctx, self._manifest, self._restored = ctx, archive.manifest, restored
+        self._placed, self._not_run = placed, dict(lacking)
+        works = [restored.work(each) for each in placed]
+        submissions = submit(restored.project, works, force=True, user=ctx.user)
+        self._watch = Watch(restored.project, (each.run for each in submissions if each.run))
+        self._runs: dict[str, Run] = {}
+        for work, submission in zip(works, submissions, strict=True):
+            if submission.run is None:
+                self._not_run[work.node_id] = " ".join(submission.errors)
+
+    def poll(self) -> Result | None:
+        if ended := self._watch.ended():
+            self._runs |= {run.node_id: run for run in ended}
+            self._ctx.report(
+                Progress("running", f"{len(self._runs):,} of {len(self._placed):,} steps done")
+            )
+        return None if self._watch.runs else self._result()
+
+    def stop(self) -> None:
+        with suppress(UserError):
+            if self._watch.runs:
+                self._watch.stop()
+
+    def _result(self) -> Result:
+        steps = []
+        for step in self._manifest.steps:
+            if run := self._runs.get(step.name):
+                log = log_tail(self._restored.project, run) if run.status != "success" else ""
+                steps.append(comparing.compared(self._manifest, step, run) | {"log": log})
+            else:
+                steps.append(comparing.not_run(step, self._not_run[step.name]))
+        same = all(not e["failure"] and set(e["outputs"].values()) <= {"identical"} for e in steps)
+        ran = [(e, self._runs[e.step.name]) for e in self._placed if e.step.name in self._runs]
+        return {
+            "status": "success" if same else "failed",
+            "steps": steps,
+            "notes": list(comparing.environment_notes(self._manifest, ran)),
+            "archive_dir": str(self._restored.folder),
+        }
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[IO[bytes]]:
+    draft = path.with_name(f".{secrets.token_hex(6)}.tmp")
+    if not path.parent.is_dir():
+        raise UserError(f"There is no folder {path.parent}.")
+    try:
+        with draft.open("xb") as file:
+            yield file
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
