@@ -46,6 +46,10 @@ class NobodyToAsk(Denied):
     """A call that needs a person's approval where there is no person. It ends the turn."""
 
 
+class OutOfBounds(UserError):
+    """A path that tools may not touch. The attempt is audited."""
+
+
 def explained(error: UserError | OSError) -> UserError:
     """A full disk or a missing permission is for a person to mend, not a bug."""
     if isinstance(error, UserError):

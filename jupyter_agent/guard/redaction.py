@@ -22,8 +22,10 @@ _NOT_THE_SECRET = re.compile(
     re.IGNORECASE,
 )
 # These hold a column's name, or a word of a text, as often as a credential: the value decides.
-_A_COLUMN = re.compile(r"(?i:(?:.*_)?(?:sort|primary|foreign|partition|group|join)_key)=[a-z_]+")
-_A_WORD = re.compile(r"(?:[a-z]+_)?token=(?:<[|/\w]+>)|token=[A-Z]?[a-z]{,14}")
+_ORDINARY = re.compile(
+    r"(?i:(?:.*_)?(?:sort|primary|foreign|partition|group|join)_key)=[a-z_]+"
+    r"|(?:[a-z]+_)?token=<[|/\w]+>|token=[A-Z]?[a-z]{,14}"
+)
 # Narrower, because an analyst's `group_key` or `pat` names a column or holds a pattern.
 _SECRET_IN_A_NOTEBOOK = re.compile(
     r"passw|passphrase|secret|token|pwd|(?:api|access|private|auth|openai|anthropic)_?key",
@@ -61,6 +63,16 @@ def looks_secret(name: str) -> bool:
     return bool(_SECRET_NAME.search(name)) and not _NOT_THE_SECRET.search(name)
 
 
+def is_secret(name: str, value: str) -> bool:
+    """Whether a variable's value is to be removed wherever it turns up."""
+    return (
+        len(value.strip()) >= SHORTEST_SECRET
+        and looks_secret(name)
+        and not _ORDINARY.fullmatch(f"{name}={value}")
+        and not (value.startswith("/") and os.path.exists(value))  # noqa: PTH110 (never raises)
+    )
+
+
 class Redactor:
     """Removes the values of secret-looking variables, well-known keys, and passwords in URLs."""
 
@@ -69,7 +81,6 @@ class Redactor:
             (name, value)
             for name, value in list((notebook or {}).items())
             if type(value) is str and _SECRET_IN_A_NOTEBOOK.search(name) and " " not in value
-            if not _A_WORD.fullmatch(f"{name}={value}")
         )
         own = _secrets([*os.environ.items(), *in_notebook])
         in_specs = _secrets(
@@ -102,14 +113,7 @@ class Redactor:
 
 
 def _secrets(variables: Iterable[tuple[str, str]]) -> set[str]:
-    return {
-        value.strip()
-        for name, value in variables
-        if len(value.strip()) >= SHORTEST_SECRET
-        and looks_secret(name)
-        and not _A_COLUMN.fullmatch(f"{name}={value}")
-        and not (value.startswith("/") and os.path.exists(value))  # noqa: PTH110
-    }
+    return {value.strip() for name, value in variables if is_secret(name, value)}
 
 
 def _without(secrets: set[str], text: str) -> str:

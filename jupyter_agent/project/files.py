@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from jupyter_agent.errors import UserError, suggest
+from jupyter_agent.errors import OutOfBounds, UserError, suggest
 from jupyter_agent.project.settings import SETTINGS_FILE
 
 _KEY_FILE = re.compile(
@@ -94,15 +94,17 @@ class Files:
         self._check_inside(file_id, path, real)
         for parts in (self._in_analysis(path), self._in_analysis(real)):
             if parts[:1] in (("nodes",), ("recordings",)):
-                raise UserError(f"`{file_id}` is in analysis/{parts[0]}, which tools never write.")
+                raise OutOfBounds(
+                    f"`{file_id}` is in analysis/{parts[0]}, which tools never write."
+                )
             if len(parts) >= 3 and parts[2] in _MANIFESTS.get(parts[0], ()):
-                raise UserError(
+                raise OutOfBounds(
                     f"`{file_id}` is a manifest, which file tools never write.",
                     hint=f"Use the tools for {parts[0]}.",
                 )
         named = SETTINGS_FILE in (part.casefold() for part in real.parts)
         if named or real == _real(self.root / SETTINGS_FILE):
-            raise UserError(f"`{file_id}` holds settings, which only a person may change.")
+            raise OutOfBounds(f"`{file_id}` holds settings, which only a person may change.")
         in_script = self._in_analysis(real)[:1] == ("scripts",) and self.covered_by_grant(real)
         if real.suffix.casefold() == ".ipynb" and not in_script:
             raise UserError(
@@ -182,7 +184,7 @@ class Files:
     def _check_inside(self, file_id: str, path: Path, real: Path) -> None:
         if self._base(real) is None:
             how = "a link that leads outside" if self._base(path) else "outside"
-            raise UserError(
+            raise OutOfBounds(
                 f"`{file_id}` is {how} the project and its data roots.",
                 hint="A person can name one file with @file:PATH, or add a folder to `data_roots`.",
             )
@@ -196,7 +198,7 @@ class Files:
         for parent in path.parents if path != real else ():  # else there is no link on the way
             run_folder = self._run_folder(_real(parent))
             if run_folder and not real.is_relative_to(run_folder):
-                raise UserError(f"`{file_id}` is a link that leads out of its run's folder.")
+                raise OutOfBounds(f"`{file_id}` is a link that leads out of its run's folder.")
 
     def _run_folder(self, real: Path) -> Path | None:
         """The folder that a run could write, if this path is in one."""
@@ -237,7 +239,7 @@ class Files:
 
 
 def _private(file_id: str) -> UserError:
-    return UserError(f"`{file_id}` is a hidden file or a key file, which tools never touch.")
+    return OutOfBounds(f"`{file_id}` is a hidden file or a key file, which tools never touch.")
 
 
 def _expand(path: str) -> Path:

@@ -154,7 +154,7 @@ class Context:
         except UserError as error:
             if reference and reference.variable:  # its value may be data, and no file's name
                 wording = f"`{reference.variable}` does not hold the path of a readable file."
-                raise UserError(str(error), discreet=wording) from error
+                raise type(error)(str(error), discreet=wording) from error
             raise
 
     def admit(self, value: str) -> None:

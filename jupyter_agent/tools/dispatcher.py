@@ -8,7 +8,7 @@ from collections.abc import Callable, Generator, Iterable, Mapping
 from contextlib import closing
 from typing import Any
 
-from jupyter_agent.errors import Denied, UserError, explained
+from jupyter_agent.errors import Denied, OutOfBounds, UserError, explained
 from jupyter_agent.guard.audit import AuditChain
 from jupyter_agent.guard.plan import Plan
 from jupyter_agent.guard.policy import Decision, decide
@@ -143,7 +143,9 @@ class _Dispatch:
 
     def _finish(self, ended: Result | UserError, how: str = "") -> Outcome:
         outcome = self._outcome(ended)
-        refused = isinstance(ended, Denied)
+        refused = isinstance(ended, Denied | OutOfBounds)
+        if isinstance(ended, OutOfBounds) and not self.entry:
+            self.decision = Decision("deny", "path", ended.message)
         asked = self.decision and self.decision.rule == "approval"
         if refused or asked or self.entry or self.ctx.mode == "audit":
             ours = self.tool and self.tool.builtin
@@ -173,7 +175,7 @@ class _Dispatch:
             ended = {**self._ids(), **ended.fields, "error": ended.message, **hint}
         whole = redact(_json_safe(ended))
         shared = result = within_limits(whole)
-        if not ctx.checkpoint.shares_data:
+        if ctx.project.settings.share == "schema":
             # Sifted before it is cut, since cutting loses the discreet wordings.
             marks = (tool.structural, tool.builtin) if tool else ()
             shared = within_limits(ctx.checkpoint.result(whole, *marks))

@@ -1,9 +1,9 @@
 """Which tools there are: our own, those of installed packages, and those of the notebook."""
 
-import difflib
 import pkgutil
 import warnings
 from collections.abc import Iterable
+from difflib import get_close_matches
 from importlib import import_module
 
 from jupyter_agent.errors import Denied, UserError, suggest
@@ -76,13 +76,15 @@ def find_tool(ctx: Context, call: Call) -> Tool:
 def _check_overrides(ctx: Context, name: str) -> None:
     """A slip in a name under `[tools]` must not leave open the tool that it was meant to close."""
     overrides = ctx.project.settings.tools
-    ours = ctx.project.remember("builtin tools", builtin_tools) if overrides else {}
-    for key in overrides.keys() - ours.keys() if name not in overrides else ():
-        meant = difflib.get_close_matches(key, [*ours, name], n=1, cutoff=0.8)
-        if overrides[key] != "allow" and meant == [name] and key not in all_tools(ctx):
+    closed = [key for key, override in overrides.items() if override != "allow"]
+    if name in overrides or not (near := get_close_matches(name, closed, cutoff=0.8)):
+        return
+    tools = all_tools(ctx)
+    for key in near:
+        if key not in tools and get_close_matches(key, tools, n=1) == [name]:
             raise Denied(
                 f"The settings name `{key}` under `[tools]`, and there is no such tool.",
-                hint=suggest(key, meant),
+                hint=suggest(key, [name]),
             )
 
 

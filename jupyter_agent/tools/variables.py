@@ -14,7 +14,7 @@ from itertools import islice
 from pathlib import PosixPath, WindowsPath
 from typing import Any
 
-from jupyter_agent.guard.redaction import REDACTED, SHORTEST_SECRET, looks_secret
+from jupyter_agent.guard.redaction import REDACTED, is_secret
 from jupyter_agent.tools.calls import Result
 
 ROWS = 5
@@ -48,7 +48,7 @@ def describe(name: str, value: Any, redact: Callable[[str], str]) -> Result:
 def _is_secret(name: Any, value: Any) -> bool:
     if type(name) is not str or type(value) not in (str, bytes):
         return False
-    return len(value) >= SHORTEST_SECRET and looks_secret(name[:200])
+    return is_secret(name[:200], value if type(value) is str else value[:200].decode("latin-1"))
 
 
 def _is(value: Any, library: str, name: str) -> bool:

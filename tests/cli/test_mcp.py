@@ -215,6 +215,7 @@ def test_a_long_call_reports_progress_and_holds_up_no_other(talk, waiting_tool):
     talk(conversation, **waiting_tool)
 
 
+@pytest.mark.slow
 def test_the_server_ends_with_its_client_though_a_call_is_going(root, waiting_tool):
 
     hello = {
@@ -254,4 +255,4 @@ def test_an_old_sdk_gets_one_line(root, tmp_path):
     record.mkdir()
     (record / "METADATA").write_text("Name: mcp\nVersion: 1.9\n")
     [line] = cli("mcp", PYTHONPATH=str(tmp_path)).stderr.splitlines()
-    assert "pip install 'jupyter-agent[mcp]'" in line
+    assert "pip install 'mcp>=2'" in line

@@ -82,6 +82,15 @@ def test_an_entry_says_who_did_what_but_not_with_what(project, call):
     assert "some data" not in json.dumps(done)
 
 
+def test_an_attempt_on_a_forbidden_path_is_logged_and_a_slip_is_not(project, call):
+    call("view_file", path="no-such-file")
+    call("view_file", path=".env")
+    call("write_file", path="jupyter-agent.toml", content="")
+    entries = AuditChain(project).entries()
+    assert [(each["rule"], each["outcome"]) for each in entries] == [("path", "refused")] * 2
+    assert "`.env`" in entries[0]["reason"]
+
+
 def test_audit_mode_also_logs_reads_arguments_and_results(project, call, monkeypatch):
     monkeypatch.setenv("DB_PASSWORD", "correct-horse")
     (project.root / "a.txt").write_text("seen correct-horse")

@@ -100,6 +100,7 @@ def test_a_clone_can_tighten(opened):
     "text",
     [
         'base_url = "http://127.0.0.1:9"',
+        'base_url = ""',  # which would send the data of someone with a local model to a hosted one
         '[data_roots]\nall = "/"',
         '[templates.a]\nruntime = "host"\nmounts = ["~"]',
         '[templates.a]\nruntime = "host"\nsetup = ["true"]',

@@ -44,7 +44,7 @@ def model(home, monkeypatch):
     assert (model.rejections, model.remaining) == ([], 0)
 
 
-@pytest.mark.parametrize("share", ["schema", "sample"])
+@pytest.mark.parametrize("share", ["schema", pytest.param("sample", marks=pytest.mark.slow)])
 def test_no_road_takes_cells_unless_shared_or_a_key_ever(
     root, every_call, model, monkeypatch, share
 ):

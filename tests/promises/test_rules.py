@@ -1,5 +1,6 @@
 """The rules that every tool keeps to."""
 
+import subprocess
 from pathlib import Path
 
 from jupyter_agent.tools.registry import builtin_tools
@@ -117,3 +118,15 @@ def try_every_path_argument(call, every_call, path):
     }.items():
         said = "leads out" if name == "load_skill_resource" else "outside"
         assert said in call(name, **every_call[name] | arguments)["error"], name
+
+
+def test_git_gets_no_result_and_no_absolute_path(call, root, every_call):
+    for name, arguments in every_call.items():
+        call(name, **arguments)
+    subprocess.run(["git", "init", "--quiet"], check=True)
+    listed = subprocess.check_output(["git", "ls-files", "-zo", "--exclude-standard"], text=True)
+    texts = {name: (root / name).read_text() for name in listed.split("\0")[:-1]}
+    assert "analysis/nodes/s/node.json" in texts
+    assert [name for name, text in texts.items() if str(root.parent) in text] == []
+    with_cells = {name for name, text in texts.items() if "MARKER" in text}
+    assert with_cells == {"birds.csv", "analysis/datasets/d/birds.csv"}

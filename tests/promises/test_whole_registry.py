@@ -36,17 +36,20 @@ def contents(root, home):
 
 
 def by_model(root, calls):
-    """Each call in a turn of its own, in a real kernel with nobody there."""
-    results = {}
+    """Each call in a turn of its own, in a real kernel with nobody there.
+
+    Returns the results, all that was sent, and all that the notebook showed.
+    """
+    results, shown = {}, []
     with ScriptedModel(default="Done.") as model, Kernel(root, model.environ) as kernel:
         kernel.run(READ_BIRDS)
         for name, arguments in calls.items():
             model.add(Call(name, **arguments))
-            kernel.run(f"%agent --into turn Use {name}.", person=False, fails=None)
+            shown.append(kernel.run(f"%agent Use {name}.", person=False, fails=None))
             seen = model.requests[-1].results  # none, if it ended for want of a person
             results[name] = seen[0] if seen else {"error": "The turn ended."}
     assert not model.rejections
-    return results, model
+    return results, "".join(request.text for request in model.requests), str(shown)
 
 
 def by_cli(root, calls):
@@ -144,12 +147,12 @@ def test_cells_reach_the_model_only_if_shared_and_a_key_never(
     monkeypatch.setenv("DB_PASSWORD", "planted-password")
     monkeypatch.setenv("JUPYTER_AGENT_SHARE", share)
     monkeypatch.setenv("JUPYTER_AGENT_ALLOW", ALL_GRANTS)
-    results, model = by_model(root, every_call)
-    sent = "".join(request.text for request in model.requests)
+    results, sent, shown = by_model(root, every_call)
     assert results["read_file_by_id"]["sheets"][0]["columns"] == ["species", "mass"]
     assert results["update_agent_analysis"]["exit_code"] == 3
     assert ("MARKER" in sent) == (share == "sample")
+    assert "MARKER" in shown
     kept = "".join(path.read_text() for path in root.glob("analysis/recordings/*"))
     for secret in (KEY, "planted-password"):
-        assert secret not in sent + kept
+        assert secret not in sent + kept + shown
     assert "MARKER" not in kept

@@ -147,6 +147,13 @@ def test_a_read_only_file_is_not_replaced(call, root):
     assert "read-only" in call("write_file", path="raw.csv", content="y")["error"]
 
 
+def test_a_rewrite_does_not_lose_a_credential_that_was_never_shown(call, root):
+    put(root / "a.txt", "postgres://me:password@db\nold")
+    seen = call("view_file", path="a.txt")["content"]
+    refused = call("write_file", path="a.txt", content=seen.replace("old", "new"))
+    assert "edit_file" in refused["hint"]
+
+
 def test_what_is_replaced_is_kept(call, root):
     put(root / "a.txt", "one\ntwo\ntwo\n").chmod(0o755)
     assert "more than once" in call("edit_file", path="a.txt", old="two", new="2")["error"]
@@ -183,7 +190,7 @@ def test_a_missing_file_gets_the_nearest_id(call, root):
 
 
 def test_a_long_file_is_viewed_in_pieces_that_add_up(call, root):
-    text = "".join(f"line {number} {'é' * 60}\n" for number in range(1000))
+    text = "".join(f"line {number} " + "é\\\x1b" * 20 + "\n" for number in range(1000))
     put(root / "a.txt", text)
     pieces, offset = [], 1
     while offset:

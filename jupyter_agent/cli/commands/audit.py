@@ -1,4 +1,6 @@
 import sys
+from collections import defaultdict
+from collections.abc import Mapping
 
 import click
 
@@ -21,22 +23,24 @@ def audit(context: click.Context, last: int, as_json: bool) -> None:
     elif not entries:
         click.echo("You have no audit entries in this project.")
     else:
-        rows = [
-            (
-                entry["number"],
-                entry["time"][:19].replace("T", " "),
-                entry["user"],
-                entry["way_in"],
-                entry["tool"],
-                entry.get("code_hash", "")[:8],
-                f"{entry['decision']} ({entry['rule']})",
-                entry["decided_by"],
-                entry["outcome"],
-            )
-            for entry in entries
-        ]
-        header = ("#", "UTC", "USER", "WAY IN", "TOOL", "CODE", "DECISION", "BY", "OUTCOME")
-        echo_table(header, rows)
+        header = ("#", "UTC", "USER", "WAY IN", "TOOL", "CODE", "DECISION", "BY", "OUTCOME", "WHAT")
+        echo_table(header, [_row(defaultdict(str, entry)) for entry in entries])
+
+
+def _row(entry: Mapping[str, object]) -> tuple[object, ...]:
+    """An edited entry may lack any field."""
+    return (
+        entry["number"],
+        str(entry["time"])[:19].replace("T", " "),
+        entry["user"],
+        entry["way_in"],
+        entry["tool"],
+        str(entry["code_hash"])[:8],
+        f"{entry['decision']} ({entry['rule']})",
+        entry["decided_by"],
+        entry["outcome"],
+        entry["summary"] or entry["reason"],
+    )
 
 
 @audit.command()

@@ -4,6 +4,7 @@ import base64
 import difflib
 import io
 import itertools
+import json
 from pathlib import Path
 from typing import Annotated
 
@@ -11,6 +12,7 @@ from pydantic import Field
 
 from jupyter_agent.errors import UserError
 from jupyter_agent.guard.plan import Plan, Preview
+from jupyter_agent.guard.redaction import REDACTED
 from jupyter_agent.project.history import keep_in_history
 from jupyter_agent.project.scripts import language_of
 from jupyter_agent.project.storage import write_atomic
@@ -78,7 +80,14 @@ def write_file(ctx: Context, path: str, content: str) -> Action:
     analysis/STATE.md. For a small change, use edit_file. Make new scripts with create_script.
     """
     real = ctx.project.files.writable(ctx.file_id(path))
-    return _writing(ctx, real, _current(real), content)
+    before = _current(real)
+    text = (before or b"").decode(errors="replace")
+    if content.count(REDACTED) > text.count(REDACTED) and ctx.redactor.text(text) != text:
+        raise UserError(
+            f"`{path}` holds a credential, which this would replace with {REDACTED}.",
+            hint="Change its other lines with edit_file.",
+        )
+    return _writing(ctx, real, before, content)
 
 
 @builtin("write", destructive=True)
@@ -180,7 +189,7 @@ def _lines(ctx: Context, real: Path, offset: int, limit: int) -> Result:
                 continue
             if len(line) > LONGEST_LINE:  # redacted first, or the cut could split a key
                 line = f"{redact(line)[:LONGEST_LINE]}… (line cut)\n"
-            room -= len(line.encode()) + line.count('"') + line.count("\t") + 1
+            room -= len(json.dumps(line, ensure_ascii=False).encode())
             if len(lines) == limit or room < 0:
                 result["next_offset"] = number
                 break
