@@ -7,10 +7,11 @@ from dataclasses import dataclass
 
 from jupyter_agent.errors import UserError
 from jupyter_agent.runs.records import Run
-from jupyter_agent.runs.runtimes.base import Exit, Interpreter, Target
+from jupyter_agent.runs.runtimes.base import Exit, Interpreter, Launch
 from jupyter_agent.runs.runtimes.installing import (
     how_to_install_interpreter,
     how_to_install_package,
+    how_to_install_program,
 )
 from jupyter_agent.runs.space import FULL_HINT
 
@@ -31,6 +32,7 @@ _SYNTAX = re.compile(r"^(SyntaxError|IndentationError|TabError):", re.MULTILINE)
 _R_CONDITION = re.compile(r"^Stopped by an? (\w+) at main\.R:\d+", re.MULTILINE | re.ASCII)
 _PYTHON_PACKAGE = re.compile(r"ModuleNotFoundError: No module named '([\w.]+)'", re.ASCII)
 _R_PACKAGE = re.compile(r"there is no package called [‘'\"]([A-Za-z][A-Za-z0-9.]*)")
+_PROGRAM = re.compile(r"\./(main\.sh|run\.sh): line \d+: (\w[\w.+-]*): command not found", re.ASCII)
 _READ_ONLY = re.compile(r"Read-only file system|Permission denied|non-existent directory")
 _NO_FILE = re.compile(r"No such file or directory|FileNotFoundError|' does not exist")
 _NO_ROOM = re.compile(r"No space left on device|Disk quota exceeded")
@@ -52,14 +54,14 @@ class Diagnosis:
     exception_type: str = ""
 
 
-def diagnose(run: Run, target: Target, ending: Exit, log: str) -> Diagnosis:
+def diagnose(run: Run, launch: Launch, ending: Exit, log: str) -> Diagnosis:
     if ending.cause != "exit code":
         return Diagnosis(ending.detail, _for_cause(ending.cause))
     log = _COLOURS.sub("", log)
     exception = _exception_type(log)
     error = f"The run failed with exit code {ending.code}{f' ({exception})' if exception else ''}."
-    with suppress(UserError):  # the template's environment may be gone by now
-        if missing := _missing(run, target, ending, log):
+    with suppress(UserError, OSError):  # the template's environment may be gone by now
+        if missing := _missing(run, launch, ending, log):
             return Diagnosis(*missing, exception)
     return Diagnosis(error, _SIGNALS.get(ending.code) or _for_log(run, log[-2000:]), exception)
 
@@ -80,7 +82,8 @@ def _exception_type(log: str) -> str:
     return match[1] if match else ""
 
 
-def _missing(run: Run, target: Target, ending: Exit, log: str) -> tuple[str, str] | None:
+def _missing(run: Run, launch: Launch, ending: Exit, log: str) -> tuple[str, str] | None:
+    target = launch.target
     template = f"Template `{target.template_id}`"
     needed = [INTERPRETERS[run.script_type]] if run.script_type in INTERPRETERS else []
     for name in dict.fromkeys([*needed, *INTERPRETERS.values()]):
@@ -95,6 +98,11 @@ def _missing(run: Run, target: Target, ending: Exit, log: str) -> tuple[str, str
     if names := _R_PACKAGE.findall(log[-3000:]):
         error = f"{template} lacks the R package `{names[-1]}`."
         return error, how_to_install_package(target, "r", names[-1])
+    if ending.code == 127 and (names := _PROGRAM.findall(log[-3000:])):
+        file, name = names[-1]
+        # Only a word of the code: a shell may also have taken data for a command.
+        if name in re.findall(r"[\w.+-]+", (launch.workdir / file).read_text(errors="replace")):
+            return f"{template} has no program `{name}`.", how_to_install_program(target, name)
     return None
 
 

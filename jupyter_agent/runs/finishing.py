@@ -35,7 +35,7 @@ def concluded(project: ProjectFolder, run: Run, job: Job, ending: Exit, hashes: 
         run.status, run.cause, run.output_validation_errors = "failed", "missing output", problems
         run.error, run.hint = " ".join(problems), "Write it, or mark it as not required."
     else:
-        found = diagnose(run, job.launch.target, ending, log_tail(project, run))
+        found = diagnose(run, job.launch, ending, log_tail(project, run))
         run.status = "cancelled" if ending.cause == "cancelled" else "failed"
         run.cause, run.exception_type = ending.cause, found.exception_type
         run.error, run.hint = found.error, found.hint

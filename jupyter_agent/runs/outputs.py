@@ -45,11 +45,14 @@ def collect(
 def why_not_intact(project: ProjectFolder, run: Run, hashes: Hashes) -> str:
     """How an output differs from what the run left; empty if none does."""
     folder = run.folder(project) / "output"
+    real = os.path.realpath(folder)
     for output in run.outputs:
         path = folder / output.path
         if not path.is_file():
             return f"output `{output.path}` was deleted"
-        inside = os.path.realpath(path).startswith(f"{folder}/")
+        inside = real.startswith(f"{project.root}/") and os.path.realpath(path).startswith(
+            f"{real}/"
+        )
         if not inside or path.stat().st_size != output.size or hashes.of(path)[0] != output.sha256:
             return f"output `{output.path}` was edited"
     return ""

@@ -84,11 +84,14 @@ def describe_isolation(target: Target, probe: Probe, *, network: bool) -> str:
     where = "on the Slurm cluster" if target.spec.slurm else "on this machine"
     if template.environment:
         where += f" in the environment {template.environment}"
+    names = target.spec.pass_variables
+    passed = f" It gets your variables {', '.join(names)}." if names else ""
     if not probe.isolated:
-        return f"Runs {where} with all your files and the network in reach. {probe.reason}"
+        return f"Runs {where} with all your files and the network in reach.{passed} {probe.reason}"
     inside = f"a container of {template.image}" if template.image else "bubblewrap"
     line = f"Runs {where}, inside {inside}, {'with' if network else 'without'} network."
-    return f"{line} {probe.reason}".strip()
+    mounts = f" It can also read {', '.join(template.mounts)}." if template.mounts else ""
+    return f"{line}{passed}{mounts} {probe.reason}".strip()
 
 
 def passed_variables(spec: Spec) -> dict[str, str]:

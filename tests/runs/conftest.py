@@ -9,7 +9,7 @@ def study(request, root):
     return make_analyses(request, root)
 
 
-@pytest.fixture(params=["host", "docker"])
+@pytest.fixture(params=["host", pytest.param("docker", marks=pytest.mark.slow)])
 def anywhere(request, study):
     """The same, once isolated on `host` and once in a container."""
     return study.on(request, request.param)

@@ -105,6 +105,7 @@ def test_a_new_package_or_variable_is_a_miss(study, home, tmp_path, monkeypatch)
     assert study.run()["log"] == "5\n"
 
 
+@pytest.mark.slow
 def test_a_tag_that_moves_to_another_image_is_a_miss(
     study, docker_engine, tiny_image, python_image
 ):

@@ -2,6 +2,8 @@ import json
 import subprocess
 import sys
 
+import pytest
+
 from jupyter_agent.project.nodes import nodes
 from jupyter_agent.runs.queue import Capacity
 from jupyter_agent.runs.reading import get_run, list_runs, read_log
@@ -27,6 +29,7 @@ def test_run_prints_the_log_and_outputs_and_fails_with_the_run(study):
     ]
 
 
+@pytest.mark.slow
 def test_stop_ends_one_run_and_leaves_the_other(study):
     study.node(GATED, N, run=False)
     ids = [

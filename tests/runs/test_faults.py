@@ -25,6 +25,7 @@ from support.services import require
 from support.waiting import eventually
 
 DOCKER_UP = Path(__file__).parents[2] / ".ci/services/docker-up.sh"
+DOCKER = pytest.param("docker", marks=pytest.mark.slow)
 FILE = {"name": "f", "type": "file"}
 NOBODY = 65534
 
@@ -46,7 +47,7 @@ def has_exited(study, run_id, request):
     return (study.root / f".jupyter-agent/runs/{run_id}/exit.json").exists()
 
 
-@pytest.fixture(params=["host", "docker"])
+@pytest.fixture(params=["host", DOCKER])
 def cramped(request, tmp_path, monkeypatch):
     """A project on a disk of 4 MiB."""
     disk = tmp_path / "disk"
@@ -79,6 +80,7 @@ def test_a_run_that_fills_the_disk_says_so_and_clean_frees_it(cramped):
 
 
 @pytest.mark.parametrize("freed", [False, True])
+@pytest.mark.slow
 def test_a_run_that_ends_on_a_full_disk_keeps_its_exit_and_is_not_served(cramped, request, freed):
     cramped.node(f"{GATED}seq 100000; seq 100000 && true", N, run=False)
     run_id = abandon(cramped)
@@ -96,6 +98,7 @@ def test_a_run_that_ends_on_a_full_disk_keeps_its_exit_and_is_not_served(cramped
     assert (text_of(again), "disk was full" in again["cache_reason"]) == ("1\n", True)
 
 
+@pytest.mark.slow
 def test_on_a_full_disk_nothing_starts_and_a_run_can_be_stopped(cramped):
     cramped.node(GATED, N, run=False)
     abandon(cramped)
@@ -180,6 +183,7 @@ def test_a_run_is_found_again_after_its_project_has_moved(anywhere, request, end
     assert not anywhere.root.exists()
 
 
+@pytest.mark.slow
 def test_a_copy_leaves_a_run_to_the_project_that_started_it(anywhere, tmp_path):
     anywhere.node(GATED, N, run=False)
     run_id = abandon(anywhere)
@@ -190,7 +194,7 @@ def test_a_copy_leaves_a_run_to_the_project_that_started_it(anywhere, tmp_path):
     assert anywhere.wait(run_id).status == "success"
 
 
-@pytest.mark.parametrize("runtime", ["host", "docker", "unisolated"])
+@pytest.mark.parametrize("runtime", ["host", DOCKER, "unisolated"])
 def test_an_awkward_path_changes_nothing(request, tmp_path, runtime):
     root = tmp_path / "我的 项目, it's $HOME `x` 100%"
     root.mkdir()

@@ -119,6 +119,14 @@ def test_a_missing_package_is_named_with_its_template_and_command(study, rscript
     assert "install" in result["hint"]
 
 
+def test_a_missing_program_is_named_unless_its_name_is_data(study):
+    result = study.node("no-such-tool --help")
+    assert result["error"] == "Template `host` has no program `no-such-tool`."
+    assert "install" in result["hint"]
+    result = study.node("$PARAM_V", {"name": "v"}, name="data", values={"v": "MARKER"})
+    assert result["error"] == "The run failed with exit code 127."
+
+
 def test_a_scripts_other_files_are_beside_it(study):
     study.node("import helper; print(helper.X, open('sub/x.txt').read())", kind="python", run=False)
     study.write("analysis/scripts/s/helper.py", "X = 1")

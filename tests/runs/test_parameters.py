@@ -122,6 +122,7 @@ def test_the_path_check_is_made_again_on_every_run(study):
     assert "leads outside" in study.run()["input_validation_errors"][0]
 
 
+@pytest.mark.slow
 def test_more_files_than_mounts_or_one_variable_could_hold(study):
     names = [f"parts/{'long' * 30}-{number}.txt" for number in range(800)]
     for name in names:

@@ -1,6 +1,8 @@
 import os
 import time
 
+import pytest
+
 from jupyter_agent.runs.records import run_ids
 from support.analyses import N
 from support.commands import cli
@@ -41,6 +43,7 @@ def test_the_size_limit_spares_the_last_good_run(study):
     assert kept(study) == [ids[1], newest]
 
 
+@pytest.mark.slow
 def test_a_run_that_a_node_or_a_report_uses_is_kept_even_by_clean(study):
     study.project.configure({"keep_runs": 1})
     ids = runs_of(study, 1, 2, 3, 4)
@@ -53,6 +56,7 @@ def test_a_run_that_a_node_or_a_report_uses_is_kept_even_by_clean(study):
     assert cli("clean").stdout.startswith("Removed 0 runs")
 
 
+@pytest.mark.slow
 def test_clean_frees_earlier_runs_unless_it_is_a_dry_run_or_readonly(study):
     ids = runs_of(study, 1, 2, 3, -1)
     assert "Would remove 2 runs" in cli("clean", "--dry-run").stdout

@@ -117,6 +117,7 @@ def test_a_restart_leaves_the_run_going_and_an_interrupt_stops_it(study):
     assert (text_of(study.run()), study.starts()) == ("2\n", ["began 1", "began 2"])
 
 
+@pytest.mark.slow
 def test_a_server_supervises_and_its_successor_resumes(anywhere, monkeypatch, tmp_path_factory):
     anywhere.configure("[specs.whole]\ncpus = 4096")
     anywhere.node(GATED, N, run=False, spec="whole")
@@ -133,6 +134,7 @@ def test_a_server_supervises_and_its_successor_resumes(anywhere, monkeypatch, tm
     assert anywhere.update(n=3)["supervised_by"] == "caller"
 
 
+@pytest.mark.slow
 def test_a_queued_background_run_goes_on_after_its_caller_has_gone(study):
     study.configure("[specs.whole]\ncpus = 4096")
     study.node(GATED, N, run=False, spec="whole")
@@ -162,6 +164,7 @@ def test_a_run_that_vanished_ends_as_lost(anywhere, request):
     assert (run.status, run.cause) == ("failed", "lost")
 
 
+@pytest.mark.slow
 def test_losing_the_database_during_a_run_loses_nothing(study):
     study.node(GATED, N, run=False)
     with process(*COMMAND, "run", "s") as command:
@@ -197,6 +200,7 @@ def test_a_foreign_queue_starts_nothing(study, whose, tmp_path, monkeypatch):
     assert "began 2" not in other.starts() + study.starts()
 
 
+@pytest.mark.slow
 def test_two_runs_of_one_node_at_once_each_get_their_own_result(anywhere):
     anywhere.configure("[specs.light]\ncpus = 0.5")
     anywhere.node(GATED, N, run=False, spec="light")

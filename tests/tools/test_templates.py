@@ -5,7 +5,10 @@ import sys
 import pytest
 
 from jupyter_agent.errors import UserError
+from jupyter_agent.project.templates import Spec, Template
 from jupyter_agent.runs import templates
+from jupyter_agent.runs.runtimes.base import Probe, Target
+from jupyter_agent.runs.runtimes.kernel import Kernel
 from support.commands import cli
 
 
@@ -96,6 +99,18 @@ def test_only_the_named_variables_are_passed(project, settings, monkeypatch):
     assert templates.passed_variables(spec) == {"LICENCE_SERVER": "here"}
 
 
+def test_the_prompt_names_passed_variables_and_mounts():
+    target = Target(
+        template_id="t",
+        template=Template(runtime="host", mounts=["/apps"]),
+        spec_id="s",
+        spec=Spec(pass_variables=["LAB_TOKEN"]),
+        kernel=Kernel.current(),
+    )
+    line = templates.describe_isolation(target, Probe(usable=True), network=False)
+    assert line.endswith("It gets your variables LAB_TOKEN. It can also read /apps.")
+
+
 def test_the_tools_describe_templates_and_specs(settings, call, tiny_image):
     settings(
         '[specs.small]\ncpus = 1\nmemory = "2GB"\ntime_limit = "30m"\n'
@@ -120,6 +135,7 @@ def test_the_tools_describe_templates_and_specs(settings, call, tiny_image):
     assert {key: got[key] for key in expected} == expected
 
 
+@pytest.mark.slow
 def test_doctor_says_what_works_and_what_to_do(root, no_engine, no_bubblewrap):
     def findings():
         done = cli("doctor", "--json")

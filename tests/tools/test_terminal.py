@@ -181,6 +181,7 @@ def test_without_isolation_it_needs_that_grant_too(shell, project, root):
     assert not (root / "ran").exists()
 
 
+@pytest.mark.slow
 def test_it_outlives_the_command_that_opened_it(shell):
     def from_cli(command):
         arguments = json.dumps({"command": command, "persistent": True})
@@ -210,6 +211,7 @@ def test_a_killed_keeper_is_replaced_and_leaves_nothing(shell, project):
 
 
 @pytest.mark.parametrize("kind", ["host", DOCKER])
+@pytest.mark.slow
 def test_a_person_shares_the_shell(shell, project):
     with pytest.raises(UserError, match="No terminal is open"):
         attach_command(project, "here")

@@ -24,9 +24,12 @@ class Control:
         self.lock = self.folder / "lock"
         self.entry = self.folder / "entry.sh"
         self.temporary = self.folder / "tmp"
-        # With no container to show it as /tmp, that path is too long for the sockets made in it.
-        digest = hashlib.sha256(launch.id.encode()).hexdigest()
-        self.short_temporary = Path(f"/tmp/jupyter-agent-{digest[:16]}")
+
+    @property
+    def short_temporary(self) -> Path:
+        """With no container to show it as /tmp, `temporary` is too long a path for sockets."""
+        digest = hashlib.sha256(self._launch.id.encode()).hexdigest()
+        return Path(f"/tmp/jupyter-agent-{digest[:16]}")
 
     def used(self) -> bool:
         """Whether it is too late to start the run."""

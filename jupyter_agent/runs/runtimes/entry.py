@@ -28,7 +28,7 @@ done"""
 # process left in the background keeps the pipe open, and is not waited for long. While the disk is
 # full, lines are dropped: without a reader, the run would be killed for printing one.
 _RUN_THROUGH_A_PIPE = """[ -f /dev/stdout ] && mkfifo "$__pipe" 2>/dev/null || exec "$@"
-(trap '' HUP INT TERM; while cat; [ $? = 1 ]; do :; done <"$__pipe") &
+(trap '' HUP INT TERM; while cat; [ $? = 1 ]; do :; done <"$__pipe") 2>/dev/null &
 __copier=$!
 trap : HUP INT TERM
 { (exec "$@" >"$__pipe" 2>&1); __code=$?; } 2>/dev/null

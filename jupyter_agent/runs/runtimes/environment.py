@@ -19,6 +19,7 @@ from jupyter_agent.runs.runtimes.base import Interpreter, Target
 
 SYSTEM_PATH = ("/usr/local/bin", "/opt/homebrew/bin", "/usr/bin", "/bin", "/usr/sbin", "/sbin")
 _PARTS_OF_A_PREFIX = ("bin", "lib", "lib64", "share", "etc", "pyvenv.cfg")
+_RECORDS = (".dist-info", ".egg-info", ".egg-link", ".json")  # of installed packages
 _MAC = sys.platform == "darwin"
 
 
@@ -129,13 +130,9 @@ class Environment:
         facts = [*setup, *(_stamp(self.which(name)) for name in ("python", "Rscript", "quarto"))]
         for folder in (*self.site_packages, *(p / "conda-meta" for p in self.conda_prefixes())):
             # An install makes its record anew, even at the same version.
-            facts += [
-                _stamp(folder / name)
-                for name in _names(folder)
-                if name.endswith((".dist-info", ".egg-info", ".egg-link", ".json"))
-            ]
+            facts += _stamps(folder, _names(folder, _RECORDS))
         for library in self._r_libraries():
-            facts += [_stamp(f"{library}/{name}/DESCRIPTION") for name in _names(library)]
+            facts += _stamps(library, [f"{name}/DESCRIPTION" for name in _names(library)])
         for source in self._editable_sources():
             if source.name != "jupyter_agent":  # it runs the script, and is no part of the result
                 facts += map(_stamp, sorted(source.rglob("*.py")) if source.is_dir() else [source])
@@ -161,29 +158,30 @@ class Environment:
     def _editable_sources(self) -> Iterator[Path]:
         """The packages installed with `pip install -e`, without the rest of their checkouts."""
         for folder in self.site_packages:
-            for name in _names(folder):
+            for name in _names(folder, (".pth", "_finder.py")):
                 with suppress(OSError, ValueError, SyntaxError, TypeError):
                     if name.endswith(".pth"):
                         yield from _packages_on_path(folder / name)
-                    elif name.startswith("__editable__") and name.endswith("_finder.py"):
+                    elif name.startswith("__editable__"):
                         yield from _packages_in_finder(folder / name)
 
 
 def _packages_on_path(pth: Path) -> Iterator[Path]:
     for line in pth.read_text().splitlines():
         if line.startswith("/"):
-            yield from filter(_is_module, sorted(Path(line).iterdir()))
+            paths = (f"{line}/{name}" for name in _names(line))
+            yield from map(Path, filter(_is_module, paths))
 
 
 def _packages_in_finder(finder: Path) -> Iterator[Path]:
     """Setuptools keeps a table from module to path in a generated file."""
     if match := re.search(r"^MAPPING\b[^=]*= (\{.*\})$", finder.read_text(), re.MULTILINE):
         for location in ast.literal_eval(match[1]).values():
-            yield from filter(_is_module, (Path(location), Path(f"{location}.py")))
+            yield from map(Path, filter(_is_module, (location, f"{location}.py")))
 
 
-def _is_module(path: Path) -> bool:
-    return (path.suffix == ".py" and path.is_file()) or (path / "__init__.py").exists()
+def _is_module(path: str) -> bool:
+    return os.path.isfile(path if path.endswith(".py") else f"{path}/__init__.py")  # noqa: PTH113
 
 
 def _find_prefix(target: Target) -> Path:
@@ -215,11 +213,17 @@ def _linked_prefixes(python: Path) -> Iterator[Path]:
             yield prefix
 
 
-def _names(folder: Path) -> list[str]:
+# Every run and every cache hit looks at these folders, and strings are much quicker than paths.
+def _names(folder: Path | str, endings: str | tuple[str, ...] = "") -> list[str]:
     try:
-        return sorted(os.listdir(folder))  # noqa: PTH208 (several times quicker)
+        return sorted(name for name in os.listdir(folder) if name.endswith(endings))  # noqa: PTH208
     except OSError:
         return []
+
+
+def _stamps(folder: Path, names: list[str]) -> list[str]:
+    prefix = str(folder)
+    return [_stamp(f"{prefix}/{name}") for name in names]
 
 
 def _stamp(path: Path | str | None) -> str:

@@ -11,6 +11,7 @@ from jupyter_agent.runs.runtimes.base import Interpreter, Launch, Probe, Progres
 from jupyter_agent.runs.runtimes.control import Control
 from jupyter_agent.runs.runtimes.entry import write_entry
 from jupyter_agent.runs.runtimes.environment import Environment
+from jupyter_agent.runs.runtimes.kernel import Kernel
 from jupyter_agent.runs.runtimes.mounts import plan_mounts
 from jupyter_agent.runs.runtimes.process import ProcessRuntime
 
@@ -30,10 +31,11 @@ class Host(ProcessRuntime):
     def __init__(self) -> None:
         self._verdicts: dict[str | None, str] = {}
         self._survey: _Survey | None = None
+        self._own: tuple[Kernel, Environment] | None = None
 
     def probe(self, target: Target) -> Probe:
         try:
-            Environment.of(target)
+            self._environment(target)
         except UserError as error:
             return Probe(usable=False, reason=str(error))
         if reason := self._why_not(bubblewrap.find()):
@@ -41,15 +43,15 @@ class Host(ProcessRuntime):
         return Probe(usable=True)
 
     def prepare(self, target: Target, progress: Progress) -> None:
-        Environment.of(target)
+        self._environment(target)
 
     def identity(self, target: Target) -> str:
-        return Environment.of(target).fingerprint(target.template.setup)
+        return self._environment(target).fingerprint(target.template.setup)
 
     def interpreters(self, target: Target) -> frozenset[Interpreter] | None:
         if target.template.setup:
             return None  # `module load` may bring any of them
-        return frozenset(filter(Environment.of(target).which, get_args(Interpreter)))
+        return frozenset(filter(self._environment(target).which, get_args(Interpreter)))
 
     def enclose(self, launch: Launch, *, terminal: bool = False) -> list[str]:
         bwrap = bubblewrap.find()
@@ -63,12 +65,21 @@ class Host(ProcessRuntime):
                 f"The run was approved as isolated, but {reason}.",
                 hint="Run it again from a process that has bubblewrap, or as `unisolated`.",
             )
-        return _unisolated(launch, Environment.of(launch.target))
+        return _unisolated(launch, self._environment(launch.target))
+
+    def _environment(self, target: Target) -> Environment:
+        """A named one may come and go, but a kernel's own stays where it is."""
+        if target.template.environment:
+            return Environment.of(target)
+        own = self._own
+        if not own or own[0] != target.kernel:
+            own = self._own = target.kernel, Environment.of(target)
+        return own[1]
 
     def _surveyed(self, launch: Launch) -> _Survey:
         survey, wanted, now = self._survey, (launch.target, launch.project), time.monotonic()
         if not (survey and now < survey.until and survey.made_for == wanted):
-            found = Environment.of(launch.target)
+            found = self._environment(launch.target)
             parts = found.variables(), found.activation(), found.readable(launch.project)
             survey = self._survey = _Survey(wanted, now + 1, *parts)
         return survey

@@ -24,15 +24,11 @@ _DEBIAN = {"bash": "bash", "python": "python3", "Rscript": "r-base-core"}
 
 def how_to_install_interpreter(target: Target, interpreter: Interpreter) -> str:
     """A sentence with the command that installs it in the target's template."""
-    if target.template.runtime == "host" and (conda := _conda_install(target)):
-        return _sentence(target, f"{conda} {_CONDA[interpreter]}")
-    if interpreter == "quarto":
-        command = "conda install -c conda-forge quarto"
-    elif target.template.runtime == "host":
-        command = f"sudo apt install {_DEBIAN[interpreter]}"
-    else:
-        command = f"apt-get update && apt-get install -y {_DEBIAN[interpreter]}"
-    return _sentence(target, command)
+    return _from_packages(target, _CONDA[interpreter], _DEBIAN.get(interpreter, ""))
+
+
+def how_to_install_program(target: Target, name: str) -> str:
+    return f"{_from_packages(target, name, name)} Its package may have another name."
 
 
 def how_to_install_package(target: Target, language: Literal["python", "r"], name: str) -> str:
@@ -47,6 +43,19 @@ def how_to_install_package(target: Target, language: Literal["python", "r"], nam
     else:
         code = f'install.packages("{name}", repos = "https://cloud.r-project.org")'
         command = shlex.join(["Rscript", "-e", code])
+    return _sentence(target, command)
+
+
+def _from_packages(target: Target, in_conda: str, in_debian: str) -> str:
+    host = target.template.runtime == "host"
+    if host and (conda := _conda_install(target)):
+        command = f"{conda} {in_conda}"
+    elif not in_debian:
+        command = f"conda install -c conda-forge {in_conda}"
+    elif host:
+        command = f"sudo apt install {in_debian}"
+    else:
+        command = f"apt-get update && apt-get install -y {in_debian}"
     return _sentence(target, command)
 
 

@@ -24,6 +24,7 @@ def test_a_container_that_vanished_is_lost_and_not_started_again(bench, docker_e
     assert launch.log.read_text() == "begun\n"
 
 
+@pytest.mark.slow
 def test_a_container_killed_from_outside_is_told_from_code_that_kills_itself(bench, docker_engine):
     launch = bench.launch(unique_sleep())
     docker_engine.api.kill(bench.runtime.start(launch))
@@ -32,6 +33,7 @@ def test_a_container_killed_from_outside_is_told_from_code_that_kills_itself(ben
     assert (ending.cause, ending.code, log) == ("exit code", 137, "")
 
 
+@pytest.mark.slow
 def test_a_starter_killed_at_either_step_leaves_one_run(bench, docker_engine):
     launch = bench.launch("echo once")
     container = bench.runtime._create(launch, terminal=False)
@@ -46,6 +48,7 @@ def test_a_starter_killed_at_either_step_leaves_one_run(bench, docker_engine):
     assert not docker_engine.api.containers(all=True, filters={"id": container})
 
 
+@pytest.mark.slow
 def test_a_worker_killed_for_memory_fails_a_run_that_exits_with_zero(bench):
     hog = '"$PYTHON" -c "b\'x\' * 400_000_000"; sleep 0.5; exit 0'
     ending, _ = bench.run(hog, spec={"memory": "100MB"})

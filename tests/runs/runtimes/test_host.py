@@ -92,6 +92,7 @@ def test_a_virtual_environment_inside_the_project_with_an_editable_package(bench
     assert len(set(identities)) == 4
 
 
+@pytest.mark.slow
 def test_an_r_package_is_part_of_the_identity_and_can_be_loaded(
     bench, rscript, tmp_path, monkeypatch
 ):
@@ -106,6 +107,7 @@ def test_an_r_package_is_part_of_the_identity_and_can_be_loaded(
     assert bench.output("Rscript -e 'cat(.libPaths()[1])'") == str(library)
 
 
+@pytest.mark.slow
 def test_a_conda_environment_is_found_by_name_and_activated(bench, quarto, tmp_path, monkeypatch):
     prefix = bench.target().kernel.programs[-1].parents[1]
     require((prefix / "conda-meta").exists(), "this Quarto is not from conda")

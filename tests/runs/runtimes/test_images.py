@@ -6,8 +6,10 @@ from jupyter_agent.errors import UserError
 from support.launches import make_bench
 from support.registry import serving_images
 
+pytestmark = pytest.mark.slow
 
-@pytest.fixture(params=["docker", pytest.param("apptainer", marks=pytest.mark.slow)])
+
+@pytest.fixture(params=["docker", "apptainer"])
 def bench(request, tmp_path, monkeypatch):
     monkeypatch.setenv("APPTAINER_CACHEDIR", str(tmp_path / "cache"))
     monkeypatch.setenv("APPTAINER_NOHTTPS", "true")

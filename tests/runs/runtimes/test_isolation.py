@@ -7,8 +7,10 @@ import pytest
 
 from support.launches import make_bench
 
+SLOW = [pytest.param(kind, marks=pytest.mark.slow) for kind in ("docker", "apptainer")]
 
-@pytest.fixture(params=["host", "docker", pytest.param("apptainer", marks=pytest.mark.slow)])
+
+@pytest.fixture(params=["host", *SLOW])
 def bench(request, tmp_path):
     return make_bench(request, tmp_path, request.param)
 

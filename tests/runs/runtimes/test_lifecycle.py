@@ -15,7 +15,7 @@ from jupyter_agent.runs.runtimes.base import Launch, Running, Unstarted
 from support.launches import alive, make_bench, unique_sleep
 from support.waiting import eventually
 
-SLOW = [pytest.param(kind, marks=pytest.mark.slow) for kind in ("apptainer", "slurm")]
+SLOW = [pytest.param(kind, marks=pytest.mark.slow) for kind in ("docker", "apptainer", "slurm")]
 STARTER = """
 import os, sys
 from jupyter_agent.runs.runtimes import Runtimes
@@ -26,7 +26,7 @@ os.killpg(0, 9)
 """
 
 
-@pytest.fixture(params=["host", "unisolated", "docker", *SLOW])
+@pytest.fixture(params=["host", "unisolated", *SLOW])
 def bench(request, tmp_path):
     return make_bench(request, tmp_path, request.param)
 
@@ -120,6 +120,7 @@ def test_a_run_that_ends_leaves_no_process_and_no_temporary_file(bench):
     assert not os.path.lexists(f"{launch.log.read_text().strip()}/d/left")
 
 
+@pytest.mark.slow
 def test_the_time_limit_bites_with_no_supervisor(bench):
     sleep = unique_sleep()
     launch = bench.launch(f"{sleep} & {sleep}; :", spec={"time_limit": 2})
@@ -131,6 +132,7 @@ def test_the_time_limit_bites_with_no_supervisor(bench):
     assert "`small` allows 2 s" in ending.detail
 
 
+@pytest.mark.slow
 def test_running_out_of_memory_is_named(bench):
     hog = "import time; held = b'x' * 400_000_000; time.sleep(60)"
     ending, _ = bench.run(f'"$PYTHON" -c "{hog}"', spec={"memory": "150MB"})
