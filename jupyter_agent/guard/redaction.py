@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from typing import Any
 
 from jupyter_agent.errors import Quoting
@@ -58,6 +59,7 @@ _AFTER_A_LABEL = re.compile(
 )
 
 
+@lru_cache(maxsize=4096)  # asked of every variable, several times in each call
 def looks_secret(name: str) -> bool:
     """Whether a variable's name says that its value is a credential."""
     return bool(_SECRET_NAME.search(name)) and not _NOT_THE_SECRET.search(name)
@@ -82,7 +84,8 @@ class Redactor:
             for name, value in list((notebook or {}).items())
             if type(value) is str and _SECRET_IN_A_NOTEBOOK.search(name) and " " not in value
         )
-        own = _secrets([*os.environ.items(), *in_notebook])
+        in_process = ((name, os.getenv(name, "")) for name in os.environ if looks_secret(name))
+        own = _secrets([*in_process, *in_notebook])
         in_specs = _secrets(
             each for spec in settings.specs.values() for each in spec.variables.items()
         )

@@ -138,7 +138,7 @@ def _refuse_private_keys(layer: Layer, earlier: Settings, path: Path, own: Path)
 
     These are errors: going on without `base_url` would send data elsewhere than was meant.
     """
-    private = [key for key in ("base_url", "data_roots") if key in layer]
+    private: list[str] = [key for key in ("base_url", "data_roots") if key in layer]
     for table, keys in (("templates", ("mounts", "setup")), ("specs", ("pass_variables",))):
         for name, section in layer.get(table, {}).items():
             private += [f"{table}.{name}.{key}" for key in keys if getattr(section, key)]

@@ -39,7 +39,7 @@ def _row(entry: Mapping[str, object]) -> tuple[object, ...]:
         f"{entry['decision']} ({entry['rule']})",
         entry["decided_by"],
         entry["outcome"],
-        entry["summary"] or entry["reason"],
+        entry["summary"] if entry["summary"] and entry["rule"] != "path" else entry["reason"],
     )
 
 
