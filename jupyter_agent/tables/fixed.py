@@ -36,11 +36,12 @@ def column_starts(text: str) -> tuple[int, ...]:
 
 def split_line(line: str, starts: tuple[int, ...]) -> list[str]:
     """A line that ignores the columns, such as a title, stays whole."""
-    straddles = any(re.fullmatch(r"\S\S", line[start - 1 : start + 1]) for start in starts)
-    if straddles and not _PADDING.search(line):
-        return [line.strip()]
     cells: list[list[str]] = [[] for _ in range(len(starts) + 1)]
     # A word belongs where it ends, since a number that is longer than the rest grows leftwards.
     for word in _WORD.finditer(line):
         cells[bisect_left(starts, word.end())].append(word[0])
+    straddles = any(re.fullmatch(r"\S\S", line[start - 1 : start + 1]) for start in starts)
+    phrases = sum(len(words) > 1 for words in cells)
+    if (straddles or phrases > 1) and not _PADDING.search(line):
+        return [line.strip()]
     return [" ".join(words) for words in cells]

@@ -26,6 +26,10 @@ class Preamble:
 
 def find_preamble(rows: list[Row]) -> Preamble | None:
     """None if nothing speaks against the first of `rows` opening the table."""
+    # Most files have plain data from their second row, and need no longer look.
+    start = {(len(row), _typed_cells(row)) for row in rows[1 : _FEWEST_ROWS + 1]}
+    if len(start) == 1 and len(start.pop()[1]) > 1:
+        return None
     typed = [_typed_cells(row) for row in rows]
     shapes = Counter(zip(map(len, rows), typed, strict=True))
     usual = [shape for shape, count in shapes.most_common() if shape[1] and count >= _FEWEST_ROWS]

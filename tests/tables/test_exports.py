@@ -138,6 +138,12 @@ def test_fixed_width(read, kind, tmp_path):
     assert read(text, delimiter="fixed").cells == cells
 
 
+def test_prose_above_fixed_width_is_left_out(read):
+    text = "All of these were seen in May\n\n" + LINED_UP["spaces in cells and names"][0]
+    result = read(text, "table.txt")
+    assert (len(result.rows), "row 1 above" in result.warnings) == (2, True)
+
+
 def test_a_late_long_number_stays_whole(read):
     text = "place          n\n" + "New York       1\n" * 1500 + "San Jose  123456\n"
     assert read(text, "table.txt").rows[-1] == ["San Jose", 123456]
