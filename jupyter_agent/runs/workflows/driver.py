@@ -38,7 +38,7 @@ from jupyter_agent.runs.workflows.record import WorkflowRun
 BATCH = 32  # nodes to a commit
 SMALL_BATCH = 4  # while runs are going, since none of them is finished or started meanwhile
 LOOK_SECONDS = 0.1  # how often to read orders
-SAVE_SECONDS = 1
+NODES_SAVED_A_SECOND = 500  # so a large record is written less often than once a second
 IDENTITY_SECONDS = 10  # for how long an environment's fingerprint is believed
 
 
@@ -128,7 +128,7 @@ class Driver:
             self.graph.end(self.project, place, "ran" if run.status == "success" else "failed", run)
         if not (self._submitted or any(self.graph.ready.values())):
             self._end(stopped=self.was_told("stop"))
-        elif now - self._saved > SAVE_SECONDS:
+        elif now - self._saved > max(1, self.graph.size / NODES_SAVED_A_SECOND):
             self._save()
         return moved
 

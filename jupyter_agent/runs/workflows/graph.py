@@ -38,6 +38,10 @@ class Graph:
             self._make_nodes(step)
             self._release(step.id, range(len(step.labels)))
 
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.nodes.values()))
+
     def node(self, place: Place) -> NodeState:
         return self.nodes[place[0]][place[1]]
 
