@@ -6,8 +6,10 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from jupyter_agent.agent.recap import table_heads
 from jupyter_agent.agent.recordings.own_runs import runs_of
 from jupyter_agent.agent.turn import CallStep, Turn
+from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.project.numbers import Number, check_numbers
 from jupyter_agent.runs.records import LOG_FILE, producer
 
@@ -17,7 +19,7 @@ _NO_DATA = re.compile(r"(.*_)?(id|path|dir|seconds)|command|outputs|exit_code|ca
 _COMPUTED = ("log", "output", "sheets", "content")
 
 
-def check_answer(turns: list[Turn], given: str) -> list[Number]:
+def check_answer(project: ProjectFolder, turns: list[Turn], given: str) -> list[Number]:
     """The numbers of the last turn's answer. Each source is the file id of a run's log, or ""."""
     sources: dict[str, list[str]] = {}
     for turn in reversed(turns):
@@ -25,6 +27,8 @@ def check_answer(turns: list[Turn], given: str) -> list[Number]:
             reads_code = str(call.result.get("file_id")).startswith("analysis/scripts/")
             if not (reads_code or call.denied or _NO_EVIDENCE.fullmatch(call.tool)):
                 sources.setdefault(_run_of(call), []).extend(_texts(call.result))
+                for file_id, head in table_heads(project, call.result).items():
+                    sources.setdefault(_log_of(*producer(file_id) or ("", "")), []).append(head)
     runs_first = sorted(sources, key=lambda label: not label)
     asked = [given, *(turn.prompt for turn in turns)]
     asked += (step.answer for turn in turns for step in turn.work if step.type == "question")
@@ -53,6 +57,10 @@ def _run_of(call: CallStep) -> str:
         result.get("analysis_node_id"),
         result.get("run_id"),
     )
+    return _log_of(node, run)
+
+
+def _log_of(node: str | None, run: str | None) -> str:
     if not node:
         return ""
     return f"analysis/nodes/{node}/{f'runs/{run}/' if run else ''}{LOG_FILE}"

@@ -128,7 +128,8 @@ class Conversation:
                     take.record(exchange)
                 if not turn.text:
                     exchange.warn("The model ended its turn without an answer.")
-                turn.numbers = check_answer([*before, turn], str(take.references.values))
+                given = str(take.references.values)
+                turn.numbers = check_answer(self.project, [*before, turn], given)
                 turn.status = "done"
             except BaseException as error:
                 self._end_early(turn, error)

@@ -3,12 +3,20 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
 
+from jupyter_agent.agent.recordings.own_runs import runs_of
 from jupyter_agent.agent.transcript import clip
+from jupyter_agent.errors import UserError
+from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.tools.calls import Outcome
 
 LONGEST_CALL = 3_000
 LONGEST_RESULTS = 24_000
+MOST_TABLES = 4
+ROWS = 10
 _NOISE = ("_path", "_dir", "_seconds", "params_json", "resolved_inputs", "cache_reason")
 
 
@@ -21,6 +29,20 @@ def tell_call(outcome: Outcome) -> str:
         if value not in (None, "", []) and (key == "script_file_path" or not key.endswith(_NOISE))
     }
     return f"[{outcome.call.tool}] {clip(json.dumps(told, ensure_ascii=False), LONGEST_CALL)}"
+
+
+def table_heads(project: ProjectFolder, result: Mapping[str, Any]) -> dict[str, str]:
+    """The first rows of the tables that a run made, which its cell shows, by file id."""
+    heads = {}
+    outputs = result.get("outputs", ()) if result.get("success") and runs_of(result) else ()
+    ids = [each["file_id"] for each in outputs if each["file_id"].endswith((".csv", ".tsv"))]
+    for file_id in ids[:MOST_TABLES]:
+        with suppress(UserError, OSError), project.files.readable(file_id).open("rb") as file:
+            start = file.read(LONGEST_CALL)
+            lines = start.decode(errors="replace").split("\n")
+            whole = lines[:-1] if len(start) == LONGEST_CALL else lines
+            heads[file_id] = "\n".join(whole[: ROWS + 1])
+    return heads
 
 
 def tell_calls(calls: list[str]) -> str:

@@ -12,7 +12,7 @@ from jupyter_agent.agent.layers import render
 from jupyter_agent.agent.messages_api import connect, may_connect
 from jupyter_agent.agent.model import ModelError
 from jupyter_agent.agent.prompt import Prompt
-from jupyter_agent.agent.recap import tell_call, tell_calls
+from jupyter_agent.agent.recap import table_heads, tell_call, tell_calls
 from jupyter_agent.agent.recordings import shelf
 from jupyter_agent.agent.recordings.following import References
 from jupyter_agent.agent.recordings.format import Recording, Work
@@ -218,10 +218,14 @@ class Take:
         if not checkpoint.shares_data or not may_connect(settings.base_url):
             return ""
         history = History(Head("rewriter", settings.model, settings.role, [render("rewriter")], []))
+        heads = (table_heads(self._ctx.project, call.result) for call in exchange.turn.calls)
+        tables = [
+            f"[first rows of {name}]\n{rows}" for each in heads for name, rows in each.items()
+        ]
         parts = {
             "earlier_turn": self._previous.trace.recap if self._previous else "",
             "old_answer": old,
-            "new_results": tell_calls(self._calls),
+            "new_results": tell_calls([*self._calls, *tables]),
         }
         texts = (f"<{name}>\n{text}\n</{name}>" for name, text in parts.items() if text)
         history.add_user([*(text_block(checkpoint.text(t)) for t in texts), *self._prompt.blocks])

@@ -5,7 +5,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from jupyter_agent.agent.recordings.format import CallWork, FileWork, NodeWork, ScriptWork, Work
+from jupyter_agent.agent.recordings.format import (
+    CallWork,
+    Content,
+    FileWork,
+    NodeWork,
+    ScriptWork,
+    Work,
+)
+from jupyter_agent.agent.recordings.own_runs import named_in
 from jupyter_agent.errors import UserError
 from jupyter_agent.guard.plan import Preview
 from jupyter_agent.notebook.cell import Cell
@@ -22,7 +30,7 @@ from jupyter_agent.rendering.parts import counted, step_block
 @dataclass
 class Frozen:
     cells: list[str] = field(default_factory=list)
-    left_out: list[str] = field(default_factory=list)  # what changed something and has no cell
+    remarks: list[str] = field(default_factory=list)  # how they differ from the turn
 
 
 def freeze(cell: Cell) -> None:
@@ -41,7 +49,7 @@ def freeze(cell: Cell) -> None:
             "done",
             f"Froze the last turn into {counted(len(sources), 'cell')}",
             ["they have not been run"],
-            remarks=[cell.redactor.text(f"Not repeated: {each}") for each in frozen.left_out],
+            remarks=[cell.redactor.text(each) for each in frozen.remarks],
             folded=previews if taken else (),
             shown=() if taken else previews,
         )
@@ -74,10 +82,26 @@ def cells_of(work: Sequence[Work]) -> Frozen:
                 values = step.arguments.get("request_param") or {}
                 frozen.cells.append(run_line(Reference("workflow", workflow), values))
             case CallWork() if set(step.operations) - {"read"}:
-                frozen.left_out.append(f"the call of {step.tool}")
+                frozen.remarks.append(f"Not repeated: the call of {step.tool}")
             case FileWork():
-                frozen.left_out.append(f"writing {step.id}")
+                frozen.remarks.append(f"Not repeated: writing {step.id}")
+    _unpin(frozen, [step.command for step in work if isinstance(step, NodeWork)])
     return frozen
+
+
+def _unpin(frozen: Frozen, commands: list[Content | None]) -> None:
+    """A path into one run would give that run's data for ever, so it follows the node instead."""
+    in_cells = {each for each in named_in("\n".join(frozen.cells)) if each[1]}
+    pinned = {node for node, run in named_in(str(commands)) if run}
+    for node, run in in_cells:
+        if sum(node == other for other, _ in in_cells) > 1:
+            pinned.add(node)
+        else:
+            frozen.cells = [
+                cell.replace(f"{node}/runs/{run}/", f"{node}/") for cell in frozen.cells
+            ]
+    for node in sorted(pinned):
+        frozen.remarks.append(f"A particular run of {node} is named, which new data won't change")
 
 
 def _node_cells(work: NodeWork, script: ScriptWork | None, with_code: bool) -> list[str]:

@@ -166,7 +166,7 @@ def write_notebook(path, *sources, parameters=None):
     return Path(path)
 
 
-def run_notebook(path, *, env=None, fails=False, **parameters):
+def run_notebook(path, /, *, env=None, fails=False, **parameters):
     """Run a notebook under papermill, in its folder, into `NAME.out.ipynb`.
 
     Returns a `Cell` for each code cell, less those that set parameters or load the magics.
@@ -175,15 +175,19 @@ def run_notebook(path, *, env=None, fails=False, **parameters):
     command = [sys.executable, "-m", "papermill", str(path), str(result), "--no-progress-bar"]
     for name, value in parameters.items():
         command += ["-p", name, str(value)]
-    done = subprocess.run(
-        command,
-        cwd=result.parent,
-        env=os.environ | dict(env or {}),
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        text=True,
-        check=False,
-    )
+    for _ in range(3):
+        done = subprocess.run(
+            command,
+            cwd=result.parent,
+            env=os.environ | dict(env or {}),
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            check=False,
+        )
+        # Kernels that start at once may be given the same port, and then no cell has run.
+        if "ZMQError: Address already in use" not in done.stderr:
+            break
     assert bool(done.returncode) == fails, done.stderr
     return [
         Cell(cell.outputs)

@@ -15,11 +15,10 @@ from typing import Any
 
 from jupyter_agent.agent.recordings import reading
 from jupyter_agent.agent.recordings.format import Fixed, NodeWork, Work
-from jupyter_agent.agent.recordings.results import digest
+from jupyter_agent.agent.recordings.results import digest, sampled
 from jupyter_agent.agent.turn import Turn
 from jupyter_agent.errors import UserError
 from jupyter_agent.project.references import Reference, find_references, parse_reference
-from jupyter_agent.runs.hashes import Hashes
 from jupyter_agent.runs.parameters import is_frame, plain
 from jupyter_agent.tools.context import Context
 
@@ -56,9 +55,9 @@ class _Given:
             return [self.path.name if self.path.is_file() else self.file_id + "/"]
         return (self.value if isinstance(self.value, list) else [self.value]) * self.is_plain
 
-    def content(self, hashes: Hashes) -> str | None:
+    def content(self) -> str | None:
         if self.path and self.path.is_file():
-            return hashes.of(self.path)[0]
+            return sampled(self.path)
         if self.is_plain:
             return None
         with suppress(Exception):  # A variable may hold anything.
@@ -96,13 +95,11 @@ class References:
         for reference in [*own, *inherited]:
             with suppress(UserError):  # An earlier prompt's variable may be gone.
                 self._given.setdefault(str(reference), self._resolve(reference))
-        hashes = Hashes(ctx.project)
         self._own = {
-            name: [given.identity, given.content(hashes)]
+            name: [given.identity, given.content()]
             for name, given in self._given.items()
             if given.reference in own
         }
-        hashes.save()
         self._unclear: set[str] = set()
         self._passed: set[tuple[Any, str]] = set()  # the inputs that each variable has gone to
         for step in (step for turn in before for step in turn.work if isinstance(step, NodeWork)):

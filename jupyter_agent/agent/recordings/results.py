@@ -17,7 +17,7 @@ from jupyter_agent.tools.registry import find_tool
 
 # The bytes of a figure, a workbook or a rendered page differ with the library that wrote them.
 _COMPARABLE = (".csv", ".tsv", ".txt", ".json")
-START = 16 * 2**20
+SAMPLE = 32 * 2**20
 LARGEST_ROUNDED = 2 * 2**20
 _LONG_DECIMAL = re.compile(rb"\d+\.\d{9,}")
 _PASSING = re.compile(rf"(runs/)?{RUN_ID.pattern}/?| at 0x[0-9a-f]+")
@@ -28,6 +28,16 @@ _INCIDENTAL = re.compile(
 
 def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:16]
+
+
+def sampled(path: Path) -> str:
+    """A file's size and both its ends, so that naming a huge one costs little."""
+    size = path.stat().st_size
+    with path.open("rb") as file:
+        found = hashlib.sha256(file.read(SAMPLE))
+        file.seek(max(SAMPLE, size - SAMPLE))
+        found.update(file.read(SAMPLE))
+    return digest([size, found.hexdigest()])
 
 
 def results_of(ctx: Context, outcome: Outcome) -> str:
@@ -46,8 +56,7 @@ def results_of(ctx: Context, outcome: Outcome) -> str:
         # The file and not its preview, whose form may change from one release to the next.
         path = ctx.readable(result["file_id"])
         if path.is_file():
-            with path.open("rb") as file:
-                return digest([path.stat().st_size, hashlib.sha256(file.read(START)).hexdigest()])
+            return sampled(path)
     if "success" in result and "outputs" in result:
         paths = [Path(each["path"]) for each in result["outputs"]]
         made = sorted(_file(path) for path in paths if path.suffix.lower() in _COMPARABLE)

@@ -119,7 +119,8 @@ def show_turn(cell: Cell, turn: Turn) -> None:
 
 
 def footer(cell: Cell, turn: Turn) -> Block:
-    asked = [turn.model, str(turn.usage)] if turn.usage.requests else ["no model was asked"]
+    model = f"{turn.model} (scripted replies)" if turn.scripted else turn.model
+    asked = [model, str(turn.usage)] if turn.usage.requests else ["no model was asked"]
     return quiet_block(
         "" if turn.status == "done" else turn.status,
         "replayed" if turn.replayed else "",
