@@ -12,6 +12,7 @@ import sys
 import tempfile
 import threading
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -286,7 +287,7 @@ class Driver:
             node = self.graph.node(place)
             node.state, node.run_id = "queued", run.id
 
-    def _refuse(self, place: Place, errors: list[str] | list[Exception]) -> None:
+    def _refuse(self, place: Place, errors: Sequence[str | Exception]) -> None:
         node = self.graph.node(place)
         node.note = " ".join(map(str, errors))
         wordings = (getattr(getattr(e, "message", e), "discreet", e) for e in errors)

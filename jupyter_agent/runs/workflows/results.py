@@ -27,7 +27,7 @@ def step_states(workflow: Workflow, record: WorkflowRun | None) -> list[dict[str
     described = []
     for step in workflow.steps:
         nodes = record.steps.get(step.id, []) if record else []
-        counts = Counter(node.state for node in nodes)
+        counts: Counter[str] = Counter(node.state for node in nodes)
         held = next((node.note for node in nodes if node.note and node.state == "queued"), "")
         going = record is not None and record.status == "running"
         described.append(
@@ -101,7 +101,7 @@ def run_result(
     return result
 
 
-def _state(counts: Counter[Any], going: bool) -> str:
+def _state(counts: Counter[str], going: bool) -> str:
     if not counts:
         return "not_run"
     if counts["waiting"] or counts["queued"] or counts["running"]:
