@@ -166,7 +166,7 @@ class OpenReport:
         stale = [each.problem for each in self.evidence if each.state == "stale"]
         # No run stands between the text and a plain file, so only writing again clears that.
         stale += (f"`{each.item.name}` changed" for each in self._changed if not each.runs)
-        return listed(stale, 3)
+        return _first_of(stale)
 
     @property
     def outdated(self) -> str:
@@ -249,7 +249,7 @@ class OpenReport:
         elif changed := self.status.of_workflow(item.source).stale:
             found.state, found.reason = "stale", changed
         elif stale := [f"`{name}`: {node.stale}" for name, node in members.items() if node.stale]:
-            found.state, found.reason = "stale", listed(stale, 1)
+            found.state, found.reason = "stale", _first_of(stale)
         # A node that was run by itself since shows that run, and is judged by it.
         ends = last_runs(project, item.source, outputs_only=True)
         return self._with_runs(found, [members[run.node_id].run or run for run in ends])
@@ -313,3 +313,7 @@ def _state(node: NodeStatus) -> tuple[State, str]:
     if node.status != "success":
         return "failed", node.run.error.rstrip(".") or "it was stopped"
     return ("stale" if node.stale else "current"), node.stale
+
+
+def _first_of(reasons: list[str]) -> str:
+    return "".join(reasons[:1]) + (f" (and {len(reasons) - 1:,} more)" if reasons[1:] else "")

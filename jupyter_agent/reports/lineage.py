@@ -90,6 +90,11 @@ def parameters(project: ProjectFolder, run: Run) -> dict[str, str]:
     return {name: _worded(value) for name, value in given_to(project, run).items()}
 
 
+def table_copy(run: Run, table: dict[str, Any]) -> str:
+    """The id of the Parquet copy that a run keeps of one of the tables in its params.json."""
+    return "/".join([run.folder_id, *table["parquet"].split("/")[-3:]])
+
+
 def short_name(file_id: str) -> str:
     """As in `clean/rows.csv` for a node's output. It holds none of this machine's folders."""
     if not (made_by := records.producer(file_id)):

@@ -12,6 +12,7 @@ from jupyter_agent.project.workflows import workflows
 from jupyter_agent.reports.evidence import OpenReport
 from jupyter_agent.reports.status import NodeStatus, Status
 from jupyter_agent.runs import records, templates
+from jupyter_agent.runs.staleness import clause
 
 # The lists of what needs attention: what each lists, and the field with its id.
 LISTS = {
@@ -34,8 +35,9 @@ def overview(project: ProjectFolder) -> dict[str, Any]:
                 stale_reports.append({"report_id": report_id, "reason": opened.stale})
             elif opened.outdated:
                 outdated.append({"report_id": report_id, "reason": opened.outdated})
-        except UserError as error:  # one broken manifest must not hide the others
-            stale_reports.append({"report_id": report_id, "reason": f"it cannot be read: {error}"})
+        except (UserError, OSError) as error:  # one broken report must not hide the others
+            reason = f"it cannot be read: {clause(error)}"
+            stale_reports.append({"report_id": report_id, "reason": reason})
     status.hashes.save()
     return {
         "project_id": project.id,

@@ -12,7 +12,7 @@ from jupyter_agent.project.numbers import Number, check_numbers
 from jupyter_agent.project.reports import TEXT_FILE, reports
 from jupyter_agent.reports import contents
 from jupyter_agent.reports.evidence import OpenReport
-from jupyter_agent.reports.lineage import parameters, with_upstream
+from jupyter_agent.reports.lineage import given_to, parameters, table_copy, with_upstream
 from jupyter_agent.reports.status import Status
 from jupyter_agent.runs.records import LOG_FILE
 
@@ -65,13 +65,22 @@ class _Sources(Mapping[str, str]):
     def __init__(self, opened: OpenReport) -> None:
         self._project = project = opened.status.project
         runs = with_upstream(project, opened.runs)[::-1][:MOST_SOURCES]
-        shown = [file_id for each in opened.evidence for file_id in each.files]
+        shown = dict.fromkeys(file_id for each in opened.evidence for file_id in each.files)
         made = [f"{run.folder_id}/output/{each.path}" for run in runs for each in run.outputs]
         files = [each for each in shown if contents.kind_of(each) != "figure"]
         # Of the tables on the way, only the size counts: their rows are data, and not findings.
         taken = {each.file_id: each for run in runs for each in run.input_files}
         self._sized = {file_id: taken[file_id] for file_id in taken.keys() - shown}
         self._hashes = opened.status.hashes
+        # A run's own copy is the table as it was read, and is there for a DataFrame too.
+        self._copies = {
+            table["id"] or table_copy(run, table): table_copy(run, table)
+            for run in runs
+            for value in given_to(project, run).values()
+            for table in (value if isinstance(value, list) else [value])
+            if isinstance(table, dict) and "parquet" in table and table["id"] not in shown
+        }
+        files += self._copies
         files += (each for each in made if contents.kind_of(each) != "figure")
         files += (f"{run.folder_id}/{LOG_FILE}" for run in runs)
         files += sorted(each for each in self._sized if contents.kind_of(each) == "table")
@@ -90,14 +99,14 @@ class _Sources(Mapping[str, str]):
         return len(self._texts)
 
     def _read(self, file_id: str) -> str:
-        taken = self._sized.get(file_id)
-        if not (real := contents.find(self._project, file_id)):
+        taken, copy = self._sized.get(file_id), self._copies.get(file_id)
+        if not (real := contents.find(self._project, copy or file_id)):
             return ""
-        if taken and self._hashes.of(real)[0] != taken.sha256:  # no longer what the run saw
-            return ""
-        if contents.kind_of(file_id) != "table":
+        if taken and not copy and self._hashes.of(real)[0] != taken.sha256:
+            return ""  # no longer what the run saw
+        if contents.kind_of(copy or file_id) != "table":
             return contents.start_of(real, MOST_CHARACTERS)
-        rows = 0 if taken else MOST_ROWS
+        rows = 0 if taken or copy else MOST_ROWS
         parts = [
             [
                 sheet.row_count,

@@ -194,7 +194,7 @@ class _Wait:
                 self._watch.stop()
 
     def _result(self) -> Result:
-        steps = []
+        steps: list[Result] = []
         for step in self._manifest.steps:
             if run := self._runs.get(step.name):
                 log = log_tail(self._restored.project, run) if run.status != "success" else ""

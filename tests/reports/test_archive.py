@@ -3,6 +3,7 @@
 import hashlib
 import json
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -10,6 +11,7 @@ import zipfile
 from pathlib import Path
 
 import pandas as pd
+import psutil
 import pytest
 
 from jupyter_agent.errors import Denied
@@ -17,7 +19,8 @@ from jupyter_agent.guard.audit import AuditChain
 from jupyter_agent.reports.archive.reading import open_archive
 from jupyter_agent.tools.handover import rerun
 from jupyter_agent.tools.typed import run_cell
-from support.commands import cli
+from support.commands import COMMAND, cli
+from support.launches import eventually
 from support.people import Typist
 from support.reports import BIRDS, COUNT, DATA, command, entries, resealed, verdicts
 from support.workflows import make_yearly
@@ -366,3 +369,26 @@ def test_the_crate_passes_its_profiles_validator(request, study, tmp_path, optio
     if not options:
         next(each for each in metadata["@graph"] if "instrument" in each).pop("instrument")
         assert "MUST have an instrument" in issues()[0]
+
+
+@pytest.mark.slow
+def test_an_interrupt_ends_the_steps_and_removes_the_project(
+    study, granted, temporary, monkeypatch
+):
+    study.node('touch output/began; sleep "$PARAM_WAIT"', {"name": "wait", "default": "0"})
+    command("export", "s", "-o", "out.zip")
+    resealed("out.zip", lambda manifest: manifest["steps"][0]["values"].update(wait="201.25"))
+    monkeypatch.setenv("TMPDIR", str(temporary))
+
+    def sleeping():
+        return any(
+            e.info["cmdline"] == ["sleep", "201.25"] for e in psutil.process_iter(["cmdline"])
+        )
+
+    with subprocess.Popen(
+        [*COMMAND, "verify", "out.zip", "--rerun"], stdin=subprocess.DEVNULL
+    ) as verifying:
+        eventually(sleeping)
+        verifying.send_signal(signal.SIGINT)
+    assert verifying.returncode == 1
+    eventually(lambda: not sleeping())

@@ -172,3 +172,12 @@ def test_a_replayed_text_stays_outdated(chain):
         {"path": "analysis/reports/mass/output.md", "content": "It weighed 5,076 g."},
     ).ok
     assert chain.stale("outdated_reports").keys() == {"mass"}
+
+
+def test_of_an_input_table_only_the_size_that_the_run_saw_counts(study):
+    study.write("d.csv", "mass\n" + "3750\n" * 17)
+    study.node("echo done", {"name": "data", "type": "table", "default": "d.csv"})
+    study.report("Mass", "s")
+    study.write("d.csv", "mass\n" + "3750\n" * 29)
+    stale, numbers = study.text("Of 17 birds, or 29, one weighed 3750 g.")["warnings"]
+    assert "is stale" in stale and "holds: 29; 3750." in numbers

@@ -1,5 +1,7 @@
 import re
 
+import pytest
+
 from jupyter_agent.testing import Call, ScriptedModel
 from support.kernels import Kernel
 from support.reports import BIRDS
@@ -7,6 +9,7 @@ from support.reports import BIRDS
 PATH = "analysis/reports/mass/output.md"
 
 
+@pytest.mark.slow
 def test_a_report_is_written_checked_shown_and_followed_to_its_raw_input(chain, root, monkeypatch):
     monkeypatch.setenv("JUPYTER_AGENT_ALLOW", "write")
     chain.report("Mass", "heaviest")

@@ -32,7 +32,7 @@ def test_a_page_has_the_text_its_figures_and_tables_and_the_methods(chain, root)
     assert "Warning" not in printed and "<aside>" not in html
     assert html.count("<h1>") == 1 and "<h1>The <em>heaviest</em> bird</h1>" in html
     assert 'src="data:image/png;base64,' in html and ">5076</td>" in html
-    assert "Figure 1. A plot of 3 birds" in words(html) and "Table 1. The top" in words(html)
+    assert "Figure 1. A plot of 2 birds" in words(html) and "Table 1. The top" in words(html)
     methods = words(html.partition('id="methods"')[2])
     assert "All 2 numbers in the text were found" in methods
     order = ["data/birds.csv", "shell script clean", "grep -v", "shell script heaviest", "top = 1"]

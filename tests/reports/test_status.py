@@ -134,6 +134,7 @@ def test_a_cell_of_a_sample_sheet_marks_its_own_row(request, root):
     }
 
 
+@pytest.mark.slow
 def test_the_list_has_pages_and_the_work_is_linear(study, root, monkeypatch):
     study.write("raw.txt", "1\n")
     study.step("n0", COUNT, "raw.txt")

@@ -176,3 +176,20 @@ def test_other_files_get_a_plain_answer(refusal):
     Path("out.zip").write_text("text")
     assert "not a zip file" in refusal()
     assert "as in 500MB" in command("verify", "out.zip", "--max-size", "much", exits=2)
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda step: step.update(values={"x": "\ud800"}),
+        lambda step: step.update(variables={"X": "\0"}),
+        lambda step: step.update(sources={}),
+        lambda step: step["sources"]["data"].update(id="analysis/nodes/\ud800/output/x"),
+        lambda step: step["sources"]["data"].update(path="inputs/data", members=[".txt", ".txt"]),
+        lambda step: step.update(runtime="docker", image="a b/../../x?y"),
+    ],
+)
+def test_odd_values_fail_plainly(held, edit):
+    resealed("out.zip", lambda manifest: edit(manifest["steps"][0]))
+    printed = command("verify", "out.zip", "--rerun", exits=1)
+    assert "Error: " in printed or "Outputs: 1 missing." in printed

@@ -86,7 +86,7 @@ def _check(archive: Archive) -> bool:
 
 
 def _echo_rerun(result: Result) -> None:
-    rows = []
+    rows: list[list[str]] = []
     for step in result["steps"]:
         outputs = step["outputs"].items() or [("", "failed" if step["failure"] else "no outputs")]
         rows += ([step["step"], name, verdict] for name, verdict in outputs)

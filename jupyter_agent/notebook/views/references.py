@@ -6,7 +6,6 @@ from pathlib import Path
 from jupyter_agent.errors import UserError, suggest
 from jupyter_agent.notebook.cell import Cell
 from jupyter_agent.notebook.views.files import (
-    FIGURES,
     document_block,
     figure_of,
     markdown_block,
@@ -26,6 +25,7 @@ from jupyter_agent.rendering.parts import (
     warning_block,
 )
 from jupyter_agent.rendering.tables import facts_block, listing_block
+from jupyter_agent.reports.contents import FIGURES
 
 ROWS = 10
 LINES = 200

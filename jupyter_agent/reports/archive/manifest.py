@@ -132,6 +132,10 @@ class Manifest(Stored):
     def _is_whole(self) -> Self:
         if len({step.folder for step in self.steps}) < len(self.steps):
             raise ValueError("two steps have one folder")
+        try:
+            self.model_dump_json()
+        except ValueError as error:  # JSON can carry half of an emoji; no prompt can show it
+            raise ValueError("it holds text that is not valid Unicode") from error
         there = {path for path in self.files if path.startswith("inputs/")}
         for step in self.steps:
             if step.code not in self.scripts or not there.issuperset(step.taken()):

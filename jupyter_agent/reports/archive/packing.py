@@ -177,20 +177,18 @@ class _Packer:
             sources[declared.name] = found if declared.multiple else found[0]
             for source, item in zip(found, items, strict=True):
                 if not source.id:
-                    self._frame(
-                        source.path, f"{run.folder_id}/inputs/{item['parquet'].split('/')[-2]}"
-                    )
+                    self._frame(source.path, lineage.table_copy(run, item))
         return values, sources
 
-    def _frame(self, path: str, folder_id: str) -> None:
+    def _frame(self, path: str, copy_id: str) -> None:
         """A DataFrame is only in the run's own copies, of which the CSV can be searched."""
         readable = self._project.files.readable
-        sha256, size = self._opened.status.hashes.of(readable(f"{folder_id}/{PARQUET}"))
+        sha256, size = self._opened.status.hashes.of(readable(copy_id))
         wanted = self._with_inputs
-        if wanted and self._holds_credential(readable(f"{folder_id}/{CSV}")):
+        if wanted and self._holds_credential(readable(copy_id.removesuffix(PARQUET) + CSV)):
             self._note(_HOLDS_CREDENTIAL, path)
             wanted = False
-        self._data(path, f"{folder_id}/{PARQUET}", sha256, size, wanted=wanted)
+        self._data(path, copy_id, sha256, size, wanted=wanted)
 
     def _data(self, path: str, file_id: str, sha256: str, size: int, *, wanted: bool) -> None:
         """Add an input or an output, which must be as it was for its run."""
@@ -235,7 +233,7 @@ class _Packer:
             self.zipper.add(f"{folder}/{name}", safe)
         script = self._script(run) if run.script_id else None
         self._scripts[folder] = Code(script=script, files=list(files))
-        self._known_code[key] = folder, script and Snapshot(run.script_id, script, files)
+        self._known_code[key] = folder, Snapshot(run.script_id, script, files) if script else None
         return self._known_code[key]
 
     def _script(self, run: Run) -> Script:
