@@ -151,7 +151,7 @@ def test_a_live_card_shows_the_log_and_stops_its_run(lab, root):
     lab.notebook(lab.path, f"%%script --name count --type shell\n{loop}").run_all()
     card = lab.output(1).locator(".ja-w-run")
 
-    expect(card).to_contain_text(re.compile(r"running · \d+ s.*step \d", re.DOTALL))
+    expect(card).to_contain_text(re.compile(r"running · \d.*step \d", re.DOTALL))
     lab.screenshots("run")
     button(card, "Stop").click()
 

@@ -1,5 +1,6 @@
 """The lab extension in the wheel and the sdist, with Node.js and without."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -9,7 +10,10 @@ import zipfile
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
+from jupyter_core import paths
 
+from jupyter_agent.cli.commands.doctor import doctor
 from support.services import require
 
 pytestmark = pytest.mark.slow
@@ -53,6 +57,18 @@ def test_without_node_the_wheel_is_built_without_the_extension(source, tmp_path)
     assert not [name for name in names if "labextension" in name]
     assert "jupyter_agent/notebook/widgets/style.css" in names
     assert any(name.endswith("jupyter_server_config.d/jupyter_agent.json") for name in names)
+
+
+def test_doctor_says_that_the_extension_is_missing(root, tmp_path, monkeypatch):
+    monkeypatch.setenv("JUPYTER_DATA_DIR", str(tmp_path))
+    monkeypatch.delenv("JUPYTER_PATH", raising=False)
+    for folders in ("ENV_JUPYTER_PATH", "SYSTEM_JUPYTER_PATH"):
+        monkeypatch.setattr(paths, folders, [])
+
+    findings = json.loads(CliRunner().invoke(doctor, ["--json"]).stdout)
+
+    [finding] = [each for each in findings if each["subject"] == "JupyterLab extension"]
+    assert finding["status"] == "note" and "Node.js" in finding["message"]
 
 
 def test_an_sdist_brings_the_bundle_so_that_its_wheel_needs_no_node(source, tmp_path):

@@ -20,14 +20,15 @@ def test_the_panel_lists_opens_inserts_and_stops(lab, call):
     report = call("save_report", title="Findings", items=[{"name": "a", "content": "b"}])
     Path(report["output_path"]).write_text("# What we found\n")
     call("create_agent_analysis", name="broken", command="echo no such table; exit 3")
-    call("create_agent_analysis", name="long", command="echo begun; sleep 600", timeout_seconds=1)
+    progress = r"printf '10%%\r\033[32mbegun\033[0m\n'; sleep 600"
+    call("create_agent_analysis", name="long", command=progress, timeout_seconds=1)
     lab.notebook(lab.path, "%agent use")
     panel = lab.show_panel()
 
     panel.get_by_role("button", name="broken failed").click()
     expect(panel).to_contain_text("no such table")
     panel.get_by_role("button", name="long running").click()
-    expect(panel).to_contain_text("begun")
+    expect(panel.locator(".ja-p-log", has_text="begun")).to_have_text("begun")
     lab.screenshots("panel")
     button(panel, "Stop long").click()
     expect(panel.get_by_role("button", name="long cancelled")).to_be_visible()

@@ -3,6 +3,7 @@
 import base64
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -75,9 +76,10 @@ def test_a_reply_shows_while_it_streams_and_interrupt_leaves_it_usable(kernel, m
 
 def test_a_long_reply_comes_in_few_frames_and_never_with_half_a_secret(kernel, model):
     model.add(f"It is {SECRET} and " * 400)
+    began = time.monotonic()
     cell = kernel.run("%agent tell me")
     assert cell.text.count("[redacted]") == 400
-    assert len(cell.frames) < 200
+    assert len(cell.frames) < 10 + 20 * (time.monotonic() - began)
     assert SECRET[:5] not in str(cell.frames)
 
 

@@ -21,16 +21,9 @@ from jupyter_agent.rendering.parts import (
 )
 from jupyter_agent.rendering.prose import Mark, prose_block
 from jupyter_agent.rendering.tables import dialect_line, table_block
+from jupyter_agent.reports.contents import FIGURES
 from jupyter_agent.tools.calls import Result
 
-FIGURES = {
-    ".png": "image/png",
-    ".jpg": "image/jpeg",
-    ".jpeg": "image/jpeg",
-    ".gif": "image/gif",
-    ".webp": "image/webp",
-    ".svg": "image/svg+xml",
-}
 # What is shown is saved in the notebook, which must stay quick to open.
 LARGEST_FIGURE = 4 * 10**6
 LARGEST_EMBEDDED = 12 * 10**6

@@ -2,18 +2,19 @@
 
 from pathlib import Path
 
+from jupyter_agent.agent.turn import TABLE_SUFFIXES
 from jupyter_agent.errors import UserError
 from jupyter_agent.notebook.cell import Cell
-from jupyter_agent.notebook.views.files import FIGURES, document_block, figure_of, sheet_block
+from jupyter_agent.notebook.views.files import document_block, figure_of, sheet_block
 from jupyter_agent.rendering import Block, Link
 from jupyter_agent.rendering.parts import heading_block, quiet_block, size
+from jupyter_agent.reports.contents import FIGURES
 from jupyter_agent.tools.calls import Result
 
 MOST_TABLES = 4
 MOST_FIGURES = 8
 MOST_LINKS = 12
 ROWS = 10
-TABLES = (".csv", ".tsv", ".parquet", ".feather", ".xlsx")
 
 
 def result_blocks(cell: Cell, result: Result) -> list[Block]:
@@ -21,16 +22,19 @@ def result_blocks(cell: Cell, result: Result) -> list[Block]:
     if result.get("success") is not True or not isinstance(result.get("outputs"), list):
         return []
     outputs = [each for each in result["outputs"] if isinstance(each, dict) and "file_id" in each]
+    # The nodes of a scattered step all name their outputs alike.
+    several = len({each.get("analysis_node_id") for each in outputs}) > 1
     blocks: list[Block] = []
     others: list[Link] = []
     embedded: set[Path] = set()
     room = {"document": 1, "table": MOST_TABLES, "figure": MOST_FIGURES, "other": 0}
     for output in sorted(outputs, key=lambda each: list(room).index(_kind(each))):
-        kind = _kind(output)
-        shown = _shown(cell, output, kind, embedded) if room[kind] else None
+        kind, name = _kind(output), Path(output["path"]).name
+        if several:
+            name = f"{output.get('analysis_node_id', '')}/{name}"
+        shown = _shown(cell, output, name, embedded) if room[kind] else None
         if shown is None:
-            name = f"{Path(output['path']).name} ({size(output['size'])})"
-            others.append(cell.link(output["path"], name))
+            others.append(cell.link(output["path"], f"{name} ({size(output['size'])})"))
         elif shown:
             blocks += shown
             room[kind] -= 1
@@ -46,11 +50,13 @@ def _kind(output: Result) -> str:
         return "document"
     if path.suffix.lower() in FIGURES:
         return "figure"
-    return "table" if output.get("role") == "TABLE" or path.suffix.lower() in TABLES else "other"
+    is_table = output.get("role") == "TABLE" or path.suffix.lower() in TABLE_SUFFIXES
+    return "table" if is_table else "other"
 
 
-def _shown(cell: Cell, output: Result, kind: str, embedded: set[Path]) -> list[Block] | None:
+def _shown(cell: Cell, output: Result, title: str, embedded: set[Path]) -> list[Block] | None:
     """None if it can't be shown; no blocks if `output.md` already shows it."""
+    kind = _kind(output)
     try:
         real = cell.project.files.readable(output["file_id"])
         if real in embedded:
@@ -62,7 +68,7 @@ def _shown(cell: Cell, output: Result, kind: str, embedded: set[Path]) -> list[B
     except (UserError, OSError):  # as when an old run has been cleaned away
         return None
     name = "" if output["name"] in (real.name, real.stem) else output["name"]
-    return [heading_block(cell.link(real), name), body] if body else None
+    return [heading_block(cell.link(real, title), name), body] if body else None
 
 
 def _table(cell: Cell, real: Path) -> Block | None:

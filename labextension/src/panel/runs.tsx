@@ -75,9 +75,15 @@ function Log({ run }: { run: IRun }): JSX.Element {
         following.current = pre.scrollHeight - pre.scrollTop - pre.clientHeight < 8;
       }}
     >
-      {log}
+      {asDrawn(log)}
     </pre>
   );
+}
+
+/** A log as a terminal would leave it: no colour codes, and a progress bar drawn once. */
+function asDrawn(log: string): string {
+  const lines = log.replace(/\x1b\[[0-?]*[ -/]*[@-~]/g, '').split(/\r?\n/);
+  return lines.map(line => line.split('\r').filter(Boolean).pop() ?? '').join('\n');
 }
 
 function duration(seconds: number): string {
