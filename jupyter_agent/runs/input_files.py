@@ -12,11 +12,13 @@ from jupyter_agent.project.files import is_private
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.runs import records
 from jupyter_agent.runs.hashes import stamp
+from jupyter_agent.runs.records import Run
 from jupyter_agent.runs.supervisor import supervisor_of
 
 # Hidden names that are part of a data format, and ones that are only litter.
 _DATA = (".zarray", ".zattrs", ".zgroup", ".zmetadata")
 _LITTER = (".DS_Store", ".ipynb_checkpoints", ".gitignore", ".gitkeep")
+_MOST_RECORDS = 64
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,7 @@ def _pinned(project: ProjectFolder, file_id: str, own_runs: Mapping[str, str]) -
         return file_id
     node_id, named = made_by
     run_id = named or own_runs.get(node_id) or records.latest_id(project, node_id)
-    run = records.load_run(project, node_id, run_id) if run_id else None
+    run = _recorded(project, node_id, run_id) if run_id else None
     if run and not run.ended:
         run = supervisor_of(project).fresh(run)
     if run is None:
@@ -90,6 +92,17 @@ def _pinned(project: ProjectFolder, file_id: str, own_runs: Mapping[str, str]) -
     if run.status != "success" and not named:
         raise UserError(f"The last run of `{node_id}` did not succeed.", hint="Run it again first.")
     return records.in_run(file_id, run.id)
+
+
+def _recorded(project: ProjectFolder, node_id: str, run_id: str) -> Run | None:
+    """Read once for each state, since a wide step takes each of a run's many outputs in turn."""
+    path = f"{project.analysis}/nodes/{node_id}/runs/{run_id}/{records.RECORD_FILE}"
+    kept: dict[tuple[str, str], Run | None] = project.remember(_recorded, dict)
+    if (state := (path, stamp(path))) not in kept:
+        if len(kept) >= _MOST_RECORDS:
+            kept.clear()
+        kept[state] = records.load_run(project, node_id, run_id)
+    return kept[state]
 
 
 def _walk(

@@ -80,9 +80,10 @@ class Engine:
             if Path(self._address.removeprefix("unix://")).stat().st_mtime > since:
                 return True
         wanted = {"container": container, "event": "kill"}
+        until = int(time.time()) + 1  # in whole seconds, so the answer takes up to one
         try:
             with self.asking() as api:
-                return any(list(api.events(int(since), f"{time.time():.6f}", wanted, decode=True)))
+                return any(list(api.events(int(since), until, wanted, decode=True)))
         except UserError as error:
             return isinstance(error, Unreachable)  # it is shutting down
 
