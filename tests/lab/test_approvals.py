@@ -105,15 +105,14 @@ def test_after_a_reload_the_panel_answers_and_shows_the_result(lab, model, root,
     expect(lab.page.locator(".jp-CSVViewer")).to_be_visible()
 
 
-def test_the_quickstart_replays_with_one_approval_and_no_key(lab, server, root):
+def test_the_quickstart_asks_and_replays_with_no_key(lab, server, root):
     shutil.copytree(EXAMPLES, root, dirs_exist_ok=True)
     server.give_kernels({})
     lab.open(f"{root.relative_to(server.root)}/quickstart.ipynb").run_all()
     notebook = lab.page.locator(".jp-Notebook")
 
-    expect(notebook.locator(".ja-w-card")).to_contain_text("groupby")
-    lab.screenshots("quickstart-approval")
-    button(notebook, "Approve").click()
+    for asked in ("Create the script", "Runs "):
+        button(notebook.locator(".ja-w-card", has_text=asked), "Approve").click()
 
     expect(notebook.locator(".ja-prose")).to_contain_text("Gentoo")
     expect(notebook).to_contain_text("Name: body_mass_g")  # the check against pandas
