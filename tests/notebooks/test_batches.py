@@ -6,6 +6,8 @@ from jupyter_agent.testing import Call, ScriptedModel
 from support.kernels import Kernel, run_notebook, write_notebook
 from support.recordings import BATCH, GRANTS, ON_HOST, clone, total
 
+pytestmark = pytest.mark.slow
+
 PARAMETERS = "path = 'a.txt'"
 CELLS = (
     "%agent --into first add up @file:$path",
@@ -30,7 +32,6 @@ def load(root):
     return Call("run_python", code=f"n = int(open({str(output)!r}).read())\nn")
 
 
-@pytest.mark.slow
 def test_approved_once_it_runs_in_batch_in_a_clone_and_on_new_data(root, model, tmp_path):
     model.add(*total(), lambda _: load(root), "`n` is 60.")
     with Kernel(root, model.environ) as kernel:

@@ -210,7 +210,7 @@ class References:
                     return _Given(reference, plain(value), ctx.project.files.id_of(path), path)
         if isinstance(value, list | tuple):
             return _Given(reference, [plain(item) for item in value])
-        is_array = is_frame(value) or getattr(value, "ndim", 0)
+        is_array = is_frame(value) or bool(getattr(value, "ndim", False))
         return _Given(reference, value if is_array else plain(value))
 
     def _is(self, given: _Given, value: Any) -> bool:

@@ -150,12 +150,13 @@ def _constants(step: Work, steps: list[Work]) -> Iterator[str]:
         schemas = [_json(script.files.get(SCHEMA_FILE, "")) for script in scripts]
         values = [request, *(_defaults(schema, request) for schema in schemas)]
     elif isinstance(step, CallWork) and step.tool == "run_workflow":
-        workflow_id, request = step.arguments["workflow_id"], step.arguments.get("request_param")
+        workflow_id = step.arguments["workflow_id"]
+        request = step.arguments.get("request_param") or {}
         values = [request]
         for each in (s for s in steps if isinstance(s, WorkflowWork) and s.id == workflow_id):
             definition = _json(each.definition)
             values += [value for path, value in places(definition) if "value" in path]
-            values.append(_defaults(definition, request or {}))
+            values.append(_defaults(definition, request))
     for item in _leaves(values):
         reference = parse_reference(item)
         if isinstance(item, str) and not (reference and reference.variable):

@@ -215,3 +215,37 @@ def test_without_the_model_the_tables_stand_alone(analyst, monkeypatch, trouble)
         analyst.restart(path="b.txt")
         turn = analyst.ask(PROMPT, *faults.get(trouble, ()))
     assert (turn.text, made(turn)) == (OUTDATED, {"total": "700"})
+
+
+def test_a_file_outside_the_project_flows_in_and_its_path_is_not_recorded(analyst, batch, tmp_path):
+    for name, number in (("march", 3), ("april", 4)):
+        (tmp_path / name).write_text(f"{number}\n")
+    analyst.restart(path=tmp_path / "march")
+    look = Call("view_file", path=str(tmp_path / "march"))
+    live = analyst.ask(PROMPT, look, *total("It is 3.", data=str(tmp_path / "march")))
+    assert "march" not in (analyst.root / live.recording).read_text()
+    batch(path=tmp_path / "april")
+    assert made(analyst.ask(PROMPT)) == {"total": "4"}
+
+
+def test_a_dataset_that_holds_the_old_file_is_not_run_for_a_new_one(analyst, batch):
+    analyst.ask(
+        PROMPT,
+        Call("create_dataset", name="raw"),
+        Call("add_file_to_dataset", dataset_id="raw", path="@file:$path"),
+        script("all", "cat $PARAM_DATA", DATA | {"multiple": True}),
+        run("all", data="@dataset:raw"),
+        "Done.",
+    )
+    batch(path="b.txt")
+    with pytest.raises(CannotFollow, match="no recorded step uses it"):
+        analyst.ask(PROMPT)
+
+
+def test_a_run_that_fails_on_the_new_file_fails_the_turn(analyst, batch):
+    code = 'grep 20 "$PARAM_DATA" || { echo "Error: no twenty"; exit 1; }'
+    analyst.ask(PROMPT, script("find", code, DATA), run("find", data="a.txt"), "Found.")
+    batch(path="b.txt")
+    with pytest.raises(CannotFollow, match="no twenty"):
+        analyst.ask(PROMPT)
+    assert analyst.conversation.last.text == ""

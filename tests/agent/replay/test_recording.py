@@ -8,8 +8,9 @@ import pytest
 from jupyter_agent.errors import NobodyToAsk, UserError
 from jupyter_agent.knowledge.memory import Memories
 from jupyter_agent.testing import Call, Reply
+from support.commands import cli
 from support.people import Typist
-from support.recordings import DATA, TOTAL, made, notices, run, script, total
+from support.recordings import BATCH, DATA, TOTAL, made, notices, run, script, total
 
 PROMPT = "add up @file:$path"
 MAIN = "analysis/scripts/total/main.sh"
@@ -256,3 +257,25 @@ def test_a_dataset_and_a_report_are_not_made_twice(analyst, elsewhere):
     assert (analyst.root / text).read_text() == "In my own words, 60.\n"
     analyst.restart(path="b.txt")
     assert f"{text} was written for the recorded results" in notices(analyst.ask(PROMPT))
+
+
+def test_a_run_that_the_turn_left_going_is_waited_for(analyst, batch):
+    gate = 'until [ -e "$NODE_CACHED_DIR/go" ]; do sleep 0.02; done\n'
+    begin = Call(
+        "create_script_analysis",
+        script_id="total",
+        request_param={"data": "a.txt"},
+        timeout_seconds=0,
+    )
+    analyst.ask(PROMPT, script("total", gate + TOTAL), begin, "It is still running.")
+    (analyst.root / "analysis/nodes/total/cached/go").touch()
+    batch()
+    again = analyst.ask(PROMPT)
+    assert made(again) == {"total": "60"} and "still running" not in again.text
+
+
+def test_the_command_replays_too(analyst):
+    analyst.ask("add up @file:a.txt", *total("It is 60, not 77.", data="a.txt"))
+    done = cli("ask", "add up @file:a.txt", **BATCH)
+    assert done.stdout == "It is 60, not 77.\n"
+    assert "Replay of" in done.stderr and "In no result: 77" in done.stderr
