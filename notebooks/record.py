@@ -206,6 +206,7 @@ def record(name):
         variables = model.environ | {
             "JUPYTER_AGENT_HOME": str(Path(scratch, "home")),
             "JUPYTER_AGENT_ALLOW": "write,analysis_node",
+            "JUPYTER_AGENT_MODEL": "scripted",
         }
         command = [sys.executable, "-m", "papermill", f"{name}.ipynb", "out.ipynb"]
         subprocess.run(command, cwd=project, env=os.environ | variables, check=True)
