@@ -1,4 +1,4 @@
-"""The one kind of error that is not a bug, and the wording of messages."""
+"""The one kind of error that is not a bug, and messages that quote data."""
 
 import difflib
 import os

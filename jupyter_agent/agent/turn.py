@@ -14,6 +14,7 @@ from jupyter_agent.agent.recordings.format import Work
 from jupyter_agent.agent.usage import Usage
 from jupyter_agent.errors import Denied, suggest
 from jupyter_agent.project.numbers import Number
+from jupyter_agent.wording import shortened
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -156,7 +157,7 @@ class Turn(BaseModel):
         return self.text
 
     def __repr__(self) -> str:
-        text = self.text if len(self.text) <= 60 else self.text[:59] + "…"
+        text = shortened(self.text, 60)
         return f"<Turn {self.status}: text={text!r}, files={list(self.files)}>"
 
 

@@ -6,9 +6,10 @@ from typing import Any
 
 import click
 
-from jupyter_agent.guard.prompting import person_at_terminal, visible
+from jupyter_agent.guard.prompting import person_at_terminal
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.tools.context import Context
+from jupyter_agent.wording import padded, screen_width, visible
 
 
 def open_project() -> ProjectFolder:
@@ -32,6 +33,6 @@ def echo_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
         [visible(" ".join(str("" if cell is None else cell).split())) for cell in row]
         for row in (header, *rows)
     ]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    widths = [max(map(screen_width, column)) for column in zip(*lines, strict=True)]
     for line in lines:
-        click.echo("  ".join(map(str.ljust, line, widths)).rstrip())
+        click.echo("  ".join(map(padded, line, widths)).rstrip())

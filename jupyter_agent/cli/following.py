@@ -7,7 +7,8 @@ import click
 
 from jupyter_agent.guard.redaction import Redactor
 from jupyter_agent.project.folder import ProjectFolder
-from jupyter_agent.runs.reading import get_run, read_log
+from jupyter_agent.runs.logs import read_log
+from jupyter_agent.runs.reading import get_run
 from jupyter_agent.runs.records import Run
 from jupyter_agent.tools.calls import Call, Progress
 from jupyter_agent.tools.context import Observer

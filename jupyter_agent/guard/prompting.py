@@ -2,21 +2,11 @@
 
 import contextlib
 import sys
-import unicodedata
 from collections.abc import Callable
 
 from jupyter_agent.errors import UserError
 from jupyter_agent.guard.requests import Answer, Request, Requests
-
-
-def visible(text: str) -> str:
-    """Spell out the characters that could hide or reorder code on a screen."""
-    return "".join(
-        ascii(character)[1:-1]
-        if unicodedata.category(character) in ("Cc", "Cf", "Cs") and character not in "\n\t"
-        else character
-        for character in text.replace("\r\n", "\n")
-    )
+from jupyter_agent.wording import visible
 
 
 def describe(request: Request) -> str:

@@ -8,7 +8,8 @@ from jupyter_agent.notebook.cell import Cell
 from jupyter_agent.notebook.person import NotebookPerson
 from jupyter_agent.notebook.views.steps import Steps
 from jupyter_agent.notebook.views.turns import Replies, show_turn
-from jupyter_agent.rendering.parts import counted, quiet_block
+from jupyter_agent.rendering.parts import quiet_block
+from jupyter_agent.wording import counted
 
 
 def ask(cell: Cell, options: Namespace, prompt: str) -> None:

@@ -17,8 +17,7 @@ from jupyter_agent.notebook.namespace import Namespace
 from jupyter_agent.notebook.output import Output, Terminal
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.project.settings import Settings
-from jupyter_agent.rendering import Link
-from jupyter_agent.rendering.block import plain
+from jupyter_agent.rendering.block import Link, plain
 from jupyter_agent.rendering.parts import warning_block
 from jupyter_agent.tools.calls import Result
 from jupyter_agent.tools.context import Context

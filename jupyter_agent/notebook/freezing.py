@@ -18,13 +18,14 @@ from jupyter_agent.errors import UserError
 from jupyter_agent.guard.plan import Preview
 from jupyter_agent.notebook.cell import Cell
 from jupyter_agent.notebook.lines import quoted, run_line
-from jupyter_agent.notebook.widgets import in_lab
+from jupyter_agent.notebook.widgets.frontend import in_lab
 from jupyter_agent.project import storage
 from jupyter_agent.project.io_schema import Input, IoSchema
 from jupyter_agent.project.references import Reference
 from jupyter_agent.project.scripts import MAIN_FILES, SCHEMA_FILE
 from jupyter_agent.project.scripts_content import notebook_source
-from jupyter_agent.rendering.parts import counted, step_block
+from jupyter_agent.rendering.parts import step_block
+from jupyter_agent.wording import counted
 
 
 @dataclass

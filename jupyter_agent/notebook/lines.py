@@ -1,13 +1,13 @@
 """The options on a magic's line."""
 
 import argparse
-import json
 import re
 from collections.abc import Iterable, Mapping
 from keyword import iskeyword
 from typing import Any, NoReturn
 
 from jupyter_agent.errors import UserError, suggest
+from jupyter_agent.wording import as_text
 
 SCRIPT_TYPES = ("python", "r", "shell", "qmd", "jupyter")
 _QUOTED = re.compile(r"""\$'(?:\\.|[^'\\])*'|'[^']*'|"[^"]*\"""")
@@ -119,8 +119,7 @@ def run_line(reference: object, values: Mapping[str, Any]) -> str:
     """The `%agent_run` line that passes these values."""
     words = ["%agent_run", str(reference)]
     for name, value in values.items():
-        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-        words.append(f"{quoted(name)}={quoted(text)}")
+        words.append(f"{quoted(name)}={quoted(as_text(value))}")
     return " ".join(words)
 
 

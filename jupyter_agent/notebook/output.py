@@ -10,7 +10,7 @@ from typing import Any
 
 from IPython.display import display
 
-from jupyter_agent.rendering import Block
+from jupyter_agent.rendering.block import Block
 
 # The server stops a kernel's output past 1,000 messages a second.
 SECONDS_BETWEEN_FRAMES = 0.08

@@ -4,7 +4,7 @@ from jupyter_agent.guard.prompting import InputPerson
 from jupyter_agent.guard.requests import Request, Requests
 from jupyter_agent.notebook.cell import Cell
 from jupyter_agent.notebook.output import Terminal
-from jupyter_agent.notebook.widgets import in_lab
+from jupyter_agent.notebook.widgets.frontend import in_lab
 from jupyter_agent.rendering.parts import step_block
 from jupyter_agent.rendering.requests import request_block
 

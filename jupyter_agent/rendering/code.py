@@ -8,8 +8,8 @@ from pygments.lexers import get_lexer_by_name
 from pygments.token import Token, _TokenType
 from pygments.util import ClassNotFound
 
-from jupyter_agent.guard.prompting import visible
 from jupyter_agent.rendering.block import fragment
+from jupyter_agent.wording import visible
 
 # Longer code is shown whole but plain, since some lexers take seconds over it.
 LONGEST_HIGHLIGHTED = 50_000

@@ -1,9 +1,10 @@
 """What a person is asked to approve or to answer."""
 
-from jupyter_agent.guard.prompting import describe, visible
+from jupyter_agent.guard.prompting import describe
 from jupyter_agent.guard.requests import Request
 from jupyter_agent.rendering.block import Block, render
 from jupyter_agent.rendering.code import highlighted
+from jupyter_agent.wording import visible
 
 
 def request_block(request: Request) -> Block:

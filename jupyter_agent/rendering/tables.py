@@ -2,11 +2,11 @@
 
 import json
 import math
-import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from jupyter_agent.rendering.block import Block, Link, plain, render
+from jupyter_agent.wording import padded, screen_width, shortened
 
 MOST_COLUMNS = 40
 LONGEST_CELL = 80
@@ -101,22 +101,12 @@ def _cell(value: Any, decimals: int) -> tuple[str | Link | None, str]:
     whole = json.dumps(value, ensure_ascii=False, default=str) if nested else str(value)
     text = whole.replace("\r\n", "\n").replace("\n", " ↵ ")
     if len(text) > LONGEST_CELL:
-        return text[: LONGEST_CELL - 1] + "…", whole[:1000]
+        return shortened(text, LONGEST_CELL), whole[:1000]
     return text, ""
 
 
 def _aligned(lines: Sequence[Sequence[str]], to_right: Sequence[bool]) -> str:
     cells = [[plain(cell) for cell in line] for line in lines]
-    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
-
-    def padded(cell: str, width: int, right: bool) -> str:
-        space = " " * (width - _width(cell))
-        return space + cell if right else cell + space
+    widths = [max(map(screen_width, column)) for column in zip(*cells, strict=True)]
 
     return "\n".join("  ".join(map(padded, line, widths, to_right)).rstrip() for line in cells)
-
-
-def _width(text: str) -> int:
-    if text.isascii():
-        return len(text)
-    return sum(2 if unicodedata.east_asian_width(each) in "WF" else 1 for each in text)

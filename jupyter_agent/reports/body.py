@@ -13,8 +13,7 @@ from markupsafe import Markup
 
 from jupyter_agent.guard.redaction import Redactor
 from jupyter_agent.project.numbers import Number
-from jupyter_agent.rendering import Block
-from jupyter_agent.rendering.block import fragment
+from jupyter_agent.rendering.block import Block, fragment
 from jupyter_agent.rendering.code import highlighted, log_text
 from jupyter_agent.rendering.documents import as_markdown
 from jupyter_agent.rendering.parts import code_block, quiet_block
@@ -22,7 +21,8 @@ from jupyter_agent.rendering.prose import Mark, prose_block
 from jupyter_agent.rendering.tables import listing_block
 from jupyter_agent.reports import contents, writing
 from jupyter_agent.reports.evidence import Evidence, OpenReport, id_from
-from jupyter_agent.reports.lineage import listed, short_name
+from jupyter_agent.reports.lineage import short_name
+from jupyter_agent.wording import listed
 
 ROWS = 30
 MOST_SHEETS = 5

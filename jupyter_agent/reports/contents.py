@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Literal
 
 from jupyter_agent.errors import UserError
 from jupyter_agent.project.folder import ProjectFolder
+from jupyter_agent.wording import counted
 
 if TYPE_CHECKING:
     from jupyter_agent.tables import SheetPreview
@@ -68,4 +69,4 @@ def extent(sheet: SheetPreview, shown: int) -> str:
         return f"the first {shown:,} rows"
     if sheet.row_count > shown:
         return f"the first {shown:,} of {sheet.row_count:,} rows"
-    return f"{sheet.row_count:,} row{'s' * (sheet.row_count != 1)}"
+    return counted(sheet.row_count, "row")

@@ -13,11 +13,11 @@ import jinja2
 
 from jupyter_agent.guard.redaction import Redactor
 from jupyter_agent.rendering.documents import as_markdown
-from jupyter_agent.rendering.parts import counted
 from jupyter_agent.reports import contents, lineage
 from jupyter_agent.reports.evidence import EMBED, Evidence, OpenReport, link_to, linked_id
-from jupyter_agent.runs.reading import log_tail
+from jupyter_agent.runs.logs import log_tail
 from jupyter_agent.runs.records import Run, in_run
+from jupyter_agent.wording import counted
 
 # In bytes. A tool's result is cut at 24 KiB, and the last item deserves as much room as the first.
 ROOM = 19_000

@@ -15,7 +15,7 @@ from jupyter_agent.project.nodes import nodes
 from jupyter_agent.project.references import parse_reference
 from jupyter_agent.project.reports import TEXT_FILE, Basis, Item, Report, reports
 from jupyter_agent.project.workflows import workflows
-from jupyter_agent.reports.lineage import listed, maker, short_name
+from jupyter_agent.reports.lineage import maker, short_name
 from jupyter_agent.reports.status import NodeStatus, Status
 from jupyter_agent.runs import records
 from jupyter_agent.runs.hashes import digest
@@ -23,6 +23,7 @@ from jupyter_agent.runs.logs import log_tail
 from jupyter_agent.runs.records import Run
 from jupyter_agent.runs.staleness import clause
 from jupyter_agent.runs.workflows.record import last_run, last_runs
+from jupyter_agent.wording import listed
 
 State = Literal["current", "stale", "failed", "never ran", "running", "missing"]
 

@@ -113,14 +113,6 @@ def environment(run: Run) -> str:
     return f"the computer's own packages (template {run.template_id})"
 
 
-def listed(texts: Iterable[str], most: int = 5) -> str:
-    """The first few, each once."""
-    distinct = list(dict.fromkeys(texts))
-    return ", ".join(distinct[:most]) + (
-        f" and {len(distinct) - most:,} more" if distinct[most:] else ""
-    )
-
-
 def _worded(value: Any) -> str:
     if isinstance(value, list):
         more = f" and {len(value) - MOST_LISTED:,} more" if value[MOST_LISTED:] else ""

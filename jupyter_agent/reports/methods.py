@@ -18,10 +18,10 @@ from jupyter_agent.project.scripts import (
     scripts,
 )
 from jupyter_agent.project.scripts_content import notebook_source
-from jupyter_agent.rendering.parts import counted, duration
 from jupyter_agent.reports import contents, lineage
 from jupyter_agent.runs.hashes import digest
 from jupyter_agent.runs.records import Run
+from jupyter_agent.wording import counted, duration, listed
 
 LONGEST_CODE = 200_000
 MOST_CODE_FILES = 10
@@ -77,16 +77,14 @@ class Stage:
         seconds = sum((each.finished or 0) - (each.started or each.finished or 0) for each in runs)
         ended = time.gmtime(max(each.finished or each.submitted for each in runs))
         reach = "with network" if run.network else "no network"
-        taken = [
-            f"{name} = {lineage.listed([e.get(name, '') for e in given])}" for name in given[0]
-        ]
+        taken = [f"{name} = {listed([e.get(name, '') for e in given])}" for name in given[0]]
         made = [each.path for one in runs for each in one.outputs]
         reach = reach if run.isolated else "not isolated"
         return {
             "Inputs": "\n".join(taken)
             if run.script_id
             else "not declared: it could read the whole project",
-            "Outputs": lineage.listed(made, 12) or "only its log",
+            "Outputs": listed(made, 12) or "only its log",
             "Environment": f"{lineage.environment(run)}; {reach}",
             "Ran": f"{time.strftime('%Y-%m-%d %H:%M UTC', ended)}, for {duration(max(seconds, 0))}",
         }

@@ -10,14 +10,13 @@ import jinja2
 from markupsafe import Markup
 
 from jupyter_agent.guard.redaction import Redactor
-from jupyter_agent.rendering import stylesheet
-from jupyter_agent.rendering.block import fragment, plain
+from jupyter_agent.rendering.block import fragment, plain, stylesheet
 from jupyter_agent.rendering.code import highlighted
-from jupyter_agent.rendering.parts import size
 from jupyter_agent.reports import lineage
 from jupyter_agent.reports.body import Body
 from jupyter_agent.reports.evidence import OpenReport
 from jupyter_agent.reports.methods import stages
+from jupyter_agent.wording import size
 
 ROOM = 50 * 10**6
 MOST_INPUTS = 25

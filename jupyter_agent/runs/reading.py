@@ -3,28 +3,17 @@
 import itertools
 import os
 from collections.abc import Iterator
-from datetime import UTC, datetime
 from typing import Any
 
 from jupyter_agent.errors import Quoting, UserError, suggest
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.project.nodes import COMMAND_FILE, PARAMS_FILE, nodes
 from jupyter_agent.runs import records
-from jupyter_agent.runs.logs import TAIL_BYTES, log_tail, read_log
+from jupyter_agent.runs.logs import TAIL_BYTES, log_tail
 from jupyter_agent.runs.queue import Queue
 from jupyter_agent.runs.records import LOG_FILE, Run
 from jupyter_agent.runs.supervisor import supervisor_of
-
-__all__ = [
-    "get_run",
-    "latest_run",
-    "list_runs",
-    "log_tail",
-    "read_log",
-    "run_outputs",
-    "run_result",
-    "summary",
-]
+from jupyter_agent.wording import utc_time
 
 NOT_ISOLATED = "The run was not isolated: it could reach all your files and the network."
 
@@ -166,4 +155,4 @@ def _duration(run: Run) -> float | None:
 
 
 def _moment(seconds: float | None) -> str | None:
-    return datetime.fromtimestamp(seconds, UTC).isoformat("T", "seconds") if seconds else None
+    return utc_time(seconds) if seconds else None

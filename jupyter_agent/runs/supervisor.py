@@ -23,6 +23,7 @@ from jupyter_agent.runs.runtimes.base import Exit, Running, Runtime, Unreachable
 from jupyter_agent.runs.runtimes.control import CANCELLED, Control
 from jupyter_agent.runs.space import make_room
 from jupyter_agent.runs.templates import runtime_for
+from jupyter_agent.wording import counted
 
 RETRY_SECONDS = 2  # for an engine or a cluster that did not answer
 USUAL_WAIT_SECONDS = 1  # a run that is queued for longer says why
@@ -113,7 +114,7 @@ class Supervisor:
         if time.time() - run.submitted < USUAL_WAIT_SECONDS:
             return ""
         if count := len(self.queue.running()):
-            return f"Waiting for CPUs or memory, behind {count} run{'s' * (count > 1)} in progress."
+            return f"Waiting for CPUs or memory, behind {counted(count, 'run')} in progress."
         return f"Waiting for a process to start it, as `jupyter-agent logs {run.id}` would."
 
     def _poll(self, rows: Sequence[sqlite3.Row], *, may_start: bool) -> bool:

@@ -6,10 +6,10 @@ from typing import Any
 from pydantic import ValidationError
 
 from jupyter_agent.errors import UserError
-from jupyter_agent.guard.prompting import visible
 from jupyter_agent.guard.requests import Answer, Request, Requests
 from jupyter_agent.project.storage import explain
 from jupyter_agent.server.handler import Handler, Json, NotFound, route
+from jupyter_agent.wording import visible
 
 SHOWN = {
     "id",

@@ -3,6 +3,7 @@
 from jupyter_agent.errors import UserError
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.runs import reading
+from jupyter_agent.runs.logs import TAIL_BYTES, read_log
 from jupyter_agent.runs.records import Run
 from jupyter_agent.server.handler import Handler, Json, NotFound, route
 from jupyter_agent.tools.calls import Outcome
@@ -51,7 +52,7 @@ class ReadLog(_AboutRun):
     @route
     def get(self, run_id: str) -> Json:
         ctx, run = self.find(run_id)
-        log, offset = reading.read_log(ctx.project, run, self.number("offset", -12_000))
+        log, offset = read_log(ctx.project, run, self.number("offset", -TAIL_BYTES))
         return {
             "run_id": run.id,
             "status": run.status,

@@ -15,14 +15,12 @@ from jupyter_agent.guard.plan import Plan, Preview
 from jupyter_agent.project.nodes import COMMAND_FILE
 from jupyter_agent.project.scripts import Snapshot
 from jupyter_agent.project.settings import Operation
-from jupyter_agent.rendering.parts import counted
 from jupyter_agent.reports.archive import comparing, restoring
 from jupyter_agent.reports.archive.manifest import MANIFEST_FILE
 from jupyter_agent.reports.archive.packing import pack
 from jupyter_agent.reports.archive.reading import Archive
 from jupyter_agent.reports.archive.restoring import Placed
 from jupyter_agent.reports.evidence import OpenReport
-from jupyter_agent.reports.lineage import listed
 from jupyter_agent.reports.page import page
 from jupyter_agent.reports.status import Status
 from jupyter_agent.runs import templates
@@ -35,6 +33,7 @@ from jupyter_agent.tools.calls import Action, Progress, Result, Waiting
 from jupyter_agent.tools.context import Context
 from jupyter_agent.tools.dispatcher import call_tool
 from jupyter_agent.tools.running import code_previews
+from jupyter_agent.wording import counted, listed
 
 
 def export(ctx: Context, reference: str, path: Path, *, with_inputs: bool = True) -> Result:

@@ -26,8 +26,9 @@ from jupyter_agent.project.settings import Operation
 from jupyter_agent.runs import records, templates
 from jupyter_agent.runs.cache import Cache, files_in
 from jupyter_agent.runs.hosting import hand_over, kernel_is_closing
+from jupyter_agent.runs.logs import log_tail
 from jupyter_agent.runs.parameters import Parameters, Resolver, portable
-from jupyter_agent.runs.reading import log_tail, run_result
+from jupyter_agent.runs.reading import run_result
 from jupyter_agent.runs.records import LOG_FILE, Run, node_folder
 from jupyter_agent.runs.staging import Staging
 from jupyter_agent.runs.staleness import Staleness

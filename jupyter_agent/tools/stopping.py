@@ -7,6 +7,7 @@ from jupyter_agent.runs.reading import get_run, latest_run, list_runs
 from jupyter_agent.runs.supervisor import supervisor_of
 from jupyter_agent.tools.calls import Action, Result
 from jupyter_agent.tools.context import Context
+from jupyter_agent.wording import counted
 
 
 def stopping(ctx: Context, node_id: str, run_id: str = "") -> Action:
@@ -32,7 +33,7 @@ def stopping(ctx: Context, node_id: str, run_id: str = "") -> Action:
             "run_id": last.id if last else None,
             "status": last.status if last else "not_run",
             "stopped": stopped,
-            "message": f"Stopped {len(stopped)} run{'s' * (len(stopped) > 1)} of `{node_id}`."
+            "message": f"Stopped {counted(len(stopped), 'run')} of `{node_id}`."
             if stopped
             else f"`{run_id or node_id}` was not running.",
         }

@@ -25,6 +25,7 @@ from jupyter_agent.runs.workflows.planning import Planned, PlannedStep, plan
 from jupyter_agent.tools.calls import Action, Progress, Result, Waiting
 from jupyter_agent.tools.context import Context
 from jupyter_agent.tools.running import code_previews, own_runs
+from jupyter_agent.wording import counted
 
 REPORT_SECONDS = 0.25
 # The dispatcher sleeps between polls, which short steps cannot afford. So a poll goes on while
@@ -106,7 +107,7 @@ def _plan(ctx: Context, planned: Planned) -> Plan:
 
 def _step_line(step: PlannedStep) -> str:
     wired, count = step.wired, len(step.labels)
-    nodes = f"{count:,} node{'s' * (count > 1)}"
+    nodes = counted(count, "node")
     if wired.scatter and wired.scatter.kind == "output":
         nodes = f"a node for each file from {wired.scatter.name}"
     after = f", after {' and '.join(wired.step.needs)}" if wired.step.needs else ""

@@ -4,7 +4,8 @@ import pytest
 
 from jupyter_agent.guard.plan import Preview
 from jupyter_agent.guard.requests import Request
-from jupyter_agent.rendering import Link, parts
+from jupyter_agent.rendering import parts
+from jupyter_agent.rendering.block import Link
 from jupyter_agent.rendering.code import log_text
 from jupyter_agent.rendering.documents import as_markdown
 from jupyter_agent.rendering.prose import Mark, prose_block

@@ -13,7 +13,7 @@ from jupyter_agent.notebook.widgets.form import show_form
 from jupyter_agent.notebook.widgets.frontend import WIDGET_MIME
 from jupyter_agent.notebook.widgets.preview import live_preview
 from jupyter_agent.project.references import Reference
-from jupyter_agent.rendering import Block
+from jupyter_agent.rendering.block import Block
 from jupyter_agent.tools.context import Context
 from support.kernels import Kernel
 

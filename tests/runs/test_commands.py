@@ -5,8 +5,9 @@ import sys
 import pytest
 
 from jupyter_agent.project.nodes import nodes
+from jupyter_agent.runs.logs import read_log
 from jupyter_agent.runs.queue import Capacity
-from jupyter_agent.runs.reading import get_run, list_runs, read_log
+from jupyter_agent.runs.reading import get_run, list_runs
 from jupyter_agent.runs.submission import submit
 from jupyter_agent.runs.supervisor import supervisor_of
 from jupyter_agent.runs.waiting import Watch

@@ -5,9 +5,10 @@ import click
 from jupyter_agent.agent.conversation import Conversation
 from jupyter_agent.agent.turn import Notice, ReplyStep, Silent, Turn
 from jupyter_agent.cli.common import open_project
-from jupyter_agent.guard.prompting import person_at_terminal, visible
+from jupyter_agent.guard.prompting import person_at_terminal
 from jupyter_agent.tools.calls import Outcome
 from jupyter_agent.tools.context import Observer
+from jupyter_agent.wording import visible
 
 
 @click.command()

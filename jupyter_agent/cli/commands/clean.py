@@ -1,10 +1,10 @@
 import click
-from pydantic import ByteSize
 
 from jupyter_agent.cli.common import open_context
 from jupyter_agent.project.nodes import nodes
 from jupyter_agent.runs.retention import removable
 from jupyter_agent.tools import typed
+from jupyter_agent.wording import counted, size
 
 
 @click.command()
@@ -23,11 +23,8 @@ def clean(references: tuple[str, ...], cached: bool, dry_run: bool) -> None:
         found = removable(ctx.project, node_ids or nodes(ctx.project).ids(), cached=cached)
         for each in found:
             click.echo(each.folders[0])
-        runs, size = sum(bool(each.run_id) for each in found), sum(each.size for each in found)
+        runs, freed = sum(bool(each.run_id) for each in found), sum(each.size for each in found)
     else:
         result = typed.clean(ctx, node_ids, cached=cached).checked()
-        runs, size = result["runs"], result["size"]
-    click.echo(
-        f"{'Would remove' if dry_run else 'Removed'} {runs} run{'s' * (runs != 1)}, "
-        f"{ByteSize(size).human_readable(decimal=True, separator=' ')}."
-    )
+        runs, freed = result["runs"], result["size"]
+    click.echo(f"{'Would remove' if dry_run else 'Removed'} {counted(runs, 'run')}, {size(freed)}.")

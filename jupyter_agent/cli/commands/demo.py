@@ -10,8 +10,8 @@ import click
 
 from jupyter_agent.agent.store import recent_turns
 from jupyter_agent.errors import UserError
-from jupyter_agent.guard.prompting import visible
 from jupyter_agent.project.folder import ProjectFolder
+from jupyter_agent.wording import visible
 
 FILES = ("*.ipynb", "jupyter-agent.toml", "data/*", "analysis/recordings/*.json")
 NOTEBOOK = "quickstart.ipynb"

@@ -12,10 +12,10 @@ import click
 
 from jupyter_agent.cli.common import echo_json
 from jupyter_agent.errors import UserError
-from jupyter_agent.guard.prompting import visible
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.runs import templates
 from jupyter_agent.runs.runtimes.base import Interpreter
+from jupyter_agent.wording import visible
 
 _COLOURS = {"ok": "green", "note": "yellow", "fail": "red"}
 

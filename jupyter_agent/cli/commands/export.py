@@ -3,9 +3,8 @@ from pathlib import Path
 import click
 
 from jupyter_agent.cli.common import open_context
-from jupyter_agent.guard.prompting import visible
-from jupyter_agent.rendering.parts import counted, size
 from jupyter_agent.tools import handover
+from jupyter_agent.wording import counted, size, visible
 
 
 @click.command()

@@ -4,8 +4,8 @@ from typing import Any
 import click
 
 from jupyter_agent.cli.common import echo_json, echo_table, open_context
-from jupyter_agent.guard.prompting import visible
 from jupyter_agent.tools.dispatcher import call_tool
+from jupyter_agent.wording import shortened, visible
 
 WIDEST_CELL = 32
 MOST_COLUMNS = 30
@@ -80,5 +80,4 @@ def _echo_sheet(sheet: dict[str, Any], *, named: bool) -> None:
 
 
 def _short(value: object) -> str:
-    text = "" if value is None else str(value)
-    return text if len(text) <= WIDEST_CELL else text[: WIDEST_CELL - 1] + "…"
+    return "" if value is None else shortened(str(value), WIDEST_CELL)

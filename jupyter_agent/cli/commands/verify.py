@@ -7,14 +7,13 @@ import click
 from pydantic import ByteSize, TypeAdapter, ValidationError
 
 from jupyter_agent.cli.common import echo_table, open_context
-from jupyter_agent.guard.prompting import visible
 from jupyter_agent.rendering.code import log_text
-from jupyter_agent.rendering.parts import counted
 from jupyter_agent.reports.archive.reading import LARGEST, Archive, open_archive
 from jupyter_agent.reports.overview import tally
 from jupyter_agent.tools import handover
 from jupyter_agent.tools.calls import Call, Progress, Result
 from jupyter_agent.tools.context import Observer
+from jupyter_agent.wording import counted, visible
 
 LOG_LINES = 10
 

@@ -10,9 +10,10 @@ from jupyter_agent.errors import UserError
 from jupyter_agent.guard.plan import Plan, Preview
 from jupyter_agent.notebook.cell import Cell
 from jupyter_agent.project.scripts import MAIN_FILES, scripts
-from jupyter_agent.rendering import Block, Link
+from jupyter_agent.rendering.block import Block, Link
 from jupyter_agent.rendering.code import log_text
-from jupyter_agent.rendering.parts import State, duration, step_block
+from jupyter_agent.rendering.parts import State, step_block
+from jupyter_agent.wording import duration, shortened
 
 LINES_OF_FAILURE = 30
 LONGEST_RESULT = 3000
@@ -49,7 +50,7 @@ def summary_of(cell: Cell, tool: str, arguments: Mapping[str, Any], plan: Plan |
     words, key = _WORDING.get(tool, (tool.replace("_", " ").capitalize(), named))
     subject = " ".join(str(arguments.get(key) or "").split())
     subject = subject.removeprefix("@file:").removeprefix(f"{cell.project.root}/")
-    return f"{words} {subject if len(subject) <= 100 else subject[:99] + '…'}".strip()
+    return f"{words} {shortened(subject, 100)}".strip()
 
 
 def call_block(

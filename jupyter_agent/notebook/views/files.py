@@ -9,20 +9,14 @@ from typing import Any
 from jupyter_agent.errors import UserError
 from jupyter_agent.notebook.cell import Cell
 from jupyter_agent.project.numbers import Number
-from jupyter_agent.rendering import Block
+from jupyter_agent.rendering.block import Block
 from jupyter_agent.rendering.documents import as_markdown
-from jupyter_agent.rendering.parts import (
-    counted,
-    figure_block,
-    heading_block,
-    quiet_block,
-    size,
-    warning_block,
-)
+from jupyter_agent.rendering.parts import figure_block, heading_block, quiet_block, warning_block
 from jupyter_agent.rendering.prose import Mark, prose_block
 from jupyter_agent.rendering.tables import dialect_line, table_block
 from jupyter_agent.reports.contents import FIGURES
 from jupyter_agent.tools.calls import Result
+from jupyter_agent.wording import counted, size
 
 # What is shown is saved in the notebook, which must stay quick to open.
 LARGEST_FIGURE = 4 * 10**6

@@ -8,7 +8,8 @@ from jupyter_agent.guard.plan import Preview
 from jupyter_agent.notebook.cell import Cell
 from jupyter_agent.notebook.views.calls import call_block
 from jupyter_agent.notebook.views.turns import footer
-from jupyter_agent.rendering.parts import counted, heading_block, quiet_block, step_block
+from jupyter_agent.rendering.parts import heading_block, quiet_block, step_block
+from jupyter_agent.wording import counted, shortened
 
 
 def show_log(cell: Cell) -> None:
@@ -80,5 +81,4 @@ def _previews(content: Any) -> list[Preview]:
 
 
 def _line(text: str) -> str:
-    line = " ".join(text.split())
-    return line if len(line) <= 100 else f"{line[:99]}…"
+    return shortened(" ".join(text.split()), 100)

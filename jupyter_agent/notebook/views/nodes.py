@@ -1,6 +1,5 @@
 """A script, and a node with its latest run."""
 
-import json
 from pathlib import Path
 from typing import Any
 
@@ -21,10 +20,12 @@ from jupyter_agent.rendering.parts import (
     step_block,
 )
 from jupyter_agent.rendering.tables import facts_block, listing_block
-from jupyter_agent.runs.reading import latest_run, list_runs, log_tail, run_result
+from jupyter_agent.runs.logs import log_tail
+from jupyter_agent.runs.reading import latest_run, list_runs, run_result
 from jupyter_agent.runs.records import Run
 from jupyter_agent.runs.waiting import follow
 from jupyter_agent.tools.calls import Progress
+from jupyter_agent.wording import as_text
 
 
 def show_script(cell: Cell, script_id: str) -> None:
@@ -60,7 +61,7 @@ def show_node(cell: Cell, node_id: str) -> None:
     script = node.get("script_id") and f"of the script {node['script_id']}"
     blocks = [heading_block(link, f"node {script}" if script else "command node")]
     if node.get("request_param"):
-        blocks.append(facts_block({k: _value(v) for k, v in node["request_param"].items()}))
+        blocks.append(facts_block({k: as_text(v) for k, v in node["request_param"].items()}))
     if not script:
         blocks.append(code_block("", _text(cell, node["command_path"]), "bash"))
     cell.output.add(*blocks)
@@ -100,9 +101,5 @@ def _text(cell: Cell, path: str) -> str:
 
 def _default(declared: dict[str, Any]) -> str:
     if declared.get("default") is not None:
-        return _value(declared["default"])
+        return as_text(declared["default"])
     return "required" if declared.get("required", True) else ""
-
-
-def _value(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

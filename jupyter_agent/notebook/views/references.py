@@ -16,16 +16,10 @@ from jupyter_agent.notebook.views.reports import show_lineage, show_report
 from jupyter_agent.notebook.views.status import show_status
 from jupyter_agent.notebook.views.workflows import show_workflow
 from jupyter_agent.project.references import Kind, parse_reference
-from jupyter_agent.rendering.parts import (
-    code_block,
-    counted,
-    heading_block,
-    quiet_block,
-    size,
-    warning_block,
-)
+from jupyter_agent.rendering.parts import code_block, heading_block, quiet_block, warning_block
 from jupyter_agent.rendering.tables import facts_block, listing_block
 from jupyter_agent.reports.contents import FIGURES
+from jupyter_agent.wording import counted, size
 
 ROWS = 10
 LINES = 200

@@ -6,14 +6,8 @@ from jupyter_agent.guard.plan import Preview
 from jupyter_agent.notebook.cell import Cell
 from jupyter_agent.notebook.views.files import LARGEST_EMBEDDED
 from jupyter_agent.project.references import Reference
-from jupyter_agent.rendering import Block
-from jupyter_agent.rendering.parts import (
-    heading_block,
-    quiet_block,
-    size,
-    step_block,
-    warning_block,
-)
+from jupyter_agent.rendering.block import Block
+from jupyter_agent.rendering.parts import heading_block, quiet_block, step_block, warning_block
 from jupyter_agent.rendering.tables import listing_block
 from jupyter_agent.reports import contents, lineage
 from jupyter_agent.reports.body import Body
@@ -21,6 +15,7 @@ from jupyter_agent.reports.evidence import OpenReport
 from jupyter_agent.reports.methods import Stage, stages
 from jupyter_agent.reports.status import Status
 from jupyter_agent.runs.records import LOG_FILE, Run
+from jupyter_agent.wording import size
 
 MOST_STAGES = 20
 MOST_INPUTS = 10

@@ -6,10 +6,11 @@ from jupyter_agent.agent.turn import TABLE_SUFFIXES
 from jupyter_agent.errors import UserError
 from jupyter_agent.notebook.cell import Cell
 from jupyter_agent.notebook.views.files import document_block, figure_of, sheet_block
-from jupyter_agent.rendering import Block, Link
-from jupyter_agent.rendering.parts import heading_block, quiet_block, size
+from jupyter_agent.rendering.block import Block, Link
+from jupyter_agent.rendering.parts import heading_block, quiet_block
 from jupyter_agent.reports.contents import FIGURES
 from jupyter_agent.tools.calls import Result
+from jupyter_agent.wording import size
 
 MOST_TABLES = 4
 MOST_FIGURES = 8

@@ -5,8 +5,8 @@ from typing import Any
 
 from jupyter_agent.notebook.cell import Cell
 from jupyter_agent.notebook.lines import pairs
-from jupyter_agent.rendering.parts import size
 from jupyter_agent.rendering.tables import facts_block
+from jupyter_agent.wording import size
 
 
 def configure(cell: Cell, words: Sequence[str]) -> None:

@@ -8,21 +8,15 @@ from jupyter_agent.project.nodes import nodes
 from jupyter_agent.project.reports import reports
 from jupyter_agent.project.scripts import scripts
 from jupyter_agent.project.workflows import workflows
-from jupyter_agent.rendering import Block
-from jupyter_agent.rendering.parts import (
-    counted,
-    duration,
-    heading_block,
-    quiet_block,
-    step_block,
-    warning_block,
-)
+from jupyter_agent.rendering.block import Block
+from jupyter_agent.rendering.parts import heading_block, quiet_block, step_block, warning_block
 from jupyter_agent.rendering.tables import facts_block, listing_block
 from jupyter_agent.reports.overview import findings, tally
 from jupyter_agent.runs.reading import list_runs
 from jupyter_agent.runs.records import Run
 from jupyter_agent.tools.builtin.status import whole_status
 from jupyter_agent.tools.calls import Result
+from jupyter_agent.wording import counted, duration
 
 RUNS = 10
 FINDINGS = 20

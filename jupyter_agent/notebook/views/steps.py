@@ -14,12 +14,13 @@ from jupyter_agent.notebook.views.calls import call_block, summary_of
 from jupyter_agent.notebook.views.files import show_table
 from jupyter_agent.notebook.views.results import result_blocks
 from jupyter_agent.notebook.views.workflow_graph import workflow_blocks
-from jupyter_agent.notebook.widgets import in_lab
-from jupyter_agent.rendering import Block
+from jupyter_agent.notebook.widgets.frontend import in_lab
+from jupyter_agent.rendering.block import Block
 from jupyter_agent.rendering.code import log_text
-from jupyter_agent.rendering.parts import duration, figure_block, step_block
+from jupyter_agent.rendering.parts import figure_block, step_block
 from jupyter_agent.tools.calls import Call, Outcome, Progress
 from jupyter_agent.tools.context import Observer
+from jupyter_agent.wording import duration
 
 LIVE_LINES = 12
 # A run that is over sooner is not worth importing ipywidgets for.

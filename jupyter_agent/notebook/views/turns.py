@@ -10,7 +10,7 @@ from jupyter_agent.notebook.output import Slot
 from jupyter_agent.notebook.views.calls import call_block
 from jupyter_agent.notebook.views.files import markdown_block, unheld_blocks
 from jupyter_agent.notebook.views.results import result_blocks
-from jupyter_agent.rendering import Block
+from jupyter_agent.rendering.block import Block
 from jupyter_agent.rendering.parts import heading_block, quiet_block, step_block
 
 LONGEST_THOUGHT = 120

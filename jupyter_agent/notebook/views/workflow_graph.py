@@ -1,7 +1,6 @@
 """A workflow drawn: its steps with their states, a progress bar, and the nodes that failed."""
 
 import base64
-import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -12,8 +11,9 @@ from jupyter_agent.guard.plan import Preview
 from jupyter_agent.project.references import Reference
 from jupyter_agent.rendering.block import Block, plain, render
 from jupyter_agent.rendering.code import log_text
-from jupyter_agent.rendering.parts import counted, quiet_block, step_block
+from jupyter_agent.rendering.parts import quiet_block, step_block
 from jupyter_agent.runs.workflows.record import ENDINGS
+from jupyter_agent.wording import counted, screen_width, shortened
 
 Step = Mapping[str, Any]
 
@@ -150,12 +150,11 @@ def _arrow(way: Sequence[tuple[float, float, float]], end: tuple[float, float, f
 
 def _width(step: Step) -> int:
     """An image cannot measure its text, so this errs on the wide side."""
-    wide = sum(2 if unicodedata.east_asian_width(each) in "WF" else 1 for each in _title(step))
-    return round(max(wide * 8.4, len(_detail(step)) * 6.5, 96)) + 2 * MARGIN
+    return round(max(screen_width(_title(step)) * 8.4, len(_detail(step)) * 6.5, 96)) + 2 * MARGIN
 
 
 def _title(step: Step) -> str:
-    name = step["id"] if len(step["id"]) <= LONGEST_NAME else f"{step['id'][: LONGEST_NAME - 1]}…"
+    name = shortened(step["id"], LONGEST_NAME)
     return f"{_LOOKS[step['state']][0]} {name}"
 
 

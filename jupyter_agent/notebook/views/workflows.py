@@ -9,7 +9,7 @@ from jupyter_agent.notebook.views.results import result_blocks
 from jupyter_agent.notebook.views.workflow_graph import workflow_blocks
 from jupyter_agent.project.references import Reference
 from jupyter_agent.project.workflows import workflows
-from jupyter_agent.rendering import Block
+from jupyter_agent.rendering.block import Block
 from jupyter_agent.rendering.parts import heading_block, quiet_block
 from jupyter_agent.rendering.tables import listing_block
 from jupyter_agent.runs.workflows.record import last_run

@@ -10,7 +10,6 @@ from typing import Any
 
 from markupsafe import Markup
 
-from jupyter_agent.guard.prompting import visible
 from jupyter_agent.guard.requests import Request, Requests, State
 from jupyter_agent.notebook.widgets import parts
 from jupyter_agent.notebook.widgets.frontend import Live, has_extension, notify
@@ -19,6 +18,7 @@ from jupyter_agent.rendering.block import Block
 from jupyter_agent.rendering.parts import quiet_block
 from jupyter_agent.rendering.requests import request_block
 from jupyter_agent.runs.hosting import announce
+from jupyter_agent.wording import visible
 
 HANDSHAKE_SECONDS = 3
 POLL_SECONDS = 0.05

@@ -1,6 +1,5 @@
 """The fields of a form: one for each input of a schema."""
 
-import json
 import re
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
@@ -16,6 +15,7 @@ from jupyter_agent.project.references import parse_reference
 from jupyter_agent.runs.parameters import is_frame
 from jupyter_agent.tables import TableError, preview_file
 from jupyter_agent.tools.context import Context
+from jupyter_agent.wording import as_text
 
 # A longer list is searched by typing.
 LONGEST_MENU = 100
@@ -114,7 +114,7 @@ class Field:
                 if given:
                     return widgets.Checkbox(value=start, indent=False)
                 return _picker([True, False], [], multiple=False)
-        text = "\n".join(map(_text, given))
+        text = "\n".join(map(as_text, given))
         if declared.multiple or declared.type == "text" or "\n" in text:
             return widgets.Textarea(text, rows=3)
         return widgets.Text(text)
@@ -217,12 +217,12 @@ def _picker(
 ) -> Any:
     chosen, offered = list(chosen), list(offered)
     options = [*(each for each in chosen if each not in offered), *offered]
-    labelled = [(_text(each), each) for each in options]
+    labelled = [(as_text(each), each) for each in options]
     if multiple:
         return widgets.SelectMultiple(options=labelled, value=chosen, rows=min(6, len(options) + 1))
     if typed and len(options) > LONGEST_MENU:
         return widgets.Combobox(
-            value=_text(chosen[0]) if chosen else "",
+            value=as_text(chosen[0]) if chosen else "",
             options=[label for label, _ in labelled],
             placeholder="Type to search",
             continuous_update=False,
@@ -237,10 +237,6 @@ def _file_of(value: Any) -> str:
     reference = parse_reference(source)
     plain = reference and reference.kind == "file" and not reference.variable
     return reference.id if reference and plain else str(source)
-
-
-def _text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
 
 
 def _hint(declared: Input) -> str:

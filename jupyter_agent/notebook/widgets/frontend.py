@@ -9,7 +9,7 @@ from IPython.core.getipython import get_ipython
 from jupyter_agent.guard import browsers
 
 if TYPE_CHECKING:
-    from jupyter_agent.rendering import Block
+    from jupyter_agent.rendering.block import Block
 
 LIVE_MIME = "application/vnd.jupyter-agent.live.v1+json"
 EVENT_MIME = "application/vnd.jupyter-agent.event.v1+json"

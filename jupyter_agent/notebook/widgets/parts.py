@@ -6,7 +6,7 @@ from typing import Any
 
 import ipywidgets as widgets
 
-from jupyter_agent.rendering import stylesheet
+from jupyter_agent.rendering.block import stylesheet
 
 
 def classed(widget: Any, *names: str) -> Any:

@@ -12,10 +12,11 @@ from jupyter_agent.notebook.widgets import parts
 from jupyter_agent.notebook.widgets.frontend import Live
 from jupyter_agent.notebook.widgets.summaries import summaries
 from jupyter_agent.rendering.block import Block, plain
-from jupyter_agent.rendering.parts import heading_block, size, warning_block
+from jupyter_agent.rendering.parts import heading_block, warning_block
 from jupyter_agent.rendering.tables import MOST_COLUMNS, dialect_line, table_block
 from jupyter_agent.tables import SheetPreview, TableError, preview_file
 from jupyter_agent.tools.context import Context
+from jupyter_agent.wording import size
 
 SHORT_PAGE, LONG_PAGE = 5, 10
 SAMPLE = 1000  # rows to summarise, and to read at a time

@@ -8,6 +8,7 @@ from typing import Any
 from markupsafe import Markup
 
 from jupyter_agent.rendering.block import plain
+from jupyter_agent.wording import shortened
 
 BINS = 12
 _TABLE = Markup(
@@ -66,4 +67,4 @@ def _number(value: float) -> str:
 
 
 def _short(text: str, longest: int) -> str:
-    return plain(" ".join(text.split()) if len(text) <= longest else text[: longest - 1] + "…")
+    return plain(shortened(" ".join(text.split()), longest))

@@ -6,8 +6,8 @@ from typing import Any
 from jupyter_agent.reports.archive.manifest import Manifest, Step
 from jupyter_agent.reports.archive.packages import packages_of
 from jupyter_agent.reports.archive.restoring import Placed
-from jupyter_agent.reports.lineage import listed
 from jupyter_agent.runs.records import Run
+from jupyter_agent.wording import listed
 
 
 def compared(manifest: Manifest, step: Step, run: Run) -> dict[str, Any]:

@@ -3,7 +3,6 @@
 import json
 import mimetypes
 from collections.abc import Mapping
-from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import quote
 
@@ -11,6 +10,7 @@ from jupyter_agent.errors import UserError
 from jupyter_agent.project.nodes import COMMAND_FILE
 from jupyter_agent.project.scripts import MAIN_FILES
 from jupyter_agent.reports.archive.manifest import SUMS_FILE, Entry, Manifest, Step
+from jupyter_agent.wording import as_text, utc_time
 
 PROFILE = "https://w3id.org/ro/wfrun/process/0.5"
 _TERMS = "https://w3id.org/ro/terms/workflow-run#"
@@ -78,7 +78,7 @@ class _Builder:
         def values(kind: str, named: Mapping[str, Any]) -> list[Any]:
             return [
                 self._entity(
-                    f"{own}/{kind}/{quote(name)}", "PropertyValue", name=name, value=_literal(value)
+                    f"{own}/{kind}/{quote(name)}", "PropertyValue", name=name, value=as_text(value)
                 )
                 for name, value in named.items()
             ]
@@ -95,8 +95,8 @@ class _Builder:
             environment=values("variables", step.variables),
             containerImage=self._image(step) if step.image else None,
             subjectOf=self._files[step.log],
-            startTime=_moment(step.started),
-            endTime=_moment(step.finished),
+            startTime=utc_time(step.started),
+            endTime=utc_time(step.finished),
             actionStatus="http://schema.org/CompletedActionStatus",
         )
         self._files[step.log]["about"] = action
@@ -158,11 +158,3 @@ def _described(path: str, entry: Entry) -> dict[str, Any]:
         "sha256": entry.sha256,
         **known,
     }
-
-
-def _literal(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-
-
-def _moment(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, UTC).isoformat("T", "seconds")

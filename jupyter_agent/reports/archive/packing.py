@@ -36,6 +36,7 @@ from jupyter_agent.runs import languages, templates
 from jupyter_agent.runs.hashes import digest
 from jupyter_agent.runs.records import LOG_FILE, Run
 from jupyter_agent.runs.table_inputs import CSV, PARQUET
+from jupyter_agent.wording import listed
 
 # Of a log, the end is kept.
 LONGEST_LOG = 20 * 10**6
@@ -63,7 +64,7 @@ def pack(current: OpenReport, redactor: Redactor, file: IO[bytes], *, with_input
         each.problem for each in opened.evidence if each.state not in ("current", "stale")
     ]:
         raise UserError(
-            f"An archive holds only finished results, and {lineage.listed(unfit, 3)}.",
+            f"An archive holds only finished results, and {listed(unfit, 3)}.",
             hint="Mend that, or export a page, which says what is missing.",
         )
     with zipfile.ZipFile(file, "w") as archive:
@@ -74,7 +75,7 @@ def pack(current: OpenReport, redactor: Redactor, file: IO[bytes], *, with_input
         zipper.add(MANIFEST_FILE, manifest.to_json())
         zipper.add(CRATE_FILE, crate.metadata(manifest, zipper.written))
         fingerprint = zipper.seal()
-    notes = [f"{what}: {lineage.listed(names)}." for what, names in packer.notes.items()]
+    notes = [f"{what}: {listed(names)}." for what, names in packer.notes.items()]
     return Packed(len(zipper.written), len(manifest.steps), fingerprint, [*notices, *notes])
 
 

@@ -15,7 +15,6 @@ from urllib.parse import unquote
 from jupyter_agent.errors import UserError
 from jupyter_agent.project import storage
 from jupyter_agent.project.settings import SETTINGS_FILE
-from jupyter_agent.rendering.parts import size
 from jupyter_agent.reports.archive.manifest import (
     CRATE_FILE,
     MANIFEST_FILE,
@@ -24,6 +23,7 @@ from jupyter_agent.reports.archive.manifest import (
     name_problem,
 )
 from jupyter_agent.reports.archive.zipping import pieces
+from jupyter_agent.wording import size
 
 LARGEST = 10 * 10**9
 MOST_ENTRIES = 500_000

@@ -20,7 +20,6 @@ from jupyter_agent.project.scripts import Snapshot, read_script, scripts
 from jupyter_agent.project.settings import SETTINGS_FILE
 from jupyter_agent.project.storage import write_atomic
 from jupyter_agent.project.templates import Spec, Template
-from jupyter_agent.rendering.parts import size
 from jupyter_agent.reports.archive.manifest import Source, Step
 from jupyter_agent.reports.archive.reading import LARGEST_IN_MEMORY, Archive
 from jupyter_agent.reports.archive.zipping import pieces
@@ -29,6 +28,7 @@ from jupyter_agent.runs.input_files import FileInput
 from jupyter_agent.runs.parameters import Parameters, TableInput
 from jupyter_agent.runs.runtimes.base import Probe, Target
 from jupyter_agent.runs.work import Work
+from jupyter_agent.wording import size
 
 
 @dataclass(frozen=True)

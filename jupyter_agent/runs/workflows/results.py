@@ -7,7 +7,8 @@ from typing import Any
 from jupyter_agent.errors import Quoting
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.project.workflows import Workflow
-from jupyter_agent.runs.reading import log_tail, run_outputs
+from jupyter_agent.runs.logs import log_tail
+from jupyter_agent.runs.reading import run_outputs
 from jupyter_agent.runs.records import LOG_FILE, Run
 from jupyter_agent.runs.workflows.record import ENDINGS, NodeState, WorkflowRun, run_of
 
