@@ -7,7 +7,10 @@ from typing import Any, Self
 
 
 class Quoting(str):
-    """Text that quotes data, with a wording that doesn't, for a model that may not see the data."""
+    """Text that quotes data, with a `discreet` wording that doesn't.
+
+    Under `share = "schema"` the model gets that wording, and nothing if it is empty.
+    """
 
     discreet: str
 
@@ -56,6 +59,22 @@ def explained(error: UserError | OSError) -> UserError:
         return error
     where = f": {os.fsdecode(error.filename)}" if isinstance(error.filename, str | bytes) else ""
     return UserError(f"{error.strerror or error}{where}.")
+
+
+def discreetly(problem: str | Exception) -> str:
+    """A text or an error in its wording without data, if it has one, and else as it is."""
+    message = problem.message if isinstance(problem, UserError) else problem
+    return message.discreet if isinstance(message, Quoting) else str(problem)
+
+
+def prefixed(prefix: str, problem: str | Exception) -> Quoting:
+    """A text or an error after some words that hold no data, in both of its wordings."""
+    return Quoting(f"{prefix}{problem}", f"{prefix}{discreetly(problem)}")
+
+
+def shareable(text: str) -> Quoting:
+    """Vouch that a text quotes no data, unless it brings a wording without data of its own."""
+    return text if isinstance(text, Quoting) else Quoting(text, text)
 
 
 def suggest(wanted: str, known: Iterable[str]) -> str:

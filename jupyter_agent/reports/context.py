@@ -112,7 +112,7 @@ class _Writer:
     def _table(self, real: Path, file_id: str, room: int) -> Iterator[str]:
         sheets = contents.sheets_of(real, MOST_ROWS if self.shares_data else 0)[:5]
         for sheet in sheets:
-            names = sheet.columns if self.shares_data else sheet.value_free_columns
+            names = sheet.columns if self.shares_data else sheet.discreet_columns
             columns = [f"{name} ({kind})" for name, kind in zip(names, sheet.types, strict=True)]
             count = "Many rows" if sheet.row_count is None else counted(sheet.row_count, "row")
             place = f" in the sheet {sheet.name}" if sheets[1:] else ""

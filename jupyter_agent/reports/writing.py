@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from jupyter_agent.errors import Quoting, UserError
+from jupyter_agent.errors import UserError, shareable
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.project.numbers import Number, check_numbers
 from jupyter_agent.project.reports import TEXT_FILE, reports
@@ -35,7 +35,7 @@ def after_write(project: ProjectFolder, real: Path, *, replayed: bool) -> dict[s
         # A recorded text is about the results of its recording, whatever they are now.
         if not (replayed and before and before.text == basis.text):
             catalog.save(report_id, opened.report.model_copy(update={"basis": basis}))
-        warnings += [Quoting(problem, problem) for problem in opened.problems]
+        warnings += map(shareable, opened.problems)
         # Which numbers are found would tell the data to a model that may not see it.
         if project.settings.share == "sample" and (names := unheld(check(opened, opened.text))):
             warnings.append(

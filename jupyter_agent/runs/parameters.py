@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from jupyter_agent.errors import Quoting, UserError, explained, suggest
+from jupyter_agent.errors import UserError, prefixed, suggest
 from jupyter_agent.project.datasets import datasets
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.project.io_schema import TABLE_KEYS, Input
@@ -48,11 +48,9 @@ class Resolver:
             try:
                 found.values[name] = self._value(declared, given)
             except (UserError, OSError) as error:
-                message = explained(error).message
-                discreet = getattr(message, "discreet", error) if _has_variable(given) else error
-                found.errors[name] = Quoting(
-                    f"Input `{name}`: {error}", f"Input `{name}`: {discreet}"
-                )
+                # What the request itself spells out is no secret from whoever made it.
+                problem = error if _has_variable(given) else str(error)
+                found.errors[name] = prefixed(f"Input `{name}`: ", problem)
         names = [each.name for each in inputs]
         found.warnings = [
             f"`{name}` is not an input, and was left out. {suggest(name, names)}".strip()

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from jupyter_agent.errors import Quoting, UserError
+from jupyter_agent.errors import UserError, prefixed
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.project.nodes import COMMAND_FILE, PARAMS_FILE, VARIABLES_FILE, nodes
 from jupyter_agent.project.storage import write_atomic
@@ -45,10 +45,7 @@ class Staging:
             try:
                 self.inputs[name] = self._value(name, value)
             except UserError as error:
-                discreet = getattr(error.message, "discreet", error)
-                self.errors.append(
-                    Quoting(f"Input `{name}`: {error}", f"Input `{name}`: {discreet}")
-                )
+                self.errors.append(prefixed(f"Input `{name}`: ", error))
         own = {"output_dir": str(self.output), "node_cached_dir": str(self.cached)}
         self.params = self.inputs | own
         self._variables_file, self.variables = languages.variables_file(self._variables())

@@ -69,13 +69,13 @@ class Tables:
         try:
             loaded = load_table(table.file.path, table.sheet, table.options)
         except TableError as error:
-            raise UserError(str(error), discreet=error.value_free) from error
+            raise UserError(str(error), discreet=error.discreet) from error
         if stamp(table.file.path) != self._hashes.stamps[table.file.path]:
             raise UserError(f"`{table.file.id}` changed while it was read.", hint="Try again.")
         with self._draft() as draft:
             copies = Copies(
                 types=_write(loaded.table, draft),
-                warnings=[(notice.text, notice.value_free) for notice in loaded.warnings],
+                warnings=[(notice.text, notice.discreet) for notice in loaded.warnings],
                 header_is_certain=loaded.header_is_certain,
             )
             self._keep(draft, key, copies)
@@ -145,7 +145,7 @@ def _write(table: Any, folder: Path) -> dict[str, str]:
     try:
         return write_clean_copies(table, folder / CSV, folder / PARQUET)
     except TableError as error:
-        raise UserError(str(error), discreet=error.value_free) from error
+        raise UserError(str(error), discreet=error.discreet) from error
 
 
 def _written(folder: Path) -> dict[str, tuple[int, int]]:

@@ -65,7 +65,7 @@ class Column:
         row = int(where(pc.match_substring_regex(values, example))[0])
         if self.forced:
             notice = self.notice(f"{problem}; give `{option}`", row)
-            return TableError("c" + notice.text[1:], "c" + notice.value_free[1:])
+            return TableError("c" + notice.text[1:], "c" + notice.discreet[1:])
         self.warn(f"{problem}, so it stays text. To convert it, give `{option}`.", row)
         return KeepAsText()
 

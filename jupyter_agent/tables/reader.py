@@ -120,7 +120,7 @@ def preview_file(
             except TableError as error:
                 # One bad sheet, or options that suit only another, must not hide the rest.
                 errors.append(error)
-                notice = Notice(f"Not read: {error}.", f"Not read: {error.value_free}.")
+                notice = Notice(f"Not read: {error}.", f"Not read: {error.discreet}.")
                 previews.append(SheetPreview(name, [], [], [], {}, [notice], 0, None, True))
         if len(errors) == len(names):
             raise errors[0] if errors else TableError("it has no worksheets")
@@ -171,7 +171,7 @@ def _naming(path: FilePath) -> Iterator[None]:
     try:
         yield
     except TableError as error:
-        raise TableError(f"{start} {error}.", f"{start} {error.value_free}.") from None
+        raise TableError(f"{start} {error}.", f"{start} {error.discreet}.") from None
     except OSError as error:
         raise TableError(f"{start} {(error.strerror or 'it is unreadable').lower()}.") from None
 

@@ -12,11 +12,11 @@ if TYPE_CHECKING:
 
 
 class TableError(ValueError):
-    """A file can't be read as a table. `value_free` says why without quoting a cell."""
+    """A file can't be read as a table. `discreet` says why without quoting a cell."""
 
-    def __init__(self, message: str, value_free: str | None = None) -> None:
+    def __init__(self, message: str, discreet: str | None = None) -> None:
         super().__init__(message)
-        self.value_free = value_free or message
+        self.discreet = discreet or message
 
 
 class TableWarning(UserWarning):
@@ -25,10 +25,10 @@ class TableWarning(UserWarning):
 
 @dataclass(frozen=True)
 class Notice:
-    """A warning in two wordings. `value_free` quotes no cell, and so no column's name either."""
+    """A warning in two wordings. `discreet` quotes no cell, and so no column's name either."""
 
     text: str
-    value_free: str
+    discreet: str
 
     @classmethod
     def of(cls, wording: str, quoting: str | None = None) -> Notice:
@@ -94,7 +94,7 @@ class SheetPreview:
     header_is_certain: bool
 
     @property
-    def value_free_columns(self) -> list[str]:
+    def discreet_columns(self) -> list[str]:
         """The names, or stand-ins where they might be a first row of data."""
         if self.header_is_certain:
             return self.columns

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
-from jupyter_agent.errors import Quoting, UserError
+from jupyter_agent.errors import Quoting, UserError, discreetly, shareable
 from jupyter_agent.guard.plan import Plan, Preview
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.project.io_schema import OWN_PARAMS
@@ -166,12 +166,12 @@ def code_previews(script: Snapshot) -> list[Preview]:
 
 def invalid(ctx: Context, work: Work, errors: list[str], describe: Describe) -> UserError:
     """The error for inputs with which nothing may start."""
-    discreet = [getattr(error, "discreet", error) for error in errors]
+
     fields = _not_run(ctx, work) | describe(work, {}) | {"status": "failed"}
     fields |= {"cause": "invalid input", "input_validation_errors": errors}
     return UserError(
         f"`{work.node_id}` was not run. {' '.join(errors)}",
-        discreet=f"`{work.node_id}` was not run. {' '.join(discreet)}",
+        discreet=f"`{work.node_id}` was not run. {' '.join(map(discreetly, errors))}",
         hint=" ".join(work.parameters.warnings),
         **fields,
     )
@@ -261,7 +261,7 @@ class _Wait:
         if how == "cached":
             result |= {"ran": False, "cached": True}
         own = [*self._work.parameters.warnings, *_stale_inputs(self._ctx, self._work)]
-        if warnings := [*_plain(own), *result.get("warnings", ())]:
+        if warnings := [*map(shareable, own), *result.get("warnings", ())]:
             result["warnings"] = warnings
         return self._describe(self._work, params) | result
 
@@ -308,7 +308,7 @@ def _built(ctx: Context, work: Work, describe: Describe) -> Result:
     staging.write_node()
     cache.hashes.save()
     warnings = [
-        *_plain([*staging.errors, *work.parameters.warnings]),
+        *map(shareable, [*staging.errors, *work.parameters.warnings]),
         *(Quoting(*wordings) for wordings in staging.warnings),
     ]
     message = "The node is ready and was not run. Any earlier outputs are stale until it is."
@@ -334,11 +334,6 @@ def _not_run(ctx: Context, work: Work) -> Result:
         "params_path": str(folder / PARAMS_FILE),
         "outputs": [],
     }
-
-
-def _plain(texts: list[str]) -> list[str]:
-    """Mark texts as quoting no data, unless they bring a wording of their own."""
-    return [text if isinstance(text, Quoting) else Quoting(text, text) for text in texts]
 
 
 def own_runs(ctx: Context) -> dict[str, str]:
@@ -379,7 +374,7 @@ def run_fields(work: Work, params: Mapping[str, Any], *, updated: bool = False) 
         },
         "params_json": dict(params),
         "params_updated": updated,
-        "params_warnings": _plain(work.parameters.warnings),
+        "params_warnings": list(map(shareable, work.parameters.warnings)),
         "input_validation_errors": [],
         "output_validation_errors": [],
     }

@@ -127,14 +127,14 @@ def test_imports_stay_light(tmp_path):
     subprocess.run([sys.executable, "-c", code, tmp_path / "a.csv"], check=True)
 
 
-def test_value_free_wordings_quote_no_cell(read):
+def test_discreet_wordings_quote_no_cell(read):
     text = (
         "MARK title\n\nid,n,n,day\nMARK,MARK,(kg),\na,1,2,03/04/2025\n# MARK\nb,MARK,3,05/06/2025\n"
         "c,3,4,\nd,4,5,\ne,4,5,\n\nSource: MARK\n"
     )
     loaded = read(text).loaded
     assert sum("MARK" in notice.text for notice in loaded.warnings) >= 4
-    assert not any("MARK" in n.value_free or "2025" in n.value_free for n in loaded.warnings)
+    assert not any("MARK" in n.discreet or "2025" in n.discreet for n in loaded.warnings)
     assert "MARK" not in json.dumps(loaded.dialect.as_dict())
 
 

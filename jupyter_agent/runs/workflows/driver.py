@@ -17,7 +17,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from jupyter_agent.errors import UserError
+from jupyter_agent.errors import UserError, discreetly
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.project.nodes import nodes
 from jupyter_agent.project.storage import write_atomic
@@ -290,8 +290,7 @@ class Driver:
     def _refuse(self, place: Place, errors: Sequence[str | Exception]) -> None:
         node = self.graph.node(place)
         node.note = " ".join(map(str, errors))
-        wordings = (getattr(getattr(e, "message", e), "discreet", e) for e in errors)
-        node.discreet_note = " ".join(map(str, wordings))
+        node.discreet_note = " ".join(map(discreetly, errors))
         self.graph.end(self.project, place, "failed", None)
 
     def _note(self, place: Place, held: str) -> None:

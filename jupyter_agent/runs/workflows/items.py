@@ -71,7 +71,7 @@ def read_sheet(table: TableInput) -> Sheet:
         as_text = {"types": dict.fromkeys(columns, "text")}
         text = load_table(table.file.path, table.sheet, {**table.options, **as_text})
     except TableError as error:
-        raise UserError(str(error), discreet=error.value_free) from error
+        raise UserError(str(error), discreet=error.discreet) from error
     return Sheet(
         json_rows(typed.table),
         text.table.to_pylist(),
@@ -80,10 +80,7 @@ def read_sheet(table: TableInput) -> Sheet:
         table.file.id.rpartition("/")[0],
         typed.header_is_certain,
         # A row that the reader leaves out is a sample that is not analysed.
-        [
-            Quoting(f"Sample sheet: {e.text}", f"Sample sheet: {e.value_free}")
-            for e in text.warnings
-        ],
+        [Quoting(f"Sample sheet: {e.text}", f"Sample sheet: {e.discreet}") for e in text.warnings],
     )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from jupyter_agent.errors import Quoting, UserError
+from jupyter_agent.errors import Quoting, UserError, discreetly, prefixed
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.project.io_schema import Input
 from jupyter_agent.project.nodes import Node
@@ -96,24 +96,24 @@ def plan(
         for each in workflow.inputs
         if each.name in request or each.default is not None
     }
-    discreet = project.settings.share == "schema"
+
     saved = portable(project, workflow.inputs, given)
-    planned = Planned(workflow_id, workflow, saved, inputs, {}, discreet)
+    planned = Planned(workflow_id, workflow, saved, inputs, {}, project.settings.share == "schema")
     planner = _Planner(resolver, planned, list(inputs.errors.values()))
     for step_id, each in wired.items():
         try:
             if not planner.errors:
                 planned.steps[step_id] = planner.step(each)
         except UserError as error:
-            planner.errors.append(_within(f"Step `{step_id}`", error))
+            planner.errors.append(prefixed(f"Step `{step_id}`: ", error))
     if errors := planner.errors:
         shown = errors[:MOST_ERRORS]
         more = f" And {len(errors) - len(shown):,} more." if errors != shown else ""
-        quiet = " ".join(getattr(error, "discreet", error) for error in shown)
+        discreet = " ".join(map(discreetly, shown))
         raise UserError(
             f"`{workflow_id}` was not run. {' '.join(shown)}{more}",
-            discreet=f"`{workflow_id}` was not run. {quiet}{more}",
-            hint=" ".join(getattr(each, "discreet", each) for each in inputs.warnings),
+            discreet=f"`{workflow_id}` was not run. {discreet}{more}",
+            hint=" ".join(map(discreetly, inputs.warnings)),
             status="failed",
             success=False,
             cause="invalid input",
@@ -215,8 +215,8 @@ class _Planner:
         except UserError as error:
             where = f"Step `{wired.step.id}`, {kind} {number}"
             # The error may name a path, which here is a cell.
-            quiet = f"{where}: a cell does not fit its input." if kind == "row" else ""
-            self.errors.append(Quoting(f"{where}: {error}", quiet or f"{where}: {error}"))
+            discreet = f"{where}: a cell does not fit its input." if kind == "row" else ""
+            self.errors.append(Quoting(f"{where}: {error}", discreet or f"{where}: {error}"))
             return Arguments()
 
     def _resolved(self, declared: Input, given: Any) -> Any:
@@ -225,7 +225,3 @@ class _Planner:
         if found.errors:
             raise UserError(found.errors[declared.name])
         return found.values[declared.name]
-
-
-def _within(where: str, error: UserError) -> str:
-    return Quoting(f"{where}: {error}", f"{where}: {getattr(error.message, 'discreet', error)}")

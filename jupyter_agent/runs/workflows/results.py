@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from jupyter_agent.errors import Quoting
+from jupyter_agent.errors import Quoting, prefixed
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.project.workflows import Workflow
 from jupyter_agent.runs.logs import log_tail
@@ -143,4 +143,4 @@ def _why(count: int, failed: Sequence[dict[str, Any]]) -> str:
     first = failed[0]
     name, error = first["analysis_node_id"], first.get("error", "")
     start = f"`{name}` failed." if count == 1 else f"{count:,} nodes failed, the first `{name}`."
-    return Quoting(f"{start} {error}", f"{start} {getattr(error, 'discreet', error)}")
+    return prefixed(f"{start} ", error)

@@ -55,7 +55,7 @@ def read_file_by_id(
     except TableError as error:
         if not expected:
             return result | {"message": not_a_table}
-        raise UserError(str(error), discreet=error.value_free, **result) from error
+        raise UserError(str(error), discreet=error.discreet, **result) from error
     result |= {"format": preview.format, "sheets": [_described(each) for each in preview.sheets]}
     if rows > MOST_ROWS:
         result["message"] = f"A preview has at most {MOST_ROWS} rows. A script can read them all."
@@ -64,9 +64,9 @@ def read_file_by_id(
 
 def _described(sheet: SheetPreview) -> Result:
     """The sheet, with a wording for each text that may quote a cell."""
-    warnings = [Quoting(notice.text, notice.value_free) for notice in sheet.warnings]
+    warnings = [Quoting(notice.text, notice.discreet) for notice in sheet.warnings]
     result = sheet.as_dict() | {
-        "columns": list(map(Quoting, sheet.columns, sheet.value_free_columns)),
+        "columns": list(map(Quoting, sheet.columns, sheet.discreet_columns)),
         "warnings": warnings,
     }
     if not sheet.header_is_certain:
