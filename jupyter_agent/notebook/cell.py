@@ -11,7 +11,7 @@ from typing import Any
 from urllib.parse import quote
 
 from jupyter_agent.agent.conversation import Conversation
-from jupyter_agent.errors import UserError
+from jupyter_agent.errors import UserError, explained
 from jupyter_agent.guard.redaction import Redactor
 from jupyter_agent.notebook.namespace import Namespace
 from jupyter_agent.notebook.output import Output, Terminal
@@ -102,5 +102,6 @@ def failing_plainly(namespace: Namespace) -> Iterator[None]:
     except (UserError, OSError) as error:
         settings = namespace.project.settings if namespace.project else Settings()
         redactor = Redactor(settings, namespace.variables)
-        kind = type(error) if isinstance(error, UserError) else UserError
-        raise kind(plain(redactor.text(str(error)))) from None
+        problem = explained(error)
+        message, hint = (plain(redactor.text(text)) for text in (problem.message, problem.hint))
+        raise type(problem)(message, hint=hint) from None

@@ -135,3 +135,11 @@ def test_freeze_keeps_python_and_names_what_it_leaves_out(kernel, model):
     kernel.run("%agent set things up")
     cell = kernel.run("%agent_freeze")
     assert cell.inserted == ["n = 3"] and "Not repeated: the call of create_dataset" in cell.text
+
+
+def test_a_replay_that_stops_gives_its_advice_once(kernel, model):
+    model.add("It has birds.")
+    kernel.run("%agent guess what is in @file:$path", cell_id="a")
+    kernel.run("path = 'other.csv'")
+    stopped = kernel.run("%agent guess what is in @file:$path", cell_id="a", fails=True)
+    assert stopped.error["evalue"].count("--fresh") == 1
