@@ -36,6 +36,7 @@ class Verification:
 
 class AuditChain:
     def __init__(self, project: ProjectFolder) -> None:
+        self._project = project
         self._db = project.db
         self._home = project.home
         self._root = str(project.root)
@@ -121,8 +122,7 @@ class AuditChain:
         return self._heads / f"{name}-{self._place}.json"
 
     def _head(self) -> Head:
-        rows = self._db.query("SELECT id FROM identity")
-        database = str(rows[0]["id"]) if rows else ""
+        database = self._project.database_id()
         path = self._head_path(database)
         if path.exists():
             return storage.load(path, Head)

@@ -33,11 +33,10 @@ class Remembered:
         self, tool: str, plan: Plan, arguments: Mapping[str, Any]
     ) -> tuple[Path, dict[str, Any]]:
         project = self._project
-        rows = project.db.query("SELECT id FROM identity")
         note = {
             "format_version": FORMAT_VERSION,
             "project": str(project.root),
-            "database": rows[0]["id"] if rows else "",
+            "database": project.database_id(),
             "tool": tool,
             # Where a call has no code, its arguments are all that says what it does.
             "code_hash": plan.code_hash

@@ -207,10 +207,9 @@ class Memories:
 
     def _identity(self) -> str:
         try:
-            rows = self._project.db.query("SELECT id FROM identity")
+            return self._project.database_id()
         except UserError:  # memories don't need the project's database
             return ""
-        return str(rows[0]["id"]) if rows else ""
 
     def _claim(self, db: sqlite3.Connection) -> int:
         """The one row for this project, brought up to date with where it is now."""

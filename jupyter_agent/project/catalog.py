@@ -1,11 +1,9 @@
 """A folder of named things: scripts, nodes, datasets, workflows or reports."""
 
 import errno
-import itertools
 import os
-import secrets
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic
@@ -13,7 +11,7 @@ from typing import Generic
 from jupyter_agent.errors import UserError, suggest
 from jupyter_agent.project import storage
 from jupyter_agent.project.folder import ProjectFolder
-from jupyter_agent.project.ids import slug
+from jupyter_agent.project.ids import numbered, slug
 from jupyter_agent.project.storage import S
 
 
@@ -41,6 +39,10 @@ class Catalog(Generic[S]):
         manifest = f"{self.project.analysis}/{self.kind}s/{item_id}/{self.kind}.json"
         return bool(plain) and os.path.isfile(manifest)  # noqa: PTH113
 
+    def require(self, item_id: str) -> None:
+        """Raise unless the item exists, and no link leads its folder out of the project."""
+        self.path(item_id)
+
     def path(self, item_id: str) -> Path:
         """The folder of an item that exists."""
         if item_id not in self:
@@ -64,23 +66,20 @@ class Catalog(Generic[S]):
 
     def next_id(self, name: str) -> str:
         """The id that `create` would give now. For a plan, which may not write."""
-        return next(each for each in _ids(name) if not os.path.lexists(self.folder / each))
+        return next(
+            each for each in numbered(slug(name)) if not os.path.lexists(self.folder / each)
+        )
 
     def create(self, name: str, manifest: S, files: Mapping[str, str | bytes] | None = None) -> str:
         """Add an item whole, under the first free id that its name gives, and return that id."""
         self.project.prepare()
-        draft = self.project.files.inside(self.folder) / f".{secrets.token_hex(6)}.tmp"
+        draft = storage.draft_in(self.project.files.inside(self.folder))
         try:
             for file, content in {**(files or {}), f"{self.kind}.json": manifest.to_json()}.items():
                 storage.write_atomic(draft / file, content)
-            return next(each for each in _ids(name) if _claim(draft, self.folder / each))
+            return next(each for each in numbered(slug(name)) if _claim(draft, self.folder / each))
         finally:
             shutil.rmtree(draft, ignore_errors=True)
-
-
-def _ids(name: str) -> Iterator[str]:
-    first = slug(name)
-    return itertools.chain([first], (f"{first}-{number}" for number in itertools.count(2)))
 
 
 def _claim(draft: Path, target: Path) -> bool:

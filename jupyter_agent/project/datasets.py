@@ -2,7 +2,6 @@
 
 import filecmp
 import os
-import secrets
 import shutil
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from jupyter_agent.errors import UserError
 from jupyter_agent.project.catalog import Catalog
 from jupyter_agent.project.files import is_private
 from jupyter_agent.project.folder import ProjectFolder
-from jupyter_agent.project.storage import Stored
+from jupyter_agent.project.storage import Stored, draft_in
 
 
 class DatasetFile(BaseModel):
@@ -75,7 +74,7 @@ def is_copied(source: Path, target: Path) -> bool:
 def copy_new(source: Path, target: Path) -> None:
     """Copy a file whole or not at all, and never over another."""
     target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.with_name(f".{secrets.token_hex(6)}.tmp")
+    draft = draft_in(target.parent)
     try:
         _copy(source, draft)
         try:

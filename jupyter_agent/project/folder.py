@@ -92,6 +92,11 @@ class ProjectFolder:
             if not os.path.lexists(path):
                 write_atomic(path, text)
 
+    def database_id(self) -> str:
+        """Random, and stays with the project when that moves. Empty until there is a database."""
+        rows = self.db.query("SELECT id FROM identity")
+        return str(rows[0]["id"]) if rows else ""
+
     def remember(self, key: Hashable, make: Callable[[], T]) -> T:
         """Make something once for as long as this view lives, such as a probe of a runtime."""
         if key not in self._remembered:

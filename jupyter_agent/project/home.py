@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 
 from jupyter_agent.errors import UserError
+from jupyter_agent.project.storage import draft_in
 
 
 def user_name() -> str:
@@ -56,7 +57,7 @@ class Home:
 
     def _make_key(self, path: Path) -> None:
         self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
-        draft = path.with_name(f".{secrets.token_hex(6)}.tmp")
+        draft = draft_in(path.parent)
         draft.touch(mode=0o600)
         try:
             draft.write_text(f"v1:{secrets.token_hex(32)}\n")

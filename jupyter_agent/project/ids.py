@@ -1,6 +1,8 @@
 """Readable ids that mean the same in every clone."""
 
+import itertools
 import unicodedata
+from collections.abc import Iterator
 
 # In bytes, well under any file system's limit on a name.
 LONGEST = 80
@@ -14,3 +16,10 @@ def slug(name: str) -> str:
     )
     joined = "-".join(kept.split())
     return joined.encode()[:LONGEST].decode(errors="ignore").rstrip("-") or "untitled"
+
+
+def numbered(first: str) -> Iterator[str]:
+    """An id, and then those that take its place on a clash: `mass`, `mass-2`, `mass-3` and on."""
+    yield first
+    for number in itertools.count(2):
+        yield f"{first}-{number}"

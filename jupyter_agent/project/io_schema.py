@@ -15,10 +15,11 @@ from jupyter_agent.project.storage import Stored
 InputType = Literal["string", "text", "number", "integer", "boolean", "select", "file", "table"]
 Scalar = str | int | float | bool
 
-# Keys that params.json has besides the inputs, and that a table has besides its chosen columns.
+# The keys of params.json that are not inputs.
 OWN_PARAMS = ("output_dir", "node_cached_dir")
+# The keys of a table that are not chosen columns: in a request, and in params.json.
 TABLE_KEYS = ("file", "sheet", "options")
-_OWN_TABLE_KEYS = (*TABLE_KEYS, "id", "path", "name", "format", "parquet", "source", "types")
+FILE_KEYS = ("id", "path", "name", "format", "parquet", "source", "types")
 
 
 class _Entry(BaseModel):
@@ -43,7 +44,7 @@ class Column(_Entry):
     @field_validator("name")
     @classmethod
     def _free(cls, name: str) -> str:
-        if name in _OWN_TABLE_KEYS:
+        if name in (*TABLE_KEYS, *FILE_KEYS):
             raise ValueError(f"a table has its own `{name}`; call the column `{name}_column`")
         return name
 

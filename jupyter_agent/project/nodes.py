@@ -46,3 +46,8 @@ def read_command(project: ProjectFolder, node_id: str) -> bytes:
             hint="Give it a command with update_agent_analysis.",
         )
     return project.files.readable(str(path)).read_bytes()
+
+
+def command_id(node_id: str) -> str:
+    """The file id of a command node's code."""
+    return f"analysis/nodes/{node_id}/{COMMAND_FILE}"

@@ -28,10 +28,15 @@ class Stored(BaseModel):
 S = TypeVar("S", bound=Stored)
 
 
+def draft_in(folder: Path) -> Path:
+    """A free name to write under before a rename. Tools do not see it, and git ignores it."""
+    return folder / f".{secrets.token_hex(6)}.tmp"
+
+
 def write_atomic(path: Path, content: str | bytes, *, durable: bool = True) -> None:
     """Replace a file whole or not at all. `durable=False` is for files that can be made again."""
     data = content.encode() if isinstance(content, str) else content
-    draft = path.with_name(f".{secrets.token_hex(6)}.tmp")
+    draft = draft_in(path.parent)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:

@@ -1,6 +1,5 @@
 """Workflows: scripts as steps, with what each one takes."""
 
-import itertools
 import json
 import os
 from typing import Any, Self
@@ -9,11 +8,12 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator, model_valida
 
 from jupyter_agent.project.catalog import Catalog
 from jupyter_agent.project.folder import ProjectFolder
-from jupyter_agent.project.ids import slug
+from jupyter_agent.project.ids import numbered, slug
 from jupyter_agent.project.io_schema import Input
 from jupyter_agent.project.references import parse_reference
 from jupyter_agent.project.storage import Stored
 
+DEFINITION_FILE = "workflow.json"
 _SOURCES = ({"input"}, {"value"}, {"column"}, {"step", "output"})
 
 
@@ -111,17 +111,21 @@ def workflows(project: ProjectFolder) -> Catalog[Workflow]:
 
 def id_for(project: ProjectFolder, name: str) -> str:
     """The id of the workflow that has this name, else the first free one."""
-    catalog, first = workflows(project), slug(name)
+    catalog = workflows(project)
 
     def fits(workflow_id: str) -> bool:
-        if not os.path.lexists(catalog.folder / workflow_id / "workflow.json"):
+        if not os.path.lexists(catalog.folder / workflow_id / DEFINITION_FILE):
             return True
         return name.casefold() in (workflow_id, catalog.get(workflow_id).name.casefold())
 
-    further = (f"{first}-{number}" for number in itertools.count(2))
-    return next(filter(fits, itertools.chain([first], further)))
+    return next(filter(fits, numbered(slug(name))))
 
 
 def node_id(workflow_id: str, step_id: str, label: str = "") -> str:
     """As in `yearly.count.2019`. No slug has a dot, so no other node can have this id."""
     return f"{workflow_id}.{slug(step_id)}{f'.{label}' if label else ''}"
+
+
+def definition_id(workflow_id: str) -> str:
+    """The file id of a workflow's definition."""
+    return f"analysis/workflows/{workflow_id}/{DEFINITION_FILE}"

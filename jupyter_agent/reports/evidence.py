@@ -216,7 +216,7 @@ class OpenReport:
         try:
             match item.source_type:
                 case "analysis_node":
-                    nodes(self.status.project).path(item.source)
+                    nodes(self.status.project).require(item.source)
                     return self._of_node(item, item.source)
                 case "workflow":
                     return self._of_workflow(item)
@@ -233,7 +233,7 @@ class OpenReport:
 
     def _of_workflow(self, item: Item) -> Evidence:
         project = self.status.project
-        workflows(project).path(item.source)
+        workflows(project).require(item.source)
         last = last_run(project, item.source)
         if last is None:
             return Evidence(item, "never ran")
@@ -282,7 +282,7 @@ class OpenReport:
             run = pinned or latest
             if run.status == "success":
                 found.runs.append(run)
-                found.files |= {f"{run.folder_id}/output/{e.path}": e.sha256 for e in run.outputs}
+                found.files |= {run.output_id(e.path): e.sha256 for e in run.outputs}
                 if not run.outputs:
                     found.printed += log_tail(self.status.project, run)
         return found

@@ -8,14 +8,13 @@ from typing import Any
 
 from jupyter_agent.errors import UserError
 from jupyter_agent.project.folder import ProjectFolder
-from jupyter_agent.project.io_schema import OWN_PARAMS
+from jupyter_agent.project.io_schema import FILE_KEYS, OWN_PARAMS
 from jupyter_agent.project.nodes import PARAMS_FILE
 from jupyter_agent.runs import records
 from jupyter_agent.runs.hashes import Hashes
 from jupyter_agent.runs.records import InputFile, Run
 
 MOST_LISTED = 5
-FILE_KEYS = ("id", "path", "name", "format", "parquet", "source", "types")
 
 
 def maker(project: ProjectFolder, file_id: str) -> Run | None:

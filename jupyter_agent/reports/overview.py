@@ -79,7 +79,7 @@ def _runtimes(project: ProjectFolder) -> list[dict[str, Any]]:
     for template_id, template in project.settings.templates.items():
         try:
             target = templates.choose(project, template_id)
-            probe = templates.runtime_for(project, target).probe(target)
+            probe = templates.probe_of(project, target)
             health = {"usable": probe.usable, "isolated": probe.isolated, "message": probe.reason}
         except UserError as error:
             health = {"usable": False, "isolated": False, "message": str(error)}

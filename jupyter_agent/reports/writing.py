@@ -66,7 +66,7 @@ class _Sources(Mapping[str, str]):
         self._project = project = opened.status.project
         runs = with_upstream(project, opened.runs)[::-1][:MOST_SOURCES]
         shown = dict.fromkeys(file_id for each in opened.evidence for file_id in each.files)
-        made = [f"{run.folder_id}/output/{each.path}" for run in runs for each in run.outputs]
+        made = [run.output_id(each.path) for run in runs for each in run.outputs]
         files = [each for each in shown if contents.kind_of(each) != "figure"]
         # Of the tables on the way, only the size counts: their rows are data, and not findings.
         taken = {each.file_id: each for run in runs for each in run.input_files}

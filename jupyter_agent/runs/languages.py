@@ -8,13 +8,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from jupyter_agent.project.io_schema import OWN_PARAMS
+from jupyter_agent.project.io_schema import FILE_KEYS, OWN_PARAMS
 from jupyter_agent.project.nodes import COMMAND_FILE
 from jupyter_agent.project.scripts import Script
 
 # Linux refuses to start a program with a variable over 128 KiB.
 LONGEST_EXPORT = 100_000
-_NOT_COLUMNS = ("id", "path", "name", "format", "parquet", "source", "sheet", "types")
+_NOT_COLUMNS = (*FILE_KEYS, "sheet")
 
 
 @dataclass(frozen=True)

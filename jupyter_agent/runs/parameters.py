@@ -174,10 +174,9 @@ def portable(
         if not isinstance(value, str) or not value or "\0" in value:
             return value
         named = reference.id if reference else value
-        file_id = project.files.id_of(project.files.locate(named))
-        made_by = records.producer(file_id)
-        if made_by and made_by[1] == records.latest_id(project, made_by[0]):
-            file_id = records.in_run(file_id, "")
+        file_id = records.following_latest(
+            project, project.files.id_of(project.files.locate(named))
+        )
         return value if file_id == named else f"@file:{file_id}" if reference else file_id
 
     files = {each.name for each in inputs if each.takes_files}

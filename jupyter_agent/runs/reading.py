@@ -23,7 +23,7 @@ def list_runs(
 ) -> list[Run]:
     """Runs, newest first. `active` leaves only those that are queued or running, and is quick."""
     if node_id:
-        nodes(project).path(node_id)
+        nodes(project).require(node_id)
     if active:
         rows = Queue(project).everyones()
         known = [
@@ -119,8 +119,8 @@ def run_result(project: ProjectFolder, run: Run) -> dict[str, Any]:
 def run_outputs(project: ProjectFolder, run: Run) -> list[dict[str, Any]]:
     return [
         {
-            "file_id": f"{run.folder_id}/output/{output.path}",
-            "path": f"{project.root}/{run.folder_id}/output/{output.path}",
+            "file_id": run.output_id(output.path),
+            "path": f"{project.root}/{run.output_id(output.path)}",
             "name": output.name,
             "role": output.role,
             "size": output.size,

@@ -110,6 +110,14 @@ class Run(storage.Stored):
     def folder(self, project: ProjectFolder) -> Path:
         return project.root / self.folder_id
 
+    def output_id(self, path: str) -> str:
+        """The file id of a path within this run's output/."""
+        return f"{self.folder_id}/output/{path}"
+
+    def seconds(self) -> float | None:
+        """How long it took, or has taken so far. None if it has not started."""
+        return max((self.finished or time.time()) - self.started, 0) if self.started else None
+
 
 def new_run_id(key: str) -> str:
     """Ids sort by time, and hold the start of the cache key so that a look-up reads few records."""
@@ -182,7 +190,7 @@ def show_as_latest(project: ProjectFolder, run: Run) -> None:
     """Point the node's output/ and command.log at this run."""
     node = node_folder(project, run.node_id)
     for name in ("output", LOG_FILE):
-        link, draft = node / name, node / f".{secrets.token_hex(6)}.tmp"
+        link, draft = node / name, storage.draft_in(node)
         with suppress(OSError):  # a file system without links still has the run's own folder
             if link.exists() and not link.is_symlink():  # copied by a tool that follows links
                 link.rename(node / "runs" / f"{name}-{secrets.token_hex(3)}")
@@ -203,3 +211,13 @@ def in_run(file_id: str, run_id: str) -> str:
         return file_id
     run = f"runs/{run_id}/" if run_id else ""
     return f"analysis/nodes/{match['node']}/{run}output{match['rest'] or ''}"
+
+
+def following_latest(project: ProjectFolder, file_id: str) -> str:
+    """For an output of its node's latest run, the id that follows the node to later runs.
+
+    Any other id stays as it is: whoever names an earlier run means that one.
+    """
+    made_by = producer(file_id)
+    is_latest = made_by and made_by[1] == latest_id(project, made_by[0])
+    return in_run(file_id, "") if is_latest else file_id

@@ -61,12 +61,16 @@ def default_template_id(project: ProjectFolder) -> str:
     target = choose(project, "python")
     if target.runtime == "docker" and not target.kernel.docker_host:
         return "host"
-    probe = runtime_for(project, target).probe(target)
+    probe = probe_of(project, target)
     return "python" if probe.usable and probe.ready else "host"
 
 
+def probe_of(project: ProjectFolder, target: Target) -> Probe:
+    return runtime_for(project, target).probe(target)
+
+
 def require_usable(project: ProjectFolder, target: Target) -> Probe:
-    probe = runtime_for(project, target).probe(target)
+    probe = probe_of(project, target)
     if not probe.usable:
         raise UserError(f"Template `{target.template_id}` cannot be used now. {probe.reason}")
     return probe

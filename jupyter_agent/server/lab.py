@@ -89,7 +89,7 @@ class _View:
             "analysis_node_id": run.node_id,
             "status": run.status,
             "cause": run.error if run.status == "failed" else "",
-            "seconds": run.started and max(0, (run.finished or time.time()) - run.started),
+            "seconds": run.seconds(),
             "outputs": [self.place(output / each.path) for each in run.outputs[:OUTPUTS]],
         }
 

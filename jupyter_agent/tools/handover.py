@@ -3,7 +3,6 @@
 import dataclasses
 import json
 import os
-import secrets
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
@@ -15,6 +14,7 @@ from jupyter_agent.guard.plan import Plan, Preview
 from jupyter_agent.project.nodes import COMMAND_FILE
 from jupyter_agent.project.scripts import Snapshot
 from jupyter_agent.project.settings import Operation
+from jupyter_agent.project.storage import draft_in
 from jupyter_agent.reports.archive import comparing, restoring
 from jupyter_agent.reports.archive.manifest import MANIFEST_FILE
 from jupyter_agent.reports.archive.packing import pack
@@ -212,7 +212,7 @@ class _Wait:
 
 @contextmanager
 def _replacing(path: Path) -> Iterator[IO[bytes]]:
-    draft = path.with_name(f".{secrets.token_hex(6)}.tmp")
+    draft = draft_in(path.parent)
     if not path.parent.is_dir():
         raise UserError(f"There is no folder {path.parent}.")
     try:

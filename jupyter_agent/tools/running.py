@@ -1,7 +1,6 @@
 """What the tools that run nodes share: gathering the work, its plan, and waiting for its result."""
 
 import dataclasses
-import itertools
 import json
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -11,8 +10,16 @@ from typing import Any
 from jupyter_agent.errors import Quoting, UserError, discreetly, shareable
 from jupyter_agent.guard.plan import Plan, Preview
 from jupyter_agent.project.folder import ProjectFolder
+from jupyter_agent.project.ids import numbered
 from jupyter_agent.project.io_schema import OWN_PARAMS
-from jupyter_agent.project.nodes import COMMAND_FILE, PARAMS_FILE, Node, nodes, read_command
+from jupyter_agent.project.nodes import (
+    COMMAND_FILE,
+    PARAMS_FILE,
+    Node,
+    command_id,
+    nodes,
+    read_command,
+)
 from jupyter_agent.project.scripts import (
     README_FILE,
     SCHEMA_FILE,
@@ -131,8 +138,7 @@ def running(
 def plan_of(
     ctx: Context, work: Work, summary: str, operations: Collection[Operation], *, run: bool
 ) -> Plan:
-    command_id = f"analysis/nodes/{work.node_id}/{COMMAND_FILE}"
-    code = work.script.by_file_id() if work.script else {command_id: work.command}
+    code = work.script.by_file_id() if work.script else {command_id(work.node_id): work.command}
     previews = code_previews(work.script) if work.script else [_preview(COMMAND_FILE, work.command)]
     if work.node.request_param:
         text = json.dumps(work.node.request_param, indent=2, ensure_ascii=False)
@@ -383,8 +389,7 @@ def run_fields(work: Work, params: Mapping[str, Any], *, updated: bool = False) 
 def node_of_script(ctx: Context, script_id: str, script: Script) -> tuple[str, Node]:
     """The node that stands for a script when a person runs that: the one with its id."""
     catalog = nodes(ctx.project)
-    for number in itertools.count(1):
-        node_id = script_id if number == 1 else f"{script_id}-{number}"
+    for node_id in numbered(script_id):
         if node_id not in catalog:
             break
         if (node := catalog.get(node_id)).script_id == script_id and node.type == "script":

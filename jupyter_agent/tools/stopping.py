@@ -13,7 +13,7 @@ from jupyter_agent.wording import counted
 def stopping(ctx: Context, node_id: str, run_id: str = "") -> Action:
     """Stop one run of a node, or all that it has in progress."""
     project = ctx.project
-    nodes(project).path(node_id)
+    nodes(project).require(node_id)
 
     def perform() -> Result:
         latest = latest_run(project, node_id)  # found again here, if the database was lost

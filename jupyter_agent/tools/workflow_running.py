@@ -12,7 +12,7 @@ from jupyter_agent.guard.plan import Plan, Preview
 from jupyter_agent.project.references import Reference
 from jupyter_agent.project.scripts import Snapshot
 from jupyter_agent.project.settings import Operation
-from jupyter_agent.project.workflows import Workflow, workflows
+from jupyter_agent.project.workflows import DEFINITION_FILE, Workflow, definition_id, workflows
 from jupyter_agent.project.workflows_wiring import wire
 from jupyter_agent.runs import templates
 from jupyter_agent.runs.hosting import hand_over, kernel_is_closing, pause
@@ -62,7 +62,7 @@ def running_workflow(
 
 
 def stopping_workflow(ctx: Context, workflow_id: str) -> Action:
-    workflows(ctx.project).path(workflow_id)
+    workflows(ctx.project).require(workflow_id)
 
     def perform() -> Result:
         was_going, runs = drivers.stop(ctx.project, workflow_id)
@@ -77,14 +77,14 @@ def stopping_workflow(ctx: Context, workflow_id: str) -> Action:
 def _plan(ctx: Context, planned: Planned) -> Plan:
     steps, definition = planned.steps.values(), planned.workflow.to_json()
     previews = [Preview("Steps", "\n".join(map(_step_line, steps)))]
-    code = {f"analysis/workflows/{planned.id}/workflow.json": definition.encode()}
+    code = {definition_id(planned.id): definition.encode()}
     for script in {step.wired.script.id: step.wired.script for step in steps}.values():
         code |= script.by_file_id()
         previews += (
             dataclasses.replace(each, title=f"{script.id}/{each.title}")
             for each in code_previews(script)
         )
-    previews.append(Preview("workflow.json", _compact(planned.workflow.as_written()), "json"))
+    previews.append(Preview(DEFINITION_FILE, _compact(planned.workflow.as_written()), "json"))
     if planned.request_param:
         previews.append(Preview("Parameters", _compact(planned.request_param), "json"))
     operations: set[Operation] = {"analysis_node"}

@@ -27,9 +27,9 @@ from jupyter_agent.errors import UserError
 from jupyter_agent.guard.remembered import Remembered
 from jupyter_agent.project.nodes import COMMAND_FILE, nodes
 from jupyter_agent.project.scripts import Snapshot, read_script, scripts
-from jupyter_agent.project.workflows import workflows
+from jupyter_agent.project.workflows import DEFINITION_FILE, definition_id, workflows
 from jupyter_agent.runs.reading import get_run
-from jupyter_agent.runs.records import in_run, latest_id, producer
+from jupyter_agent.runs.records import following_latest, producer
 from jupyter_agent.tools.calls import Outcome
 from jupyter_agent.tools.context import Context
 from jupyter_agent.tools.registry import all_tools
@@ -66,7 +66,6 @@ _BROWSING = frozenset(
     }
 )
 MAKERS = {"create_dataset": "dataset", "save_report": "report"}
-DEFINITION = "workflow.json"
 
 
 @dataclass
@@ -161,7 +160,7 @@ class Recorder:
 
     def _workflow(self, workflow_id: str, data: bytes) -> WorkflowWork:
         written = workflow_id in self._saved_workflows
-        definition = content_of(self._ctx, DEFINITION, data)
+        definition = content_of(self._ctx, DEFINITION_FILE, data)
         return WorkflowWork(id=workflow_id, written=written, definition=definition)
 
     def _add_node(self, outcome: Outcome) -> None:
@@ -271,20 +270,13 @@ class Recorder:
         if not isinstance(value, str) or not value or "$" in value or value.startswith("@var:"):
             return value
         files, named = self._ctx.project.files, self._ctx.file_id(value)
-        file_id = files.id_of(files.locate(named))
-        made_by = producer(file_id)
-        if made_by and made_by[1] == latest_id(self._ctx.project, made_by[0]):
-            file_id = in_run(file_id, "")
+        file_id = following_latest(self._ctx.project, files.id_of(files.locate(named)))
         return value if file_id == named else file_id
 
 
 def takes_values(ctx: Context, tool: str) -> bool:
     """Whether a tool knows nothing of references, so that a replay must resolve them for it."""
     return tool == "get_weather" or not getattr(all_tools(ctx).get(tool), "builtin", False)
-
-
-def definition_id(workflow_id: str) -> str:
-    return f"analysis/workflows/{workflow_id}/{DEFINITION}"
 
 
 def text_of(step: Work) -> str:

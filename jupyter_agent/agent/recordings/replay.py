@@ -23,14 +23,7 @@ from jupyter_agent.agent.recordings.format import (
 )
 from jupyter_agent.agent.recordings.own_runs import OwnRuns, named_in, runs_of
 from jupyter_agent.agent.recordings.portable import map_strings, restore
-from jupyter_agent.agent.recordings.recorder import (
-    DEFINITION,
-    MAKERS,
-    NEVER_REPLAYED,
-    definition_id,
-    takes_values,
-    text_of,
-)
+from jupyter_agent.agent.recordings.recorder import MAKERS, NEVER_REPLAYED, takes_values, text_of
 from jupyter_agent.agent.recordings.results import results_of
 from jupyter_agent.agent.repeats import error_line
 from jupyter_agent.agent.turn import CallStep
@@ -40,12 +33,12 @@ from jupyter_agent.guard.policy import Recorded
 from jupyter_agent.guard.redaction import REDACTED
 from jupyter_agent.project import storage
 from jupyter_agent.project.catalog import Catalog
-from jupyter_agent.project.nodes import COMMAND_FILE, nodes, read_command
+from jupyter_agent.project.nodes import COMMAND_FILE, command_id, nodes, read_command
 from jupyter_agent.project.references import parse_reference
 from jupyter_agent.project.scripts import Snapshot, read_script, scripts
 from jupyter_agent.project.settings import Operation
 from jupyter_agent.project.storage import Stored, write_atomic
-from jupyter_agent.project.workflows import Workflow, workflows
+from jupyter_agent.project.workflows import DEFINITION_FILE, Workflow, definition_id, workflows
 from jupyter_agent.runs.parameters import plain
 from jupyter_agent.tools.calls import Action, Call, Outcome, Result
 from jupyter_agent.tools.context import Context
@@ -134,7 +127,7 @@ class Replay:
                     f"The workflow `{step.id}` is gone, and is not in the recording."
                 )
             workflow = storage.parse(data, Workflow, f"The recorded workflow `{step.id}`")
-            preview = Preview(DEFINITION, data.decode(), "json")
+            preview = Preview(DEFINITION_FILE, data.decode(), "json")
             plan = Plan(frozenset(), f"Save the workflow {step.id}", (preview,), {file_id: data})
 
             def perform() -> Result:
@@ -142,9 +135,9 @@ class Replay:
                 return {"workflow_id": step.id}
 
             self._write("save_workflow", step.id, Action(plan, perform))
-        on_disk = {DEFINITION: catalog.get(step.id).to_json().encode()}
+        on_disk = {DEFINITION_FILE: catalog.get(step.id).to_json().encode()}
         files = self._version(f"workflow `{step.id}`", step, on_disk)
-        self._workflows[step.id] = storage.parse(files[DEFINITION], Workflow, file_id)
+        self._workflows[step.id] = storage.parse(files[DEFINITION_FILE], Workflow, file_id)
 
     def _version(self, what: str, step: Versioned, on_disk: Files) -> Files:
         """The code to run: what was recorded, unless a person has edited it since."""
@@ -210,7 +203,7 @@ class Replay:
         if node.type == "agent":
             what = f"command `{step.id}`"
             command = self._command(what, step, exists=saved is not None)
-            code = {f"analysis/nodes/{step.id}/{COMMAND_FILE}": command}
+            code = {command_id(step.id): command}
         elif node.script_id in self._scripts:
             what, script = f"script `{node.script_id}`", self._scripts[node.script_id]
             code = script.by_file_id()
@@ -355,7 +348,7 @@ def _files(step: Versioned) -> Mapping[str, Content]:
     if isinstance(step, ScriptWork):
         return step.files
     if isinstance(step, WorkflowWork):
-        return {DEFINITION: step.definition}
+        return {DEFINITION_FILE: step.definition}
     return {COMMAND_FILE: step.command or ""}
 
 

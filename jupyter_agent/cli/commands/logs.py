@@ -28,7 +28,7 @@ def logs(reference: str, following: bool, tail: int | None) -> None:
         run = get_run(project, reference)
     else:
         node_id = reference.removeprefix("@analysis_node:")
-        nodes(project).path(node_id)
+        nodes(project).require(node_id)
         if not (latest := latest_run(project, node_id)):
             raise UserError(f"`{node_id}` has not run yet.")
         run = latest

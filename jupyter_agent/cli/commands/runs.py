@@ -26,7 +26,7 @@ def runs(node: str, active: bool, limit: int, as_json: bool) -> None:
 
 def _row(run: Run) -> tuple[str, ...]:
     submitted = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(run.submitted))
-    took = f"{max((run.finished or time.time()) - run.started, 0):.1f} s" if run.started else ""
+    took = f"{run.seconds():.1f} s" if run.started else ""
     cause = f"exit code {run.exit_code}" if run.cause == "exit code" else run.cause
     why = cause if run.status == "failed" else run.held or run.cache_reason
     return run.id, run.node_id, run.status, submitted, took, why

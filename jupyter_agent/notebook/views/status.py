@@ -78,7 +78,7 @@ def moment(seconds: float) -> str:
 
 
 def _took(run: Run) -> str:
-    return duration((run.finished or time.time()) - run.started) if run.started else ""
+    return "" if (seconds := run.seconds()) is None else duration(seconds)
 
 
 _SHARED = {"sample": "samples of the data", "schema": "only names, types and counts"}

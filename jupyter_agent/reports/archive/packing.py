@@ -132,7 +132,7 @@ class _Packer:
             path = self._places.of(taken.file_id)
             self._data(path, taken.file_id, taken.sha256, taken.size, wanted=self._with_inputs)
         for made in run.outputs:
-            file_id = f"{run.folder_id}/output/{made.path}"
+            file_id = run.output_id(made.path)
             self._data(f"{folder}/output/{made.path}", file_id, made.sha256, made.size, wanted=True)
         code, script = self._code(run)
         values, sources = self._arguments(run, script)

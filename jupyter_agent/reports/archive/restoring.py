@@ -73,7 +73,7 @@ def place(project: ProjectFolder, steps: Iterable[Step], template_id: str) -> li
         spec = target.spec.model_copy(update={"variables": step.variables | target.spec.variables})
         target = target.model_copy(update={"spec": spec})
         if target.template_id not in probes:
-            probes[target.template_id] = templates.runtime_for(project, target).probe(target)
+            probes[target.template_id] = templates.probe_of(project, target)
         if not (probe := probes[target.template_id]).usable:
             if template_id:
                 templates.require_usable(project, target)

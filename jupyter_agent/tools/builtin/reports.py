@@ -78,7 +78,7 @@ def _checked(ctx: Context, item: Item) -> Item:
         return Item(name=item.name, file_id=_file_id(ctx, source))
     if (reference := parse_reference(source)) and reference.kind == kind:
         source = reference.id
-    (nodes if kind == "analysis_node" else workflows)(project).path(source)
+    (nodes if kind == "analysis_node" else workflows)(project).require(source)
     return Item(name=item.name, **{f"{kind}_id": source})
 
 
@@ -92,7 +92,4 @@ def _file_id(ctx: Context, value: str) -> str:
             f"`{file_id}` is outside the project, so no clone would find it.",
             hint="Copy it in with add_file_to_dataset.",
         )
-    # The latest run's output stands for the output of whichever run is the latest.
-    made_by = records.producer(file_id)
-    latest = made_by and made_by[1] == records.latest_id(ctx.project, made_by[0])
-    return records.in_run(file_id, "") if latest else file_id
+    return records.following_latest(ctx.project, file_id)

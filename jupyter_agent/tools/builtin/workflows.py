@@ -7,7 +7,14 @@ from pydantic import Field, ValidationError
 from jupyter_agent.errors import UserError
 from jupyter_agent.guard.plan import Plan, Preview
 from jupyter_agent.project.storage import explain
-from jupyter_agent.project.workflows import Step, Workflow, id_for, workflows
+from jupyter_agent.project.workflows import (
+    DEFINITION_FILE,
+    Step,
+    Workflow,
+    definition_id,
+    id_for,
+    workflows,
+)
 from jupyter_agent.project.workflows_wiring import Wired, wire
 from jupyter_agent.runs import templates
 from jupyter_agent.runs.hashes import digest
@@ -58,15 +65,15 @@ def save_workflow(
         return {
             "workflow_id": workflow_id,
             "workflow_name": workflow.name,
-            "path": str(catalog.path(workflow_id) / "workflow.json"),
+            "path": str(catalog.path(workflow_id) / DEFINITION_FILE),
             "created": before is None,
         }
 
     plan = Plan(
         frozenset({"write"}),
         f"{'Save' if before in (None, text) else 'Replace'} the workflow {workflow_id}",
-        (Preview("workflow.json", text, "json"),),
-        {f"analysis/workflows/{workflow_id}/workflow.json": text.encode()},
+        (Preview(DEFINITION_FILE, text, "json"),),
+        {definition_id(workflow_id): text.encode()},
     )
     return Action(plan, perform)
 
@@ -81,7 +88,7 @@ def get_workflow(ctx: Context, workflow_id: WorkflowId) -> Result:
         "workflow_id": workflow_id,
         "workflow_name": workflow.name,
         "description": workflow.description,
-        "path": str(workflows(project).path(workflow_id) / "workflow.json"),
+        "path": str(workflows(project).path(workflow_id) / DEFINITION_FILE),
         "inputs": written.get("inputs", []),
         "status": "not_run",
     }
