@@ -3,9 +3,7 @@
 import asyncio
 import itertools
 import json
-import threading
 from collections.abc import Callable
-from concurrent.futures import Future
 from contextlib import closing
 from importlib import metadata
 from pathlib import Path
@@ -20,6 +18,7 @@ from jupyter_agent.agent.images import split_images
 from jupyter_agent.errors import UserError
 from jupyter_agent.knowledge.skills import Skills
 from jupyter_agent.project.folder import ProjectFolder
+from jupyter_agent.threads import in_thread
 from jupyter_agent.tools.calls import Result
 from jupyter_agent.tools.context import Context
 from jupyter_agent.tools.definition import Tool
@@ -46,7 +45,7 @@ def serve(project: ProjectFolder) -> None:
 async def _serve(root: Path, instructions: str) -> None:
     async def on_list_tools(request: ServerRequestContext[Any], _: object) -> types.ListToolsResult:
         try:
-            tools = await _in_thread(root, offered_tools)
+            tools = await _in_context(root, offered_tools)
         except UserError as error:
             raise MCPError(types.INTERNAL_ERROR, str(error)) from error
         return types.ListToolsResult(tools=[_listed(each) for each in tools])
@@ -60,7 +59,7 @@ async def _serve(root: Path, instructions: str) -> None:
 
         news = asyncio.create_task(_keep_alive(request))
         try:
-            return await _in_thread(root, work)
+            return await _in_context(root, work)
         except UserError as error:  # such as a mistake in the settings
             return _answer({"error": str(error)}, ok=False)
         finally:
@@ -77,24 +76,16 @@ async def _serve(root: Path, instructions: str) -> None:
         await server.run(reading, writing, server.create_initialization_options())
 
 
-async def _in_thread(root: Path, work: Callable[[Context], T]) -> T:
+async def _in_context(root: Path, work: Callable[[Context], T]) -> T:
     """Do one request's work beside the others. A client that gives up ends only its own wait."""
-    future: Future[T] = Future()
-    future.set_running_or_notify_cancel()
 
-    def run() -> None:
-        try:
-            # Opened for each request, so that a change of settings applies to the next.
-            project = ProjectFolder(root)
-            with closing(project.db):
-                future.set_result(work(Context(project, "mcp", confirmed=True)))
-        except Exception as error:
-            future.set_exception(error)
+    def run() -> T:
+        # Opened for each request, so that a change of settings applies to the next.
+        project = ProjectFolder(root)
+        with closing(project.db):
+            return work(Context(project, "mcp", confirmed=True))
 
-    # Not a pool's thread, which would keep this process alive for as long as a run that it waits
-    # for. The run goes on without it.
-    threading.Thread(target=run, daemon=True).start()
-    return await asyncio.wrap_future(future)
+    return await in_thread(run)
 
 
 async def _keep_alive(request: ServerRequestContext[Any]) -> None:

@@ -4,7 +4,6 @@ Every entry's mark covers the one before it, and needs the user's key. The newes
 kept in the user's own folder, so that a cut-off tail shows too.
 """
 
-import fcntl
 import hashlib
 import json
 from collections.abc import Iterator
@@ -18,6 +17,7 @@ from jupyter_agent.errors import UserError
 from jupyter_agent.project import storage
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.project.home import user_name
+from jupyter_agent.project.locks import locked
 
 
 class Head(storage.Stored):
@@ -142,8 +142,7 @@ class AuditChain:
         with ExitStack() as stack:
             try:
                 self._heads.mkdir(parents=True, exist_ok=True)
-                lock = stack.enter_context((self._heads / f"{self._place}.lock").open("a"))
-                fcntl.flock(lock, fcntl.LOCK_EX)
+                stack.enter_context(locked(self._heads / f"{self._place}.lock"))
             except OSError as error:
                 raise UserError(f"Cannot write to {self._heads}: {error.strerror}.") from error
             yield

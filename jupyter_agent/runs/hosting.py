@@ -9,7 +9,6 @@ import logging
 import os
 import shutil
 import socket
-import subprocess
 import sys
 import tempfile
 import threading
@@ -21,6 +20,7 @@ from jupyter_agent.errors import UserError
 from jupyter_agent.project import storage
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.project.home import Home
+from jupyter_agent.runs.detaching import module_command, start_detached, variables_for
 from jupyter_agent.runs.hashes import digest
 from jupyter_agent.runs.queue import Job
 from jupyter_agent.runs.supervisor import Supervisor
@@ -212,16 +212,8 @@ def _detach(project: ProjectFolder) -> None:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             return
-        process = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__, str(project.root)],
-            stdin=lock,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            cwd="/",
-            env=os.environ | {"JUPYTER_AGENT_HOME": str(project.home.path)},
-            start_new_session=True,
-        )
-    threading.Thread(target=process.wait, daemon=True).start()  # leaves no zombie
+        command = module_command(__name__, str(project.root))
+        start_detached(command, stdin=lock, env=variables_for(project))
 
 
 def _supervise_detached(root: str) -> None:

@@ -5,11 +5,9 @@ import contextlib
 import functools
 import json
 import os
-import threading
-from collections.abc import Awaitable, Callable, Iterator
-from concurrent.futures import Future
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from jupyter_core.utils import ensure_async
 from jupyter_server.base.handlers import APIHandler
@@ -19,10 +17,10 @@ from jupyter_agent.errors import Denied, UserError
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.project.home import user_name
 from jupyter_agent.runs.hosting import ServerSupervisor
+from jupyter_agent.threads import in_thread
 from jupyter_agent.tools.calls import Outcome
 from jupyter_agent.tools.context import Context
 
-T = TypeVar("T")
 Json = dict[str, Any]
 
 RESOURCE = "jupyter-agent"
@@ -60,21 +58,6 @@ def route(method: Callable[..., Any]) -> Any:
         self.finish(json.dumps(reply or {}))
 
     return serve
-
-
-def in_thread(work: Callable[[], T]) -> Awaitable[T]:
-    """In a thread of its own: a call that waits for a run must hold up no other, nor shutdown."""
-    future: Future[T] = Future()
-
-    def run() -> None:
-        try:
-            future.set_result(work())
-        except BaseException as error:
-            future.set_exception(error)
-
-    future.set_running_or_notify_cancel()
-    threading.Thread(target=run, name="jupyter-agent request", daemon=True).start()
-    return asyncio.wrap_future(future)
 
 
 class Handler(APIHandler):

@@ -20,7 +20,8 @@ from jupyter_agent.rendering.prose import Mark, prose_block
 from jupyter_agent.runs.reading import list_runs
 from jupyter_agent.runs.records import Run
 from jupyter_agent.runs.terminal.persistent import attach_command
-from jupyter_agent.server.handler import Handler, Json, NotFound, in_thread, route
+from jupyter_agent.server.handler import Handler, Json, NotFound, route
+from jupyter_agent.threads import in_thread
 
 RUNS = 20
 OUTPUTS = 20

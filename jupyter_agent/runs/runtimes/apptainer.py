@@ -1,6 +1,5 @@
 """The `apptainer` runtime: containers for clusters, which have no Docker."""
 
-import fcntl
 import hashlib
 import os
 import re
@@ -8,6 +7,7 @@ import subprocess
 from pathlib import Path
 
 from jupyter_agent.errors import UserError
+from jupyter_agent.project.locks import locked
 from jupyter_agent.project.settings import SETTINGS_FILE
 from jupyter_agent.runs.runtimes.base import Interpreter, Launch, Probe, Progress, Target
 from jupyter_agent.runs.runtimes.control import Control
@@ -48,8 +48,7 @@ class Apptainer(ProcessRuntime):
             self.identity(target)
         elif must_pull(target, present=image.exists()):
             image.parent.mkdir(parents=True, exist_ok=True)
-            with image.with_suffix(".lock").open("w") as lock:
-                fcntl.flock(lock, fcntl.LOCK_EX)
+            with locked(image.with_suffix(".lock")):
                 if must_pull(target, present=image.exists()):  # another may just have pulled it
                     _pull(target, image, progress)
 

@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 
+from jupyter_agent.project.locks import is_locked
 from jupyter_agent.runs.runtimes.base import Exit, Launch
 
 CANCELLED = Exit("cancelled", detail="The run was stopped.")
@@ -49,14 +50,7 @@ class Control:
             os.close(lock)
 
     def is_locked(self) -> bool:
-        try:
-            with self.lock.open("rb") as lock:
-                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return True
-        except FileNotFoundError:
-            pass
-        return False
+        return is_locked(self.lock)
 
     def record(self, ending: Exit) -> Exit:
         """Write how the run ended, unless that is known already; return what stands."""

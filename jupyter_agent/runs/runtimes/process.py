@@ -10,9 +10,7 @@ import os
 import shlex
 import signal
 import socket
-import subprocess
 import sys
-import threading
 import time
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -20,6 +18,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from jupyter_agent.errors import UserError
+from jupyter_agent.runs.detaching import start_detached
 from jupyter_agent.runs.runtimes.base import Exit, Launch, Running, Runtime, State, Tty, Unstarted
 from jupyter_agent.runs.runtimes.control import CANCELLED, Control, out_of_memory, out_of_time
 from jupyter_agent.runs.runtimes.environment import SYSTEM_PATH
@@ -66,16 +65,7 @@ class ProcessRuntime(Runtime):
         lock = control.open_lock()
         try:
             if _claim(control, lock):
-                wrapper = subprocess.Popen(
-                    self.wrap(launch, control),
-                    stdin=lock,
-                    stdout=subprocess.DEVNULL,
-                    stderr=subprocess.DEVNULL,
-                    cwd="/",
-                    env=LAUNCHER_VARIABLES,
-                    start_new_session=True,
-                )
-                threading.Thread(target=wrapper.wait, daemon=True).start()  # leaves no zombie
+                start_detached(self.wrap(launch, control), stdin=lock, env=LAUNCHER_VARIABLES)
         finally:
             os.close(lock)
         return ""

@@ -1,19 +1,18 @@
 """Finding, opening and using the persistent terminal of a project and a template."""
 
-import fcntl
 import hashlib
 import json
 import os
 import secrets
 import socket
 import subprocess
-import sys
-import threading
 from contextlib import suppress
 from dataclasses import replace
 
 from jupyter_agent.errors import UserError
 from jupyter_agent.project.folder import ProjectFolder
+from jupyter_agent.project.locks import locked
+from jupyter_agent.runs.detaching import module_command, start_detached
 from jupyter_agent.runs.runtimes.base import Launch, Target
 from jupyter_agent.runs.templates import runtimes_of
 from jupyter_agent.runs.terminal.one_shot import discard
@@ -55,8 +54,7 @@ class Terminal:
 
     def open(self, target: Target, *, isolated: bool) -> Launch:
         """Open it, unless someone has meanwhile."""
-        with self.address.with_suffix(".lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+        with locked(self.address.with_suffix(".lock")):
             if launch := self.opened_as():
                 return launch
             if earlier := self._last_launch():  # its keeper may have been killed
@@ -100,15 +98,12 @@ class Terminal:
         )
 
     def _start_keeper(self, launch: Launch) -> None:
-        keeper = subprocess.Popen(
-            [sys.executable, "-P", "-m", f"{__package__}.keeper", str(self.address)],
+        keeper = start_detached(
+            module_command(f"{__package__}.keeper", str(self.address)),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
-            cwd="/",
-            start_new_session=True,
         )
-        threading.Thread(target=keeper.wait, daemon=True).start()  # leaves no zombie
         assert keeper.stdin and keeper.stdout
         with keeper.stdin as orders:
             orders.write(launch.model_dump_json().encode())
@@ -158,7 +153,7 @@ def attach_command(project: ProjectFolder, template_id: str) -> list[str]:
     """The command that joins whatever terminal it is run in to an open persistent one."""
     if not Terminal(project, template_id).opened_as():
         raise UserError(f"No terminal is open in template `{template_id}`.")
-    command = [sys.executable, "-P", "-m", "jupyter_agent", "terminal"]
+    command = module_command("jupyter_agent", "terminal")
     return [*command, "--project", str(project.root), "--", template_id]
 
 

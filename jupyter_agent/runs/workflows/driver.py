@@ -7,10 +7,7 @@ results in the cache, so a second driver joins or finds all that the first one d
 import os
 import pickle
 import secrets
-import subprocess
-import sys
 import tempfile
-import threading
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -22,6 +19,7 @@ from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.project.nodes import nodes
 from jupyter_agent.project.storage import write_atomic
 from jupyter_agent.runs.cache import Cache
+from jupyter_agent.runs.detaching import module_command, start_detached, variables_for
 from jupyter_agent.runs.hashes import digest
 from jupyter_agent.runs.hosting import hand_over, pause
 from jupyter_agent.runs.outputs import why_not_intact
@@ -168,17 +166,12 @@ class Driver:
         with tempfile.TemporaryFile() as handed:
             pickle.dump(self._driving, handed)
             handed.seek(0)
-            process = subprocess.Popen(
-                [sys.executable, "-P", "-m", __package__, str(self.project.root), str(self._lock)],
+            start_detached(
+                module_command(__package__, str(self.project.root), str(self._lock)),
                 stdin=handed,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
                 pass_fds=[self._lock],
-                cwd="/",
-                env=os.environ | {"JUPYTER_AGENT_HOME": str(self.project.home.path)},
-                start_new_session=True,
+                env=variables_for(self.project),
             )
-        threading.Thread(target=process.wait, daemon=True).start()  # leaves no zombie
         self._retire_earlier()
         self.let_go()
 

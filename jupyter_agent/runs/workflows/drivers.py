@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from jupyter_agent.project.folder import ProjectFolder
+from jupyter_agent.project.locks import is_locked
 from jupyter_agent.runs.supervisor import supervisor_of
 
 # `retire` is for a driver in the background whose work a later one has taken on.
@@ -29,22 +30,11 @@ def hold(path: Path) -> int:
     return lock
 
 
-def is_held(path: Path) -> bool:
-    try:
-        with path.open("rb") as file:
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return True
-    except FileNotFoundError:
-        pass
-    return False
-
-
 def living(project: ProjectFolder, workflow_id: str) -> list[Path]:
     """The files of a workflow's drivers. Those of drivers that were killed are removed."""
     found = []
     for path in lock_path(project, workflow_id, "").glob("[!.]*"):
-        if is_held(path):
+        if is_locked(path):
             found.append(path)
         else:
             path.unlink(missing_ok=True)
@@ -85,7 +75,7 @@ def stop(project: ProjectFolder, workflow_id: str) -> tuple[bool, list[str]]:
     deadline = time.monotonic() + STOP_SECONDS
     # Again and again: a driver may be just submitting, and a killed one stops nothing.
     while True:
-        going = any(map(is_held, drivers))
+        going = any(map(is_locked, drivers))
         supervisor_of(project).stop(active_runs(project, workflow_id))
         if not going or time.monotonic() > deadline:
             return bool(drivers or runs), runs

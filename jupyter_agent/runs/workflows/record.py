@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from jupyter_agent.errors import UserError
 from jupyter_agent.project import storage
 from jupyter_agent.project.folder import ProjectFolder
+from jupyter_agent.project.locks import is_locked
 from jupyter_agent.project.workflows import workflows
 from jupyter_agent.runs import records
 from jupyter_agent.runs.records import Run
@@ -65,7 +66,7 @@ def save(project: ProjectFolder, workflow_id: str, run: WorkflowRun, *, first: b
     with project.db.transaction():
         shown = None if first else _load(project, workflow_id)
         if shown and shown.driver != run.driver:
-            held = drivers.is_held(drivers.lock_path(project, workflow_id, shown.driver))
+            held = is_locked(drivers.lock_path(project, workflow_id, shown.driver))
             if held or shown.status != "running":
                 return
         storage.write_atomic(_path(project, workflow_id), run.to_json(), durable=False)
@@ -76,7 +77,7 @@ def last_run(project: ProjectFolder, workflow_id: str) -> WorkflowRun | None:
     record = _load(project, workflow_id)
     if record is None or record.status != "running":
         return record
-    if drivers.is_held(drivers.lock_path(project, workflow_id, record.driver)):
+    if is_locked(drivers.lock_path(project, workflow_id, record.driver)):
         return record
     again = _load(project, workflow_id)  # a driver writes its ending, and only then lets go
     if again != record or drivers.living(project, workflow_id):
