@@ -47,11 +47,12 @@ class Files:
         name, colon, rest = file_id.partition(":")
         if colon and name in self.data_roots:
             return Path(os.path.normpath(self.data_roots[name] / rest.lstrip("/")))
-        return Path(os.path.normpath(self.root / _expand(file_id)))
+        expanded = _expand(file_id) if file_id.startswith("~") else file_id
+        return Path(os.path.normpath(os.path.join(self.root, expanded)))  # noqa: PTH118
 
     def id_of(self, path: Path) -> str:
-        if path.is_relative_to(self.root):
-            return path.relative_to(self.root).as_posix()
+        if (parts := _below(path, self.root)) is not None:
+            return "/".join(parts) or "."
         for name, folder in self.data_roots.items():
             if path.is_relative_to(folder):
                 return f"{name}:{path.relative_to(folder).as_posix()}"
@@ -68,7 +69,7 @@ class Files:
 
     def inside(self, path: Path) -> Path:
         """One of the program's own paths, once it is known that no link leads it elsewhere."""
-        if not _real(path).is_relative_to(self.root):
+        if _below(_real(path), self.root) is None:
             raise UserError(f"{path} is a link that leads outside the project.")
         return path
 
@@ -190,7 +191,7 @@ class Files:
             )
         for each in {path, real}:
             base = self._base(each)
-            parts = each.relative_to(base).parts if base else ()
+            parts = each.parts[len(base.parts) :] if base else ()
             if any(part.startswith(".") for part in parts) or self._is_own(each):
                 raise _private(file_id)
             if parts and is_private(parts[-1]) and not os.path.isdir(each):  # noqa: PTH112
@@ -208,19 +209,16 @@ class Files:
         return None
 
     def _base(self, path: Path) -> Path | None:
-        bases = [
-            base for base in (self.root, *self.data_roots.values()) if path.is_relative_to(base)
-        ]
+        roots = (self.root, *self.data_roots.values())
+        bases = [base for base in roots if _below(path, base) is not None]
         return max(bases, key=lambda base: len(base.parts), default=None)
 
     def _is_own(self, path: Path) -> bool:
-        return path.is_relative_to(self._home) and not self.root.is_relative_to(self._home)
+        return _below(path, self._home) is not None and _below(self.root, self._home) is None
 
     def _in_analysis(self, path: Path) -> tuple[str, ...]:
         """A path's parts below analysis/, folded because macOS ignores case; else nothing."""
-        if not path.is_relative_to(self.root):
-            return ()
-        parts = tuple(part.casefold() for part in path.relative_to(self.root).parts)
+        parts = tuple(part.casefold() for part in _below(path, self.root) or ())
         return parts[1:] if parts[:1] == ("analysis",) else ()
 
     def _nearest(self, path: Path) -> str:
@@ -248,4 +246,11 @@ def _expand(path: str) -> Path:
 
 def _real(path: Path) -> Path:
     # `Path.resolve` raises on a loop of links.
-    return Path(os.path.realpath(path))
+    real = os.path.realpath(path)
+    return path if real == str(path) else Path(real)
+
+
+def _below(path: Path, base: Path) -> tuple[str, ...] | None:
+    """A path's parts below a folder; None if it is elsewhere. `relative_to` is ten times slower."""
+    depth = len(base.parts)
+    return path.parts[depth:] if path.parts[:depth] == base.parts else None
