@@ -1,6 +1,7 @@
 """`%load_ext` beside jupyter-ai's magics: its time, and the memory that it adds to a new shell."""
 
 import json
+import os
 import statistics
 import subprocess
 import sys
@@ -25,7 +26,9 @@ print(json.dumps([seconds * 1000, (process.memory_info().rss - memory) / 2**20])
 def load(python: Path | str, extension: str, folder: Path) -> list[float]:
     command = [python, "-c", MEASURE, extension]
     rounds = [
-        json.loads(subprocess.check_output(command, cwd=folder).splitlines()[-1])
+        json.loads(
+            subprocess.check_output(command, cwd=folder, stderr=subprocess.DEVNULL).splitlines()[-1]
+        )
         for _ in range(ROUNDS + 1)
     ]
     return [statistics.median(figures[1:]) for figures in zip(*rounds, strict=True)]
@@ -33,6 +36,8 @@ def load(python: Path | str, extension: str, folder: Path) -> list[float]:
 
 if __name__ == "__main__":
     their_python = peer("jupyter-ai-magic-commands") / "python"
+    # Or the peer would download its price list, and the network would be measured.
+    os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"
     with scratch() as folder:
         ours = load(sys.executable, "jupyter_agent", folder)
         theirs = load(their_python, "jupyter_ai_magic_commands", folder)
