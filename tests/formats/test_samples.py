@@ -1,0 +1,64 @@
+"""What each release stored still opens. The samples come from make_sample.py."""
+
+import tarfile
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from jupyter_agent import Project
+from jupyter_agent.agent.conversation import Conversation
+from jupyter_agent.cli import main
+from jupyter_agent.project.folder import ProjectFolder
+from jupyter_agent.testing import ScriptedModel
+
+SAMPLES = sorted(Path(__file__).parent.glob("*.tar.gz"))
+assert SAMPLES
+
+
+@pytest.fixture(params=SAMPLES, ids=lambda path: path.name)
+def stored(request, tmp_path, monkeypatch):
+    with tarfile.open(request.param) as sample:
+        sample.extractall(tmp_path, filter="data")
+    monkeypatch.setenv("JUPYTER_AGENT_HOME", str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path / "project")
+    return tmp_path / "project"
+
+
+def test_everything_reads(stored):
+    call = Project(stored).call
+    node = call("get_analysis_node", analysis_node_id="add")
+    assert (node["status"], node["request_param"]) == ("success", {"data": "@file:a.txt"})
+    assert Path(node["outputs"][0]["path"]).read_text() == "60\n"
+    assert call("get_analysis_node", analysis_node_id="greet")["node_type"] == "agent"
+    assert call("get_script", script_id="add")["script_type"] == "shell"
+    assert call("get_container_template", container_template_id="here")["spec_id"] == "small"
+    assert call("get_dataset", dataset_id="raw")["files"][0]["role"] == "NUMBERS"
+    assert call("get_workflow", workflow_id="each")["status"] == "success"
+    assert "60" in call("get_report_context", report_id="totals")["context"]
+    assert "in grams" in call("recall_memory", query="grams")["memories"][0]["content"]
+    audit = call("verify_audit_chain")
+    assert audit["ok"] and audit["checked"] >= 20
+
+
+def test_its_recording_replays_with_the_recorded_answer(stored):
+    project = ProjectFolder(stored)
+    project.configure({"replay": "only", "allow": "recorded,unisolated"})
+    turn = Conversation(project).ask("add up @file:a.txt")
+    assert (turn.replayed, turn.text) == (True, "The total is 60.")
+
+
+def test_its_conversation_goes_on(stored, monkeypatch):
+    with ScriptedModel(default="Still here.") as model:
+        for name, value in model.environ.items():
+            monkeypatch.setenv(name, value)
+        conversation = Conversation.resume(ProjectFolder(stored))
+        assert conversation.turns[0].text == "The total is 60."
+        assert conversation.ask("and now?").text == "Still here."
+    assert "That is all set up." in model.requests[0].text
+
+
+def test_its_archive_verifies_and_runs_again(stored, monkeypatch):
+    monkeypatch.setenv("JUPYTER_AGENT_ALLOW", "analysis_node,unisolated")
+    done = CliRunner().invoke(main, ["verify", "../totals.zip", "--rerun"])
+    assert (done.exit_code, "identical" in done.output) == (0, True), done.output
