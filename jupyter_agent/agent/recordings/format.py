@@ -37,6 +37,8 @@ class ScriptWork(_Step):
     """Whether the model wrote this version, rather than finding it."""
     script: Script
     files: dict[str, Content]
+    original: str = ""
+    """If the code named a folder of its machine: a digest of it as it was, and as git has it."""
 
 
 class WorkflowWork(_Step):
@@ -56,6 +58,8 @@ class NodeWork(_Step):
     id: Id
     node: Node
     command: Content | None = None
+    original: str = ""
+    """As for a script."""
     run: bool = True
     operations: list[Operation]
 

@@ -11,6 +11,7 @@ from typing import Any
 from jupyter_agent.agent.recordings.format import Content
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.project.references import find_references
+from jupyter_agent.runs.hashes import digest
 from jupyter_agent.tools.context import Context
 
 # Any other file may be data.
@@ -55,6 +56,17 @@ def content_of(ctx: Context, name: str, data: bytes) -> Content:
     if is_text and ctx.redactor.text(text) == text:
         return text.split("\n")
     return hashlib.sha256(data).hexdigest()
+
+
+def fingerprint(files: Mapping[str, Content | bytes]) -> str:
+    """The same for files and for what a recording holds of them."""
+
+    def sha256(content: Content | bytes) -> str:
+        if isinstance(content, list):
+            content = "\n".join(content).encode(errors="replace")
+        return content if isinstance(content, str) else digest(content)
+
+    return digest({name: sha256(content) for name, content in files.items()})[:16]
 
 
 def restore(content: Content, on_disk: bytes | None) -> bytes | None:

@@ -22,7 +22,7 @@ from jupyter_agent.agent.recordings.format import (
     WorkflowWork,
 )
 from jupyter_agent.agent.recordings.own_runs import OwnRuns, named_in, runs_of
-from jupyter_agent.agent.recordings.portable import map_strings, restore
+from jupyter_agent.agent.recordings.portable import fingerprint, map_strings, restore
 from jupyter_agent.agent.recordings.recorder import MAKERS, NEVER_REPLAYED, takes_values, text_of
 from jupyter_agent.agent.recordings.results import results_of
 from jupyter_agent.agent.repeats import error_line
@@ -40,7 +40,7 @@ from jupyter_agent.project.settings import Operation
 from jupyter_agent.project.storage import Stored, write_atomic
 from jupyter_agent.project.workflows import DEFINITION_FILE, Workflow, definition_id, workflows
 from jupyter_agent.runs.parameters import plain
-from jupyter_agent.tools.calls import Action, Call, Outcome, Result
+from jupyter_agent.tools.calls import Action, Call, Outcome, Result, Waiting
 from jupyter_agent.tools.context import Context
 from jupyter_agent.tools.dispatcher import call_tool
 from jupyter_agent.tools.gate import plan_call
@@ -146,10 +146,10 @@ class Replay:
             if not isinstance(other, type(step)) or other.id != step.id:
                 return False
             wrote = other.tool != "run_analysis_node" if other.type == "node" else other.written
-            return wrote and _restored(_files(other), on_disk) == on_disk
+            return wrote and _is_of(other, on_disk)
 
         files = _restored(_files(step), on_disk)
-        if files and (files == on_disk or any(map(wrote_it, self._recording.steps))):
+        if files and (_is_of(step, on_disk) or any(map(wrote_it, self._recording.steps))):
             return files
         if files and any(map(wrote_it, shelf.all_steps(self._project))):
             self._say(f"Another turn changed the {what}. This one runs its own version.")
@@ -279,9 +279,8 @@ class Replay:
         if tool in _NOT_CALLS or tool in get_args(NodeTool):
             raise CannotFollow(f"The recording holds a call of {tool}, which is never replayed.")
         if tool in MAKERS:
-            if step.made in Catalog(self._project, MAKERS[tool], Stored):
-                return
-            arguments.pop("report_id", None)
+            self._make(step)
+            return
         _refuse_redacted(tool, arguments)
         if tool == "run_workflow":
             self._run_workflow(step)
@@ -294,13 +293,33 @@ class Replay:
         if tool in _CODE_OF:
             key, name = _CODE_OF[tool]
             code = {name: str(arguments.get(key, "")).encode(errors="replace")}
-        call = Call(tool, arguments if tool in MAKERS else self._followed(arguments))
+        call = Call(tool, self._followed(arguments))
 
         def plan(ctx: Context) -> Action:
             action = plan_call(ctx, find_tool(ctx, call), call)
             return _known_as(code, action) if code else action
 
         self._call(tool, arguments, _recorded(step.operations, code), plan)
+
+    def _make(self, step: CallWork) -> None:
+        kind = MAKERS[step.tool]
+        catalog = Catalog(self._project, kind, Stored)
+        if step.made in catalog:
+            return
+        arguments = {key: each for key, each in step.arguments.items() if key != "report_id"}
+        _refuse_redacted(step.tool, arguments)
+        call = Call(step.tool, arguments)
+
+        def plan(ctx: Context) -> Action:
+            action = plan_call(ctx, find_tool(ctx, call), call)
+
+            def perform() -> Result | Waiting:
+                with self._project.db.transaction():  # Another batch may be making it too.
+                    return {f"{kind}_id": step.made} if step.made in catalog else action.perform()
+
+            return Action(action.plan, perform)
+
+        self._call(step.tool, arguments, _recorded(step.operations, {}), plan)
 
     def _value(self, text: str) -> Any:
         reference = parse_reference(text)
@@ -356,6 +375,12 @@ def _restored(recorded: Mapping[str, Content], on_disk: Files) -> dict[str, byte
     files = {name: restore(content, on_disk.get(name)) for name, content in recorded.items()}
     whole = {name: data for name, data in files.items() if data is not None}
     return whole if len(whole) == len(files) else None
+
+
+def _is_of(step: Versioned, on_disk: Files) -> bool:
+    """Whether these are the step's files. In a clone, they name the first project's folder."""
+    original = "" if step.type == "workflow" else step.original
+    return fingerprint(on_disk) in (fingerprint(_files(step)), original)
 
 
 def _refuse_redacted(tool: str, arguments: Mapping[str, Any]) -> None:

@@ -9,8 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from jupyter_agent.agent.recordings.portable import Places, map_strings
+from jupyter_agent.reports.lineage import given_to
+from jupyter_agent.runs import hashes
 from jupyter_agent.runs.reading import get_run
-from jupyter_agent.runs.records import RUN_ID, producer
+from jupyter_agent.runs.records import RUN_ID, Run, producer
 from jupyter_agent.tools.calls import Outcome
 from jupyter_agent.tools.context import Context
 from jupyter_agent.tools.registry import find_tool
@@ -63,14 +65,24 @@ def results_of(ctx: Context, outcome: Outcome) -> str:
         if not result.get("run_id") or "analysis_node_id" not in result:
             return digest(made or sorted(map(_file, paths)))
         run = get_run(ctx.project, result["run_id"])
+        inputs = _inputs(ctx, run)
         if run.node_type == "agent" or run.network:  # Its inputs don't tell what went in.
-            return digest([run.facts.inputs, made, _steady(ctx, result.get("log") or "")])
-        return digest([run.facts.inputs, made or run.facts.code])
+            return digest([inputs, made, _steady(ctx, result.get("log") or "")])
+        return digest([inputs, made or run.facts.code])
     if outcome.call.tool == "list_files":  # Recording and replaying add files of their own.
         ids = (each["file_id"] for each in result["files"])
         return digest([i for i in ids if not re.match(r"analysis/|.*\.(ipynb|toml)$", i)])
     kept = {key: each for key, each in result.items() if not _INCIDENTAL.fullmatch(key)}
     return digest(map_strings(kept, lambda text: _steady(ctx, text)))
+
+
+def _inputs(ctx: Context, run: Run) -> dict[str, str]:
+    """With 2.0 as 2: a model writes a variable's value either way, and a replay passes its own."""
+    return run.facts.inputs | {
+        name: hashes.digest(int(value))
+        for name, value in given_to(ctx.project, run).items()
+        if isinstance(value, float) and value.is_integer()
+    }
 
 
 def _steady(ctx: Context, text: str) -> str:

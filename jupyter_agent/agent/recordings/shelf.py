@@ -7,12 +7,13 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 
-from jupyter_agent.agent.recordings.format import Recording, Work
-from jupyter_agent.agent.recordings.portable import Places, map_strings
+from jupyter_agent.agent.recordings.format import NodeWork, Recording, ScriptWork, Work
+from jupyter_agent.agent.recordings.portable import Places, fingerprint, map_strings
 from jupyter_agent.errors import UserError
 from jupyter_agent.project import storage
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.project.ids import slug
+from jupyter_agent.project.nodes import COMMAND_FILE
 
 FOLDER = "analysis/recordings"
 LARGEST = 20 * 2**20
@@ -41,6 +42,10 @@ def load(project: ProjectFolder, file_id: str, prompt: str = "") -> Recording | 
 
 def save(project: ProjectFolder, file_id: str, recording: Recording) -> None:
     hide = Places(project, "\n".join(recording.prompt)).hide
+    for step in recording.steps:
+        if isinstance(step, ScriptWork | NodeWork):
+            files = step.files if step.type == "script" else {COMMAND_FILE: step.command or ""}
+            step.original = fingerprint(files) if map_strings(files, hide) != files else ""
     stored = map_strings(
         recording.model_dump(mode="json"), lambda text: hide(text).encode(errors="replace").decode()
     )

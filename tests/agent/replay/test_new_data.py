@@ -249,3 +249,15 @@ def test_a_run_that_fails_on_the_new_file_fails_the_turn(analyst, batch):
     with pytest.raises(CannotFollow, match="no twenty"):
         analyst.ask(PROMPT)
     assert analyst.conversation.last.text == ""
+
+
+@pytest.mark.parametrize(("held", "passed"), [(15.0, 15), (15, 15.0)])
+def test_a_whole_number_is_the_same_however_it_is_written(analyst, batch, held, passed):
+    analyst.restart(low=held)
+    number = MINIMUM | {"type": "number"}
+    code = 'awk -v low="$PARAM_MINIMUM" \'$1 >= low\' "$PARAM_DATA" > output/kept.txt'
+    analyst.ask(
+        FROM, script("kept", code, DATA, number), run("kept", data="a.txt", minimum=passed), "Done."
+    )
+    batch()
+    assert analyst.ask(FROM).text == "Done."

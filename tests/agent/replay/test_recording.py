@@ -259,6 +259,17 @@ def test_a_dataset_and_a_report_are_not_made_twice(analyst, elsewhere):
     assert f"{text} was written for the recorded results" in notices(analyst.ask(PROMPT))
 
 
+def test_a_dataset_that_another_batch_makes_meanwhile_is_not_made_again(analyst, monkeypatch):
+    analyst.ask("keep it", Call("create_dataset", name="raw"), "Kept.")
+    folder, aside = analyst.root / "analysis/datasets/raw", analyst.root / "aside"
+    folder.rename(aside)
+    monkeypatch.delenv("JUPYTER_AGENT_ALLOW")
+    analyst.restart()
+    person = Typist(lambda: aside.rename(folder) and "y", "y")
+    assert analyst.ask("keep it", person=person).text == "Kept."
+    assert person.requests and analyst.ids("datasets") == ["raw"]
+
+
 def test_a_run_that_the_turn_left_going_is_waited_for(analyst, batch):
     gate = 'until [ -e "$NODE_CACHED_DIR/go" ]; do sleep 0.02; done\n'
     begin = Call(
@@ -279,3 +290,25 @@ def test_the_command_replays_too(analyst):
     done = cli("ask", "add up @file:a.txt", **BATCH)
     assert done.stdout == "It is 60, not 77.\n"
     assert "Replay of" in done.stderr and "In no result: 77" in done.stderr
+
+
+@pytest.mark.parametrize("kind", ["command", "script"])
+def test_code_that_names_the_projects_folder_is_not_taken_for_edited_in_a_clone(
+    analyst, elsewhere, kind
+):
+    code = f'tail -n 1 {analyst.root}/a.txt > output/last.txt; echo "${{PARAM_DATA-}}"'
+    calls, file = [Call("create_agent_analysis", name="last", command=code)], "nodes/last/run.sh"
+    if kind == "script":
+        calls, file = (
+            [script("last", code, DATA), run("last", data="a.txt")],
+            "scripts/last/main.sh",
+        )
+    analyst.ask("end of @file:a.txt", *calls, "Done.")
+    elsewhere()
+    analyst.write("a.txt", 99)
+    turn = analyst.ask("end of @file:a.txt")
+    assert made(turn) == {"last": "99"} and "edited" not in notices(turn)
+
+    analyst.write(f"analysis/{file}", code.replace("a.txt", "b.txt"))
+    with pytest.raises(NobodyToAsk):
+        analyst.ask("end of @file:a.txt")
