@@ -208,6 +208,20 @@ def test_a_file_that_is_not_as_it_was_for_the_run_is_never_archived(study, root,
     assert not list(root.glob("*.zip")) + list(root.glob(".*.tmp"))
 
 
+def test_a_text_about_data_that_is_gone_is_named_as_the_cause(study):
+    study.write("data.txt", "1\n")
+    study.step("s", COUNT, "data.txt")
+    study.report("Mass", "s")
+    study.text("There is one line.")
+    study.write("data.txt", "1\n2\n")
+    study.call("run_analysis_node", analysis_node_id="s")
+    assert not study.stale()
+    refusal = command("export", "@report:mass", "-o", "out.zip", exits=1)
+    assert "text is outdated" in refusal and "stale" not in refusal
+    study.text("There are two lines.")
+    command("export", "@report:mass", "-o", "out.zip")
+
+
 def test_a_missing_library_is_named_and_verify_needs_none(study, monkeypatch):
     study.node("true")
     command("export", "s", "-o", "out.zip")

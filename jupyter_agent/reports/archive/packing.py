@@ -69,7 +69,16 @@ def pack(current: OpenReport, redactor: Redactor, file: IO[bytes], *, with_input
         )
     with zipfile.ZipFile(file, "w") as archive:
         packer = _Packer(opened, redactor, Zipper(archive), with_inputs)
-        zipper, manifest = packer.zipper, packer.gather()
+        try:
+            zipper, manifest = packer.zipper, packer.gather()
+        except _Changed as error:
+            if opened is current:
+                raise
+            raise UserError(
+                f"The report's text is outdated: {current.outdated}. {error.message}",
+                hint=f"Edit {current.text_id}, or have it written again: "
+                f"%agent --fresh write @report:{current.id}",
+            ) from error
         html, notices = page(current, redactor, packer.withheld)
         zipper.add(PAGE_FILE, html)
         zipper.add(MANIFEST_FILE, manifest.to_json())
@@ -306,8 +315,12 @@ class _Packer:
         self.notes.setdefault(wording, []).append(about)
 
 
-def _changed(file_id: str) -> UserError:
-    return UserError(
+class _Changed(UserError):
+    """A file is not as it was for its run."""
+
+
+def _changed(file_id: str) -> _Changed:
+    return _Changed(
         f"`{file_id}` is no longer what it was for the run, so an archive would prove nothing.",
         hint="Run what is stale again: `jupyter-agent status` lists it.",
     )
