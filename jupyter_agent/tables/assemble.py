@@ -76,7 +76,7 @@ def assemble(grid: Grid, layout: Layout, options: ReadOptions, origin: Origin) -
         column.dayfirst = options.dayfirst
         typed.append(infer(column))
     table = pa.Table.from_arrays(typed, names=names)
-    warnings += shortened(remarks)
+    warnings += first_warnings(remarks)
     if origin.complete:
         warnings += find_totals(table, grid.numbers)
     if not len(table) and origin.complete:
@@ -102,7 +102,7 @@ def check_named_columns(options: ReadOptions, names: list[str]) -> None:
         raise TableError(f"{problem}; the nearest are {_listed(nearest)}", problem)
 
 
-def shortened(remarks: list[Notice]) -> list[Notice]:
+def first_warnings(remarks: list[Notice]) -> list[Notice]:
     if len(remarks) <= _MOST_COLUMN_WARNINGS:
         return remarks
     more = f"There are {len(remarks) - _MOST_COLUMN_WARNINGS} more warnings about other columns."

@@ -42,6 +42,10 @@ class Column:
     decimal: str | None = None
     dayfirst: bool | None = None
 
+    @property
+    def points_are_decimal(self) -> bool:
+        return self.decimal == "." or (self.decimal is None and self.clues.points_are_decimal)
+
     def notice(self, wording: str, row: int | None = None) -> Notice:
         """`wording` follows the column's name. `{}` marks the place to point at `row`."""
         quoted = place = ""
@@ -65,6 +69,7 @@ class Column:
         row = int(where(pc.match_substring_regex(values, example))[0])
         if self.forced:
             notice = self.notice(f"{problem}; give `{option}`", row)
+            # Both start with "Column", and an error's message goes on from the file's name.
             return TableError("c" + notice.text[1:], "c" + notice.discreet[1:])
         self.warn(f"{problem}, so it stays text. To convert it, give `{option}`.", row)
         return KeepAsText()

@@ -113,7 +113,7 @@ def _read_large(source: Source, options: ReadOptions) -> LoadedTable | None:
     names = unique_names(layout.names + [""] * (layout.width - len(layout.names)))
     forced = {index for index, name in enumerate(names) if name in (options.types or ())}
     with source.path.open("rb") as file:
-        file.seek(offset + len(codecs.BOM_UTF8) * (decoded.encoding == "utf-8-sig"))
+        file.seek(offset + (len(codecs.BOM_UTF8) if decoded.encoding == "utf-8-sig" else 0))
         if (found := read_clean(file, syntax, layout, forced)) is None:
             return None
     columns, markers = found

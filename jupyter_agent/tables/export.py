@@ -77,7 +77,7 @@ def _json_value(value: Any) -> Any:
     if isinstance(value, dict):
         return {str(key): _json_value(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_json_value(item) for item in value[:100]] + ["…"] * (len(value) > 100)
+        return [_json_value(item) for item in value[:100]] + (["…"] if len(value) > 100 else [])
     return shorten(_plain_text(value), _LONGEST_CELL)
 
 

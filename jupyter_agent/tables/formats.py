@@ -83,7 +83,7 @@ class Source:
             with self.path.open("rb") as file:
                 return file.read(size)
         unpack = {"gzip": gzip.GzipFile, "bzip2": bz2.BZ2File, "xz": lzma.LZMAFile}
-        most = max(limits.UNPACKED_FREELY, limits.MAX_PACKING_RATIO * self.path.stat().st_size)
+        most = limits.most_unpacked(self.path.stat().st_size)
         unpacked = io.BytesIO()
         try:
             with unpack[self.compression](self.path) as file:

@@ -89,6 +89,7 @@ class Grid:
 
 
 def _empty_text() -> pa.Scalar:
+    """As `pa.scalar("")`, which would import pandas."""
     return pa.Array.from_buffers(
         pa.large_string(), 1, [None, *map(pa.py_buffer, (bytes(16), b""))]
     )[0]

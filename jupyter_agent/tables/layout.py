@@ -41,12 +41,8 @@ def find_layout(rows: list[Row], options: ReadOptions, grouped: frozenset[int]) 
     if not top.live:
         return Layout(len(rows))
     if options.header_rows:
-        given = [number - top.first_number for number in options.header_rows]
-        if given[0] < 0 or given[-1] >= len(rows):
-            raise TableError(f"`header` names {name_rows(options.header_rows)}, outside the table")
-        layout = top.layout(given, given[-1] + 1)
-        layout.certain = len(given) == 1 and top.judge(given[0]) is Verdict.HEADER
-        return layout
+        return _given_header(top, options.header_rows)
+
     commented = top.skip_comments()
     fixed_top = bool(re.match(r"\$?[A-Za-z]*\$?\d", options.range or ""))
     first = top.live[0] if fixed_top else top.first_table_row()
@@ -73,30 +69,7 @@ def find_layout(rows: list[Row], options: ReadOptions, grouped: frozenset[int]) 
     if verdict is Verdict.DATA:
         return top.headerless(first)
     block = [first] if options.header else top.header_rows(first)
-    others = [index for index in block if index != first]
-    enough = header.is_enough([top.aligned(first)], [rows[index] for index in others])
-    lines = [first] if enough else block
-    layout = top.layout(lines, block[-1] + 1, verdict is Verdict.HEADER and lines[-1] == first)
-    top.report_titles(layout, block[0])
-    if others and enough:
-        numbers = [index + top.first_number for index in block]
-        layout.warnings.append(
-            Notice.of(
-                f"The header seems to take {len(block)} rows. Row {first + top.first_number} gave "
-                f"the names, without the groups or units in {top.name(others)}{{}}. "
-                f"To join them, set `header` to {numbers}.",
-                " ".join(filled(rows[others[0]])),
-            )
-        )
-    if verdict is Verdict.DOUBTFUL:
-        wording = (
-            f"Row {first + top.first_number} looks much like data, but was taken for the header."
-        )
-        layout.warnings.append(Notice.of(wording + " If it is data, set `header` to false."))
-    if len(lines) > 1:
-        wording = f"The header takes {top.name(lines)}, which were joined into one name for each "
-        layout.warnings.append(Notice.of(wording + "column. To choose other rows, give `header`."))
-    return layout
+    return _found_header(top, first, block, verdict)
 
 
 class _Top:
@@ -354,3 +327,41 @@ class _Top:
                 wording += "They may hold a second table. "
             text = " ".join(filled(self.rows[titles[0]]))
             layout.warnings.insert(0, Notice.of(wording + "To read more, give `range`.", text))
+
+
+def _given_header(top: _Top, numbers: list[int]) -> Layout:
+    """The layout with the rows that `header` gives, by their numbers in the file."""
+    given = [number - top.first_number for number in numbers]
+    if given[0] < 0 or given[-1] >= len(top.rows):
+        raise TableError(f"`header` names {name_rows(numbers)}, outside the table")
+    layout = top.layout(given, given[-1] + 1)
+    layout.certain = len(given) == 1 and top.judge(given[0]) is Verdict.HEADER
+    return layout
+
+
+def _found_header(top: _Top, first: int, block: list[int], verdict: Verdict) -> Layout:
+    """The layout with names from row `first`, joined to the rest of `block` if it needs them."""
+    others = [index for index in block if index != first]
+    enough = header.is_enough([top.aligned(first)], [top.rows[index] for index in others])
+    lines = [first] if enough else block
+    layout = top.layout(lines, block[-1] + 1, verdict is Verdict.HEADER and lines[-1] == first)
+    top.report_titles(layout, block[0])
+    if others and enough:
+        numbers = [index + top.first_number for index in block]
+        layout.warnings.append(
+            Notice.of(
+                f"The header seems to take {len(block)} rows. Row {first + top.first_number} gave "
+                f"the names, without the groups or units in {top.name(others)}{{}}. "
+                f"To join them, set `header` to {numbers}.",
+                " ".join(filled(top.rows[others[0]])),
+            )
+        )
+    if verdict is Verdict.DOUBTFUL:
+        wording = (
+            f"Row {first + top.first_number} looks much like data, but was taken for the header."
+        )
+        layout.warnings.append(Notice.of(wording + " If it is data, set `header` to false."))
+    if len(lines) > 1:
+        wording = f"The header takes {top.name(lines)}, which were joined into one name for each "
+        layout.warnings.append(Notice.of(wording + "column. To choose other rows, give `header`."))
+    return layout

@@ -20,6 +20,10 @@ SAMPLE_CELLS = 200_000
 EDGE_ROWS = 200
 
 
+def most_unpacked(packed_bytes: int) -> int:
+    return max(UNPACKED_FREELY, MAX_PACKING_RATIO * packed_bytes)
+
+
 def check_columns(count: int) -> None:
     if count > MAX_COLUMNS:
         raise TableError(f"it has {count:,} columns, and the limit is {MAX_COLUMNS:,}")

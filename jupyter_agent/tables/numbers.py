@@ -62,7 +62,7 @@ def read_plain(column: Column, sample: list[str]) -> pa.ChunkedArray | None:
         return None
     if "." not in text:
         numbers = try_cast(column.cells, pa.int64())
-    elif column.decimal == "." or (column.decimal is None and column.clues.points_are_decimal):
+    elif column.points_are_decimal:
         numbers = try_cast(column.cells, pa.float64())
     else:
         return None
@@ -76,7 +76,7 @@ def read_plain(column: Column, sample: list[str]) -> pa.ChunkedArray | None:
 def read_numbers(column: Column, values: pa.ChunkedArray) -> pa.ChunkedArray:
     """`values` are the column's cells, trimmed, and missing where they say so."""
     numbers = None
-    if column.decimal == "." or (column.decimal is None and column.clues.points_are_decimal):
+    if column.points_are_decimal:
         numbers = None if column.forced else try_cast(values, pa.int64())
     remarks: list[str] = []
     if numbers is None:

@@ -219,25 +219,25 @@ def _open(path: Path, options: ReadOptions, rows: int | None) -> _OpenFile:
 
 def _main_sheet(file: _OpenFile) -> LoadedTable:
     """The first visible sheet that has a table, and not only a cover's few lines of text."""
-    fallback = None
+    chosen = None
     for name in sorted(file.sheets, key=lambda name: name in file.hidden):
         if (loaded := file.sheets[name]()) is None:
             continue
         loaded.name = name
-        fallback = fallback or loaded
+        chosen = chosen or loaded
         table = loaded.table
         if len(table) and (
             table.num_columns > 1 or len(table) > 20 or table.schema.types != ["large_string"]
         ):
-            fallback = loaded
+            chosen = loaded
             break
-    if fallback is None:
+    if chosen is None:
         raise TableError("it is empty")
     if len(file.sheets) > 1:
-        others = ", ".join(quote(name) for name in list(file.sheets)[:10] if name != fallback.name)
-        wording = f"Read the sheet {quote(fallback.name)}. For another ({others}), give `sheet`."
-        fallback.warnings.append(Notice(wording, wording))
-    return fallback
+        others = ", ".join(quote(name) for name in list(file.sheets)[:10] if name != chosen.name)
+        wording = f"Read the sheet {quote(chosen.name)}. For another ({others}), give `sheet`."
+        chosen.warnings.append(Notice(wording, wording))
+    return chosen
 
 
 def _preview(name: str, loaded: LoadedTable, rows: int) -> SheetPreview:

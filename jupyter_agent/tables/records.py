@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from jupyter_agent.tables import limits
 from jupyter_agent.tables.arrays import spread, texts
-from jupyter_agent.tables.assemble import Origin, assemble, check_named_columns, shortened
+from jupyter_agent.tables.assemble import Origin, assemble, check_named_columns, first_warnings
 from jupyter_agent.tables.cells import kind_of
 from jupyter_agent.tables.column import Clues, Column
 from jupyter_agent.tables.encoding import decode
@@ -152,7 +152,7 @@ def _table(records: list[Any], options: ReadOptions, complete: bool) -> LoadedTa
     if not columns:
         raise TableError("its records are empty")
     table = pa.Table.from_arrays(columns, names=names)
-    return LoadedTable(table, dialect, shortened(warnings), complete=complete)
+    return LoadedTable(table, dialect, first_warnings(warnings), complete=complete)
 
 
 def _flatten(record: dict[str, Any], depth: int = 0) -> dict[str, Any]:

@@ -121,9 +121,6 @@ class Preview:
     format: str
     sheets: list[SheetPreview]
 
-    def as_dict(self) -> dict[str, Any]:
-        return {"format": self.format, "sheets": [sheet.as_dict() for sheet in self.sheets]}
-
 
 def quote(text: str, limit: int = 60) -> str:
     """A cell's text for a message: short, and on one line."""

@@ -127,8 +127,8 @@ def _inspect_archive(path: Path) -> list[Notice]:
             if any(member.flag_bits & 1 for member in members):
                 raise TableError(_PROTECTED)
             size = sum(member.file_size for member in members)
-            most = max(limits.UNPACKED_FREELY, limits.MAX_PACKING_RATIO * path.stat().st_size)
-            if size > (most := min(most, limits.MAX_WORKBOOK_BYTES)):
+            most = min(limits.most_unpacked(path.stat().st_size), limits.MAX_WORKBOOK_BYTES)
+            if size > most:
                 sizes = f"{size // limits.MB:,} MB, over the limit of {most // limits.MB:,} MB"
                 raise TableError(f"it unpacks to {sizes}")
             for member in members:
