@@ -67,6 +67,15 @@ class Status:
             self._workflows[workflow_id] = workflow_status(self.project, workflow_id)
         return self._workflows[workflow_id]
 
+    def why_workflow_is_stale(self, workflow_id: str) -> str:
+        """Its own reason, or else that of its first stale node. Empty if it is current."""
+        found = self.of_workflow(workflow_id)
+        if found.stale:
+            return found.stale
+        members = self.of(each for each in found.nodes if each in nodes(self.project))
+        stale = (f"in `{name}`, {node.stale}" for name, node in members.items() if node.stale)
+        return next(stale, "")
+
     def _own(self, node_id: str) -> NodeStatus:
         try:
             run = latest_run(self.project, node_id)

@@ -26,12 +26,12 @@ def workflow_status(project: ProjectFolder, workflow_id: str) -> WorkflowStatus:
     if last is None:
         return WorkflowStatus()
     found = WorkflowStatus(nodes={node.id: "" for step in last.steps.values() for node in step})
-    if last.status == "running":
-        return found
     try:
         workflow = workflows(project).get(workflow_id)
         if last.definition != digest(workflow.as_written()):
             found.stale = "it was changed after its last run"
+        if last.status == "running":
+            return found
         resolver, wired = Resolver(project, no_variable), wire(project, workflow)
         planned = plan(resolver, workflow_id, workflow, wired, last.request_param)
         _compare(project, planned, last, found)

@@ -22,6 +22,7 @@ def test_an_edited_input_marks_exactly_what_is_downstream_and_running_clears_it(
         "heaviest": "it takes an output of `clean`, which is stale",
         "count": "it takes an output of `heaviest`, which is stale",
     }
+    assert chain.get("count")["stale_reason"] == chain.stale()["count"]
     assert chain.stale("stale_reports").keys() == {"mass", "top"}
     printed = command("status", "--check", exits=1)
     assert "input `data` changed" in printed and "stale report" in printed
@@ -105,7 +106,10 @@ def test_a_workflow_is_followed_through_its_nodes_its_pattern_and_its_definition
         assert study.stale().keys() == {f"yearly.{each}" for each in node_ids}
         assert study.stale("stale_workflows").get("yearly") == workflow
         assert study.stale("stale_reports").keys() == {"years"}
+        reason = workflow or "in `yearly.count.y1`, input `data` changed"
+        assert yearly.state()["stale_reason"] == reason
         assert yearly.go("data/*.csv")["success"]
+        assert "stale" not in yearly.state()
         assert "Nothing is stale." in command("status", "--check")
 
     yearly.write("data/y1.csv", "year\nrow\nrow\n")

@@ -9,8 +9,8 @@ from jupyter_agent.project.nodes import COMMAND_FILE, PARAMS_FILE, Node, nodes, 
 from jupyter_agent.project.references import Reference, parse_reference
 from jupyter_agent.project.scripts import read_script
 from jupyter_agent.project.storage import write_atomic
+from jupyter_agent.reports.status import Status
 from jupyter_agent.runs.reading import latest_run, list_runs, run_result, summary
-from jupyter_agent.runs.staleness import Staleness
 from jupyter_agent.runs.work import Work
 from jupyter_agent.tools.arguments import Name, NodeId, ScriptId, TemplateId
 from jupyter_agent.tools.builtin.scripts import script_fields
@@ -249,7 +249,7 @@ def get_analysis_node(ctx: Context, analysis_node_id: NodeId) -> Result:
         # Not as `error`: this call has not failed.
         if message := " ".join(filter(None, (run.held, run.error, run.hint))):
             result["message"] = message
-        reason = Staleness(project).reason(run) if run.ended else ""
+        reason = Status(project).of([analysis_node_id])[analysis_node_id].stale
         result |= {"stale": bool(reason)} | ({"stale_reason": reason} if reason else {})
     recent = list_runs(project, analysis_node_id, RECENT_RUNS)
     return result | {"recent_runs": [summary(each) for each in recent]}

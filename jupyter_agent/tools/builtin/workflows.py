@@ -16,8 +16,8 @@ from jupyter_agent.project.workflows import (
     workflows,
 )
 from jupyter_agent.project.workflows_wiring import Wired, wire
+from jupyter_agent.reports.status import Status
 from jupyter_agent.runs import templates
-from jupyter_agent.runs.hashes import digest
 from jupyter_agent.runs.parameters import portable
 from jupyter_agent.runs.workflows import drivers, results
 from jupyter_agent.runs.workflows.record import last_run
@@ -101,8 +101,8 @@ def get_workflow(ctx: Context, workflow_id: WorkflowId) -> Result:
             drivers.is_alike(e, record.driver) for e in drivers.living(project, workflow_id)
         ):
             result["warnings"] = ["An earlier run of this workflow is still going."]
-        if record.definition != digest(written):
-            result |= {"stale": True, "stale_reason": "the workflow was changed after this run"}
+        if reason := Status(project).why_workflow_is_stale(workflow_id):
+            result |= {"stale": True, "stale_reason": reason}
     states = zip(written["steps"], results.step_states(workflow, record), strict=True)
     return result | {"steps": [step | state for step, state in states]}
 
