@@ -31,6 +31,7 @@ LIBRARIES = """
     pandas numpy scipy statsmodels scikit-learn matplotlib seaborn plotly pyarrow polars duckdb
     openpyxl tabulate
 """.split()  # noqa: SIM905
+R_PACKAGES = ("jsonlite", "dplyr", "tidyr", "readr", "ggplot2", "data.table", "knitr")
 
 _MODES = {
     "default": "Mode: default.",
@@ -110,6 +111,7 @@ def _templates(project: ProjectFolder) -> str:
             probe = runtime.probe(target)
             found = runtime.interpreters(target) if probe.usable and probe.ready else None
             libraries = _libraries(target) if found and "python" in found else ""
+            packages = _r_packages(target) if found and "Rscript" in found else ""
         except UserError:  # One that is broken says why when it is asked for.
             continue
         if probe.usable:
@@ -118,6 +120,7 @@ def _templates(project: ProjectFolder) -> str:
                 target.template.description,
                 f"Has {', '.join(sorted(found))}" if found else "",
                 libraries,
+                packages,
                 "" if probe.isolated else "Not isolated, so a run needs `unisolated`",
                 "" if probe.ready else "Its image must be downloaded first",
             ]
@@ -141,6 +144,15 @@ def _libraries(target: Target) -> str:
     present = ", ".join(f"{name} {versions[name]}" for name in LIBRARIES if name in versions)
     absent = ", ".join(name for name in LIBRARIES if name not in versions)
     return f"Of the usual Python libraries it has {present or 'none'}, and lacks {absent or 'none'}"
+
+
+def _r_packages(target: Target) -> str:
+    if target.runtime != "host":
+        return ""
+    installed = Environment.of(target).r_packages()
+    present = ", ".join(name for name in R_PACKAGES if name in installed)
+    absent = ", ".join(name for name in R_PACKAGES if name not in installed)
+    return f"Of the usual R packages it has {present or 'none'}, and lacks {absent or 'none'}"
 
 
 def _variables(notebook: Notebook, checkpoint: Checkpoint) -> str:

@@ -86,10 +86,23 @@ def test_the_state_says_what_a_script_can_import_and_what_a_frame_holds(ask, mod
     kernel.variables["birds"] = pd.DataFrame({"species": ["a"], "mass": [1]}).set_index("species")
     ask("hello", "Hello.")
     told = model.requests[0].prompt
-    has, lacks = re.search(r"- host: .* libraries it has (.*), and lacks (.*)", told).groups()
+    has, lacks = re.search(r"- host: .* libraries it has (.*?), and lacks (.*)", told).groups()
     assert "pandas " + ".".join(pd.__version__.split(".")[:2]) in has
     assert ("seaborn" in lacks) == (importlib.util.find_spec("seaborn") is None)
     assert "birds: DataFrame 1 × 1 (mass) indexed by species" in told
+
+
+def test_the_state_says_which_r_packages_a_template_has(ask, model, project, tmp_path):
+    write(tmp_path / "env/bin/Rscript", "#!/bin/sh\n")
+    (tmp_path / "env/bin/Rscript").chmod(0o755)
+    (tmp_path / "env/conda-meta").mkdir()
+    (tmp_path / "env/lib/R/library/dplyr").mkdir(parents=True)
+    template = f'[templates.stats]\nruntime = "host"\nenvironment = "{tmp_path / "env"}"\n'
+    write(project.root / "jupyter-agent.toml", template)
+    project.refresh()
+    ask("hello", "Hello.")
+    [line] = re.findall("- stats: .*", model.requests[0].prompt)
+    assert re.search("R packages it has .*dplyr.*, and lacks", line)
 
 
 def test_state_is_sent_only_where_it_changed(ask, model, kernel, project):

@@ -139,6 +139,9 @@ class Environment:
         digest = hashlib.sha256("\n".join(facts).encode(errors="surrogateescape"))
         return f"packages:{digest.hexdigest()}"
 
+    def r_packages(self) -> set[str]:
+        return {name for library in self._r_libraries() for name in _names(library)}
+
     def _r_libraries(self) -> list[Path]:
         rscript = self.which("Rscript")
         if not rscript:
