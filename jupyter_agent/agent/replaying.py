@@ -30,8 +30,17 @@ from jupyter_agent.tools.context import Context
 REWRITE_SILENCE = 15  # Seconds. A batch should not hang on a model that it can do without.
 OUTDATED = (
     "The results differ from the recorded ones, so the recorded answer is not shown. "
-    "The tables and figures are current."
+    "Any tables and figures above are current."
 )
+
+
+def _writings(recording: Recording) -> list[str]:
+    """The reports and other files that a turn wrote. A report's text counts as the report."""
+    steps = recording.steps
+    reports = [step.made for step in steps if step.type == "call" and step.tool == "save_report"]
+    folders = tuple(f"analysis/reports/{each}/" for each in reports)
+    files = [step.id for step in steps if step.type == "file" and not step.id.startswith(folders)]
+    return list(dict.fromkeys([*(f"The report `{each}`" for each in reports), *files]))
 
 
 class Take:
@@ -140,10 +149,8 @@ class Take:
         same = turn.trace.results == recording.results
         turn.outdated = not (same and self._still_holds(answer, recording.checked, turn))
         if turn.outdated:
-            for step in recording.steps:
-                if step.type == "file" or (step.type == "call" and step.tool == "save_report"):
-                    name = step.id if step.type == "file" else f"The report `{step.made}`"
-                    exchange.warn(f"{name} was written for the recorded results, not these.")
+            for name in _writings(recording):
+                exchange.warn(f"{name} was written for the recorded results, not these.")
             answer = self._new_answer(answer, exchange)
             turn.rewritten, turn.trace.checked = bool(answer), self._held(answer, turn)
             answer = answer or OUTDATED

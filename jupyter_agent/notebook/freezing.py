@@ -41,6 +41,9 @@ def freeze(cell: Cell) -> None:
     frozen = cells_of(turn.work)
     if not frozen.cells:
         raise UserError("The last turn ran nothing, so it has nothing to freeze.")
+    if name := next((k for k, v in cell.namespace.variables.items() if v is turn), ""):
+        _bind(frozen, name)
+    frozen.remarks.append("Delete the %agent cell, or Run All will do its work twice")
     sources = [cell.redactor.text(source) for source in frozen.cells]
     previews = [Preview("", source, "python") for source in sources]
     # Other frontends may take only the first of several cells, so there they all stay in view.
@@ -88,6 +91,21 @@ def cells_of(work: Sequence[Work]) -> Frozen:
                 frozen.remarks.append(f"Not repeated: writing {step.id}")
     _unpin(frozen, [step.command for step in work if isinstance(step, NodeWork)])
     return frozen
+
+
+def _bind(frozen: Frozen, name: str) -> None:
+    """Carry `--into` over to the last run, for the cells below that use the result."""
+    runs = [
+        place
+        for place, source in enumerate(frozen.cells)
+        if source.startswith(("%%script", "%agent_run"))
+        and not source.partition("\n")[0].endswith("--no-run")
+    ]
+    if runs:
+        line, newline, code = frozen.cells[runs[-1]].partition("\n")
+        frozen.cells[runs[-1]] = f"{line} --into {name}{newline}{code}"
+    if len(runs) != 1:
+        frozen.remarks.append(f"`{name}` {'gets only the last run' if runs else 'is not set'}")
 
 
 def _unpin(frozen: Frozen, commands: list[Content | None]) -> None:

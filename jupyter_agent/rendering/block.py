@@ -33,6 +33,7 @@ class Block:
     text: str
     # A figure's media type and base64. It is saved in place of the HTML: every exporter knows it.
     image: tuple[str, str] | None = None
+    width: int = 0  # of that figure on the screen, if not its own in pixels
 
     @classmethod
     def join(cls, blocks: Iterable["Block"]) -> Self:
@@ -47,7 +48,8 @@ class Block:
     def _repr_mimebundle_(self, **_: Any) -> tuple[dict[str, str], dict[str, Any]]:
         if self.image:
             media_type, data = self.image
-            metadata = {"needs_background": "light", media_type: {"alt": self.text}}
+            shown = {"alt": self.text} | ({"width": self.width} if self.width else {})
+            metadata = {"needs_background": "light", media_type: shown}
             return {media_type: data, "text/plain": self.text}, metadata
         return {"text/html": self.html, "text/plain": self.text}, {}
 

@@ -1,6 +1,7 @@
 """Highlighted code, and logs."""
 
 import re
+from collections.abc import Iterator
 from itertools import groupby
 
 from markupsafe import Markup
@@ -29,6 +30,7 @@ _KINDS = (
     (Token.Generic.Subheading, "c"),
     (Token.Generic.Heading, "k"),
 )
+_CHUNK = re.compile(r"^(```\{(python|r|bash)\b.*\n)((?:.*\n)*?)(```$|\Z)", re.MULTILINE)
 _TERMINAL_CODES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
 
 
@@ -38,8 +40,7 @@ def highlighted(text: str, language: str = "text") -> Markup:
     if language == "text" or len(text) > LONGEST_HIGHLIGHTED:
         return fragment("tokens", pieces=[("", text)])
     try:
-        # A diff's lexer knows only lines that end.
-        tokens = get_lexer_by_name(language, ensurenl=language == "diff").get_tokens(text)
+        tokens = list(_tokens(text, language))
     except ClassNotFound:
         return highlighted(text)
     runs = groupby(tokens, lambda token: _kind(token[0]))
@@ -52,6 +53,20 @@ def log_text(log: str, lines: int | None = None) -> str:
     rows = _TERMINAL_CODES.sub("", log).rstrip().split("\n")
     kept = rows[-lines:] if lines else rows
     return "\n".join(row.rstrip("\r").rpartition("\r")[2] for row in kept)
+
+
+def _tokens(text: str, language: str) -> Iterator[tuple[_TokenType, str]]:
+    # Markdown's lexer does not know Quarto's chunks, and takes the end of one for a start.
+    if language == "markdown" and (parts := _CHUNK.split(text))[1:]:
+        for prose, fence, name, code, end in zip(*[iter(parts)] * 5, strict=False):
+            yield from ((Token.Text, prose), (Token.Comment, fence))
+            yield from _tokens(code, name)
+            yield Token.Comment, end
+        yield Token.Text, parts[-1]
+    else:
+        # A diff's lexer knows only lines that end.
+        lexer = get_lexer_by_name(language, ensurenl=language == "diff", stripnl=False)
+        yield from lexer.get_tokens(text)
 
 
 def _kind(token: _TokenType) -> str:

@@ -2,6 +2,7 @@
 
 import base64
 import dataclasses
+import io
 import textwrap
 from collections.abc import Sequence
 from typing import Literal
@@ -11,6 +12,9 @@ from markupsafe import Markup
 from jupyter_agent.guard.plan import Preview
 from jupyter_agent.rendering.block import Block, Link, render
 from jupyter_agent.rendering.code import highlighted
+
+SCREEN_DPI = 100  # as matplotlib draws in a notebook
+MOST_DPI = 600  # above this it is a scan or a micrograph, whose true size is tiny
 
 State = Literal["running", "done", "failed", "stopped", "aside"]
 _MARKS: dict[State, str] = {
@@ -78,8 +82,21 @@ def figure_block(name: str, media_type: str, content: bytes) -> Block:
         "image", f"[figure: {name}]", source=f"data:{media_type};base64,{data}", alt=name
     )
     # Inside <img>, an SVG runs no script and fetches nothing.
-    native = media_type in ("image/png", "image/jpeg")
-    return dataclasses.replace(block, image=(media_type, data)) if native else block
+    if media_type not in ("image/png", "image/jpeg"):
+        return block
+    return dataclasses.replace(block, image=(media_type, data), width=_screen_width(content))
+
+
+def _screen_width(content: bytes) -> int:
+    """So that a figure saved for print is sharper, not larger. 0 for any other."""
+    from PIL import Image
+
+    try:
+        with Image.open(io.BytesIO(content)) as image:
+            dpi = round(image.info.get("dpi", (0,))[0])
+            return round(image.width * SCREEN_DPI / dpi) if SCREEN_DPI < dpi <= MOST_DPI else 0
+    except (OSError, ValueError, Image.DecompressionBombError):
+        return 0
 
 
 def _listed(items: Sequence[str | Link]) -> str:

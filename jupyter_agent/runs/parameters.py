@@ -151,7 +151,9 @@ class Resolver:
             return TableInput(declared, frame=given["file"], chosen=chosen)
         file = self._file(given["file"])
         if "" not in file.members:
-            raise UserError(f"`{file.id}` is not one file, so it cannot be a table.")
+            # In the message, since a list of inputs' errors has no place for hints.
+            way = f" For its files, a workflow takes `{file.id}/*`." if file.path.is_dir() else ""
+            raise UserError(f"`{file.id}` is not one file, so it cannot be a table.{way}")
         sheet, options = plain(given.get("sheet")), given.get("options", {})
         if not isinstance(sheet, str | int | None) or not isinstance(options, Mapping):
             raise UserError("`sheet` takes a name or a number, and `options` an object.")

@@ -18,6 +18,7 @@ from jupyter_agent.tools.definition import Tool
 
 # How often to ask again about code that keeps changing while it is shown.
 MOST_ASKS = 5
+_DENIED = "Denied"
 
 
 def plan_call(ctx: Context, tool: Tool, call: Call) -> Action:
@@ -73,10 +74,12 @@ def _settle(
 def refusal(ctx: Context, call: Call, plan: Plan, decision: Decision) -> UserError:
     """The error for a decision that is not `allow`."""
     if decision.verdict == "deny":
-        return Denied(
-            f"{call.tool} was refused: {decision.reason}.",
-            hint="Do not try to do the same another way." if ctx.way_in == "model" else "",
-        )
+        message = f"{call.tool} was refused: {decision.reason}."
+        hint = "Do not try to do the same another way."
+        if decision.reason.startswith(_DENIED):  # The person reads this too, under the step.
+            message = decision.reason
+            hint = "That is the person's answer. Follow any reason in it, and do not get round it."
+        return Denied(message, hint=hint if ctx.way_in == "model" else "")
     if decision.rule != "ask":
         return NobodyToAsk(
             f"{call.tool} needs a person's approval, and nobody is here to ask: {decision.reason}."
@@ -119,7 +122,7 @@ def _ask(ctx: Context, person: Person, call: Call, plan: Plan, why: Decision) ->
     if answer is None:
         return Decision("deny", "expired", "the request for approval expired unanswered")
     if answer.choice == "deny":
-        reason = f'the person said "{answer.text}"' if answer.text else "the person said no"
+        reason = f"{_DENIED}: {answer.text}" if answer.text else f"{_DENIED}, with no reason given."
         return Decision("deny", "approval", reason, answer.by)
     if answer.choice == "allow" and request.grantable and ctx.permissions:
         ctx.permissions.grants.update(plan.needs)

@@ -95,7 +95,8 @@ def test_approval_shows_highlighted_code_and_a_denial_reaches_the_model(shared, 
     cell = kernel.run("%agent write it", answers=["no thanks, later", "y"])
     shown = [frame["text/html"] for frame in cell.frames if "Asking because" in frame["text/plain"]]
     assert len(shown) == 2 and '<span class="ja-k">import</span>' in shown[0]
-    assert "later" in model.requests[-2].results[0]["error"]
+    assert model.requests[-2].results[0]["error"] == "Denied: no thanks, later"
+    assert "  Denied: no thanks, later\n" in cell.text and '.py">open</a>' in cell.html
     assert "■ Write helper.py" in cell.text and "✓ Write helper.py" in cell.text
     assert (shared[0] / "helper.py").read_text() == "import os  # <i>"
 

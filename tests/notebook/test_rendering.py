@@ -1,6 +1,8 @@
+import io
 from html.parser import HTMLParser
 
 import pytest
+from PIL import Image
 
 from jupyter_agent.guard.plan import Preview
 from jupyter_agent.guard.requests import Request
@@ -126,3 +128,22 @@ def test_a_diff_marks_its_last_line_too():
 
 def test_a_log_reads_as_a_terminal_would_leave_it():
     assert log_text("a\r\n10%\r50%\r100%\n\x1b[31mred\x1b[0m\n", 2) == "100%\nred"
+
+
+@pytest.mark.parametrize(("dpi", "width"), [(150, 700), (300, 350), (100, None), (9600, None)])
+def test_a_figure_saved_for_print_keeps_its_size(dpi, width):
+    Image.new("L", (1050, 2)).save(file := io.BytesIO(), "png", dpi=(dpi, dpi))
+    _, metadata = parts.figure_block("a", "image/png", file.getvalue())._repr_mimebundle_()
+    assert metadata["image/png"].get("width") == width
+
+
+def test_a_name_in_a_note_is_code():
+    assert "input <code>top</code>" in parts.step_block("done", "Run", ["input `top` changed"]).html
+
+
+@pytest.mark.parametrize("end", ["\n```\nThe end.", ""])
+def test_each_chunk_of_a_quarto_document_is_coloured_in_its_language(end):
+    text = f"```{{python}}\n\nimport os\n```\n\nProse.\n\n```{{r}}\nif (x) y\n1{end}"
+    block = parts.code_block("", text, "markdown")
+    assert text in Page(block).text and "ja-s" not in block.html
+    assert '"ja-k">import<' in block.html and (not end or '"ja-k">if<' in block.html)

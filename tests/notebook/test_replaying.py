@@ -116,6 +116,36 @@ def test_frozen_cells_do_the_same_with_no_model(kernel, model, name, node_name, 
     assert "Emperor  23000" in shown and repr(TITLE) in shown
 
 
+def test_frozen_cells_bind_what_the_prompt_bound(kernel, model):
+    model.add(*analysis("bound", "bound-node"))
+    kernel.run("%agent --into means bind the means of @file:$path")
+    frozen = kernel.run("%agent_freeze")
+    assert "Delete the %agent cell" in frozen.text
+    for cell in ["del means; path = 'other.csv'", *frozen.inserted]:
+        kernel.run(cell)
+    assert "Emperor" in kernel.value("means.files['means'].read_text()")
+
+
+def test_an_output_is_shown_once_and_named_without_its_run(kernel, model):
+    def preview(asked):
+        return Call("read_file_by_id", file_id=asked.results[0]["outputs"][0]["path"])
+
+    model.add(*analysis("once")[:2], preview, "Seen.")
+    shown = kernel.run("%agent look at the means of @file:$path").text
+    assert "✓ Preview once/means.csv" in shown and shown.count("5076.4") == 1
+
+
+def test_a_report_on_other_results_is_warned_of_once(kernel, model):
+    report = Call("save_report", title="Told", items=[{"name": "M", "analysis_node_id": "told"}])
+    text = Call("write_file", path="analysis/reports/told/output.md", content="Gentoo leads.")
+    model.add(*analysis("told")[:2], report, text, "Written.")
+    kernel.run("%agent report on @file:$path", cell_id="a")
+    kernel.run("path = 'other.csv'\n%agent_config replay=only")
+    shown = kernel.run("%agent report on @file:$path", cell_id="a").text
+    kernel.run("%agent_config replay=auto")
+    assert re.findall("Warning: (.*) was written for", shown) == ["The report `told`"]
+
+
 def test_a_frozen_path_into_a_run_follows_its_node(kernel, model):
     def load(asked):
         return Call(

@@ -54,3 +54,9 @@ def test_a_report_is_written_checked_shown_and_followed_to_its_raw_input(chain, 
         assert "`Heaviest` is stale" in run("%agent_show @report:mass").text
         status = run("%agent_show").text
         assert "Stale report `mass`" in status and "`clean`: input `data` changed" in status
+        assert "%agent_run @analysis_node:ID" in status
+
+        for node in ("clean", "heaviest", "count"):
+            chain.run(node)
+        for line in ("%agent_show", "%agent_show @report:mass"):
+            assert "%agent --fresh write @report:mass" in run(line).text

@@ -13,6 +13,8 @@ from jupyter_agent.project.scripts import MAIN_FILES, scripts
 from jupyter_agent.rendering.block import Block, Link
 from jupyter_agent.rendering.code import log_text
 from jupyter_agent.rendering.parts import State, step_block
+from jupyter_agent.reports.lineage import short_name
+from jupyter_agent.runs import records
 from jupyter_agent.wording import duration, shortened
 
 LINES_OF_FAILURE = 30
@@ -26,17 +28,21 @@ _WORDING = {
     "get_analysis_node": ("Look at the node", "analysis_node_id"),
     "get_container_template": ("Look at the template", "container_template_id"),
     "get_dataset": ("Look at the dataset", "dataset_id"),
+    "get_report_context": ("Gather the results for the report", "report_id"),
     "get_script": ("Read the script", "script_id"),
     "get_skill": ("Read the skill", "name"),
+    "get_workflow": ("Look at the workflow", "workflow_id"),
     "inspect_variable": ("Look at the variable", "name"),
     "list_container_templates": ("List the templates", ""),
     "list_files": ("List files", "pattern"),
     "list_project_scripts": ("List the scripts", ""),
     "load_skill_resource": ("Read a skill's file", "path"),
+    "project_status": ("Check what is stale", ""),
     "read_file_by_id": ("Preview", "file_id"),
     "recall_memory": ("Recall", "query"),
     "run_analysis_node": ("Run", "analysis_node_id"),
     "run_subagent": ("Delegate:", "task"),
+    "run_workflow": ("Run the workflow", "workflow_id"),
     "view_file": ("View", "path"),
 }
 _FIRST_RUN = "it has not run before"  # the one reason to run that goes without saying
@@ -50,6 +56,8 @@ def summary_of(cell: Cell, tool: str, arguments: Mapping[str, Any], plan: Plan |
     words, key = _WORDING.get(tool, (tool.replace("_", " ").capitalize(), named))
     subject = " ".join(str(arguments.get(key) or "").split())
     subject = subject.removeprefix("@file:").removeprefix(f"{cell.project.root}/")
+    if records.producer(subject):
+        subject = short_name(subject)
     return f"{words} {shortened(subject, 100)}".strip()
 
 
@@ -129,6 +137,8 @@ def _notes(cell: Cell, step: CallStep) -> list[str | Link]:
             catalog = scripts(cell.project)
             main = catalog.path(script_id) / MAIN_FILES[catalog.get(script_id).type]
             notes.append(cell.link(main, "script"))
+    if step.ok and step.tool in ("write_file", "edit_file") and "file_id" in result:
+        notes.append(cell.link(result["file_id"], "open"))
     if isinstance(result.get("log_path"), str) and result["log_path"]:
         notes.append(cell.link(result["log_path"], "log"))
     return notes

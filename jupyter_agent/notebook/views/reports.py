@@ -38,6 +38,8 @@ def show_report(cell: Cell, report_id: str) -> None:
     else:
         title = cell.link(opened.folder_id, opened.report.title)
         then = f"It has no text yet. Have it written with: %agent write {reference}"
+    if opened.text and opened.outdated:
+        then = f"Have it written again with: %agent --fresh write {reference}"
     notices = map(warning_block, body.notices)
     cell.output.add(heading_block(title, "report"), *notices, body.block(), quiet_block(then))
 

@@ -18,8 +18,8 @@ MOST_LINKS = 12
 ROWS = 10
 
 
-def result_blocks(cell: Cell, result: Result) -> list[Block]:
-    """Nothing, for any result but that of a successful run."""
+def result_blocks(cell: Cell, result: Result, ids: set[str] | None = None) -> list[Block]:
+    """Nothing, for any result but that of a successful run. `ids` gets each output that shows."""
     if result.get("success") is not True or not isinstance(result.get("outputs"), list):
         return []
     outputs = [each for each in result["outputs"] if isinstance(each, dict) and "file_id" in each]
@@ -39,6 +39,8 @@ def result_blocks(cell: Cell, result: Result) -> list[Block]:
         elif shown:
             blocks += shown
             room[kind] -= 1
+            if ids is not None:
+                ids.add(output["file_id"])
     if others:
         more = len(others) - MOST_LINKS
         blocks.append(quiet_block(*others[:MOST_LINKS], f"and {more:,} more" if more > 0 else ""))

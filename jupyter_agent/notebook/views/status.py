@@ -5,6 +5,7 @@ import time
 from jupyter_agent.notebook.cell import Cell
 from jupyter_agent.project.datasets import datasets
 from jupyter_agent.project.nodes import nodes
+from jupyter_agent.project.references import Reference
 from jupyter_agent.project.reports import reports
 from jupyter_agent.project.scripts import scripts
 from jupyter_agent.project.workflows import workflows
@@ -42,9 +43,7 @@ def show_status(cell: Cell) -> None:
     rows = [
         [
             cell.link(run.folder_id, run.node_id),
-            f"{run.status} ({run.cause.replace('_', ' ')})"
-            if run.status == "failed"
-            else run.status,
+            _ending(run),
             moment(run.submitted),
             _took(run),
         ]
@@ -70,7 +69,29 @@ def _stale(status: Result) -> list[Block]:
     ]
     if more := len(found) - len(lines):
         lines.append(quiet_block(f"And {more:,} more, which jupyter-agent status lists."))
+    if advice := _advice(status):
+        lines.append(quiet_block(advice))
     return lines or [step_block("done", "Nothing is stale")]
+
+
+def _advice(status: Result) -> str:
+    """The next step. Nodes come before reports, whose text is written from them."""
+    if found := status["stale_workflows"]:
+        return f"Run it again with: %agent_run {Reference('workflow', found[0]['workflow_id'])}"
+    if status["stale"]:
+        return "Run a node again with its own cell, or with: %agent_run @analysis_node:ID"
+    if found := status["outdated_reports"]:
+        # Without --fresh, a prompt that was asked before is only replayed.
+        report = Reference("report", found[0]["report_id"])
+        return f"Have it written again with: %agent --fresh write {report}"
+    return ""
+
+
+def _ending(run: Run) -> str:
+    if run.status != "failed":
+        return run.status
+    cause = f"exit code {run.exit_code}" if run.cause == "exit code" else run.cause
+    return f"failed ({cause.replace('_', ' ')})"
 
 
 def moment(seconds: float) -> str:

@@ -95,6 +95,7 @@ class Steps(Observer):
         self._between = between
         self._going: dict[str, Live] = {}
         self._delegation: _Delegation | None = None
+        self._shown: set[str] = set()  # outputs that are in the cell, and need no preview too
 
     def started(self, call: Call, plan: Plan) -> None:
         summary = summary_of(self._cell, call.tool, call.arguments, plan)
@@ -136,11 +137,13 @@ class Steps(Observer):
         if live:
             self._open_terminal(call, outcome.plan)
         if call.tool == "read_file_by_id" and "sheets" in result:
-            show_table(cell, result, call.arguments)
+            another_view = call.arguments.get("sheet") or call.arguments.get("options")
+            if another_view or result["file_id"] not in self._shown:
+                show_table(cell, result, call.arguments)
         elif call.tool == "run_python":
             cell.output.add(*map(_figure, result.get("images", [])))
         else:
-            cell.output.add(*result_blocks(cell, result))
+            cell.output.add(*result_blocks(cell, result, self._shown))
         if not self._going:
             self._between()
 

@@ -171,3 +171,13 @@ def test_a_moved_project_without_its_database_keeps_its_results(yearly, tmp_path
     moved = Yearly(copy)
     assert text_of(moved.state()) == "0 1 "
     assert counts(moved.go(files)) == {"cached": 3}
+
+
+def test_a_folder_given_for_its_tables_is_told_the_pattern(yearly):
+    yearly.data(2)
+    yearly.call(
+        "create_script", name="rows", script_type="shell", inputs=[{"name": "t", "type": "table"}]
+    )
+    step = {"id": "rows", "script_id": "rows", "each": "t", "with": {"t": {"input": "files"}}}
+    yearly.save(step, inputs=[{"name": "files", "type": "file", "multiple": True}])
+    assert "a workflow takes `data/*`" in yearly.go("data")["error"]
