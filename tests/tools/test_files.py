@@ -218,3 +218,11 @@ def test_a_large_image_is_scaled_down(call, root):
     result = call("view_file", path="plot.png")
     sent = Image.open(io.BytesIO(base64.b64decode(result["image"]["data"])))
     assert (result["width"], sent.size, sent.getpixel((0, 0))) == (4000, (1568, 392), (255, 0, 0))
+
+
+def test_the_main_file_of_another_type_of_script_gets_a_warning(call):
+    call("create_script", name="sum", script_type="shell")
+    wrong = call("write_file", path="analysis/scripts/sum/main.py", content="print(1)")
+    assert "runs main.sh and not main.py" in wrong["warnings"][0]
+    for name in ("main.sh", "helper.py"):
+        assert "warnings" not in call("write_file", path=f"analysis/scripts/sum/{name}", content="")

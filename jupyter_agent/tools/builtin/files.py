@@ -5,16 +5,17 @@ import difflib
 import io
 import itertools
 import json
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
 from pydantic import Field
 
-from jupyter_agent.errors import UserError
+from jupyter_agent.errors import UserError, shareable
 from jupyter_agent.guard.plan import Plan, Preview
 from jupyter_agent.guard.redaction import REDACTED
 from jupyter_agent.project.history import keep_in_history
-from jupyter_agent.project.scripts import language_of
+from jupyter_agent.project.scripts import MAIN_FILES, language_of, scripts
 from jupyter_agent.project.storage import write_atomic
 from jupyter_agent.reports.writing import after_write
 from jupyter_agent.tools.arguments import Page, paged
@@ -148,9 +149,24 @@ def _writing(ctx: Context, real: Path, before: bytes | None, content: str) -> Ac
             result["history_path"] = str(keep_in_history(project, real.name, before))
         write_atomic(real, after)
         result |= after_write(project, real, replayed=ctx.way_in == "replay")
-        return result | {"created": before is None}
+        return result | _if_never_run(ctx, real) | {"created": before is None}
 
     return Action(plan, perform)
+
+
+def _if_never_run(ctx: Context, real: Path) -> Result:
+    """A warning for the main file of another type of script, which would be passed over."""
+    catalog, script_id = scripts(ctx.project), real.parent.name
+    if real.parent.parent == catalog.folder and real.name in MAIN_FILES.values():
+        with suppress(UserError):
+            kind = catalog.get(script_id).type
+            if real.name != MAIN_FILES[kind]:
+                warning = (
+                    f"`{script_id}` is a {kind} script, so it runs {MAIN_FILES[kind]} and not "
+                    f"{real.name}. Write that file, or make a script with the right script_type."
+                )
+                return {"warnings": [shareable(warning)]}
+    return {}
 
 
 def _why_no_grant_covers(ctx: Context, real: Path) -> str:
