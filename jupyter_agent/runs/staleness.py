@@ -1,13 +1,15 @@
 """Whether a node's result still holds, told without running anything or writing any file."""
 
 import dataclasses
+import json
 import os
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar, cast
 
 from jupyter_agent.errors import UserError
 from jupyter_agent.project.folder import ProjectFolder
-from jupyter_agent.project.nodes import nodes, read_command
+from jupyter_agent.project.nodes import Node, nodes, read_command
+from jupyter_agent.project.references import find_references
 from jupyter_agent.project.scripts import read_script
 from jupyter_agent.runs import records
 from jupyter_agent.runs.cache import Cache, differences
@@ -48,7 +50,7 @@ class Staleness:
 
     def _changes(self, run: Run) -> str:
         project = self._project
-        node = nodes(project).get(run.node_id)
+        node = self._as_run(nodes(project).get(run.node_id), run)
         script = None
         if node.type != "agent":
             script = self._once(node.script_id, lambda: read_script(project, node.script_id))
@@ -75,6 +77,20 @@ class Staleness:
         work = Work(run.node_id, node, target, run.isolated, script, command)
         facts = self.cache.facts(dataclasses.replace(work, parameters=Parameters(values)))
         return differences(run, facts.model_copy(update={"inputs": facts.inputs | assumed}))
+
+    def _as_run(self, node: Node, run: Run) -> Node:
+        """A replay passes a variable where the node has its first value, and saves nothing."""
+        if node.request_param == run.request_param:
+            return node
+        passed = {
+            name: value
+            for name, value in run.request_param.items()
+            if any(each.variable for each in find_references(json.dumps(value)))
+        }
+        manifest = nodes(self._project).path(run.node_id) / "node.json"
+        if manifest.stat().st_mtime > run.submitted:
+            return node
+        return node.model_copy(update={"request_param": node.request_param | passed})
 
     def _once(self, key: Hashable, make: Callable[[], T]) -> T:
         """A failure is kept too: an engine that is down would be asked again for each node."""

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from jupyter_agent.project.nodes import Node
+from jupyter_agent.project.reports import Item
 from jupyter_agent.project.scripts import Script
 from jupyter_agent.project.settings import Operation
 from jupyter_agent.project.storage import Stored
@@ -85,6 +86,15 @@ class CallWork(_Step):
     """The id of the dataset or report that it made."""
 
 
+class ReportWork(_Step):
+    """The results of a report that the turn read. They may come from runs that it did not make."""
+
+    type: Literal["report"] = "report"
+    items: list[Item]
+    results: list[str]
+    """A digest for each item; empty for one that had no result."""
+
+
 class Question(_Step):
     """What the person was asked. The steps after it already follow the answer."""
 
@@ -94,7 +104,7 @@ class Question(_Step):
 
 
 Work = Annotated[
-    ScriptWork | WorkflowWork | NodeWork | FileWork | CallWork | Question,
+    ScriptWork | WorkflowWork | NodeWork | FileWork | CallWork | ReportWork | Question,
     Field(discriminator="type"),
 ]
 

@@ -15,17 +15,19 @@ from jupyter_agent.agent.recordings.format import (
     NodeTool,
     NodeWork,
     Question,
+    ReportWork,
     ScriptWork,
     Work,
     WorkflowWork,
 )
 from jupyter_agent.agent.recordings.own_runs import runs_of
 from jupyter_agent.agent.recordings.portable import content_of
-from jupyter_agent.agent.recordings.results import results_of
+from jupyter_agent.agent.recordings.results import results_of, results_of_items
 from jupyter_agent.agent.turn import CallStep
 from jupyter_agent.errors import UserError
 from jupyter_agent.guard.remembered import Remembered
 from jupyter_agent.project.nodes import COMMAND_FILE, nodes
+from jupyter_agent.project.reports import reports
 from jupyter_agent.project.scripts import Snapshot, read_script, scripts
 from jupyter_agent.project.workflows import DEFINITION_FILE, definition_id, workflows
 from jupyter_agent.runs.reading import get_run
@@ -93,6 +95,7 @@ class Recorder:
         self._entries: list[_Entry] = []
         self._written: list[str] = []
         self._saved_workflows: list[str] = []
+        self._read_reports: list[str] = []
 
     def add(self, outcome: Outcome) -> None:
         """Call it as each call ends, since a later one may change the node or the script."""
@@ -117,6 +120,8 @@ class Recorder:
             step = Question(question=outcome.call.arguments["question"], answer=result["answer"])
             self._entries.append(_Entry(step))
         else:
+            if tool == "get_report_context":
+                self._read_reports.append(result["report_id"])
             self._add_call(outcome)
 
     def finish(self) -> Kept:
@@ -150,6 +155,10 @@ class Recorder:
         for each_id in self._saved_workflows:
             with suppress(UserError):
                 add(self._workflow(each_id, workflows(project).get(each_id).to_json().encode()))
+        for report_id in dict.fromkeys(self._read_reports):
+            with suppress(UserError):
+                items = [e for e in reports(project).get(report_id).items if not e.content]
+                steps.append(ReportWork(items=items, results=results_of_items(self._ctx, items)))
         results = [each.results for each in entries if each.results]
         return Kept(steps, results, [run for each in entries for run in each.runs])
 

@@ -17,6 +17,7 @@ from jupyter_agent.agent.recordings.format import (
     NodeWork,
     Question,
     Recording,
+    ReportWork,
     ScriptWork,
     Work,
     WorkflowWork,
@@ -24,7 +25,7 @@ from jupyter_agent.agent.recordings.format import (
 from jupyter_agent.agent.recordings.own_runs import OwnRuns, named_in, runs_of
 from jupyter_agent.agent.recordings.portable import fingerprint, map_strings, restore
 from jupyter_agent.agent.recordings.recorder import MAKERS, NEVER_REPLAYED, takes_values, text_of
-from jupyter_agent.agent.recordings.results import results_of
+from jupyter_agent.agent.recordings.results import results_of, results_of_items
 from jupyter_agent.agent.repeats import error_line
 from jupyter_agent.agent.turn import CallStep
 from jupyter_agent.errors import Denied
@@ -88,6 +89,10 @@ class Replay:
                     self._other(step)
                 case FileWork():
                     self._file(step)
+                case ReportWork():
+                    # A clone has no result for what it has not run, which is no sign of a change.
+                    pairs = zip(results_of_items(self._ctx, step.items), step.results, strict=False)
+                    self._results += [now for now, then in pairs if now and now != then]
                 case Question():
                     self._say(f"{step.question} The recorded answer: {step.answer}")
         return self._results

@@ -9,13 +9,18 @@ from pathlib import Path
 from typing import Any
 
 from jupyter_agent.agent.recordings.portable import Places, map_strings
+from jupyter_agent.project.reports import Item, Report
+from jupyter_agent.reports import contents
+from jupyter_agent.reports.evidence import Evidence, OpenReport
 from jupyter_agent.reports.lineage import given_to
+from jupyter_agent.reports.status import Status
 from jupyter_agent.runs import hashes
 from jupyter_agent.runs.reading import get_run
 from jupyter_agent.runs.records import RUN_ID, Run, producer
 from jupyter_agent.tools.calls import Outcome
 from jupyter_agent.tools.context import Context
 from jupyter_agent.tools.registry import find_tool
+from jupyter_agent.tools.running import own_runs
 
 # The bytes of a figure, a workbook or a rendered page differ with the library that wrote them.
 _COMPARABLE = (".csv", ".tsv", ".txt", ".json")
@@ -74,6 +79,20 @@ def results_of(ctx: Context, outcome: Outcome) -> str:
         return digest([i for i in ids if not re.match(r"analysis/|.*\.(ipynb|toml)$", i)])
     kept = {key: each for key, each in result.items() if not _INCIDENTAL.fullmatch(key)}
     return digest(map_strings(kept, lambda text: _steady(ctx, text)))
+
+
+def results_of_items(ctx: Context, items: list[Item]) -> list[str]:
+    """A digest for each of a report's items; empty for one that has no result here."""
+    opened = OpenReport(Status(ctx.project), "", Report(title="", items=items), own_runs(ctx))
+
+    def of(each: Evidence) -> str:
+        paths = filter(None, (contents.find(ctx.project, file_id) for file_id in each.files))
+        if not each.runs:
+            return "".join(map(sampled, paths))
+        made = sorted(_file(path) for path in paths if path.suffix.lower() in _COMPARABLE)
+        return digest([[_inputs(ctx, run) for run in each.runs], made or each.runs[0].facts.code])
+
+    return list(map(of, opened.items))
 
 
 def _inputs(ctx: Context, run: Run) -> dict[str, str]:

@@ -6,6 +6,7 @@ import socket
 import pandas as pd
 import pytest
 
+from jupyter_agent import Project
 from jupyter_agent.agent import replaying
 from jupyter_agent.agent.recordings.following import CannotFollow
 from jupyter_agent.agent.replaying import OUTDATED
@@ -261,3 +262,43 @@ def test_a_whole_number_is_the_same_however_it_is_written(analyst, batch, held, 
     )
     batch()
     assert analyst.ask(FROM).text == "Done."
+
+
+def test_a_report_on_runs_of_another_turn_is_outdated_with_them(analyst, batch, elsewhere):
+    items = [{"name": "Sum", "analysis_node_id": "total"}]
+    analyst.ask(PROMPT, *total()[:2], Call("save_report", title="Sums", items=items), "Saved.")
+    write = "write @report:sums"
+    analyst.ask(
+        write,
+        Call("get_report_context", report_id="@report:sums"),
+        Call("write_file", path="analysis/reports/sums/output.md", content="It is small."),
+        "It is small.",
+    )
+    elsewhere()
+    assert analyst.ask(write).text == "It is small.", "nothing has run here to differ"
+    for path, text in [("a.txt", "It is small."), ("b.txt", OUTDATED)]:
+        batch(path=path)
+        analyst.ask(PROMPT)
+        assert analyst.ask(write).text == text
+
+
+def test_a_node_is_not_stale_for_having_been_replayed_on_new_data(analyst, batch, monkeypatch):
+    def stale():
+        return [each["reason"] for each in project.call("project_status")["stale"]]
+
+    project = Project(analyst.root)
+    analyst.ask(PROMPT, *total(data="a.txt"))
+    batch(path="b.txt")
+    analyst.ask(PROMPT)
+    assert stale() == []
+    analyst.write("b.txt", 1)
+    assert stale() == ["input `data` changed"]
+    analyst.ask(PROMPT)
+    assert stale() == []
+
+    monkeypatch.setenv("JUPYTER_AGENT_ALLOW", "write")
+    values = {"data": "a.txt", "minimum": 0}
+    Project(analyst.root).call(
+        "build_analysis_node_params", analysis_node_id="total", request_param=values
+    )
+    assert stale() == ["input `data` changed"]
