@@ -20,7 +20,7 @@ from jupyter_agent.agent.replaying import Take
 from jupyter_agent.agent.store import Records
 from jupyter_agent.agent.subagents import run_subagent
 from jupyter_agent.agent.thread import Thread
-from jupyter_agent.agent.turn import Listener, Silent, Trace, Turn
+from jupyter_agent.agent.turn import Listener, Trace, Turn
 from jupyter_agent.agent.usage import Usage
 from jupyter_agent.errors import UserError
 from jupyter_agent.guard.requests import Person
@@ -116,7 +116,7 @@ class Conversation:
         trace = Trace(cell=cell, key=take.key, holds_data=settings.share == "sample")
         turn = Turn(prompt=read.text, model=settings.model, trace=trace)
         with nullcontext() if recording else connect(settings.base_url or None) as model:
-            exchange = Exchange(model, settings, self._records, turn, listener or Silent())
+            exchange = Exchange(model, settings, self._records, turn, listener or Listener())
             try:
                 self._records.turns.append(turn)
                 if recording:

@@ -8,7 +8,7 @@ from typing import Literal
 from jupyter_agent.agent.history import History
 from jupyter_agent.agent.model import ATTEMPTS, Model, Reply, Request, reply_with_retries
 from jupyter_agent.agent.store import Records
-from jupyter_agent.agent.turn import Listener, Notice, Silent, Turn
+from jupyter_agent.agent.turn import Listener, Notice, Turn
 from jupyter_agent.agent.usage import Usage, context_window
 from jupyter_agent.errors import UserError
 from jupyter_agent.project.settings import Settings
@@ -80,7 +80,7 @@ class Exchange:
         self.turn.usage += usage
 
 
-class _OnlyNotices(Silent):
+class _OnlyNotices(Listener):
     def __init__(self, listener: Listener) -> None:
         self._listener = listener
 

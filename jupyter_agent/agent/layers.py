@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from jupyter_agent.agent.history import CHARACTERS_PER_TOKEN, Head, History, text_block
 from jupyter_agent.agent.model import Json
@@ -13,6 +14,9 @@ from jupyter_agent.knowledge.memory import Memories, Memory
 from jupyter_agent.knowledge.skills import Skills
 from jupyter_agent.tools.context import Context
 from jupyter_agent.tools.registry import offered_tools
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
 
 FACT_TOKENS = 12_000
 PREFERENCE_TOKENS = 8_000
@@ -110,15 +114,14 @@ def tool_list(ctx: Context) -> list[Json]:
 
 
 def render(template: str, /, **values: Any) -> str:
-    import jinja2
+    return _prompts().get_template(f"{template}.md.j2").render(values).strip()
 
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).with_name("prompts")),
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    return environment.get_template(f"{template}.md.j2").render(values).strip()
+
+@cache
+def _prompts() -> Environment:
+    from jupyter_agent.rendering import jinja
+
+    return jinja.environment(Path(__file__).with_name("prompts"), html=False)
 
 
 def _loose(schema: Any) -> Any:

@@ -49,15 +49,15 @@ class Take:
     def __init__(self, ctx: Context, prompt: Prompt, before: list[Turn]) -> None:
         self._ctx, self._prompt = ctx, prompt
         self._before = [turn for turn in before if turn.status == "done"]
-        follows = self._before and not find_references(prompt.text)
-        self._previous = self._before[-1] if follows else None
+        # A prompt that names nothing is taken to be about the turn or the error before it.
+        names_nothing = not find_references(prompt.text)
+        self._previous = self._before[-1] if self._before and names_nothing else None
         self._after = self._previous.trace.key if self._previous else ""
         self.key = shelf.recording_id(prompt.text, self._after)
         self.references = References(ctx, prompt.text, self._before)
         self._recorder = Recorder(ctx, self.references)
         self._runs = OwnRuns(ctx, ((turn.trace.key, turn.trace.runs) for turn in self._before))
         error = ctx.notebook.last_error() if ctx.notebook else None
-        names_nothing = not find_references(prompt.text)
         self._error = digest([type(error).__name__, str(error)]) if error and names_nothing else ""
         self._calls: list[str] = []
         self._unrecordable = ""
@@ -72,7 +72,8 @@ class Take:
             return None
         recording = shelf.load(project, self.key, self._prompt.text)
         # "Why did that fail?" is another question after another error.
-        if recording and len({recording.error, self._error} - {""}) == 2 and replay == "auto":
+        other_error = recording and self._error and recording.error not in ("", self._error)
+        if other_error and replay == "auto":
             return None
         if recording is None and replay == "only":
             after = ", after the turn before it," if self._previous else ""
@@ -212,7 +213,7 @@ class Take:
         if exchange.settings.replay != "auto":
             return ""
         same = turn.trace.key, turn.trace.results
-        for _, other in recent_turns(self._ctx.project, holding=turn.trace.results):
+        for other in recent_turns(self._ctx.project, holding=turn.trace.results):
             fits = other.rewritten and (other.trace.key, other.trace.results) == same
             if fits and self._still_holds(other.text, other.trace.checked, turn):
                 turn.model, turn.scripted = other.model, other.scripted

@@ -111,10 +111,11 @@ class Records:
         return len(history.messages), mark
 
 
-def recent_turns(
-    project: ProjectFolder, limit: int = 10, holding: str = ""
-) -> list[tuple[str, Turn]]:
-    """This user's latest turns, each with a key that stays the same. It takes no write lock."""
+def recent_turns(project: ProjectFolder, limit: int = 10, holding: str = "") -> list[Turn]:
+    """This user's latest turns, newest first. It takes no write lock.
+
+    `holding` is text that a turn's record must contain, to spare reading the others.
+    """
     if not project.db.path.exists():
         return []
     rows = project.db.query(
@@ -125,7 +126,7 @@ def recent_turns(
     )
     turns = (_read_turn(project, row) for row in rows)
     # A resumed conversation holds copies of the turns before it.
-    return list({turn.id: turn for turn in reversed(list(turns))}.items())[::-1]
+    return list({turn.id: turn for turn in reversed(list(turns))}.values())[::-1]
 
 
 def _read_turn(project: ProjectFolder, row: sqlite3.Row) -> Turn:

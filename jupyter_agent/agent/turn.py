@@ -6,7 +6,7 @@ import secrets
 from collections.abc import Iterator, Mapping
 from itertools import takewhile
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Protocol
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
 
@@ -189,8 +189,11 @@ class Tables(Mapping[str, "pd.DataFrame"]):
         return f"<Tables {list(self)}>"
 
 
-class Listener(Protocol):
-    """Follows the model's side of a turn, in the thread that asked. Calls go to the observer."""
+class Listener:
+    """Follows the model's side of a turn, in the thread that asked. Calls go to the observer.
+
+    This one shows nothing. A subclass follows as much of a turn as it needs.
+    """
 
     def on_text(self, delta: str) -> None:
         """More of the reply's text."""
@@ -212,15 +215,3 @@ class Listener(Protocol):
 
     def on_end(self, turn: Turn) -> None:
         """The turn is over, whatever its status. If it is not `done`, an exception follows."""
-
-
-class Silent(Listener):
-    """Ignores everything. Subclass it to follow only some of a turn."""
-
-    def on_text(self, delta: str) -> None: ...
-    def on_thinking(self, delta: str) -> None: ...
-    def on_drafting(self, tool: str) -> None: ...
-    def on_reply(self, reply: ReplyStep) -> None: ...
-    def on_discard(self) -> None: ...
-    def on_notice(self, notice: Notice) -> None: ...
-    def on_end(self, turn: Turn) -> None: ...

@@ -8,8 +8,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Self
 
-import jinja2
 from markupsafe import Markup
+
+from jupyter_agent.rendering import jinja
 
 _HERE = Path(__file__).parent
 # What could move a terminal's cursor, or reorder the text around it.
@@ -66,7 +67,7 @@ def fragment(macro: str, /, **values: Any) -> Markup:
 
 
 def plain(text: str) -> str:
-    """Text with its control characters spelled out."""
+    """Text with its control characters spelled out. For code, `wording.visible` shows more."""
     return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
 
 
@@ -78,12 +79,6 @@ def stylesheet() -> str:
 
 @cache
 def _macros() -> Any:
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(_HERE),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
+    environment = jinja.environment(_HERE, html=True)
     environment.tests["link"] = lambda value: isinstance(value, Link) and bool(value.href)
     return environment.get_template("blocks.html.j2").module

@@ -9,9 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
 
-import jinja2
-
 from jupyter_agent.guard.redaction import Redactor
+from jupyter_agent.rendering import jinja
 from jupyter_agent.rendering.documents import as_markdown
 from jupyter_agent.reports import contents, lineage
 from jupyter_agent.reports.evidence import EMBED, Evidence, OpenReport, link_to, linked_id
@@ -30,11 +29,7 @@ _MARGIN = 4096
 
 def report_context(opened: OpenReport, redactor: Redactor, *, shares_data: bool) -> str:
     """Without `shares_data` it holds only names, types, counts and statuses."""
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent),
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-    )
+    environment = jinja.environment(Path(__file__).parent, html=False)
     root = opened.status.project.root
     writer = _Writer(opened, redactor, shares_data)
     texts: dict[int, str] = {}

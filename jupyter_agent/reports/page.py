@@ -6,10 +6,10 @@ from collections.abc import Collection
 from importlib.metadata import version
 from pathlib import Path
 
-import jinja2
 from markupsafe import Markup
 
 from jupyter_agent.guard.redaction import Redactor
+from jupyter_agent.rendering import jinja
 from jupyter_agent.rendering.block import fragment, plain, stylesheet
 from jupyter_agent.rendering.code import highlighted
 from jupyter_agent.reports import lineage
@@ -40,13 +40,7 @@ def page(
     html, title = body.block().html, Markup("{}").format(redact(opened.report.title))
     if body.text.startswith("# ") and (own := _TITLE.search(html)):
         html, title = _TITLE.sub("", html, count=1), Markup(own[1])
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(_HERE),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
+    environment = jinja.environment(_HERE, html=True)
     environment.filters |= {"redact": redact, "size": size, "short_name": lineage.short_name}
     text = environment.get_template("page.html.j2").render(
         title=title,

@@ -44,8 +44,7 @@ class Overview(Handler):
             "name": project.root.name,
             "root": str(project.root),
             "turns": [
-                view.turn(key, turn, ctx.redactor.text(turn.text))
-                for key, turn in recent_turns(project)
+                view.turn(turn, ctx.redactor.text(turn.text)) for turn in recent_turns(project)
             ],
             "runs": [view.run(run) for run in list_runs(project, limit=RUNS)],
         }
@@ -71,11 +70,11 @@ class _View:
         )
         return {"name": path.name, "path": next(in_lab, None), "is_folder": is_folder}
 
-    def turn(self, key: str, turn: Turn, answer: str) -> Json:
+    def turn(self, turn: Turn, answer: str) -> Json:
         numbers = turn.numbers if answer == turn.text else ()  # a redaction moves them
         marks = [Mark(each.start, each.end, None) for each in numbers if each.source is None]
         return {
-            "key": key,
+            "key": turn.id,
             "prompt": turn.prompt,
             "status": turn.status,
             "error": turn.error,

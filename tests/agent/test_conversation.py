@@ -240,4 +240,4 @@ def test_recent_turns_are_listed_once_each_newest_first(model, project):
     model.add("One.", "Two.")
     Conversation(project).ask("first")
     Conversation.resume(project).ask("second")
-    assert [turn.text for _, turn in store.recent_turns(project)] == ["Two.", "One."]
+    assert [turn.text for turn in store.recent_turns(project)] == ["Two.", "One."]

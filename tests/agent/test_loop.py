@@ -12,7 +12,7 @@ from jupyter_agent.agent.conversation import Conversation
 from jupyter_agent.agent.exchange import Stopped
 from jupyter_agent.agent.history import History
 from jupyter_agent.agent.model import ModelError
-from jupyter_agent.agent.turn import Silent
+from jupyter_agent.agent.turn import Listener
 from jupyter_agent.errors import NobodyToAsk
 from jupyter_agent.testing import Call, Fault, Reply
 from jupyter_agent.tools.context import Observer
@@ -148,7 +148,7 @@ def test_the_model_reads_why_it_was_denied(ask):
     assert turn.calls[0].denied
 
 
-class Interrupter(Silent, Observer):
+class Interrupter(Listener, Observer):
     """Sends a real SIGINT at the nth thing that happens in a turn."""
 
     def __init__(self, countdown):
@@ -224,7 +224,7 @@ def test_a_second_interrupt_during_the_clean_up_spoils_nothing(ask, model, monke
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    listener = Silent()
+    listener = Listener()
     listener.on_reply = interrupt
     monkeypatch.setattr(History, "end_early", interrupt)
     with pytest.raises(KeyboardInterrupt):

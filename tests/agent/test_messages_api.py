@@ -17,7 +17,7 @@ from jupyter_agent.agent.model import (
     Transient,
     reply_with_retries,
 )
-from jupyter_agent.agent.turn import Silent
+from jupyter_agent.agent.turn import Listener
 from jupyter_agent.agent.usage import Usage
 from jupyter_agent.testing import Call, Fault, Reply, ScriptedModel
 
@@ -25,7 +25,7 @@ HELLO = {"role": "user", "content": [{"type": "text", "text": "hello"}]}
 REQUEST = Request("claude-sonnet-5-6", ["Be brief."], [], [HELLO], max_tokens=100)
 
 
-class Screen(Silent):
+class Screen(Listener):
     def __init__(self):
         self.text, self.thinking, self.notices, self.spent = "", "", [], []
 
@@ -141,7 +141,7 @@ def ask_once(response):
     sdk = anthropic.Anthropic(
         api_key="k", base_url="http://127.0.0.1", max_retries=0, http_client=client
     )
-    return MessagesApi(sdk).reply(REQUEST, Silent(), lambda usage: None)
+    return MessagesApi(sdk).reply(REQUEST, Listener(), lambda usage: None)
 
 
 def stream(*blocks):

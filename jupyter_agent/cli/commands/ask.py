@@ -3,7 +3,7 @@ import sys
 import click
 
 from jupyter_agent.agent.conversation import Conversation
-from jupyter_agent.agent.turn import Notice, ReplyStep, Silent, Turn
+from jupyter_agent.agent.turn import Listener, Notice, ReplyStep, Turn
 from jupyter_agent.cli.common import open_project
 from jupyter_agent.guard.prompting import person_at_terminal
 from jupyter_agent.tools.calls import Outcome
@@ -30,7 +30,7 @@ def ask(prompt: tuple[str, ...], resume: bool, fresh: bool) -> None:
     )
 
 
-class _Terminal(Silent, Observer):
+class _Terminal(Listener, Observer):
     """Prints whole replies, since text on a pipe cannot be taken back when a stream fails."""
 
     def on_reply(self, reply: ReplyStep) -> None:

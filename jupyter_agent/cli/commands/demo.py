@@ -33,10 +33,10 @@ def demo(folder: Path) -> None:
         raise UserError(f"Cannot copy the demo to {folder}: {error.strerror}.") from error
     click.echo(f"Running {folder / NOTEBOOK}", err=True)
     project = ProjectFolder(folder)
-    earlier = {key for key, _ in recent_turns(project)}
+    earlier = {turn.id for turn in recent_turns(project)}
     _execute(folder)
-    for key, turn in reversed(recent_turns(project)):
-        if key not in earlier:
+    for turn in reversed(recent_turns(project)):
+        if turn.id not in earlier:
             note = " (a scripted reply; the analysis really ran)" if turn.scripted else ""
             click.echo(visible(f"\nPrompt: {turn.prompt}\nAnswer{note}:\n{turn.text}"))
             for name, path in turn.files.items():

@@ -1,0 +1,16 @@
+"""Jinja, set up the same for prompts, blocks and pages."""
+
+from pathlib import Path
+
+import jinja2
+
+
+def environment(folder: Path, *, html: bool) -> jinja2.Environment:
+    """It compiles each file once, so keep it for as long as it is needed."""
+    return jinja2.Environment(
+        loader=jinja2.FileSystemLoader(folder),
+        autoescape=html,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
