@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import re
 from collections.abc import Callable
 
 from jupyter_agent.agent.answers import lasting_numbers
@@ -36,11 +37,14 @@ OUTDATED = (
 
 def _writings(recording: Recording) -> list[str]:
     """The reports and other files that a turn wrote. A report's text counts as the report."""
-    steps = recording.steps
-    reports = [step.made for step in steps if step.type == "call" and step.tool == "save_report"]
-    folders = tuple(f"analysis/reports/{each}/" for each in reports)
-    files = [step.id for step in steps if step.type == "file" and not step.id.startswith(folders)]
-    return list(dict.fromkeys([*(f"The report `{each}`" for each in reports), *files]))
+    names = []
+    for step in recording.steps:
+        if step.type == "call" and step.tool == "save_report":
+            names.append(f"The report `{step.made}`")
+        elif step.type == "file":
+            report = re.match(r"analysis/reports/([^/]+)/", step.id)
+            names.append(f"The report `{report[1]}`" if report else step.id)
+    return list(dict.fromkeys(names))
 
 
 class Take:
@@ -150,9 +154,14 @@ class Take:
         same = turn.trace.results == recording.results
         turn.outdated = not (same and self._still_holds(answer, recording.checked, turn))
         if turn.outdated:
-            for name in _writings(recording):
-                exchange.warn(f"{name} was written for the recorded results, not these.")
-            answer = self._new_answer(answer, exchange)
+            writings = _writings(recording)
+            for name in writings:
+                exchange.warn(
+                    f"{name} was written for the recorded results, not these. "
+                    "To have it written again, ask with --fresh."
+                )
+            # A turn that only wrote has no new results, and a new answer would pass for a new text.
+            answer = "" if writings and not turn.calls else self._new_answer(answer, exchange)
             turn.rewritten, turn.trace.checked = bool(answer), self._held(answer, turn)
             answer = answer or OUTDATED
         turn.steps.append(reply := ReplyStep(text=self._ctx.redactor.text(answer)))

@@ -146,6 +146,19 @@ def test_a_report_on_other_results_is_warned_of_once(kernel, model):
     assert re.findall("Warning: (.*) was written for", shown) == ["The report `told`"]
 
 
+def test_a_turn_that_only_wrote_asks_for_no_new_answer(kernel, model):
+    model.add(*analysis("summed"))
+    kernel.run("%agent sum up @file:$path", cell_id="a")
+    model.add(Call("write_file", path="summary.md", content="Gentoo leads."), "Written.")
+    kernel.run("%agent write that down", cell_id="b")
+    model.add("Emperor.")
+    kernel.run("path = 'other.csv'")
+    kernel.run("%agent sum up @file:$path", cell_id="a")
+    asked = len(model.requests)
+    assert "ask with --fresh" in kernel.run("%agent write that down", cell_id="b").text
+    assert len(model.requests) == asked
+
+
 def test_a_frozen_path_into_a_run_follows_its_node(kernel, model):
     def load(asked):
         return Call(
