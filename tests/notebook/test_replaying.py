@@ -150,7 +150,7 @@ def test_a_turn_that_only_wrote_asks_for_no_new_answer(kernel, model):
     model.add(*analysis("summed"))
     kernel.run("%agent sum up @file:$path", cell_id="a")
     model.add(Call("write_file", path="summary.md", content="Gentoo leads."), "Written.")
-    kernel.run("%agent write that down", cell_id="b")
+    kernel.run("%agent write that down", cell_id="b", answers=["y"])
     model.add("Emperor.")
     kernel.run("path = 'other.csv'")
     kernel.run("%agent sum up @file:$path", cell_id="a")
