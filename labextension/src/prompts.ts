@@ -1,13 +1,13 @@
-/** A prompt is prose: the editor wraps it, and colours its references in place of Python's words. */
+/** A prompt or a magic's line is not Python: the editor wraps it, and colours its references. */
 import { Range, Text } from '@codemirror/state';
 import { Decoration, DecorationSet, EditorView } from '@codemirror/view';
 import { EditorExtensionRegistry, IEditorExtensionFactory } from '@jupyterlab/codemirror';
 
-const LINE_MAGIC = /^\s*%agent\s/;
+const LINE_MAGIC = /^\s*%agent(_run|_show)?\s|^%%script\s+--name\b/;
 const CELL_MAGIC = /^%%agent(\s|$)/;
 const KINDS = 'file|dataset|script|analysis_node|container|workflow|report|var';
 const SPECIAL = new RegExp(
-  `^\\s*%%?agent\\b|(?<![\\w@])@(${KINDS}):("[^"]+"|'[^']+'|\\S*[^\\s.,;:!?)])`,
+  `^\\s*%%?(?:agent\\w*|script)\\b|(?<![\\w@])@(${KINDS}):("[^"]+"|'[^']+'|[^\\s"]*[^\\s".,;:!?)])`,
   'g'
 );
 

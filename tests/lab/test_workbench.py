@@ -87,6 +87,12 @@ def test_a_prompt_completes_references_and_wraps_as_prose(lab):
     expect(lab.cell(2).locator(".ja-prompt")).to_have_count(0)
     lab.screenshots("prompt")
 
+    for line in ("%agent_show @script:a-b", """%%script --name n -i t='{"file": "@script:a-b"}'"""):
+        keyboard.press("Control+a")
+        keyboard.insert_text(line)
+        expect(editor.locator(".ja-prompt-magic")).to_have_text(line.split()[0])
+        expect(editor.locator(".ja-prompt-reference")).to_have_text("@script:a-b")
+
 
 def test_frozen_cells_take_the_place_of_the_magic(lab, model):
     model.add(*(Call("run_python", code=code) for code in ("a = 1", "b = 2", "c = 3")), "Set.")

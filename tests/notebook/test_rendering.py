@@ -137,7 +137,11 @@ def test_a_figure_saved_for_print_keeps_its_size(dpi, width):
     assert metadata["image/png"].get("width") == width
 
 
-def test_a_name_in_a_note_is_code():
+def test_a_name_in_a_note_or_a_question_is_code_but_an_approval_is_exact():
+    approval = asking("Use `mass`?")
+    assert "<strong>Use `mass`?</strong>" in request_block(approval).html
+    question = approval.model_copy(update={"kind": "question"})
+    assert "Use <code>mass</code>?" in request_block(question).html
     assert "input <code>top</code>" in parts.step_block("done", "Run", ["input `top` changed"]).html
 
 
