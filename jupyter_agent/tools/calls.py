@@ -75,7 +75,10 @@ class Outcome:
     def ok(self) -> bool:
         """False for an error, and for a run that ended without success."""
         result = self.result
-        return "error" not in result and result.get("status") not in ("failed", "cancelled")
+        # To look at such a run, or to stop one, is no failure.
+        tells = self.call.tool == "stop_analysis_node" or (self.plan and self.plan.only_reads)
+        unsuccessful = result.get("status") in ("failed", "cancelled") and not tells
+        return "error" not in result and not unsuccessful
 
     def checked(self) -> Result:
         """The whole result, for a caller that is a person: an error is raised."""

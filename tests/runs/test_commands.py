@@ -14,6 +14,7 @@ from jupyter_agent.runs.waiting import Watch
 from jupyter_agent.tools.running import gather
 from support.analyses import GATED, N
 from support.commands import cli
+from support.reports import command
 from support.waiting import eventually
 
 
@@ -28,6 +29,15 @@ def test_run_prints_the_log_and_outputs_and_fails_with_the_run(study):
         ["s", "failed"],
         ["s", "success"],
     ]
+
+
+def test_call_fails_with_a_run_but_not_for_stopping_it_or_looking_at_it(study, monkeypatch):
+    monkeypatch.setenv("JUPYTER_AGENT_ALLOW", "analysis_node,unisolated")
+    study.node(GATED, N, run=False)
+    node = {"analysis_node_id": "s"}
+    command("call", "run_analysis_node", json.dumps(node | {"timeout_seconds": 0}), exits=1)
+    for tool in ("stop_analysis_node", "get_analysis_node"):
+        assert json.loads(command("call", tool, json.dumps(node)))["status"] == "cancelled"
 
 
 @pytest.mark.slow

@@ -23,7 +23,8 @@ def call(tool: str, arguments: str) -> None:
         echo_json({"error": str(error)})
         sys.exit(1)
     echo_json(outcome.result)
-    ran = outcome.result.get("ran", True) and not outcome.result.get("running")
+    acted = outcome.plan and not outcome.plan.only_reads
+    ran = acted and outcome.result.get("ran", True) and not outcome.result.get("running")
     sys.exit(0 if outcome.ok and not (ran and outcome.result.get("success") is False) else 1)
 
 
