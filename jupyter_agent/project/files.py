@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 from jupyter_agent.errors import OutOfBounds, UserError, suggest
 from jupyter_agent.project.settings import SETTINGS_FILE
@@ -49,6 +50,18 @@ class Files:
             return Path(os.path.normpath(self.data_roots[name] / rest.lstrip("/")))
         expanded = _expand(file_id) if file_id.startswith("~") else file_id
         return Path(os.path.normpath(os.path.join(self.root, expanded)))  # noqa: PTH118
+
+    def held(self, value: Any) -> Any:
+        """A variable's path or paths. One that leads nowhere from the root is tried from the
+        kernel's folder, as pandas would take it in a notebook that is in a subfolder.
+        """
+        if isinstance(value, list | tuple):
+            return [self.held(item) for item in value]
+        if isinstance(value, str | os.PathLike) and os.path.lexists(value):
+            text = os.fsdecode(value)
+            if not os.path.lexists(self.locate(text)):
+                return self.id_of(Path(os.path.normpath(Path.cwd() / text)))
+        return value
 
     def id_of(self, path: Path) -> str:
         if (parts := _below(path, self.root)) is not None:

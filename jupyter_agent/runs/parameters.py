@@ -60,9 +60,10 @@ class Resolver:
         return found
 
     def _value(self, declared: Input, given: Any) -> Any:
-        value = self._expanded(given)
+        expanded = self._located if declared.takes_files else self._expanded
+        value = expanded(given)
         if value is None or (isinstance(value, str) and not value and declared.takes_files):
-            value = self._expanded(declared.default)
+            value = expanded(declared.default)
         if value is None:
             if declared.required:
                 raise UserError("it is required.")
@@ -70,7 +71,7 @@ class Resolver:
         if not declared.multiple:
             return self._item(declared, value)
         if isinstance(given, list):  # each item may be a variable, but a variable's items are not
-            value = [self._expanded(item) for item in given]
+            value = [expanded(item) for item in given]
         items = _listed(value)
         if declared.takes_files:
             items = [each for item in items for each in self._of_dataset(item)]
@@ -81,6 +82,11 @@ class Resolver:
     def _expanded(self, value: Any) -> Any:
         reference = parse_reference(value)
         return self.variable(reference.variable) if reference and reference.variable else value
+
+    def _located(self, value: Any) -> Any:
+        """As `_expanded`, for a value that names files."""
+        found = self._expanded(value)
+        return value if found is value else self.project.files.held(found)
 
     def _of_dataset(self, value: Any) -> list[Any]:
         reference = parse_reference(value)
@@ -105,7 +111,7 @@ class Resolver:
             if "path" in value:
                 raise UserError("a request cannot set `path`.", hint="Give the file's id.")
             if len(value) == 1:
-                value = self._expanded(value.get("file", value.get("id", value)))
+                value = self._located(value.get("file", value.get("id", value)))
         if is_frame(value):
             raise UserError("a DataFrame needs an input of type `table`.")
         if not isinstance(value, str | os.PathLike):
@@ -137,7 +143,11 @@ class Resolver:
                     f"a table has no key `{key}`. It takes: {known}.",
                     hint="To choose a column, declare its alias in io_schema.json's `columns`.",
                 )
-        given = {key: self._expanded(each) for key, each in given.items() if each is not None}
+        given = {
+            key: self._located(each) if key == "file" else self._expanded(each)
+            for key, each in given.items()
+            if each is not None
+        }
         if "file" not in given:
             raise UserError("it needs `file`.")
         chosen: dict[str, Any] = {}

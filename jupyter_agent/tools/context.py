@@ -141,7 +141,7 @@ class Context:
                     f"`{reference.variable}` holds a {type(path).__name__}, not a path.",
                     hint="Look at it with inspect_variable, or pass it to a script's input.",
                 )
-            return os.fsdecode(path)
+            return os.fsdecode(self.project.files.held(path))
         if reference.kind != "file":
             raise UserError(f"`{value}` is not a file.")
         return reference.id

@@ -156,6 +156,8 @@ class References:
             where = reading.written_in(given.written, steps, is_passed=feeds, is_typed=typed)
             if name in self._unclear:
                 reason = "it is unclear which input was given its value"
+            elif name in self._own and reading.passes_each(self._members(given), steps):
+                reason, value = "its files were passed one by one", self._members(given)
             # A value that a later prompt spells out is that prompt's own.
             elif where and given.reference.variable and (name in self._own or not typed):
                 reason = f"its old value is written into {where}"
@@ -169,11 +171,20 @@ class References:
     def check(self, fixed: list[Fixed]) -> None:
         for each in fixed:
             given = self._given.get(each.reference)
-            now = (given.identity, self._own.get(each.reference)) if given else ()
-            if now and each.digest not in map(digest, now):
+            if given is None:
+                continue
+            now = given.identity, self._own.get(each.reference), self._members(given)
+            if each.digest not in map(digest, now):
                 raise CannotFollow(
                     f"The replay cannot follow {each.reference}, which has changed: {each.reason}."
                 )
+
+    def _members(self, given: _Given) -> list[str]:
+        """The ids of a folder's files. The project's own folder gains some with every turn."""
+        if not (given.path and given.path.is_dir()) or given.file_id == ".":
+            return []
+        files = self._ctx.project.files
+        return sorted(files.id_of(given.path / name) for name in files.walk(given.path))
 
     def _may_be_meant(self, name: str, value: Any, passed_beside: bool) -> bool:
         """False for a value that only happens to equal the variable's."""
@@ -205,9 +216,12 @@ class References:
         value = ctx.variable(reference.variable) if reference.variable else reference.id
         if isinstance(value, str | os.PathLike):
             with suppress(UserError):
-                path = ctx.project.files.readable(os.fsdecode(value))
+                files = ctx.project.files
+                path = files.readable(
+                    os.fsdecode(files.held(value) if reference.variable else value)
+                )
                 if reference.kind == "file" or path.is_file():
-                    return _Given(reference, plain(value), ctx.project.files.id_of(path), path)
+                    return _Given(reference, plain(value), files.id_of(path), path)
         if isinstance(value, list | tuple):
             return _Given(reference, [plain(item) for item in value])
         is_array = is_frame(value) or bool(getattr(value, "ndim", False))

@@ -9,6 +9,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from pathlib import PurePath
 from typing import Any
 
 from jupyter_agent.agent.recordings.format import (
@@ -100,6 +101,15 @@ def feeds(reference: Reference, file_id: str, steps: list[Work]) -> bool:
     return any(each and each.variable == variable for each in passed) or any(
         re.search(rf"\b{re.escape(variable)}\b", code) for code in in_kernel
     )
+
+
+def passes_each(file_ids: list[str], steps: list[Work]) -> bool:
+    """Whether runs were given every file of some kind among these, each by its own name."""
+    requests = [step.node.request_param for step in steps if isinstance(step, NodeWork)]
+    requests += (s.arguments.get("request_param", {}) for s in steps if isinstance(s, CallWork))
+    passed = {found.id if (found := parse_reference(e)) else e for e in _texts(requests)}
+    left_out = {PurePath(each).suffix for each in file_ids if each not in passed}
+    return any(PurePath(each).suffix not in left_out for each in file_ids)
 
 
 def _reads(script: ScriptWork | None, name: str) -> bool:

@@ -302,3 +302,33 @@ def test_a_node_is_not_stale_for_having_been_replayed_on_new_data(analyst, batch
         "build_analysis_node_params", analysis_node_id="total", request_param=values
     )
     assert stale() == ["input `data` changed"]
+
+
+def test_a_variables_path_may_start_at_the_notebooks_folder(analyst, batch, monkeypatch):
+    (analyst.root / "notebooks").mkdir()
+    analyst.write("notebooks/c.txt", 5)
+    analyst.write("notebooks/b.txt", 6)
+    monkeypatch.chdir(analyst.root / "notebooks")
+    analyst.restart(path="../a.txt")
+    assert made(analyst.ask(PROMPT, *total(data="a.txt"))) == {"total": "60"}
+    for path, expected in [("../b.txt", "700"), ("c.txt", "5"), ("b.txt", "700")]:
+        batch(path=path)
+        assert made(analyst.ask(PROMPT)) == {"total": expected}
+
+
+@pytest.mark.parametrize("every", [True, False])
+def test_a_folder_whose_files_were_all_listed_stops_when_it_has_others(analyst, batch, every):
+    (analyst.root / "days").mkdir()
+    for name in ("1.txt", "2.txt", "notes.md"):
+        analyst.write(f"days/{name}", 1)
+    stack = script("stack", "cat $PARAM_DATA > output/all.txt", DATA | {"multiple": True})
+    files = ["days/1.txt", "days/2.txt"] if every else ["days/1.txt"]
+    analyst.ask("stack @file:days", stack, run("stack", data=files), "Done.")
+    batch()
+    assert analyst.ask("stack @file:days").text == "Done."
+    analyst.write("days/3.txt", 1)
+    if every:
+        with pytest.raises(CannotFollow, match="its files were passed one by one"):
+            analyst.ask("stack @file:days")
+    else:
+        assert analyst.ask("stack @file:days").text == "Done."

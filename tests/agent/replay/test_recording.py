@@ -256,7 +256,7 @@ def test_a_dataset_and_a_report_are_not_made_twice(analyst, elsewhere):
     assert (analyst.ids("datasets"), analyst.ids("reports")) == (["raw"], ["sums"])
     assert (analyst.root / text).read_text() == "In my own words, 60.\n"
     analyst.restart(path="b.txt")
-    assert f"{text} was written for the recorded results" in notices(analyst.ask(PROMPT))
+    assert "The report `sums` was written for the recorded" in notices(analyst.ask(PROMPT))
 
 
 def test_a_dataset_that_another_batch_makes_meanwhile_is_not_made_again(analyst, monkeypatch):
