@@ -10,7 +10,7 @@ from jupyter_agent.agent.recap import table_heads
 from jupyter_agent.agent.recordings.own_runs import runs_of
 from jupyter_agent.agent.turn import CallStep, Turn
 from jupyter_agent.project.folder import ProjectFolder
-from jupyter_agent.project.numbers import Number, check_numbers
+from jupyter_agent.reports.numbers import Number, check_numbers
 from jupyter_agent.runs.records import LOG_FILE, producer
 
 # These return a model's words, or code: a number there was never computed.

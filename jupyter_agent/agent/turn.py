@@ -13,7 +13,7 @@ from pydantic import BaseModel, Field
 from jupyter_agent.agent.recordings.format import Work
 from jupyter_agent.agent.usage import Usage
 from jupyter_agent.errors import Denied, suggest
-from jupyter_agent.project.numbers import Number
+from jupyter_agent.reports.numbers import Number
 from jupyter_agent.wording import shortened
 
 if TYPE_CHECKING:

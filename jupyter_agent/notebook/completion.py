@@ -153,8 +153,8 @@ class Completer:
         return (f"{key}={choice}" for choice in choices if isinstance(choice, str) and choice)
 
     def _inputs(self, before: list[str]) -> Iterable[str]:
+        from jupyter_agent.tools.actions.typed import inputs_of
         from jupyter_agent.tools.context import Context
-        from jupyter_agent.tools.typed import inputs_of
 
         reference = next((word for word in before if word.startswith("@")), "")
         inputs, _ = inputs_of(Context(self._project, "magic"), reference)

@@ -13,9 +13,9 @@ from jupyter_agent.notebook.output import NOTHING, Panel
 from jupyter_agent.notebook.views.steps import Steps
 from jupyter_agent.project.references import parse_reference
 from jupyter_agent.rendering.parts import step_block
+from jupyter_agent.tools.actions.typed import run_cell, run_reference
 from jupyter_agent.tools.calls import Outcome
 from jupyter_agent.tools.context import Context
-from jupyter_agent.tools.typed import run_cell, run_reference
 
 
 def run_script(cell: Cell, options: Namespace, code: str) -> None:

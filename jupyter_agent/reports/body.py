@@ -12,7 +12,6 @@ from pathlib import Path
 from markupsafe import Markup
 
 from jupyter_agent.guard.redaction import Redactor
-from jupyter_agent.project.numbers import Number
 from jupyter_agent.rendering.block import Block, fragment
 from jupyter_agent.rendering.code import highlighted, log_text
 from jupyter_agent.rendering.documents import as_markdown
@@ -22,6 +21,7 @@ from jupyter_agent.rendering.tables import listing_block
 from jupyter_agent.reports import contents, writing
 from jupyter_agent.reports.evidence import Evidence, OpenReport, id_from
 from jupyter_agent.reports.lineage import short_name
+from jupyter_agent.reports.numbers import Number, unheld
 from jupyter_agent.wording import listed
 
 ROWS = 30
@@ -63,7 +63,7 @@ class Body:
         found = self.current.problems
         if self.current.outdated:
             found.append(f"The text is outdated: {self.current.outdated}.")
-        if names := writing.unheld(self.numbers):
+        if names := unheld(self.numbers):
             found.append(
                 f"No result holds the marked number{'s' * bool(names[1:])}: {listed(names, 10)}."
             )

@@ -8,11 +8,11 @@ from typing import Any
 
 from jupyter_agent.errors import UserError, shareable
 from jupyter_agent.project.folder import ProjectFolder
-from jupyter_agent.project.numbers import Number, check_numbers
 from jupyter_agent.project.reports import TEXT_FILE, reports
 from jupyter_agent.reports import contents
 from jupyter_agent.reports.evidence import OpenReport
 from jupyter_agent.reports.lineage import given_to, parameters, table_copy, with_upstream
+from jupyter_agent.reports.numbers import Number, check_numbers, unheld
 from jupyter_agent.reports.status import Status
 from jupyter_agent.runs.records import LOG_FILE
 
@@ -53,10 +53,6 @@ def check(opened: OpenReport, text: str) -> list[Number]:
     report = opened.report
     given = [report.title, *(f"{item.name} {item.content or ''}" for item in report.items)]
     return check_numbers(text, _Sources(opened), "\n".join(given))
-
-
-def unheld(numbers: list[Number]) -> list[str]:
-    return list(dict.fromkeys(each.text for each in numbers if each.source is None))
 
 
 class _Sources(Mapping[str, str]):

@@ -4,8 +4,8 @@ import time
 from collections.abc import Iterable, Iterator
 
 from jupyter_agent.project.folder import ProjectFolder
-from jupyter_agent.runs.hosting import announce, pause
 from jupyter_agent.runs.records import Run
+from jupyter_agent.runs.supervision import announce, pause
 from jupyter_agent.runs.supervisor import supervisor_of
 
 ASK_SECONDS = 0.5  # how often to check that the server is still there

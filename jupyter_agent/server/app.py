@@ -10,8 +10,8 @@ from jupyter_core.paths import jupyter_path, jupyter_runtime_dir
 from jupyter_server.extension.application import ExtensionApp
 
 from jupyter_agent.guard import browsers
-from jupyter_agent.runs.hosting import ServerSupervisor
 from jupyter_agent.server import lab, requests, runs, tools
+from jupyter_agent.server.supervising import ServerSupervisor
 
 PREFIX = "/jupyter-agent/api/"
 ROUTES = (

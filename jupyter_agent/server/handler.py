@@ -16,7 +16,7 @@ from tornado import web
 from jupyter_agent.errors import Denied, UserError
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.project.home import user_name
-from jupyter_agent.runs.hosting import ServerSupervisor
+from jupyter_agent.server.supervising import ServerSupervisor
 from jupyter_agent.threads import in_thread
 from jupyter_agent.tools.calls import Outcome
 from jupyter_agent.tools.context import Context

@@ -6,9 +6,9 @@ from jupyter_agent.runs import reading
 from jupyter_agent.runs.logs import TAIL_BYTES, read_log
 from jupyter_agent.runs.records import Run
 from jupyter_agent.server.handler import Handler, Json, NotFound, route
+from jupyter_agent.tools.actions.typed import stop_run
 from jupyter_agent.tools.calls import Outcome
 from jupyter_agent.tools.context import Context
-from jupyter_agent.tools.typed import stop_run
 
 MOST_RUNS = 1000
 

@@ -104,6 +104,16 @@ class Context:
         return Checkpoint(self.project.settings, self._variables)
 
     @property
+    def own_runs(self) -> dict[str, str]:
+        """The id of the run that this notebook last made of each node, kept only in a batch.
+
+        Other batches may run the same nodes meanwhile, so there the latest run may not be ours.
+        """
+        if self.notebook is None or self.person is not None:
+            return {}
+        return self.project.remember("own runs", dict)
+
+    @property
     def _variables(self) -> Mapping[str, Any]:
         return self.notebook.variables if self.notebook else {}
 

@@ -1,6 +1,6 @@
 import pytest
 
-from jupyter_agent.project.numbers import check_numbers
+from jupyter_agent.reports.numbers import check_numbers
 
 SOURCES = {
     "run": "species,n,mean\nGentoo,123,5076.016260\nshare 0.3596 change -3.24 p=2.9e-82",

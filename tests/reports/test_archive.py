@@ -17,8 +17,8 @@ import pytest
 from jupyter_agent.errors import Denied
 from jupyter_agent.guard.audit import AuditChain
 from jupyter_agent.reports.archive.reading import open_archive
-from jupyter_agent.tools.handover import rerun
-from jupyter_agent.tools.typed import run_cell
+from jupyter_agent.tools.actions.rerun import rerun_archive
+from jupyter_agent.tools.actions.typed import run_cell
 from support.commands import COMMAND, cli
 from support.launches import eventually
 from support.people import Typist
@@ -241,9 +241,9 @@ def test_a_rerun_goes_through_the_gate(study, root, temporary, bubblewrap, monke
 
     with open_archive(root / "out.zip") as archive:
         with pytest.raises(Denied):
-            rerun(study.ctx(person=Typist(refuse)), archive)
+            rerun_archive(study.ctx(person=Typist(refuse)), archive)
         person = Typist("y")
-        assert rerun(study.ctx(person=person), archive)["status"] == "success"
+        assert rerun_archive(study.ctx(person=person), archive)["status"] == "success"
     [request] = person.requests
     assert [each.text for each in request.previews] == [
         's: scripts/s with n="7"',

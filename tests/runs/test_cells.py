@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from jupyter_agent.errors import UserError
-from jupyter_agent.tools.typed import inputs_of, run_cell, run_reference
+from jupyter_agent.tools.actions.typed import inputs_of, run_cell, run_reference
 from support.analyses import N, json_of
 
 ECHO = "cp params.json output/"

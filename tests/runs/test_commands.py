@@ -11,7 +11,7 @@ from jupyter_agent.runs.reading import get_run, list_runs
 from jupyter_agent.runs.submission import submit
 from jupyter_agent.runs.supervisor import supervisor_of
 from jupyter_agent.runs.waiting import Watch
-from jupyter_agent.tools.running import gather
+from jupyter_agent.tools.actions.running import gather
 from support.analyses import GATED, N
 from support.commands import cli
 from support.reports import command

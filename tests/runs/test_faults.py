@@ -17,8 +17,8 @@ import pytest
 import jupyter_agent
 from jupyter_agent.errors import UserError
 from jupyter_agent.runs.reading import latest_run, list_runs
-from jupyter_agent.tools import running
-from jupyter_agent.tools.typed import run_cell, run_reference
+from jupyter_agent.tools.actions import running
+from jupyter_agent.tools.actions.typed import run_cell, run_reference
 from support.analyses import GATED, Analyses, N, kill_group, make_analyses, process, text_of
 from support.commands import COMMAND, cli
 from support.services import require

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from jupyter_agent.tools.typed import run_cell
+from jupyter_agent.tools.actions.typed import run_cell
 from support.analyses import json_of, text_of
 
 AWKWARD = {

@@ -11,10 +11,10 @@ from contextlib import contextmanager
 import psutil
 import pytest
 
-from jupyter_agent.runs.hosting import VARIABLE
 from jupyter_agent.runs.reading import get_run, latest_run, list_runs
 from jupyter_agent.runs.records import load_run
-from jupyter_agent.tools.typed import run_reference
+from jupyter_agent.runs.supervision import VARIABLE
+from jupyter_agent.tools.actions.typed import run_reference
 from support.analyses import GATED, Analyses, N, kill_group, process, text_of
 from support.commands import COMMAND, cli
 from support.kernels import Kernel
@@ -22,10 +22,11 @@ from support.waiting import eventually
 
 SERVER = """
 import os, sys
-from jupyter_agent.runs import hosting
-supervisor = hosting.ServerSupervisor()
+from jupyter_agent.runs.supervision import VARIABLE
+from jupyter_agent.server.supervising import ServerSupervisor
+supervisor = ServerSupervisor()
 supervisor.start()
-print(os.environ[hosting.VARIABLE], flush=True)
+print(os.environ[VARIABLE], flush=True)
 sys.stdin.read()
 supervisor.stop()
 """
@@ -46,7 +47,7 @@ CELL = """
 import sys
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.tools.context import Context
-from jupyter_agent.tools.typed import run_cell
+from jupyter_agent.tools.actions.typed import run_cell
 
 ctx, n = Context(ProjectFolder(), "magic", wait="end"), sys.argv[1]
 code = f'echo $PARAM_N {int(n) % 2}'

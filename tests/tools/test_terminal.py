@@ -7,8 +7,8 @@ import ptyprocess
 import pytest
 
 from jupyter_agent.errors import NobodyToAsk, UserError
+from jupyter_agent.runs.terminal.common import plain_text, private_folder
 from jupyter_agent.runs.terminal.persistent import Terminal, attach_command
-from jupyter_agent.runs.terminal.setting import plain_text, private_folder
 from jupyter_agent.tools.calls import Call
 from jupyter_agent.tools.context import Context, Observer
 from jupyter_agent.tools.dispatcher import call_many, call_tool

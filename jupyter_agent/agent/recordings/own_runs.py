@@ -9,7 +9,6 @@ from typing import Any
 from jupyter_agent.agent.recordings.format import Use
 from jupyter_agent.runs.records import RUN_ID, latest_id, producer
 from jupyter_agent.tools.context import Context
-from jupyter_agent.tools.running import own_runs
 
 _PATH = re.compile(rf"\bnodes/([\w.-]+)/(?:runs/({RUN_ID.pattern})/)?(?=output\b)")
 _REFERENCE = re.compile(r"@analysis_node:([\w.-]*\w)")
@@ -39,7 +38,7 @@ class OwnRuns:
 
     def has(self, node: str) -> bool:
         ran = any(node == each for runs in self._turns.values() for each, _ in runs)
-        return ran or node in own_runs(self._ctx)
+        return ran or node in self._ctx.own_runs
 
     def uses(self, text: str, prompt: str) -> list[Use]:
         """What a text names, in terms that a later replay can look up among its own runs."""
@@ -75,7 +74,7 @@ class OwnRuns:
 
     def _latest(self, node: str) -> str:
         """A node's `output` link may by now lead to the run of another batch."""
-        return dict(self.now).get(node) or own_runs(self._ctx).get(node, "")
+        return dict(self.now).get(node) or self._ctx.own_runs.get(node, "")
 
     def _of(self, turn: str, node: str) -> list[str]:
         return [run for each, run in self._turns.get(turn, ()) if each == node]

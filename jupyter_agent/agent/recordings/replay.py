@@ -41,13 +41,14 @@ from jupyter_agent.project.settings import Operation
 from jupyter_agent.project.storage import Stored, write_atomic
 from jupyter_agent.project.workflows import DEFINITION_FILE, Workflow, definition_id, workflows
 from jupyter_agent.runs.parameters import plain
+from jupyter_agent.tools.actions.previews import code_previews
+from jupyter_agent.tools.actions.running import gather, node_action, run_fields, running
+from jupyter_agent.tools.actions.workflows import running_workflow
 from jupyter_agent.tools.calls import Action, Call, Outcome, Result, Waiting
 from jupyter_agent.tools.context import Context
 from jupyter_agent.tools.dispatcher import call_tool
 from jupyter_agent.tools.gate import plan_call
 from jupyter_agent.tools.registry import find_tool
-from jupyter_agent.tools.running import code_previews, gather, node_action, run_fields, running
-from jupyter_agent.tools.workflow_running import running_workflow
 
 Files = Mapping[str, bytes]
 Versioned = ScriptWork | WorkflowWork | NodeWork

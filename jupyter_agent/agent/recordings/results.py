@@ -20,7 +20,6 @@ from jupyter_agent.runs.records import RUN_ID, Run, producer
 from jupyter_agent.tools.calls import Outcome
 from jupyter_agent.tools.context import Context
 from jupyter_agent.tools.registry import find_tool
-from jupyter_agent.tools.running import own_runs
 
 # The bytes of a figure, a workbook or a rendered page differ with the library that wrote them.
 _COMPARABLE = (".csv", ".tsv", ".txt", ".json")
@@ -83,7 +82,7 @@ def results_of(ctx: Context, outcome: Outcome) -> str:
 
 def results_of_items(ctx: Context, items: list[Item]) -> list[str]:
     """A digest for each of a report's items; empty for one that has no result here."""
-    opened = OpenReport(Status(ctx.project), "", Report(title="", items=items), own_runs(ctx))
+    opened = OpenReport(Status(ctx.project), "", Report(title="", items=items), ctx.own_runs)
 
     def of(each: Evidence) -> str:
         paths = filter(None, (contents.find(ctx.project, file_id) for file_id in each.files))

@@ -6,6 +6,7 @@ from jupyter_agent.agent.conversation import Conversation
 from jupyter_agent.agent.turn import Listener, Notice, ReplyStep, Turn
 from jupyter_agent.cli.common import open_project
 from jupyter_agent.guard.prompting import person_at_terminal
+from jupyter_agent.reports.numbers import unheld
 from jupyter_agent.tools.calls import Outcome
 from jupyter_agent.tools.context import Observer
 from jupyter_agent.wording import visible
@@ -50,7 +51,7 @@ class _Terminal(Listener, Observer):
     def on_end(self, turn: Turn) -> None:
         if turn.status == "done":
             click.echo(visible(turn.text))
-        if unfound := [number.text for number in turn.numbers if number.source is None]:
+        if unfound := unheld(turn.numbers):
             _aside(f"In no result: {'; '.join(unfound)}")
         for name, path in turn.files.items():
             _aside(f"{name}: {path}")

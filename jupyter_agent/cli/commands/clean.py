@@ -3,7 +3,7 @@ import click
 from jupyter_agent.cli.common import open_context
 from jupyter_agent.project.nodes import nodes
 from jupyter_agent.runs.retention import removable
-from jupyter_agent.tools import typed
+from jupyter_agent.tools.actions import typed
 from jupyter_agent.wording import counted, size
 
 

@@ -3,7 +3,7 @@ from pathlib import Path
 import click
 
 from jupyter_agent.cli.common import open_context
-from jupyter_agent.tools import handover
+from jupyter_agent.tools.actions.export import export_to
 from jupyter_agent.wording import counted, size, visible
 
 
@@ -23,9 +23,7 @@ def export(reference: str, output: Path, no_inputs: bool) -> None:
     REF is an id, or @report:ID, @workflow:ID or @analysis_node:ID. The archive is an RO-Crate with
     the code, parameters, inputs, outputs and logs of every run that led to the results.
     """
-    result = handover.export(
-        open_context(confirmed=True), reference, output, with_inputs=not no_inputs
-    )
+    result = export_to(open_context(confirmed=True), reference, output, with_inputs=not no_inputs)
     for warning in result["warnings"]:
         click.echo(visible(f"Warning: {warning}"), err=True)
     click.echo(f"Wrote {output} ({size(output.stat().st_size)}).")

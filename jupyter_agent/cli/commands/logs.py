@@ -6,9 +6,9 @@ from jupyter_agent.cli.common import open_project
 from jupyter_agent.cli.following import LogFollower
 from jupyter_agent.errors import UserError
 from jupyter_agent.project.nodes import nodes
-from jupyter_agent.runs.hosting import hand_over
 from jupyter_agent.runs.reading import get_run, latest_run
 from jupyter_agent.runs.records import RUN_ID
+from jupyter_agent.runs.supervision import hand_over
 from jupyter_agent.runs.waiting import follow
 
 

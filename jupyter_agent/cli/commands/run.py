@@ -5,7 +5,7 @@ import click
 
 from jupyter_agent.cli.common import echo_json, open_context
 from jupyter_agent.cli.following import LogPrinter, echo_ending
-from jupyter_agent.tools.typed import run_reference
+from jupyter_agent.tools.actions.typed import run_reference
 
 
 @click.command()

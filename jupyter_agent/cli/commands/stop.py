@@ -3,8 +3,8 @@ import click
 from jupyter_agent.cli.common import open_context
 from jupyter_agent.runs.records import RUN_ID
 from jupyter_agent.runs.space import make_room
+from jupyter_agent.tools.actions.typed import stop_run
 from jupyter_agent.tools.dispatcher import call_tool
-from jupyter_agent.tools.typed import stop_run
 
 
 @click.command()

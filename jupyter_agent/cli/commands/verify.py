@@ -10,7 +10,7 @@ from jupyter_agent.cli.common import echo_table, open_context
 from jupyter_agent.rendering.code import log_text
 from jupyter_agent.reports.archive.reading import LARGEST, Archive, open_archive
 from jupyter_agent.reports.overview import tally
-from jupyter_agent.tools import handover
+from jupyter_agent.tools.actions.rerun import rerun_archive
 from jupyter_agent.tools.calls import Call, Progress, Result
 from jupyter_agent.tools.context import Observer
 from jupyter_agent.wording import counted, visible
@@ -62,7 +62,7 @@ def verify(
         same = _check(opened)
         if same and rerun:
             ctx = open_context(observer=_Counter())
-            result = handover.rerun(ctx, opened, template_id=template, inputs=inputs, keep=keep)
+            result = rerun_archive(ctx, opened, template_id=template, inputs=inputs, keep=keep)
             _echo_rerun(result)
             if keep:
                 _echo(f"The first outputs are in {result['archive_dir']}/steps")

@@ -8,13 +8,13 @@ from typing import Any
 
 from jupyter_agent.errors import UserError
 from jupyter_agent.notebook.cell import Cell
-from jupyter_agent.project.numbers import Number
 from jupyter_agent.rendering.block import Block
 from jupyter_agent.rendering.documents import as_markdown
 from jupyter_agent.rendering.parts import figure_block, heading_block, quiet_block, warning_block
 from jupyter_agent.rendering.prose import Mark, prose_block
 from jupyter_agent.rendering.tables import dialect_line, table_block
 from jupyter_agent.reports.contents import FIGURES
+from jupyter_agent.reports.numbers import Number, unheld
 from jupyter_agent.tools.calls import Result
 from jupyter_agent.wording import counted, size
 
@@ -100,15 +100,11 @@ def markdown_block(cell: Cell, text: str, numbers: Sequence[Number] = ()) -> Blo
 
 def unheld_blocks(numbers: Sequence[Number]) -> list[Block]:
     """The line that says what a text's marks mean, and stands for them in plain text."""
-    unheld = list(dict.fromkeys(number.text for number in numbers if number.source is None))
-    if not unheld:
+    if not (texts := unheld(numbers)):
         return []
-    listed = "; ".join(unheld[:10]) + (f" and {len(unheld) - 10} more" if unheld[10:] else "")
-    return [
-        warning_block(
-            f"No result holds {'these numbers' if unheld[1:] else 'this number'}: {listed}"
-        )
-    ]
+    shown = "; ".join(texts[:10]) + (f" and {len(texts) - 10} more" if len(texts) > 10 else "")
+    which = "this number" if len(texts) == 1 else "these numbers"
+    return [warning_block(f"No result holds {which}: {shown}")]
 
 
 def _marks(cell: Cell, numbers: Sequence[Number]) -> list[Mark]:

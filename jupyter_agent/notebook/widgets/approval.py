@@ -17,7 +17,7 @@ from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.rendering.block import Block
 from jupyter_agent.rendering.parts import quiet_block
 from jupyter_agent.rendering.requests import request_block
-from jupyter_agent.runs.hosting import announce
+from jupyter_agent.runs.supervision import announce
 from jupyter_agent.wording import visible
 
 HANDSHAKE_SECONDS = 3

@@ -16,8 +16,8 @@ from jupyter_agent.project.references import Reference
 from jupyter_agent.rendering.block import Block
 from jupyter_agent.rendering.parts import code_block, heading_block
 from jupyter_agent.runs.parameters import Resolver
+from jupyter_agent.tools.actions.typed import inputs_of
 from jupyter_agent.tools.context import Context
-from jupyter_agent.tools.typed import inputs_of
 
 
 def show_form(

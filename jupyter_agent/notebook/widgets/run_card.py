@@ -4,7 +4,7 @@ from jupyter_agent.notebook.widgets import parts
 from jupyter_agent.notebook.widgets.frontend import Live, has_extension
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.rendering.parts import quiet_block
-from jupyter_agent.runs.hosting import announce
+from jupyter_agent.runs.supervision import announce
 
 
 class RunCard:

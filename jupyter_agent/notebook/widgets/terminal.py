@@ -2,7 +2,7 @@
 
 from jupyter_agent.notebook.widgets.frontend import has_extension, notify
 from jupyter_agent.project.folder import ProjectFolder
-from jupyter_agent.runs.hosting import announce
+from jupyter_agent.runs.supervision import announce
 
 
 def open_terminal(project: ProjectFolder, template_id: str) -> None:

@@ -24,7 +24,7 @@ from jupyter_agent.errors import UserError
 from jupyter_agent.runs.runtimes import Runtimes
 from jupyter_agent.runs.runtimes.base import Launch, Tty
 from jupyter_agent.runs.runtimes.control import remove_folder
-from jupyter_agent.runs.terminal.setting import Report, plain_text
+from jupyter_agent.runs.terminal.common import Report, plain_text
 from jupyter_agent.runs.terminal.shell import Shell, any_of
 
 IDLE_SECONDS = 24 * 3600

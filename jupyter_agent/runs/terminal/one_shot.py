@@ -12,7 +12,7 @@ from jupyter_agent.runs.runtimes import Runtimes
 from jupyter_agent.runs.runtimes.base import Exit, Launch, Target
 from jupyter_agent.runs.runtimes.control import remove_folder
 from jupyter_agent.runs.templates import runtimes_of
-from jupyter_agent.runs.terminal.setting import (
+from jupyter_agent.runs.terminal.common import (
     KEPT_BYTES,
     Report,
     plain_text,

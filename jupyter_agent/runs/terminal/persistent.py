@@ -15,8 +15,8 @@ from jupyter_agent.project.locks import locked
 from jupyter_agent.runs.detaching import module_command, start_detached
 from jupyter_agent.runs.runtimes.base import Launch, Target
 from jupyter_agent.runs.templates import runtimes_of
+from jupyter_agent.runs.terminal.common import Report, private_folder, terminal_launch
 from jupyter_agent.runs.terminal.one_shot import discard
-from jupyter_agent.runs.terminal.setting import Report, private_folder, terminal_launch
 
 # Without the second, Apple's bash opens with an advertisement for zsh.
 _SHELL_VARIABLES = {"TERM": "xterm-256color", "BASH_SILENCE_DEPRECATION_WARNING": "1"}

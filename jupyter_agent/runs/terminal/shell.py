@@ -14,7 +14,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from jupyter_agent.runs.terminal.setting import KEPT_BYTES, Report, plain_text
+from jupyter_agent.runs.terminal.common import KEPT_BYTES, Report, plain_text
 
 _STARTUP = r"""
 HISTCONTROL=ignorespace

@@ -21,11 +21,11 @@ from jupyter_agent.project.storage import write_atomic
 from jupyter_agent.runs.cache import Cache
 from jupyter_agent.runs.detaching import module_command, start_detached, variables_for
 from jupyter_agent.runs.hashes import digest
-from jupyter_agent.runs.hosting import hand_over, pause
 from jupyter_agent.runs.outputs import why_not_intact
 from jupyter_agent.runs.reading import latest_run
 from jupyter_agent.runs.records import Run
 from jupyter_agent.runs.submission import Submission, submit
+from jupyter_agent.runs.supervision import hand_over, pause
 from jupyter_agent.runs.supervisor import supervisor_of
 from jupyter_agent.runs.waiting import Watch
 from jupyter_agent.runs.work import Work

@@ -12,14 +12,14 @@ from jupyter_agent.project.storage import write_atomic
 from jupyter_agent.reports.status import Status
 from jupyter_agent.runs.reading import latest_run, list_runs, run_result, summary
 from jupyter_agent.runs.work import Work
+from jupyter_agent.tools.actions.running import gather, node_action, run_fields, running, saver
+from jupyter_agent.tools.actions.stopping import stopping
+from jupyter_agent.tools.actions.workflows import stopping_workflow
 from jupyter_agent.tools.arguments import Name, NodeId, ScriptId, TemplateId
 from jupyter_agent.tools.builtin.scripts import script_fields
 from jupyter_agent.tools.calls import Action, Result
 from jupyter_agent.tools.context import Context
 from jupyter_agent.tools.definition import builtin
-from jupyter_agent.tools.running import gather, node_action, run_fields, running, saver
-from jupyter_agent.tools.stopping import stopping
-from jupyter_agent.tools.workflow_running import stopping_workflow
 
 Timeout = Annotated[float, Field(ge=0)]
 Request = dict[str, Any]

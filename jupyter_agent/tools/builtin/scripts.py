@@ -24,11 +24,11 @@ from jupyter_agent.runs import templates
 from jupyter_agent.runs.diagnosis import INTERPRETERS
 from jupyter_agent.runs.runtimes.base import Interpreter, Target
 from jupyter_agent.runs.runtimes.installing import how_to_install_interpreter
+from jupyter_agent.tools.actions.previews import code_previews
 from jupyter_agent.tools.arguments import Name, Page, ScriptId, TemplateId, paged
 from jupyter_agent.tools.calls import Action, Result
 from jupyter_agent.tools.context import Context
 from jupyter_agent.tools.definition import builtin
-from jupyter_agent.tools.running import code_previews
 
 SHOWN_CODE = 12_000
 _NO_CHUNK = (

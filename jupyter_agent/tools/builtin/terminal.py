@@ -10,9 +10,9 @@ from jupyter_agent.errors import UserError
 from jupyter_agent.guard.plan import Plan, Preview
 from jupyter_agent.runs import templates
 from jupyter_agent.runs.runtimes.base import Launch, Probe, Target
+from jupyter_agent.runs.terminal.common import Report
 from jupyter_agent.runs.terminal.one_shot import OneShot
 from jupyter_agent.runs.terminal.persistent import Terminal, Typed
-from jupyter_agent.runs.terminal.setting import Report
 from jupyter_agent.tools.arguments import TemplateId
 from jupyter_agent.tools.calls import Action, Progress, Result, Waiting
 from jupyter_agent.tools.context import Context

@@ -21,11 +21,11 @@ from jupyter_agent.runs import templates
 from jupyter_agent.runs.parameters import portable
 from jupyter_agent.runs.workflows import drivers, results
 from jupyter_agent.runs.workflows.record import last_run
+from jupyter_agent.tools.actions.workflows import running_workflow
 from jupyter_agent.tools.arguments import Name, WorkflowId
 from jupyter_agent.tools.calls import Action, Result
 from jupyter_agent.tools.context import Context
 from jupyter_agent.tools.definition import builtin
-from jupyter_agent.tools.workflow_running import running_workflow
 
 Entries = list[dict[str, Any]]
 

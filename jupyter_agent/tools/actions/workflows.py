@@ -15,16 +15,16 @@ from jupyter_agent.project.settings import Operation
 from jupyter_agent.project.workflows import DEFINITION_FILE, Workflow, definition_id, workflows
 from jupyter_agent.project.workflows_wiring import wire
 from jupyter_agent.runs import templates
-from jupyter_agent.runs.hosting import hand_over, kernel_is_closing, pause
 from jupyter_agent.runs.parameters import Resolver
 from jupyter_agent.runs.reading import NOT_ISOLATED
+from jupyter_agent.runs.supervision import hand_over, kernel_is_closing, pause
 from jupyter_agent.runs.supervisor import supervisor_of
 from jupyter_agent.runs.workflows import drivers, results
 from jupyter_agent.runs.workflows.driver import Driver
 from jupyter_agent.runs.workflows.planning import Planned, PlannedStep, plan
+from jupyter_agent.tools.actions.previews import code_previews
 from jupyter_agent.tools.calls import Action, Progress, Result, Waiting
 from jupyter_agent.tools.context import Context
-from jupyter_agent.tools.running import code_previews, own_runs
 from jupyter_agent.wording import counted
 
 REPORT_SECONDS = 0.25
@@ -45,7 +45,7 @@ def running_workflow(
     scripts: Mapping[str, Snapshot] | None = None,
 ) -> Action:
     """A replay gives the `workflow` and `scripts` that its turn had, in place of those on disk."""
-    resolver = Resolver(ctx.project, ctx.variable, own_runs(ctx))
+    resolver = Resolver(ctx.project, ctx.variable, ctx.own_runs)
     workflow = workflow or workflows(ctx.project).get(workflow_id)
     planned = plan(resolver, workflow_id, workflow, wire(ctx.project, workflow, scripts), request)
 
@@ -196,7 +196,7 @@ class _Wait:
 
     def _result(self) -> Result:
         planned, runs = self._planned, self._driver.graph.runs
-        own_runs(self._ctx).update({run.node_id: run.id for run in runs.values()})
+        self._ctx.own_runs.update({run.node_id: run.id for run in runs.values()})
         result = {"workflow_id": planned.id} | results.run_result(
             self._ctx.project, planned.workflow, self._driver.record, lambda *at: runs.get(at)
         )

@@ -21,18 +21,13 @@ from jupyter_agent.project.nodes import (
     read_command,
 )
 from jupyter_agent.project.scripts import (
-    README_FILE,
-    SCHEMA_FILE,
     Script,
     Snapshot,
-    language_of,
     read_script,
 )
-from jupyter_agent.project.scripts_content import notebook_source
 from jupyter_agent.project.settings import Operation
 from jupyter_agent.runs import records, templates
 from jupyter_agent.runs.cache import Cache, files_in
-from jupyter_agent.runs.hosting import hand_over, kernel_is_closing
 from jupyter_agent.runs.logs import log_tail
 from jupyter_agent.runs.parameters import Parameters, Resolver, portable
 from jupyter_agent.runs.reading import run_result
@@ -40,13 +35,14 @@ from jupyter_agent.runs.records import LOG_FILE, Run, node_folder
 from jupyter_agent.runs.staging import Staging
 from jupyter_agent.runs.staleness import Staleness
 from jupyter_agent.runs.submission import Submission, submit
+from jupyter_agent.runs.supervision import hand_over, kernel_is_closing
 from jupyter_agent.runs.waiting import Watch
 from jupyter_agent.runs.work import Work
+from jupyter_agent.tools.actions.previews import code_previews, file_preview
 from jupyter_agent.tools.calls import Action, Progress, Result, Waiting
 from jupyter_agent.tools.context import Context
 
 REPORT_SECONDS = 0.1
-LONGEST_PREVIEW = 200_000
 ENGINE_SECONDS = 120  # how long a call waits for a container engine that has gone
 _RESUME = "Once that is mended, run it again: the call joins this run, or finds how it ended."
 
@@ -71,7 +67,7 @@ def gather(
     else:
         script = script or read_script(project, node.script_id)
         inputs = script.schema.inputs
-        parameters = Resolver(project, ctx.variable, own_runs(ctx)).resolve(
+        parameters = Resolver(project, ctx.variable, ctx.own_runs).resolve(
             inputs, node.request_param
         )
         saved = portable(project, inputs, node.request_param)
@@ -108,10 +104,10 @@ def node_action(
             progress=lambda line: ctx.report(Progress("preparing", line, "", saved.node_id)),
         )
         if submission.run is None:
-            raise invalid(ctx, saved, submission.errors, describe)
+            raise _invalid(ctx, saved, submission.errors, describe)
         return _Wait(ctx, saved, submission, describe, timeout).begin()
 
-    return Action(plan_of(ctx, work, summary, ["write"] if save else [], run=run), perform)
+    return Action(_plan(ctx, work, summary, ["write"] if save else [], run=run), perform)
 
 
 def running(
@@ -130,16 +126,18 @@ def running(
         return run_fields(work, params, updated=run_id is not None and run_id[0] != last)
 
     if work.parameters.errors:
-        raise invalid(ctx, work, list(work.parameters.errors.values()), describe)
+        raise _invalid(ctx, work, list(work.parameters.errors.values()), describe)
     summary = f"Run {work.node_id}"
     return node_action(ctx, work, summary, describe, save=save, timeout=timeout, force=force)
 
 
-def plan_of(
+def _plan(
     ctx: Context, work: Work, summary: str, operations: Collection[Operation], *, run: bool
 ) -> Plan:
     code = work.script.by_file_id() if work.script else {command_id(work.node_id): work.command}
-    previews = code_previews(work.script) if work.script else [_preview(COMMAND_FILE, work.command)]
+    previews = (
+        code_previews(work.script) if work.script else [file_preview(COMMAND_FILE, work.command)]
+    )
     if work.node.request_param:
         text = json.dumps(work.node.request_param, indent=2, ensure_ascii=False)
         previews.append(Preview("Parameters", text, "json"))
@@ -162,15 +160,7 @@ def plan_of(
     )
 
 
-def code_previews(script: Snapshot) -> list[Preview]:
-    """The main file first, then all else that could run."""
-    others = [name for name in script.files if name not in (script.main_file, SCHEMA_FILE)]
-    if README_FILE in others and not any(b"README" in script.files[n] for n in script.files):
-        others.remove(README_FILE)  # no code names it, so it is only prose
-    return [_preview(name, script.files[name]) for name in (script.main_file, *others)]
-
-
-def invalid(ctx: Context, work: Work, errors: list[str], describe: Describe) -> UserError:
+def _invalid(ctx: Context, work: Work, errors: list[str], describe: Describe) -> UserError:
     """The error for inputs with which nothing may start."""
 
     fields = _not_run(ctx, work) | describe(work, {}) | {"status": "failed"}
@@ -183,7 +173,7 @@ def invalid(ctx: Context, work: Work, errors: list[str], describe: Describe) -> 
     )
 
 
-def progress_of(ctx: Context, run: Run) -> Progress:
+def _progress(ctx: Context, run: Run) -> Progress:
     """How a run is going, for a display."""
     return Progress(run.status, run.held, log_tail(ctx.project, run), run.node_id, run.id)
 
@@ -204,7 +194,7 @@ class _Wait:
 
     def begin(self) -> Result | Waiting:
         node_id = self._run.node_id
-        own_runs(self._ctx)[node_id] = self._run.id
+        self._ctx.own_runs[node_id] = self._run.id
         if self._submission.how == "cached":
             return self._result(self._run)
         # Not the bare id, which is often its script's too: other nodes of that need not wait.
@@ -233,7 +223,7 @@ class _Wait:
             return self._result(run) if run.ended else self._leave(run, late)
         if now - self._reported >= REPORT_SECONDS:
             self._reported, run = now, self._watch.current(self._run)
-            self._ctx.report(progress_of(self._ctx, run))
+            self._ctx.report(_progress(self._ctx, run))
             if not (run.held and run.runtime == "docker" and run.status == "running"):
                 self._answered = now
             elif now - self._answered > ENGINE_SECONDS:  # or a batch would hang for ever
@@ -340,22 +330,6 @@ def _not_run(ctx: Context, work: Work) -> Result:
         "params_path": str(folder / PARAMS_FILE),
         "outputs": [],
     }
-
-
-def own_runs(ctx: Context) -> dict[str, str]:
-    """In a batch, a node's output is that of this notebook's run, whatever other batches run."""
-    if ctx.notebook is None or ctx.person is not None:
-        return {}
-    return ctx.project.remember("own runs", dict)
-
-
-def _preview(name: str, content: bytes) -> Preview:
-    if name.endswith(".ipynb") and (source := notebook_source(content)) is not None:
-        return Preview(name, source, "python")
-    language = language_of(name)
-    if language == "text" and (b"\0" in content or len(content) > LONGEST_PREVIEW):
-        return Preview(name, f"({len(content):,} bytes, not shown)")
-    return Preview(name, content.decode(errors="replace"), language)
 
 
 def saver(ctx: Context, work: Work) -> Callable[[], str]:

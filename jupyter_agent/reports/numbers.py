@@ -6,7 +6,7 @@ This shows that a number came from a result, and not that it is the right one fo
 import math
 import re
 from bisect import bisect_left
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 
@@ -106,3 +106,8 @@ def _values(source: str) -> list[float]:
 def _has(values: list[float], low: float, high: float) -> bool:
     at = bisect_left(values, low)
     return at < len(values) and values[at] <= high
+
+
+def unheld(numbers: Iterable[Number]) -> list[str]:
+    """The numbers that no source holds, as they are written, each once."""
+    return list(dict.fromkeys(each.text for each in numbers if each.source is None))

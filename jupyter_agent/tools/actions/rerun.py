@@ -1,64 +1,36 @@
-"""`export` and `verify --rerun`, each as one call through the dispatcher."""
+"""`verify --rerun`, as one call through the dispatcher."""
 
 import dataclasses
 import json
 import os
 import tempfile
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Mapping
+from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import IO
 
 from jupyter_agent.errors import UserError
 from jupyter_agent.guard.plan import Plan, Preview
 from jupyter_agent.project.nodes import COMMAND_FILE
 from jupyter_agent.project.scripts import Snapshot
 from jupyter_agent.project.settings import Operation
-from jupyter_agent.project.storage import draft_in
 from jupyter_agent.reports.archive import comparing, restoring
 from jupyter_agent.reports.archive.manifest import MANIFEST_FILE
-from jupyter_agent.reports.archive.packing import pack
 from jupyter_agent.reports.archive.reading import Archive
 from jupyter_agent.reports.archive.restoring import Placed
-from jupyter_agent.reports.evidence import OpenReport
-from jupyter_agent.reports.page import page
-from jupyter_agent.reports.status import Status
 from jupyter_agent.runs import templates
 from jupyter_agent.runs.logs import log_tail
 from jupyter_agent.runs.records import Run
 from jupyter_agent.runs.runtimes.control import remove_folder
 from jupyter_agent.runs.submission import submit
 from jupyter_agent.runs.waiting import Watch
+from jupyter_agent.tools.actions.previews import code_previews
 from jupyter_agent.tools.calls import Action, Progress, Result, Waiting
 from jupyter_agent.tools.context import Context
 from jupyter_agent.tools.dispatcher import call_tool
-from jupyter_agent.tools.running import code_previews
 from jupyter_agent.wording import counted, listed
 
 
-def export(ctx: Context, reference: str, path: Path, *, with_inputs: bool = True) -> Result:
-    """Write a page or an archive, as the path's ending says, whole or not at all."""
-    is_archive = path.suffix.lower() == ".zip"
-    if not is_archive and path.suffix.lower() not in (".html", ".htm"):
-        raise UserError(f"{path} must end in .html, for a page, or in .zip, for an archive.")
-
-    def plan(ctx: Context) -> Action:
-        opened = OpenReport.of(Status(ctx.project), reference)
-
-        def perform() -> Result:
-            with _replacing(path) as file:
-                if is_archive:
-                    return vars(pack(opened, ctx.redactor, file, with_inputs=with_inputs))
-                html, notices = page(opened, ctx.redactor, with_inputs=with_inputs)
-                file.write(html.encode())
-                return {"warnings": notices}
-
-        return Action(Plan(frozenset({"write"}), f"Export {reference} to {path}"), perform)
-
-    return call_tool(ctx, "export", {"reference": reference, "path": str(path)}, plan).checked()
-
-
-def rerun(
+def rerun_archive(
     ctx: Context,
     archive: Archive,
     *,
@@ -208,16 +180,3 @@ class _Wait:
             "notes": list(comparing.environment_notes(self._manifest, ran)),
             "archive_dir": str(self._restored.folder),
         }
-
-
-@contextmanager
-def _replacing(path: Path) -> Iterator[IO[bytes]]:
-    draft = draft_in(path.parent)
-    if not path.parent.is_dir():
-        raise UserError(f"There is no folder {path.parent}.")
-    try:
-        with draft.open("xb") as file:
-            yield file
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)

@@ -1,15 +1,9 @@
-"""Who supervises: the Jupyter server for its kernels, else the caller, else a detached process.
+"""The server's side of supervision: it hears of projects from its kernels, and attends to them."""
 
-A kernel sends its project's root to the server's datagram socket. That one message registers the
-project and wakes its supervisor, and a refusal tells the kernel that the server is gone.
-"""
-
-import fcntl
 import logging
 import os
 import shutil
 import socket
-import sys
 import tempfile
 import threading
 import time
@@ -20,64 +14,17 @@ from jupyter_agent.errors import UserError
 from jupyter_agent.project import storage
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.project.home import Home
-from jupyter_agent.runs.detaching import module_command, start_detached, variables_for
 from jupyter_agent.runs.hashes import digest
-from jupyter_agent.runs.queue import Job
+from jupyter_agent.runs.supervision import VARIABLE, drain, socket_name, supervise_in_background
 from jupyter_agent.runs.supervisor import Supervisor
 
-VARIABLE = "JUPYTER_AGENT_SUPERVISOR"
 FORGET_SECONDS = 30 * 86400  # after which a server no longer looks at a project on its start
-CLOSING_SECONDS = 1  # the longest that a shutdown request comes after its interrupt
 
 
 class Known(storage.Stored):
     """A project that a server's kernel has used."""
 
     root: str
-
-
-def pause(quiet_seconds: float, longest: float = 0.25) -> float:
-    """How long to sleep between looks: quick to notice a short run, cheap beside a long one."""
-    return min(longest, max(0.002, quiet_seconds / 30))
-
-
-def announce(project: ProjectFolder) -> bool:
-    """Tell this kernel's server to look at the project. False if no server will."""
-    address = os.environ.get(VARIABLE)
-    if not address or Path(address).name != _socket_name(project.home):
-        return False
-    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sender:
-        sender.setblocking(False)  # a server that has hung lets its socket fill up
-        try:
-            sender.sendto(os.fsencode(project.root), address)
-        except OSError:
-            return False
-    return True
-
-
-def hand_over(project: ProjectFolder) -> None:
-    """Make sure that someone sees the queue through, since this caller will not wait for it."""
-    if not announce(project):
-        _detach(project)
-
-
-def kernel_is_closing(project: ProjectFolder) -> bool:
-    """After an interrupt: whether it was Jupyter's prelude to a restart or a shutdown.
-
-    Nobody asked for the runs to stop then. Only the request that follows tells the two apart.
-    """
-    ipython = sys.modules.get("IPython")
-    shell = ipython and ipython.get_ipython()
-    if not shell or not hasattr(shell, "kernel"):
-        return False
-    known: list[object] = project.remember(kernel_is_closing, list)
-    if (interrupt := sys.exception() or object()) not in known:  # one interrupt stops many runs
-        known[:] = [interrupt]
-        deadline = time.monotonic() + CLOSING_SECONDS
-        while not shell.exit_now and time.monotonic() < deadline:
-            with suppress(KeyboardInterrupt):  # a second click must not prevent the stop
-                time.sleep(0.02)
-    return bool(shell.exit_now)
 
 
 class ServerSupervisor:
@@ -99,7 +46,7 @@ class ServerSupervisor:
         try:
             # A socket's path holds about 100 bytes.
             short = None if len(tempfile.gettempdir()) < 60 else "/tmp"
-            name = _socket_name(self._home)
+            name = socket_name(self._home)
             self._address = f"{tempfile.mkdtemp(prefix='jupyter-agent-', dir=short)}/{name}"
             receiver.bind(self._address)
         except (UserError, OSError) as error:
@@ -171,8 +118,8 @@ class ServerSupervisor:
             waker.clear()
             try:
                 supervisor = supervisor or Supervisor(ProjectFolder(root), "server")
-                if not _drain(supervisor, waker, self._stopping):
-                    _detach(supervisor.project)
+                if not drain(supervisor, waker, self._stopping):
+                    supervise_in_background(supervisor.project)
             except Exception as error:  # one project's trouble must not end the thread
                 if str(error) != complaint:
                     bug = not isinstance(error, UserError | OSError)
@@ -182,49 +129,3 @@ class ServerSupervisor:
                     waker.set()
             if self._stopping.is_set():
                 return
-
-
-def _drain(supervisor: Supervisor, waker: threading.Event, stopping: threading.Event) -> bool:
-    """Supervise until the queue is empty. False if told to stop before that."""
-    active = time.monotonic()
-    while not supervisor.queue.is_empty():
-        if stopping.is_set():
-            return False
-        if supervisor.tick():
-            active = time.monotonic()
-        elif waker.wait(pause(time.monotonic() - active)):
-            waker.clear()
-    return True
-
-
-def _socket_name(home: Home) -> str:
-    """A server with another key, or of another version, could not read this kernel's jobs."""
-    return home.sign("supervisor", str(Job.model_fields["format_version"].default))[:12]
-
-
-def _detach(project: ProjectFolder) -> None:
-    """Start a process that supervises until the queue is empty, unless there is one."""
-    name = digest([socket.gethostname(), str(project.root)])[:16]
-    path = project.home.path / "projects" / f"{name}.lock"
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("ab") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return
-        command = module_command(__name__, str(project.root))
-        start_detached(command, stdin=lock, env=variables_for(project))
-
-
-def _supervise_detached(root: str) -> None:
-    supervisor = Supervisor(ProjectFolder(root), "background")
-    with suppress(BlockingIOError):
-        while not supervisor.queue.is_empty():
-            fcntl.flock(sys.stdin, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            _drain(supervisor, threading.Event(), threading.Event())
-            # Let go, and only then look again: a caller may have left a run to us just now.
-            fcntl.flock(sys.stdin, fcntl.LOCK_UN)
-
-
-if __name__ == "__main__":
-    _supervise_detached(sys.argv[1])

@@ -21,12 +21,12 @@ from jupyter_agent.runs import retention
 from jupyter_agent.runs.reading import get_run
 from jupyter_agent.runs.space import make_room
 from jupyter_agent.runs.workflows.record import last_run
-from jupyter_agent.tools import cells
+from jupyter_agent.tools.actions import cells
+from jupyter_agent.tools.actions.running import gather, node_of_script, running, saver
+from jupyter_agent.tools.actions.stopping import stopping
 from jupyter_agent.tools.calls import Action, Outcome, Result
 from jupyter_agent.tools.context import Context
 from jupyter_agent.tools.dispatcher import call_tool
-from jupyter_agent.tools.running import gather, node_of_script, running, saver
-from jupyter_agent.tools.stopping import stopping
 
 
 def run_reference(

@@ -27,9 +27,7 @@ from jupyter_agent.project.scripts import (
 from jupyter_agent.project.scripts_content import main_file, new_files
 from jupyter_agent.runs import records
 from jupyter_agent.runs.parameters import is_frame, plain
-from jupyter_agent.tools.calls import Action
-from jupyter_agent.tools.context import Context
-from jupyter_agent.tools.running import (
+from jupyter_agent.tools.actions.running import (
     gather,
     node_action,
     node_of_script,
@@ -37,6 +35,8 @@ from jupyter_agent.tools.running import (
     running,
     saver,
 )
+from jupyter_agent.tools.calls import Action
+from jupyter_agent.tools.context import Context
 
 _TYPES: dict[str, ScriptType] = {kind: kind for kind in MAIN_FILES}
 _OTHER_NAMES: dict[str, ScriptType] = {"bash": "shell", "sh": "shell", "quarto": "qmd"}

@@ -2,8 +2,8 @@
 
 from jupyter_agent.guard.plan import Plan
 from jupyter_agent.project.nodes import nodes
-from jupyter_agent.runs.hosting import hand_over
 from jupyter_agent.runs.reading import get_run, latest_run, list_runs
+from jupyter_agent.runs.supervision import hand_over
 from jupyter_agent.runs.supervisor import supervisor_of
 from jupyter_agent.tools.calls import Action, Result
 from jupyter_agent.tools.context import Context

@@ -1,0 +1,1 @@
+"""Actions, each a plan and its work, that tools share with magics, commands and replays."""

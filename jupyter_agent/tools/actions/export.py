@@ -1,0 +1,52 @@
+"""`export`, as one call through the dispatcher."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from jupyter_agent.errors import UserError
+from jupyter_agent.guard.plan import Plan
+from jupyter_agent.project.storage import draft_in
+from jupyter_agent.reports.archive.packing import pack
+from jupyter_agent.reports.evidence import OpenReport
+from jupyter_agent.reports.page import page
+from jupyter_agent.reports.status import Status
+from jupyter_agent.tools.calls import Action, Result
+from jupyter_agent.tools.context import Context
+from jupyter_agent.tools.dispatcher import call_tool
+
+
+def export_to(ctx: Context, reference: str, path: Path, *, with_inputs: bool = True) -> Result:
+    """Write a page or an archive, as the path's ending says, whole or not at all."""
+    is_archive = path.suffix.lower() == ".zip"
+    if not is_archive and path.suffix.lower() not in (".html", ".htm"):
+        raise UserError(f"{path} must end in .html, for a page, or in .zip, for an archive.")
+
+    def plan(ctx: Context) -> Action:
+        opened = OpenReport.of(Status(ctx.project), reference)
+
+        def perform() -> Result:
+            with _replacing(path) as file:
+                if is_archive:
+                    return vars(pack(opened, ctx.redactor, file, with_inputs=with_inputs))
+                html, notices = page(opened, ctx.redactor, with_inputs=with_inputs)
+                file.write(html.encode())
+                return {"warnings": notices}
+
+        return Action(Plan(frozenset({"write"}), f"Export {reference} to {path}"), perform)
+
+    return call_tool(ctx, "export", {"reference": reference, "path": str(path)}, plan).checked()
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[IO[bytes]]:
+    draft = draft_in(path.parent)
+    if not path.parent.is_dir():
+        raise UserError(f"There is no folder {path.parent}.")
+    try:
+        with draft.open("xb") as file:
+            yield file
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
