@@ -12,6 +12,7 @@ from jupyter_agent.agent.transcript import clip
 from jupyter_agent.errors import UserError
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.tools.calls import Outcome
+from jupyter_agent.tools.images import without_images
 
 LONGEST_CALL = 3_000
 LONGEST_RESULTS = 24_000
@@ -22,7 +23,7 @@ _NOISE = ("_path", "_dir", "_seconds", "params_json", "resolved_inputs", "cache_
 
 def tell_call(outcome: Outcome) -> str:
     """Only what has passed the checkpoint."""
-    result = {k: v for k, v in outcome.shared.items() if k not in ("image", "images")}
+    result = without_images(outcome.shared)
     told = {
         key: value
         for key, value in result.items()

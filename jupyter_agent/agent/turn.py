@@ -14,6 +14,7 @@ from jupyter_agent.agent.recordings.format import Work
 from jupyter_agent.agent.usage import Usage
 from jupyter_agent.errors import Denied, suggest
 from jupyter_agent.reports.numbers import Number
+from jupyter_agent.tools.images import without_images
 from jupyter_agent.wording import shortened
 
 if TYPE_CHECKING:
@@ -45,7 +46,7 @@ class CallStep(BaseModel, frozen=True):
 
     @classmethod
     def of(cls, outcome: Outcome) -> CallStep:
-        result = {k: v for k, v in outcome.result.items() if k not in ("image", "images")}
+        result = without_images(outcome.result)
         if "outputs" in outcome.whole:  # A long list is cut in the result.
             result["outputs"] = outcome.whole["outputs"]
         call, denied = outcome.call, isinstance(outcome.error, Denied)

@@ -18,6 +18,7 @@ from jupyter_agent.tools import gate
 from jupyter_agent.tools.calls import Action, Call, Outcome, Result, Waiting
 from jupyter_agent.tools.context import Context
 from jupyter_agent.tools.definition import Tool
+from jupyter_agent.tools.images import without_images
 from jupyter_agent.tools.limits import within_limits
 from jupyter_agent.tools.registry import find_tool
 
@@ -224,7 +225,7 @@ class _Dispatch:
             "run_id": result and result.get("run_id"),
         }
         if ctx.mode == "audit":
-            logged = result and {k: v for k, v in result.items() if k not in ("image", "images")}
+            logged = result and without_images(result)
             entry |= {"arguments": _json_safe(self.call.arguments), "result": logged}
         given = {key: value for key, value in entry.items() if value not in (None, "")}
         return AuditChain(ctx.project).append(**ctx.redactor.value(given))

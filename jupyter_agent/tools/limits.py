@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from jupyter_agent.tools.calls import Result
+from jupyter_agent.tools.images import images_in
 
 LOG_BYTES = 12_000
 RESULT_BYTES = 24 * 1024
@@ -17,7 +18,7 @@ _CUT = (
 
 def within_limits(result: Result) -> Result:
     """Keep the end of a log, then shorten whatever else is largest until the result fits."""
-    apart: Result = {key: result[key] for key in ("image", "images") if _pictures(result.get(key))}
+    apart: Result = {key: result[key] for key in images_in(result)}
     notes = {}
     for key in ("log", "output"):
         if isinstance(text := result.get(key), str):
@@ -33,11 +34,6 @@ def within_limits(result: Result) -> Result:
         holder, key = _heaviest(rest)
         _shorten(holder, key, size - room)
     return rest | apart | notes | {"truncated": _CUT}
-
-
-def _pictures(value: Any) -> bool:
-    items = value if isinstance(value, list) else [value]
-    return all(isinstance(each, dict) and {"media_type", "data"} <= each.keys() for each in items)
 
 
 def _size(value: Any) -> int:

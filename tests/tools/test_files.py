@@ -5,7 +5,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from PIL import Image
+from PIL import ExifTags, Image
 
 from jupyter_agent import Project
 from jupyter_agent.tools.context import Context
@@ -226,3 +226,12 @@ def test_the_main_file_of_another_type_of_script_gets_a_warning(call):
     assert "runs main.sh and not main.py" in wrong["warnings"][0]
     for name in ("main.sh", "helper.py"):
         assert "warnings" not in call("write_file", path=f"analysis/scripts/sum/{name}", content="")
+
+
+def test_a_photograph_is_turned_upright(call, root):
+    taken_sideways = Image.Exif()
+    taken_sideways[ExifTags.Base.Orientation] = 6
+    Image.new("RGB", (40, 10)).save(root / "gel.jpg", exif=taken_sideways)
+    result = call("view_file", path="gel.jpg")
+    sent = Image.open(io.BytesIO(base64.b64decode(result["image"]["data"])))
+    assert sent.size == (result["width"], result["height"]) == (10, 40)

@@ -1,8 +1,6 @@
 """Listing, viewing and writing files."""
 
-import base64
 import difflib
-import io
 import itertools
 import json
 from contextlib import suppress
@@ -22,12 +20,11 @@ from jupyter_agent.tools.arguments import Page, paged
 from jupyter_agent.tools.calls import Action, Result
 from jupyter_agent.tools.context import Context
 from jupyter_agent.tools.definition import builtin
+from jupyter_agent.tools.images import read_image
 
 VIEW_BYTES = 20_000
 LONGEST_LINE = 2_000
 LARGEST_EDIT = 10 * 2**20
-# Larger images are scaled down by the API anyway, and refused when there are many.
-IMAGE_PIXELS = 1568
 IMAGES = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".bmp", ".tif", ".tiff")
 
 
@@ -214,24 +211,8 @@ def _lines(ctx: Context, real: Path, offset: int, limit: int) -> Result:
 
 
 def _image(real: Path) -> Result:
-    from PIL import Image
-
     try:
-        with Image.open(real) as opened:
-            width, height = opened.size
-            opened.thumbnail((IMAGE_PIXELS, IMAGE_PIXELS))
-            image = opened.convert("RGBA")
-    except (OSError, ValueError, Image.DecompressionBombError) as error:
+        image, (width, height) = read_image(real)
+    except ValueError as error:
         raise UserError(f"{real.name} cannot be opened as an image: {error}.") from error
-    # On white, because dark lines on a clear ground would be invisible to the model.
-    flat = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")
-    for kind in ("png", "jpeg"):
-        flat.save(buffer := io.BytesIO(), kind)
-        if buffer.tell() < 2**20:
-            break
-    data = base64.b64encode(buffer.getvalue()).decode()
-    return {
-        "width": width,
-        "height": height,
-        "image": {"media_type": f"image/{kind}", "data": data},
-    }
+    return {"width": width, "height": height, "image": image}

@@ -1,0 +1,55 @@
+"""Images in results, as `{media_type, data}` under `image` or in a list under `images`."""
+
+import base64
+import io
+from collections.abc import Mapping
+from pathlib import Path
+from typing import IO, Any
+
+IMAGE_FIELDS = ("image", "images")
+# The API's limits are 2,000 pixels and 5 MB. Every later request carries the image again, and a
+# figure is as legible at this size.
+LONGEST_SIDE = 1_568
+LARGEST_PNG = 1_000_000
+
+
+def images_in(result: Mapping[str, Any]) -> dict[str, list[dict[str, Any]]]:
+    """By field. Another author's tool may have something else under these names."""
+    found = {}
+    for key in IMAGE_FIELDS:
+        value: Any = result.get(key)
+        items = value if isinstance(value, list) else [value]
+        if all(isinstance(each, dict) and {"media_type", "data"} <= each.keys() for each in items):
+            found[key] = items
+    return found
+
+
+def without_images(result: Mapping[str, Any]) -> dict[str, Any]:
+    """For a record or a log, which they would swell."""
+    return {key: value for key, value in result.items() if key not in IMAGE_FIELDS}
+
+
+def read_image(file: Path | IO[bytes]) -> tuple[dict[str, str], tuple[int, int]]:
+    """An image upright, within the limits and without its metadata; and its size before that.
+
+    Raises ValueError if it cannot be read.
+    """
+    from PIL import Image, ImageOps
+
+    try:
+        with Image.open(file) as original:
+            upright = ImageOps.exif_transpose(original)
+    except (OSError, SyntaxError, Image.DecompressionBombError) as error:
+        raise ValueError(str(error)) from error
+    image = upright.convert("RGBA")
+    image.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
+    # Black labels on a clear background are invisible if the model is shown it on black.
+    flat = Image.new("RGB", image.size, "white")
+    flat.paste(image, mask=image)
+    for kind in ("png", "jpeg"):
+        encoded = io.BytesIO()
+        flat.save(encoded, kind)
+        if encoded.tell() <= LARGEST_PNG:
+            break
+    data = base64.b64encode(encoded.getvalue()).decode()
+    return {"media_type": f"image/{kind}", "data": data}, upright.size
