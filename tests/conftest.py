@@ -9,12 +9,24 @@ from jupyter_agent.tools.dispatcher import call_tool
 pytest_plugins = ["support.services"]
 
 
-@pytest.fixture(autouse=True)
-def home(tmp_path_factory, monkeypatch):
-    """An empty folder of the user's own, and none of the developer's keys or settings."""
+def forget_settings(patch):
     for name in list(os.environ):
         if name.startswith(("JUPYTER_AGENT_", "ANTHROPIC_")):
-            monkeypatch.delenv(name)
+            patch.delenv(name)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def without_the_developers_settings():
+    """For the kernels and servers that several tests share, which start before `home` is set."""
+    with pytest.MonkeyPatch.context() as patch:
+        forget_settings(patch)
+        yield
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path_factory, monkeypatch):
+    """An empty folder of the user's own, and no keys or settings."""
+    forget_settings(monkeypatch)
     path = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("JUPYTER_AGENT_HOME", str(path))
     return path

@@ -14,16 +14,12 @@ from PIL import Image
 from jupyter_agent.errors import UserError
 from jupyter_agent.knowledge.memory import Memories, Memory
 from jupyter_agent.testing import Call, Reply
-
-
-def write(path, text):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(text)
+from support.files import put
 
 
 def skill(folder, name, mode):
     text = f"---\nname: {name}\ndescription: About {name}.\nmode: {mode}\n---\nBody of {name}."
-    write(folder / "skills" / name / "SKILL.md", text)
+    put(folder / "skills" / name / "SKILL.md", text)
 
 
 def warnings(turn):
@@ -37,7 +33,7 @@ def test_over_twenty_turns_each_request_extends_the_last_and_reads_it_from_cache
         kernel.variables[f"table{n}"] = pd.DataFrame({"mass": range(n)})
         Memories(project).save(Memory(f"Fact number {n}.", kind="fact"))
         conversation.configure({"mode": ("default", "readonly", "audit")[n % 3]})
-        write(project.analysis / "PROFILE.md", f"Edition {n // 5}.")
+        put(project.analysis / "PROFILE.md", f"Edition {n // 5}.")
         # Fifteen calls and their results are more blocks than a breakpoint looks back.
         calls = Reply(*(Call("tick", label=str(each)) for each in range(15 if n == 7 else 1)))
         ask(f"turn {n}", calls, "Done.")
@@ -93,12 +89,12 @@ def test_the_state_says_what_a_script_can_import_and_what_a_frame_holds(ask, mod
 
 
 def test_the_state_says_which_r_packages_a_template_has(ask, model, project, tmp_path):
-    write(tmp_path / "env/bin/Rscript", "#!/bin/sh\n")
+    put(tmp_path / "env/bin/Rscript", "#!/bin/sh\n")
     (tmp_path / "env/bin/Rscript").chmod(0o755)
     (tmp_path / "env/conda-meta").mkdir()
     (tmp_path / "env/lib/R/library/dplyr").mkdir(parents=True)
     template = f'[templates.stats]\nruntime = "host"\nenvironment = "{tmp_path / "env"}"\n'
-    write(project.root / "jupyter-agent.toml", template)
+    put(project.root / "jupyter-agent.toml", template)
     project.refresh()
     ask("hello", "Hello.")
     [line] = re.findall("- stats: .*", model.requests[0].prompt)
@@ -106,7 +102,7 @@ def test_the_state_says_which_r_packages_a_template_has(ask, model, project, tmp
 
 
 def test_state_is_sent_only_where_it_changed(ask, model, kernel, project):
-    write(project.analysis / "STATE.md", "Halfway through.")
+    put(project.analysis / "STATE.md", "Halfway through.")
     kernel.variables |= {"password": "hunter2", "pd": pd}
     kernel.cells, kernel.error = ["x = 1 / 0"], ZeroDivisionError("division by zero")
     ask("one", "1")
@@ -127,7 +123,7 @@ def test_layers_come_most_stable_first(ask, model, project, home):
     skill(project.analysis, "ours", "auto")
     skill(home, "mine", "auto")
     skill(home, "rare", "manual")
-    write(project.analysis / "PROFILE.md", "A penguin lab. {{ 7 * 7 }}")
+    put(project.analysis / "PROFILE.md", "A penguin lab. {{ 7 * 7 }}")
     Memories(project).save(Memory("Likes grams.", kind="preference"))
     ask("hello", "Hello.")
     identity, always, catalog, profile = (b["text"] for b in model.requests[0].body["system"])
@@ -155,8 +151,8 @@ def test_the_profile_keeps_the_newest_within_its_budget(ask, model, project, kin
 
 
 def test_a_layer_that_fails_is_left_out_with_one_warning(ask, model, project, tmp_path):
-    write(tmp_path / "private.txt", "OUTSIDE")
-    write(project.analysis / "STATE.md", "Still here.")
+    put(tmp_path / "private.txt", "OUTSIDE")
+    put(project.analysis / "STATE.md", "Still here.")
     (project.analysis / "PROFILE.md").symlink_to(tmp_path / "private.txt")
     [warning] = warnings(ask("one", "1"))
     assert "PROFILE.md" in warning
@@ -192,7 +188,7 @@ def test_an_error_brings_its_lesson_and_a_second_one_asks_for_it_if_it_can_be_sa
 
 
 def test_references_are_explained_and_the_prompt_arrives_as_typed(ask, model, kernel, root):
-    write(root / "data/q 3.csv", "a\n1\n")
+    put(root / "data/q 3.csv", "a\n1\n")
     kernel.variables |= {"name": "data/q 3.csv", "cutoff": 0.05}
     prompt = "is {x} or $x over @var:cutoff in @file:$name on @container:host?"
     ask(prompt, "No.")
@@ -213,7 +209,7 @@ def test_references_are_explained_and_the_prompt_arrives_as_typed(ask, model, ke
     ],
 )
 def test_a_bad_prompt_fails_before_any_request(ask, model, root, prompt, words):
-    write(root / "penguins.csv", "a\n")
+    put(root / "penguins.csv", "a\n")
     with pytest.raises(UserError, match=words):
         ask(prompt)
     assert model.requests == []
@@ -221,7 +217,7 @@ def test_a_bad_prompt_fails_before_any_request(ask, model, root, prompt, words):
 
 def test_only_a_person_can_name_a_file_outside(ask, tmp_path):
     for name in ("named", "other"):
-        write(tmp_path / f"{name}.txt", name)
+        put(tmp_path / f"{name}.txt", name)
     turn = ask(
         f"read @file:{tmp_path}/named.txt",
         Call("run_subagent", agent_type="explore", task=f"@file:{tmp_path}/other.txt"),

@@ -29,12 +29,8 @@ def browser(chromium):
 def server(tmp_path_factory):
     installed = any(Path(each, "jupyter-agent").is_dir() for each in jupyter_path("labextensions"))
     require(installed, "the lab extension is not installed: it needs Node.js at install time")
-    with pytest.MonkeyPatch.context() as patch:
-        for name in list(os.environ):
-            if name.startswith(("JUPYTER_AGENT_", "ANTHROPIC_")):
-                patch.delenv(name)
-        env = {"JUPYTER_AGENT_HOME": str(tmp_path_factory.mktemp("home"))}
-        server = Server(tmp_path_factory.mktemp("served"), lab=True, base_url="/user/ada/", env=env)
+    env = {"JUPYTER_AGENT_HOME": str(tmp_path_factory.mktemp("home"))}
+    server = Server(tmp_path_factory.mktemp("served"), lab=True, base_url="/user/ada/", env=env)
     with server:
         yield server
 

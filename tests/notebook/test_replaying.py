@@ -7,6 +7,7 @@ import pytest
 
 from jupyter_agent.testing import Call, ScriptedModel
 from support.kernels import Kernel
+from support.recordings import ON_HOST
 
 BIRDS = "species,mass\nAdelie,3700\nAdelie,3800\nGentoo,5076.4\n"
 MEANS = """\
@@ -46,7 +47,7 @@ def analysis(name, node_name=""):
 @pytest.fixture(scope="module")
 def shared(tmp_path_factory):
     root = tmp_path_factory.mktemp("project")
-    (root / "jupyter-agent.toml").write_text('[templates.here]\nruntime = "host"\ndefault = true\n')
+    (root / "jupyter-agent.toml").write_text(ON_HOST)
     (root / "birds.csv").write_text(BIRDS)
     (root / "other.csv").write_text("species,mass\nEmperor,23000\n")
     env = {

@@ -9,12 +9,12 @@ import pytest
 
 from jupyter_agent.testing import Call, ScriptedModel
 from support.kernels import Kernel, run_notebook, write_notebook
+from support.recordings import ON_HOST
 
 SECRET = "hunter2-is-my-password"
 BIRDS = "species,mass\nAdelie,3700\nAdelie,3800\nGentoo,5076\n"
 # `unisolated` is needed only where bubblewrap does not work.
 GRANTS = {"JUPYTER_AGENT_ALLOW": "write,analysis_node,unisolated"}
-HOST = '[templates.here]\nruntime = "host"\ndefault = true\n'
 MEANS = """\
 import json
 import pandas as pd
@@ -27,7 +27,7 @@ Image.new("RGB", (8, 8)).save("output/plot.png")
 
 
 def furnish(root):
-    (root / "jupyter-agent.toml").write_text(HOST)
+    (root / "jupyter-agent.toml").write_text(ON_HOST)
     (root / "birds.csv").write_text(BIRDS)
     return root
 

@@ -16,7 +16,7 @@ from jupyter_agent.tools.calls import Action
 from jupyter_agent.tools.context import Context
 from jupyter_agent.tools.dispatcher import call_tool
 from support.commands import COMMAND, cli
-from support.services import require
+from support.services import require, succeeds
 
 NOTES = "analysis/STATE.md"
 
@@ -28,11 +28,6 @@ def granted(home, monkeypatch):
 
 def write(project, content):
     return project.call("write_file", path=NOTES, content=content)
-
-
-def succeeds(*command):
-    with suppress(FileNotFoundError):
-        return subprocess.run(command, capture_output=True).returncode == 0
 
 
 @pytest.fixture

@@ -1,6 +1,5 @@
 """The HTTP routes, on a real server."""
 
-import os
 import re
 import threading
 import time
@@ -48,14 +47,10 @@ KEY = "sk-ant-api03-" + "a1B2" * 10
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch:
-        for name in list(os.environ):
-            if name.startswith("JUPYTER_AGENT_"):
-                patch.delenv(name)
-        home = tmp_path_factory.mktemp("home")
-        served = tmp_path_factory.mktemp("served")
-        env = {"JUPYTER_AGENT_HOME": str(home)}
-        server = Server(served, base_url="/hub/me/", config=CONFIG, env=env)
+    home = tmp_path_factory.mktemp("home")
+    served = tmp_path_factory.mktemp("served")
+    env = {"JUPYTER_AGENT_HOME": str(home)}
+    server = Server(served, base_url="/hub/me/", config=CONFIG, env=env)
     with server:
         yield server
 

@@ -14,6 +14,7 @@ from jupyter_agent.runs.supervisor import supervisor_of
 from jupyter_agent.runs.waiting import follow
 from jupyter_agent.tools.context import Context
 from jupyter_agent.tools.dispatcher import call_tool
+from support.files import put
 from support.waiting import eventually
 
 # Says that it began, then waits until the test lets it go on. cached/ is shared with the test.
@@ -94,10 +95,7 @@ class Analyses:
         return self.call("get_analysis_node", analysis_node_id=node)
 
     def write(self, file_id, text):
-        path = self.root / file_id
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text)
-        return path
+        return put(self.root / file_id, text)
 
     def starts(self, node="s"):
         path = self.root / f"analysis/nodes/{node}/cached/starts"

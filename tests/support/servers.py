@@ -15,6 +15,7 @@ from pathlib import Path
 import psutil
 from jupyter_client import BlockingKernelClient
 
+from support.files import put
 from support.waiting import eventually
 
 PATIENCE = 90
@@ -45,10 +46,10 @@ class Server:
         self.root = Path(root)
         self.env = dict(env or {})
         self.token = secrets.token_hex(16)
-        self._write("config/jupyter_server_config.py", config)
+        put(self.folder / "config/jupyter_server_config.py", config)
         for name, values in LAB_SETTINGS.items():
             path = f"config/lab/user-settings/@jupyterlab/{name}.jupyterlab-settings"
-            self._write(path, json.dumps(values))
+            put(self.folder / path, json.dumps(values))
         self.give_kernels({})
         own = {
             "JUPYTER_CONFIG_DIR": self.folder / "config",
@@ -150,11 +151,7 @@ class Server:
         """Set the variables of the kernels that start from now on."""
         argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
         spec = {"argv": argv, "display_name": "Python 3", "language": "python", "env": variables}
-        self._write("data/kernels/python3/kernel.json", json.dumps(spec))
-
-    def _write(self, name, text):
-        (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (self.folder / name).write_text(text)
+        put(self.folder / "data/kernels/python3/kernel.json", json.dumps(spec))
 
     def _address(self):
         assert self.process.poll() is None, self.log

@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -28,8 +29,9 @@ def _program(*names):
     return found
 
 
-def _succeeds(*command):
-    return subprocess.run(command, capture_output=True, check=False).returncode == 0
+def succeeds(*command):
+    with suppress(FileNotFoundError):
+        return subprocess.run(command, capture_output=True).returncode == 0
 
 
 @pytest.fixture(scope="session")
@@ -80,7 +82,7 @@ def no_bubblewrap(tmp_path_factory, monkeypatch):
 @pytest.fixture(scope="session")
 def rscript():
     program = _program("Rscript")
-    require(_succeeds(program, "-e", "library(jsonlite)"), "R lacks the package jsonlite")
+    require(succeeds(program, "-e", "library(jsonlite)"), "R lacks the package jsonlite")
     return program
 
 
@@ -107,5 +109,5 @@ def apptainer_image():
 def slurm():
     """The partition of a cluster with two nodes, n1 and n2, of two CPUs each."""
     require(os.environ.get("SLURM_CONF"), "SLURM_CONF is not set: see .ci/services/slurm-up.sh")
-    require(_succeeds(_program("scontrol"), "ping"), "the Slurm cluster does not answer")
+    require(succeeds(_program("scontrol"), "ping"), "the Slurm cluster does not answer")
     return "main"
