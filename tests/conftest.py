@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 
@@ -21,6 +22,13 @@ def without_the_developers_settings():
     with pytest.MonkeyPatch.context() as patch:
         forget_settings(patch)
         yield
+
+
+def pytest_configure():
+    # A background job ignores these, and so would every process that a test sends one to.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    for number in (signal.SIGHUP, signal.SIGQUIT):
+        signal.signal(number, signal.SIG_DFL)
 
 
 @pytest.fixture(autouse=True)
