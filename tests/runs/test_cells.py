@@ -41,6 +41,15 @@ def test_the_schema_is_inferred_from_literals_references_and_variables(study):
     assert params["w"] == ["a", "b"]
 
 
+def test_a_variables_path_may_start_at_the_notebooks_folder(study, root, monkeypatch):
+    study.write("t.csv", "a,b\n1,2\n")
+    (root / "notebooks").mkdir()
+    monkeypatch.chdir(root / "notebooks")
+    study.variables["path"] = "../t.csv"
+    table = json_of(cell(study, "t=@file:$path", outputs=["p=params.json"]), "p")["t"]
+    assert table["id"] == "t.csv" and "parquet" in table
+
+
 def test_running_a_cell_again_updates_the_same_script_and_node(study):
     cell(study, "n=1")
     assert cell(study, "n=1")["cached"]

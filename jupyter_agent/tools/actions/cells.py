@@ -191,8 +191,9 @@ def _one_type(ctx: Context, name: str, value: Any, is_path: bool) -> InputType:
     if reference and reference.kind in ("dataset", "analysis_node"):
         return "file"
     if isinstance(value, os.PathLike) or (is_path and isinstance(value, str)):
-        ctx.admit(os.fsdecode(value))
-        path = ctx.project.files.readable(ctx.file_id(os.fsdecode(value)), must_exist=False)
+        named = os.fsdecode(ctx.project.files.held(value))
+        ctx.admit(named)
+        path = ctx.project.files.readable(ctx.file_id(named), must_exist=False)
         return "table" if path.is_file() and is_table(path) else "file"
     kinds: dict[Any, InputType] = {bool: "boolean", int: "integer", float: "number", str: "string"}
     if isinstance(value, str | datetime.date):
