@@ -57,8 +57,8 @@ def check_numbers(text: str, sources: Mapping[str, str], given: str = "") -> lis
     values: dict[str, list[float]] = {}
     numbers = []
     for match in _CLAIM.finditer(prose):
-        readings = list(_readings(match))
-        if any(value in asked for value, _ in readings) or (match["date"] or "\0") in given:
+        readings, date = list(_readings(match)), match["date"]
+        if any(value in asked for value, _ in readings) or (date and date in given):
             continue
         ranges = [(value - slack, value + slack) for value, slack in readings]
         if re.search(r"[<≤] ?$", prose[max(0, match.start() - 2) : match.start()]):
@@ -68,7 +68,7 @@ def check_numbers(text: str, sources: Mapping[str, str], given: str = "") -> lis
         for label, source in sources.items():
             if label not in values:
                 values[label] = _values(source)
-            if (match["date"] or "\0") in source or any(_has(values[label], *r) for r in ranges):
+            if (date and date in source) or any(_has(values[label], *r) for r in ranges):
                 found = label
                 break
         numbers.append(Number(match.start(), match.end(), match[0], found))

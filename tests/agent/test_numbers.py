@@ -47,3 +47,8 @@ def test_ranges_bounds_and_sources():
         ("0.001", "run"),
     ]
     assert check_numbers("p < 0.001", {"run": "p=0.04 n=0"})[0].source is None
+
+
+def test_a_null_character_in_a_log_bears_out_no_number():
+    [number] = check_numbers("The mean is 4,207.", {"log": "a\0b 12"}, given="\0")
+    assert number.source is None
