@@ -42,9 +42,8 @@ class LogFollower:
 class LogPrinter(Observer):
     """Follows the run of one call: the log goes to standard output, other news to the errors."""
 
-    project: ProjectFolder
-
-    def __init__(self, *, quiet: bool) -> None:
+    def __init__(self, project: ProjectFolder, *, quiet: bool) -> None:
+        self._project = project
         self._quiet = quiet
         self._follower: LogFollower | None = None
         self._message = ""
@@ -58,8 +57,8 @@ class LogPrinter(Observer):
 
     def catch_up(self, run_id: str | None) -> None:
         if run_id and not self._quiet:
-            self._follower = self._follower or LogFollower(self.project)
-            self._follower.show(get_run(self.project, run_id))
+            self._follower = self._follower or LogFollower(self._project)
+            self._follower.show(get_run(self._project, run_id))
 
 
 def echo_ending(result: Mapping[str, Any]) -> None:

@@ -74,7 +74,10 @@ def cells_of(work: Sequence[Work]) -> Frozen:
         match step:
             case ScriptWork():
                 scripts[step.id] = step
-                (without_cell.add if step.written else without_cell.discard)(step.id)
+                if step.written:
+                    without_cell.add(step.id)
+                else:
+                    without_cell.discard(step.id)
             case NodeWork(run=True):
                 script = scripts.get(step.node.script_id)
                 frozen.cells += _node_cells(step, script, step.node.script_id in without_cell)

@@ -97,7 +97,8 @@ def explain(error: ValidationError) -> str:
         place = ".".join(map(str, problem["loc"]))
         text = {"missing": "is required", "extra_forbidden": "is not known"}.get(problem["type"])
         reason = problem["msg"].removeprefix("Value error, ")
-        problems.append(
-            f"`{place}` {text}" if text else f"`{place}`: {reason}" if place else reason
-        )
+        if text:
+            problems.append(f"`{place}` {text}")
+        else:
+            problems.append(f"`{place}`: {reason}" if place else reason)
     return "; ".join(problems)

@@ -64,9 +64,8 @@ class Body:
         if self.current.outdated:
             found.append(f"The text is outdated: {self.current.outdated}.")
         if names := unheld(self.numbers):
-            found.append(
-                f"No result holds the marked number{'s' * bool(names[1:])}: {listed(names, 10)}."
-            )
+            noun = "number" if len(names) == 1 else "numbers"
+            found.append(f"No result holds the marked {noun}: {listed(names, 10)}.")
         return [self.redactor.text(each) for each in found]
 
     def block(self) -> Block:
@@ -172,7 +171,7 @@ class Body:
     def _tables(self, real: Path) -> Iterator[Block]:
         sheets = contents.sheets_of(real, ROWS)[:MOST_SHEETS]
         for sheet in sheets:
-            notes = [sheet.name] * bool(sheets[1:])
+            notes = [sheet.name] if len(sheets) > 1 else []
             if sheet.row_count != len(sheet.rows):
                 notes.append(contents.extent(sheet, len(sheet.rows)).capitalize())
             rows = [[row.get(name) for name in sheet.columns] for row in sheet.rows]

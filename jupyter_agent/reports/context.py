@@ -111,12 +111,12 @@ class _Writer:
             columns = [f"{name} ({kind})" for name, kind in zip(names, sheet.types, strict=True)]
             count = "Many rows" if sheet.row_count is None else counted(sheet.row_count, "row")
             place = f" in the sheet {sheet.name}" if sheets[1:] else ""
-            yield f"{count}{place}: {', '.join(columns[:30])}{', …' * bool(columns[30:])}"
+            yield f"{count}{place}: {', '.join(columns[:30])}{', …' if len(columns) > 30 else ''}"
             rows = io.StringIO()
             csv.writer(rows, lineterminator="\n").writerows(
                 [names, *(r.values() for r in sheet.rows)]
             )
-            more = "…" * (sheet.row_count != len(sheet.rows))
+            more = "" if sheet.row_count == len(sheet.rows) else "…"
             yield self._quoted(rows.getvalue() + more, room // len(sheets), file_id)
 
     def _moved(self, document_id: str, embed: re.Match[str]) -> str:

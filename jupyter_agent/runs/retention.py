@@ -137,7 +137,9 @@ def _named_runs(project: ProjectFolder, kinds: Iterable[str]) -> set[str]:
     """The runs that a manifest or a report's text names."""
     named: set[str] = set()
     for kind in kinds:
-        patterns = [f"{kind}/*/{kind[:-1]}.json", *(["reports/*/*.md"] * (kind == "reports"))]
+        patterns = [f"{kind}/*/{kind.removesuffix('s')}.json"]
+        if kind == "reports":
+            patterns.append("reports/*/*.md")
         for path in (each for pattern in patterns for each in project.analysis.glob(pattern)):
             named.update(records.RUN_ID.findall(path.read_text(errors="replace")))
     return named

@@ -59,8 +59,9 @@ def submit(
     A caller with many batches can prepare its templates itself, and keep their `identities`.
     """
     submitter = _Submitter(project, Cache(project, identities), force, user or user_name())
-    for target in {work.target.template_id: work.target for work in works if prepare}.values():
-        runtime_for(project, target).prepare(target, progress)
+    if prepare:
+        for target in {work.target.template_id: work.target for work in works}.values():
+            runtime_for(project, target).prepare(target, progress)
     with needing_room(project), submitter.undo:
         stages = [submitter.consider(work) for work in works]
         if any(isinstance(stage, _Draft) for stage in stages):

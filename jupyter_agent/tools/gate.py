@@ -44,7 +44,7 @@ def settle(ctx: Context, tool: Tool, call: Call, action: Action) -> tuple[Action
     if ctx.way_in == "replay" and not action.plan.only_reads:
         remembered = Remembered(ctx.project).has(tool.name, action.plan, call.arguments)
         standing = dataclasses.replace(standing, remembered=remembered, recorded=ctx.recorded)
-    action, decision = _settle(ctx, tool, call, action, decide(action.plan, standing))
+    action, decision = _ask_until_unchanged(ctx, tool, call, action, decide(action.plan, standing))
     # "Allow for this conversation" is a person's yes too. A grant in the settings is not.
     allowed = decision.rule == "grant" and set(action.plan.needs) - set(ctx.project.settings.allow)
     by_person = decision.verdict == "allow" and (decision.rule == "approval" or allowed)
@@ -54,7 +54,7 @@ def settle(ctx: Context, tool: Tool, call: Call, action: Action) -> tuple[Action
     return action, decision
 
 
-def _settle(
+def _ask_until_unchanged(
     ctx: Context, tool: Tool, call: Call, action: Action, decision: Decision
 ) -> tuple[Action, Decision]:
     for _ in range(MOST_ASKS):

@@ -53,7 +53,9 @@ class _Given:
         """Its value as code would hold it."""
         if self.path:
             return [self.path.name if self.path.is_file() else self.file_id + "/"]
-        return (self.value if isinstance(self.value, list) else [self.value]) * self.is_plain
+        if not self.is_plain:
+            return []
+        return self.value if isinstance(self.value, list) else [self.value]
 
     def content(self) -> str | None:
         if self.path and self.path.is_file():
@@ -66,7 +68,7 @@ class _Given:
 
 
 def _bytes_of(value: Any) -> bytes:
-    """Alike in every session, for the kinds of value where that can be had."""
+    """Alike in every process, for the kinds of value where that can be had."""
     if hasattr(value, "to_csv"):
         from pandas.util import hash_pandas_object
 

@@ -1,3 +1,4 @@
+import dataclasses
 import os
 import sys
 
@@ -24,11 +25,10 @@ def run(
     """
     # Or pydantic reads every installed package's entry points, in search of plugins.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
-    printer = LogPrinter(quiet=as_json or background)
     wait = "no" if background else "end"
-    ctx = open_context(confirmed=True, wait=wait, force=force, observer=printer)
-    printer.project = ctx.project
-    outcome = run_reference(ctx, reference, assignments)
+    ctx = open_context(confirmed=True, wait=wait, force=force)
+    printer = LogPrinter(ctx.project, quiet=as_json or background)
+    outcome = run_reference(dataclasses.replace(ctx, observer=printer), reference, assignments)
     if as_json:
         echo_json(outcome.result)
     else:

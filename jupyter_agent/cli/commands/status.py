@@ -19,7 +19,7 @@ def status(check: bool, as_json: bool) -> None:
     else:
         templates = [
             [
-                each["container_template_id"] + " (default)" * each["is_default"],
+                each["container_template_id"] + (" (default)" if each["is_default"] else ""),
                 each["runtime"],
                 "yes" if each["usable"] else "no",
                 each["message"],

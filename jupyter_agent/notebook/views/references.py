@@ -68,7 +68,9 @@ def _preview(cell: Cell, reference: str) -> None:
         cell.output.add(heading, document_block(cell, real))
     elif _is_text(real):
         viewed = cell.call("view_file", path=reference, limit=LINES)
-        rest = [quiet_block(f"The first {viewed['lines']} lines")] * ("next_offset" in viewed)
+        rest = (
+            [quiet_block(f"The first {viewed['lines']} lines")] if "next_offset" in viewed else []
+        )
         language = real.suffix.lower().lstrip(".") or "text"
         cell.output.add(heading, code_block("", viewed.get("content", ""), language), *rest)
     else:

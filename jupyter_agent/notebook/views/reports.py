@@ -23,7 +23,7 @@ MOST_INPUTS = 10
 
 def show_report(cell: Cell, report_id: str) -> None:
     """Its text once that is written, and until then the results that it will be written from."""
-    cell.call("get_report_context", report_id=report_id)
+    cell.call("get_report_context", report_id=report_id)  # so that denials and the audit apply
     opened = OpenReport.saved(Status(cell.project), report_id)
 
     def href(file_id: str) -> str:

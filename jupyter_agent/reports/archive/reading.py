@@ -56,7 +56,7 @@ class Archive:
             raise self._refused(f"it has over {MOST_ENTRIES:,} entries")
         for info in listed:
             name = info.orig_filename.removesuffix("/")
-            problem = _problem(info, name) or "is there twice" * (name in self.sizes)
+            problem = _problem(info, name) or ("is there twice" if name in self.sizes else "")
             if problem:
                 raise self._refused(f"its entry {name[:200]!a} {problem}")
             if not info.orig_filename.endswith("/"):
@@ -89,9 +89,8 @@ class Archive:
         """Each file that is changed, missing or not listed."""
         sums: dict[str, str] = {}
         for number, line in enumerate(self.read(SUMS_FILE).split(b"\n"), 1):
-            if (match := re.fullmatch(rb"([0-9a-f]{64})  (.+)", line)) and (
-                name := match[2].decode(errors="replace")
-            ) not in sums:
+            match = re.fullmatch(rb"([0-9a-f]{64})  (.+)", line)
+            if match and (name := match[2].decode(errors="replace")) not in sums:
                 sums[name] = match[1].decode()
             elif line:
                 return [f"changed: {SUMS_FILE}, on line {number}"]

@@ -52,6 +52,7 @@ def write_entry(
     plain = {name: value for name, value in own.items() if name.isascii() and name.isidentifier()}
     # A shell cannot set a variable with any other name.
     unusual = [f"{name}={value}" for name, value in own.items() if name not in plain]
+    command = ["env", "--", *unusual, *launch.command] if unusual else launch.command
     setup = launch.target.template.setup
     lines = [
         *_exports(defaults),
@@ -61,7 +62,7 @@ def write_entry(
         *([_LOAD_MODULES] if setup else []),
         *map(_setup_step, setup),
         f"cd {shlex.quote(str(launch.workdir))} || exit",
-        "set -- " + shlex.join(["env", "--", *unusual] * bool(unusual) + launch.command),
+        "set -- " + shlex.join(command),
         _RUN_THROUGH_A_PIPE,
     ]
     text = "\n".join(lines) + "\n"

@@ -144,7 +144,8 @@ class Slurm:
             with control.locked():  # not in the middle of its submission
                 if not control.exit.exists():
                     ending = _Files(launch).job.record(CANCELLED)
-                    stopping += [launch] * (ending.cause == "cancelled")
+                    if ending.cause == "cancelled":
+                        stopping.append(launch)
         _cancel([launch for launch in stopping if _Files(launch).job_id.exists()])
         for launch in stopping:
             Control(launch).record(CANCELLED)

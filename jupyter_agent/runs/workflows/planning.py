@@ -215,8 +215,8 @@ class _Planner:
         except UserError as error:
             where = f"Step `{wired.step.id}`, {kind} {number}"
             # The error may name a path, which here is a cell.
-            discreet = f"{where}: a cell does not fit its input." if kind == "row" else ""
-            self.errors.append(Quoting(f"{where}: {error}", discreet or f"{where}: {error}"))
+            discreet = "a cell does not fit its input." if kind == "row" else error
+            self.errors.append(Quoting(f"{where}: {error}", f"{where}: {discreet}"))
             return Arguments()
 
     def _resolved(self, declared: Input, given: Any) -> Any:

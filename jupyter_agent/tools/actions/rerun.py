@@ -14,7 +14,7 @@ from jupyter_agent.project.nodes import COMMAND_FILE
 from jupyter_agent.project.scripts import Snapshot
 from jupyter_agent.project.settings import Operation
 from jupyter_agent.reports.archive import comparing, restoring
-from jupyter_agent.reports.archive.manifest import MANIFEST_FILE
+from jupyter_agent.reports.archive.manifest import MANIFEST_FILE, Step
 from jupyter_agent.reports.archive.reading import Archive
 from jupyter_agent.reports.archive.restoring import Placed
 from jupyter_agent.runs import templates
@@ -45,18 +45,7 @@ def rerun_archive(
     if keep and os.path.lexists(keep) and (not keep.is_dir() or any(keep.iterdir())):
         raise UserError(f"{keep} is not an empty folder.")
     lent = restoring.find_withheld(archive, inputs)
-    lacking = {
-        step.name: f"The archive has only the hash of {listed(paths, 3)}. "
-        "Name a folder that has the same with --inputs."
-        for step in steps
-        if (
-            paths := [
-                e.removeprefix("inputs/")
-                for e in step.taken()
-                if not files[e].included and e not in lent
-            ]
-        )
-    }
+    lacking = {step.name: why for step in steps if (why := _lacks(archive, step, lent))}
     if len(lacking) == len(steps):
         raise UserError(lacking[steps[0].name])
     ready = [step for step in steps if step.name not in lacking]
@@ -86,6 +75,18 @@ def rerun_archive(
         return call_tool(
             asking, "run_analysis_node", {"archive": str(archive.path)}, plan
         ).checked()
+
+
+def _lacks(archive: Archive, step: Step, lent: Mapping[str, Path]) -> str:
+    """Why a step's inputs are not all at hand; empty if they are."""
+    files = archive.manifest.files
+    absent = [path for path in step.taken() if not files[path].included and path not in lent]
+    if not absent:
+        return ""
+    names = listed((path.removeprefix("inputs/") for path in absent), 3)
+    return (
+        f"The archive has only the hash of {names}. Name a folder that has the same with --inputs."
+    )
 
 
 def _plan(archive: Archive, code: Mapping[str, Snapshot | bytes], placed: list[Placed]) -> Plan:

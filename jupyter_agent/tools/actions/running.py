@@ -142,8 +142,10 @@ def _plan(
         text = json.dumps(work.node.request_param, indent=2, ensure_ascii=False)
         previews.append(Preview("Parameters", text, "json"))
     # Also where it is only saved, since a person's later run of it asks nothing.
-    asked = [f"spec: {work.node.spec_id}"] * bool(work.node.spec_id)
-    if asked := asked + ["network: true"] * work.node.network:
+    asked = [f"spec: {work.node.spec_id}"] if work.node.spec_id else []
+    if work.node.network:
+        asked.append("network: true")
+    if asked:
         previews.append(Preview("Asks for", "\n".join(asked)))
     if not run:
         return Plan(frozenset(operations), summary, tuple(previews), code)
@@ -171,11 +173,6 @@ def _invalid(ctx: Context, work: Work, errors: list[str], describe: Describe) ->
         hint=" ".join(work.parameters.warnings),
         **fields,
     )
-
-
-def _progress(ctx: Context, run: Run) -> Progress:
-    """How a run is going, for a display."""
-    return Progress(run.status, run.held, log_tail(ctx.project, run), run.node_id, run.id)
 
 
 class _Wait:
@@ -223,7 +220,8 @@ class _Wait:
             return self._result(run) if run.ended else self._leave(run, late)
         if now - self._reported >= REPORT_SECONDS:
             self._reported, run = now, self._watch.current(self._run)
-            self._ctx.report(_progress(self._ctx, run))
+            log = log_tail(self._ctx.project, run)
+            self._ctx.report(Progress(run.status, run.held, log, run.node_id, run.id))
             if not (run.held and run.runtime == "docker" and run.status == "running"):
                 self._answered = now
             elif now - self._answered > ENGINE_SECONDS:  # or a batch would hang for ever

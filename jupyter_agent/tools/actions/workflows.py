@@ -184,13 +184,13 @@ class _Wait:
         # A forced run is like no other, so that a second call would not join it.
         joins = not self._driver.is_forced
         if not late:
-            again = "Run it again to wait for it. " * joins
+            again = "Run it again to wait for it. " if joins else ""
             message = f"The workflow goes on. {again}End it with: jupyter-agent stop {reference}"
             return self._result() | {"message": message}
+        again = "the same call waits for it again; " if joins else ""
         message = (
             "The wait is over, but the workflow goes on. See how it is doing with get_workflow; "
-            f"{'the same call waits for it again; ' * joins}stop_analysis_node with {reference} "
-            "ends it."
+            f"{again}stop_analysis_node with {reference} ends it."
         )
         return self._result() | {"status": "timeout", "message": message}
 
