@@ -13,7 +13,7 @@ from jupyter_agent.runs.outputs import why_not_intact
 from jupyter_agent.runs.parameters import TableInput
 from jupyter_agent.runs.records import Facts, InputFile, Run
 from jupyter_agent.runs.runtimes.base import Target
-from jupyter_agent.runs.table_inputs import Tables
+from jupyter_agent.runs.table_inputs import TableStore
 from jupyter_agent.runs.templates import passed_variables, runtime_for
 from jupyter_agent.runs.work import Work
 
@@ -27,7 +27,7 @@ class Cache:
     def __init__(self, project: ProjectFolder, identities: dict[str, str] | None = None) -> None:
         self._project = project
         self.hashes = Hashes(project)
-        self.tables = Tables(project, self.hashes)
+        self.tables = TableStore(project, self.hashes)
         self._identities = {} if identities is None else identities  # by template
 
     def facts(self, work: Work) -> Facts:

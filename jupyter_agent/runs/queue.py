@@ -129,6 +129,7 @@ class Queue:
 
     def doing(self, node_id: str, work: str) -> str:
         """The id of a run that is at this very work, if there is one."""
+        # The plus keeps SQLite off the owner's index, which nearly every row would match.
         found = "SELECT run_id FROM queue WHERE node_id = ? AND work = ? AND +owner = ?"
         return next((row[0] for row in self._db.query(found, [node_id, work, self.owner])), "")
 
@@ -173,6 +174,7 @@ class Queue:
         return signature, text
 
     def _due(self, capacity: Capacity) -> list[str]:
+        """The runs to start now. A cluster's take no CPU here, so they wait for nothing."""
         waiting = (
             "SELECT run_id, cpus, memory FROM queue WHERE owner = ? AND status = 'queued'"
             " AND (cpus > 0) = ? ORDER BY position LIMIT ?"

@@ -127,6 +127,7 @@ def new_run_id(key: str) -> str:
 
 
 def may_have_key(run_id: str, key: str) -> bool:
+    """By the four characters of the key that `new_run_id` puts before its five random ones."""
     return run_id[-9:-5] == key[:4]
 
 

@@ -140,6 +140,7 @@ class Staging:
         return source | copies | sheet | chosen | {"types": clean.copies.types}
 
     def _place(self) -> Path:
+        """The next numbered folder of the run's inputs/. A table has two links in its own."""
         assert self._folder
         return self._folder / "inputs" / str(len(self._links) // 2 + len(self._copies) + 1)
 

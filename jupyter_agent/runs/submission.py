@@ -17,7 +17,7 @@ from jupyter_agent.runs.cache import Cache, files_in, key_of
 from jupyter_agent.runs.hashes import digest
 from jupyter_agent.runs.queue import Job
 from jupyter_agent.runs.records import Facts, Run
-from jupyter_agent.runs.runtimes.base import Launch, Progress
+from jupyter_agent.runs.runtimes.base import Launch, OnProgress
 from jupyter_agent.runs.runtimes.control import remove_folder
 from jupyter_agent.runs.space import keep_reserve, needing_room
 from jupyter_agent.runs.staging import Staging
@@ -50,7 +50,7 @@ def submit(
     *,
     force: bool = False,
     user: str = "",
-    progress: Progress = lambda line: None,
+    progress: OnProgress = lambda line: None,
     prepare: bool = True,
     identities: dict[str, str] | None = None,
 ) -> list[Submission]:

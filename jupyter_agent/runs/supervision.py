@@ -101,6 +101,7 @@ def supervise_in_background(project: ProjectFolder) -> None:
 
 
 def _supervise_detached(root: str) -> None:
+    """The background process. Its standard input is the lock that its starter took."""
     supervisor = Supervisor(ProjectFolder(root), "background")
     with suppress(BlockingIOError):
         while not supervisor.queue.is_empty():

@@ -39,7 +39,7 @@ class CleanTable:
     copies: Copies
 
 
-class Tables:
+class TableStore:
     """For one piece of work: a DataFrame that several runs take is written once."""
 
     def __init__(self, project: ProjectFolder, hashes: Hashes) -> None:

@@ -197,10 +197,7 @@ class Replay:
     def _node(self, step: NodeWork) -> None:
         catalog, node = nodes(self._project), step.node
         saved = catalog.get(step.id) if step.id in catalog else None
-        if saved and (saved.script_id, saved.type == "agent") != (
-            node.script_id,
-            node.type == "agent",
-        ):
+        if saved and saved.script_id != node.script_id:  # a command node has none
             raise CannotFollow(f"The node `{step.id}` is now another analysis than was recorded.")
         if saved and not step.run:
             return

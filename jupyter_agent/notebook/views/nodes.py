@@ -10,7 +10,7 @@ from jupyter_agent.notebook.views.calls import call_block
 from jupyter_agent.notebook.views.files import LONGEST_DOCUMENT, markdown_block
 from jupyter_agent.notebook.views.results import result_blocks
 from jupyter_agent.notebook.views.status import moment
-from jupyter_agent.notebook.views.steps import Live
+from jupyter_agent.notebook.views.steps import Ongoing
 from jupyter_agent.project.references import Reference
 from jupyter_agent.project.scripts import language_of
 from jupyter_agent.rendering.parts import (
@@ -76,18 +76,18 @@ def _show_run(cell: Cell, run: Run, script_id: str | None) -> None:
     """Follow it to its end. A run that failed is shown, and doesn't fail this cell."""
     project, redact = cell.project, cell.redactor.text
     summary = f"The run of {moment(run.submitted)}"
-    live = Live(cell, summary, run.started or run.submitted)
+    ongoing = Ongoing(cell, summary, run.started or run.submitted)
     try:
         for run in follow(project, run):  # noqa: B020
             if not run.ended:
                 log = redact(log_tail(project, run))
-                live.update(Progress(run.status, redact(run.held), log, run.node_id, run.id))
+                ongoing.update(Progress(run.status, redact(run.held), log, run.node_id, run.id))
     except BaseException:
-        live.end(step_block("aside", summary, ["no longer followed here, and it goes on"]))
+        ongoing.end(step_block("aside", summary, ["no longer followed here, and it goes on"]))
         raise
     result = cell.redactor.value(run_result(project, run) | {"script_id": script_id})
     step = CallStep(tool="run_analysis_node", arguments={}, result=result)
-    live.end(call_block(cell, step, Plan(frozenset(), summary), typed=True))
+    ongoing.end(call_block(cell, step, Plan(frozenset(), summary), typed=True))
     if not step.ok:
         cell.warn(f"{result.get('error', 'It did not succeed.')} {result.get('hint', '')}".strip())
     cell.output.add(*result_blocks(cell, result))

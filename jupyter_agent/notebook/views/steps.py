@@ -28,7 +28,7 @@ SECONDS_BEFORE_CARD = 1
 SECONDS_BETWEEN_CARDS = 0.25
 
 
-class Live:
+class Ongoing:
     """One thing that is going on, in a slot of its own."""
 
     def __init__(self, cell: Cell, summary: str, since: float | None = None) -> None:
@@ -93,7 +93,7 @@ class Steps(Observer):
         self._cell = cell
         self._typed = typed
         self._between = between
-        self._going: dict[str, Live] = {}
+        self._going: dict[str, Ongoing] = {}
         self._delegation: _Delegation | None = None
         self._shown: set[str] = set()  # outputs that are in the cell, and need no preview too
 
@@ -103,17 +103,17 @@ class Steps(Observer):
             self._delegation.lines.append(summary)
             self._going[self._delegation.call_id].update(Progress("", summary))
             return
-        live = self._going[call.id] = Live(self._cell, summary)
+        ongoing = self._going[call.id] = Ongoing(self._cell, summary)
         if call.tool == "run_subagent":
             self._delegation = _Delegation(call.id)
         # A question shows itself, and a typed run is soon followed by its progress.
         if call.tool != "ask_user" and not self._typed:
-            live.update(Progress(""))
+            ongoing.update(Progress(""))
         self._open_terminal(call, plan)
 
     def progressed(self, call: Call, progress: Progress) -> None:
-        if live := self._going.get(call.id):
-            live.update(progress)
+        if ongoing := self._going.get(call.id):
+            ongoing.update(progress)
 
     def finished(self, outcome: Outcome) -> None:
         cell, call, result = self._cell, outcome.call, outcome.whole
@@ -122,19 +122,19 @@ class Steps(Observer):
             if self._delegation.call_id != call.id:
                 return
             inner, self._delegation = self._delegation.lines, None
-        live = self._going.pop(call.id, None)
-        if self._typed and live is None:  # it never started, and the cell's error says why
+        ongoing = self._going.pop(call.id, None)
+        if self._typed and ongoing is None:  # it never started, and the cell's error says why
             return
         step = CallStep.of(outcome)
         # The result of an interrupted call has no log and no graph.
-        last = live.last if live else Progress("")
+        last = ongoing.last if ongoing else Progress("")
         if last.log and outcome.error:
             step.result.setdefault("log", last.log)
         block = call_block(cell, step, outcome.plan, typed=self._typed, inner=inner)
         graph = workflow_blocks(result) if call.tool == "run_workflow" else []
         graph = graph or workflow_blocks(last.details)
-        (live or Live(cell, "")).end(Block.join([block, *graph]))
-        if live:
+        (ongoing or Ongoing(cell, "")).end(Block.join([block, *graph]))
+        if ongoing:
             self._open_terminal(call, outcome.plan)
         if call.tool == "read_file_by_id" and "sheets" in result:
             another_view = call.arguments.get("sheet") or call.arguments.get("options")

@@ -97,9 +97,8 @@ class _Sheet:
 
     def _turn_rows(self) -> None:
         problem = []
-        if self._rows.start + self._rows.size >= self._asked and self._total() != len(
-            self._sheet.rows
-        ):
+        at_the_end = self._rows.start + self._rows.size >= self._asked
+        if at_the_end and self._total() != len(self._sheet.rows):
             try:
                 [self._sheet] = self._read(self._sheet.name, self._asked * 2)
                 self._asked *= 2

@@ -9,7 +9,7 @@ from pathlib import Path
 from jupyter_agent.errors import UserError
 from jupyter_agent.project.locks import locked
 from jupyter_agent.project.settings import SETTINGS_FILE
-from jupyter_agent.runs.runtimes.base import Interpreter, Launch, Probe, Progress, Target
+from jupyter_agent.runs.runtimes.base import Interpreter, Launch, OnProgress, Probe, Target
 from jupyter_agent.runs.runtimes.control import Control
 from jupyter_agent.runs.runtimes.entry import (
     ENTRY_INSIDE,
@@ -41,7 +41,7 @@ class Apptainer(ProcessRuntime):
             return Probe(usable=False, ready=False, reason=str(_no_such_file(target)))
         return probe_image(target, present=present)
 
-    def prepare(self, target: Target, progress: Progress) -> None:
+    def prepare(self, target: Target, progress: OnProgress) -> None:
         _program(target)
         image = _image(target)
         if not _is_remote(target):
@@ -153,7 +153,7 @@ def _no_such_file(target: Target) -> UserError:
     )
 
 
-def _pull(target: Target, image: Path, progress: Progress) -> None:
+def _pull(target: Target, image: Path, progress: OnProgress) -> None:
     name, partial = target.template.image, image.with_suffix(".partial")
     progress(f"Pulling {name}")
     last = ""

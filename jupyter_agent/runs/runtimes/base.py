@@ -19,7 +19,7 @@ from jupyter_agent.runs.runtimes.kernel import Kernel
 RuntimeName = Literal["docker", "apptainer", "host", "slurm"]
 Interpreter = Literal["bash", "python", "Rscript", "quarto"]
 Cause = Literal["exit code", "out of memory", "time limit", "lost", "cancelled"]
-Progress = Callable[[str], None]
+OnProgress = Callable[[str], None]
 """Gets one line, which replaces the one before it."""
 
 _THREAD_VARIABLES = (
@@ -139,7 +139,7 @@ class Runtime(Protocol):
     def probe(self, target: Target) -> Probe:
         """Whether a run could start now, and be isolated. Quick; pulls nothing; never raises."""
 
-    def prepare(self, target: Target, progress: Progress) -> None:
+    def prepare(self, target: Target, progress: OnProgress) -> None:
         """Pull the image as its policy says, or raise if the template cannot be used."""
 
     def identity(self, target: Target) -> str:

@@ -15,8 +15,8 @@ from jupyter_agent.runs.runtimes.base import (
     Exit,
     Interpreter,
     Launch,
+    OnProgress,
     Probe,
-    Progress,
     Running,
     Runtime,
     State,
@@ -54,7 +54,7 @@ class Docker(Runtime):
         except UserError as error:
             return Probe(usable=False, ready=False, reason=str(error))
 
-    def prepare(self, target: Target, progress: Progress) -> None:
+    def prepare(self, target: Target, progress: OnProgress) -> None:
         if must_pull(target, present=bool(self._digest(target))):
             self._engine(target).pull(target, progress)
 

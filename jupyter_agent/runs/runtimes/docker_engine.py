@@ -15,7 +15,7 @@ from requests import RequestException
 from urllib3.exceptions import HTTPError
 
 from jupyter_agent.errors import UserError
-from jupyter_agent.runs.runtimes.base import Interpreter, Progress, Target, Unreachable
+from jupyter_agent.runs.runtimes.base import Interpreter, OnProgress, Target, Unreachable
 from jupyter_agent.runs.runtimes.entry import LIST_INTERPRETERS, listed_interpreters
 from jupyter_agent.runs.runtimes.images import failed_pull
 
@@ -87,7 +87,7 @@ class Engine:
         except UserError as error:
             return isinstance(error, Unreachable)  # it is shutting down
 
-    def pull(self, target: Target, progress: Progress) -> None:
+    def pull(self, target: Target, progress: OnProgress) -> None:
         image = target.template.image
         repository, tag = parse_repository_tag(image)
         layers: dict[str, tuple[int, int]] = {}

@@ -7,7 +7,7 @@ from typing import get_args
 
 from jupyter_agent.errors import UserError
 from jupyter_agent.runs.runtimes import bubblewrap
-from jupyter_agent.runs.runtimes.base import Interpreter, Launch, Probe, Progress, Target
+from jupyter_agent.runs.runtimes.base import Interpreter, Launch, OnProgress, Probe, Target
 from jupyter_agent.runs.runtimes.control import Control
 from jupyter_agent.runs.runtimes.entry import write_entry
 from jupyter_agent.runs.runtimes.environment import Environment
@@ -42,7 +42,7 @@ class Host(ProcessRuntime):
             return Probe(usable=True, isolated=False, reason=f"Runs are not isolated: {reason}.")
         return Probe(usable=True)
 
-    def prepare(self, target: Target, progress: Progress) -> None:
+    def prepare(self, target: Target, progress: OnProgress) -> None:
         self._environment(target)
 
     def identity(self, target: Target) -> str:

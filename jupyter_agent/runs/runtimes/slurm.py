@@ -20,8 +20,8 @@ from jupyter_agent.runs.runtimes.base import (
     Exit,
     Interpreter,
     Launch,
+    OnProgress,
     Probe,
-    Progress,
     Running,
     State,
     Target,
@@ -90,7 +90,7 @@ class Slurm:
             return Probe(usable=False, reason=str(_no_slurm(target)))
         return self._inside(target).probe(target)
 
-    def prepare(self, target: Target, progress: Progress) -> None:
+    def prepare(self, target: Target, progress: OnProgress) -> None:
         if not shutil.which("sbatch"):
             raise _no_slurm(target)
         self._inside(target).prepare(target, progress)

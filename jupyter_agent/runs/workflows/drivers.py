@@ -1,4 +1,7 @@
-"""The processes that drive a workflow. Each holds the lock of a file, and reads orders there."""
+"""A workflow's drivers, as other processes find them and give them orders.
+
+Each has a file, whose lock it holds for as long as it lives, and in which it reads its orders.
+"""
 
 import fcntl
 import os

@@ -46,7 +46,7 @@ _FIRST_LINE = "# Saved from a %%script cell{}. Running that cell again replaces 
 
 
 @dataclass(frozen=True)
-class Cell:
+class ScriptCell:
     name: str
     code: str
     type: str
@@ -61,7 +61,7 @@ class Cell:
         return slug(self.name)
 
 
-def plan(ctx: Context, cell: Cell) -> Action:
+def plan(ctx: Context, cell: ScriptCell) -> Action:
     catalog, script_id = scripts(ctx.project), cell.script_id
     kind = (_TYPES | _OTHER_NAMES).get(cell.type.lower())
     if kind is None:
@@ -113,7 +113,7 @@ def plan(ctx: Context, cell: Cell) -> Action:
     return node_action(ctx, work, f"Save the script {script_id}", run_fields, save=save, run=False)
 
 
-def _inferred(ctx: Context, cell: Cell, old: bytes | None) -> tuple[IoSchema, dict[str, Any]]:
+def _inferred(ctx: Context, cell: ScriptCell, old: bytes | None) -> tuple[IoSchema, dict[str, Any]]:
     """The schema and the request. No value is a default, or a new value would change the code."""
     try:
         where = f"analysis/scripts/{cell.script_id}/{SCHEMA_FILE}"

@@ -101,7 +101,7 @@ def run_cell(
 ) -> Outcome:
     """`%%script --name`: save a cell's body as a script, and run it as a node."""
     ctx = dataclasses.replace(ctx, confirmed=True)
-    cell = cells.Cell(name, code, script_type, template, inputs, outputs, network, run)
+    cell = cells.ScriptCell(name, code, script_type, template, inputs, outputs, network, run)
 
     def plan(ctx: Context) -> Action:
         return cells.plan(ctx, cell)

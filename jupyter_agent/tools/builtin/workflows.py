@@ -52,11 +52,8 @@ def save_workflow(
         given | {"inputs": _portable_inputs(ctx, workflow)},
         [_portable_step(ctx, wired) for wired in _wired_as_given(ctx, workflow)],
     )
-    workflow_id, catalog, text = (
-        id_for(project, workflow.name),
-        workflows(project),
-        workflow.to_json(),
-    )
+    workflow_id, catalog = id_for(project, workflow.name), workflows(project)
+    text = workflow.to_json()
     before = catalog.get(workflow_id).to_json() if workflow_id in catalog else None
 
     def perform() -> Result:
