@@ -115,6 +115,12 @@ def test_a_question_is_put_to_the_person(kernel, model):
     assert "✓ Ask: Which group? (island)" in cell.text
 
 
+def test_a_skipped_question_is_no_failure(kernel, model):
+    model.add(Call("ask_user", question="Which group?"), "By sex, then.")
+    cell = kernel.run("%agent compare", answers=[""])
+    assert "■ Ask: Which group?\n  The question was skipped." in cell.text
+
+
 def test_run_python_returns_output_figures_variables_and_errors(kernel, model):
     draw = "import matplotlib.pyplot as plt\ntotal = 6 * 7\nprint('hi')\nplt.plot([1, 2])\ntotal"
     model.add(Reply(Call("run_python", code=draw), Call("run_python", code="1 / 0")), "Drawn.")

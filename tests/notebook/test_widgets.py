@@ -172,6 +172,24 @@ def test_column_pickers_follow_the_table_and_its_sheet(root, form):
     assert "Choose a column for x." in shown.text and len(shown.runs) == 1
 
 
+@pytest.mark.parametrize("pattern", ["*.txt", "*.csv"])
+def test_a_workflow_s_form_takes_a_pattern_that_matches(root, project, call, view, pattern):
+    (root / "a.txt").touch()
+    inputs = [{"name": "files", "type": "file", "multiple": True}]
+    call("create_script", name="s", script_type="python", inputs=inputs)
+    step = {"id": "s", "script_id": "s", "with": {"files": {"input": "files"}}}
+    call("save_workflow", name="w", inputs=inputs, steps=[step])
+    runs = []
+    show_form(
+        Context(project, "magic"), Reference("workflow", "w"), {"files": pattern}, runs.append
+    )
+
+    view().control("Run").click()
+
+    assert runs == ([{"files": [pattern]}] if pattern == "*.txt" else [])
+    assert ("No file matches" in view().text) == (pattern == "*.csv")
+
+
 def test_the_form_refuses_a_value_for_no_input(form):
     with pytest.raises(UserError, match="Did you mean 'alpha'"):
         form([{"name": "alpha", "type": "number"}], alpah="1")

@@ -108,7 +108,7 @@ def _state(step: CallStep) -> State:
     status = step.result.get("status")
     if step.tool.startswith("get_") and "error" not in step.result:
         return "done"  # its status is that of the thing that it looked at
-    if step.denied or status == "cancelled":
+    if step.denied or status == "cancelled" or (step.tool == "ask_user" and not step.ok):
         return "stopped"
     return "running" if status in _GOING else "done" if step.ok else "failed"
 

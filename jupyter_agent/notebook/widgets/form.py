@@ -16,6 +16,7 @@ from jupyter_agent.project.references import Reference
 from jupyter_agent.rendering.block import Block
 from jupyter_agent.rendering.parts import code_block, heading_block
 from jupyter_agent.runs.parameters import Resolver
+from jupyter_agent.runs.workflows.values import with_patterns
 from jupyter_agent.tools.actions.typed import inputs_of
 from jupyter_agent.tools.context import Context
 
@@ -93,12 +94,10 @@ class _Form:
     def _check(self) -> bool:
         """Put a message beside each wrong value. A blank one is left in peace until Run."""
         values = self._values()
-        inputs = [field.declared for field in self._fields]
-        errors = Resolver(self._ctx.project, self._ctx.variable).resolve(inputs, values).errors
         wrong = 0
         for field in self._fields:
             name = field.declared.name
-            error = errors.get(name, "").removeprefix(f"Input `{name}`: ")
+            error = self._error(field.declared, values).removeprefix(f"Input `{name}`: ")
             problem = error[:1].upper() + error[1:] or field.problem()
             field.say(problem if self._tried or (error and values.get(name) is not None) else "")
             wrong += bool(problem)
@@ -106,6 +105,16 @@ class _Form:
         self._verdict.value = advice if wrong and self._tried else ""
         self._line.value = self._equivalent().html
         return not wrong
+
+    def _error(self, declared: Input, values: Mapping[str, Any]) -> str:
+        project = self._ctx.project
+        try:
+            if self._reference.kind == "workflow":
+                values = with_patterns(project, [declared], values)
+        except UserError as error:
+            return str(error)
+        errors = Resolver(project, self._ctx.variable).resolve([declared], values).errors
+        return errors.get(declared.name, "")
 
     def _equivalent(self) -> Block:
         line = self._ctx.redactor.text(run_line(self._reference, self._values()))

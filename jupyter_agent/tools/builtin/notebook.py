@@ -97,5 +97,5 @@ def ask_user(
         raise UserError("Nobody answered in time.", hint=_ASSUME)
     said = "; ".join(filter(None, [*answer.selected, answer.text]))
     if not said:
-        raise UserError("The person chose not to answer.", hint=_ASSUME)
+        raise UserError("The question was skipped.", hint=_ASSUME)
     return {"answer": said} | ({"selected": answer.selected} if options else {})
