@@ -18,11 +18,13 @@ from jupyter_agent.agent.recordings.format import Fixed, NodeWork, Work
 from jupyter_agent.agent.recordings.results import digest, sampled
 from jupyter_agent.agent.turn import Turn
 from jupyter_agent.errors import UserError
+from jupyter_agent.project.datasets import datasets
 from jupyter_agent.project.references import Reference, find_references, parse_reference
 from jupyter_agent.runs.parameters import is_frame, plain
 from jupyter_agent.tools.context import Context
 
 FILE_ARGUMENTS = ("file_id", "path")
+ONE_BY_ONE = "its files were passed one by one"
 
 
 class CannotFollow(UserError):
@@ -159,7 +161,7 @@ class References:
             if name in self._unclear:
                 reason = "it is unclear which input was given its value"
             elif name in self._own and reading.passes_each(self._members(given), steps):
-                reason, value = "its files were passed one by one", self._members(given)
+                reason, value = ONE_BY_ONE, self._members(given)
             # A value that a later prompt spells out is that prompt's own.
             elif where and given.reference.variable and (name in self._own or not typed):
                 reason = f"its old value is written into {where}"
@@ -168,14 +170,21 @@ class References:
             else:
                 continue
             found.append(Fixed(reference=name, reason=reason, digest=digest(value)))
-        return found
+        return found + [
+            Fixed(reference=name, reason=ONE_BY_ONE, digest=digest(members))
+            for name, members in self._datasets().items()
+            if reading.passes_each(members, steps)
+        ]
 
     def check(self, fixed: list[Fixed]) -> None:
+        members = self._datasets()
         for each in fixed:
-            given = self._given.get(each.reference)
-            if given is None:
+            if given := self._given.get(each.reference):
+                now = [given.identity, self._own.get(each.reference), self._members(given)]
+            elif each.reference in members:
+                now = [members[each.reference]]
+            else:
                 continue
-            now = given.identity, self._own.get(each.reference), self._members(given)
             if each.digest not in map(digest, now):
                 raise CannotFollow(
                     f"The replay cannot follow {each.reference}, which has changed: {each.reason}."
@@ -187,6 +196,15 @@ class References:
             return []
         files = self._ctx.project.files
         return sorted(files.id_of(given.path / name) for name in files.walk(given.path))
+
+    def _datasets(self) -> dict[str, list[str]]:
+        """The ids of the files in each dataset that the prompt names."""
+        catalog = datasets(self._ctx.project)
+        return {
+            str(each): sorted(file.file_id for file in catalog.get(each.id).files)
+            for each in find_references(self._prompt)
+            if each.kind == "dataset" and each.id in catalog
+        }
 
     def _may_be_meant(self, name: str, value: Any, passed_beside: bool) -> bool:
         """False for a value that only happens to equal the variable's."""

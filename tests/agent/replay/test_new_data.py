@@ -332,3 +332,15 @@ def test_a_folder_whose_files_were_all_listed_stops_when_it_has_others(analyst, 
             analyst.ask("stack @file:days")
     else:
         assert analyst.ask("stack @file:days").text == "Done."
+
+
+def test_a_dataset_whose_files_were_all_listed_stops_when_it_has_others(analyst, batch, call):
+    call("create_dataset", name="days")
+    call("add_file_to_dataset", dataset_id="days", path="a.txt")
+    stack = script("stack", "cat $PARAM_DATA > output/all.txt", DATA | {"multiple": True})
+    analyst.ask("stack @dataset:days", stack, run("stack", data=["a.txt"]), "Done.")
+    batch()
+    assert analyst.ask("stack @dataset:days").text == "Done."
+    call("add_file_to_dataset", dataset_id="days", path="b.txt")
+    with pytest.raises(CannotFollow, match="its files were passed one by one"):
+        analyst.ask("stack @dataset:days")
