@@ -1,5 +1,6 @@
 """Write the reference pages that come from the source: `make docs`."""
 
+import inspect
 import json
 from collections.abc import Iterator
 from pathlib import Path
@@ -47,20 +48,40 @@ def _type(field: dict[str, Any]) -> str:
     return kind if isinstance(kind, str) else " or ".join(kind)
 
 
-def _commands(parent: click.Context) -> Iterator[str]:
-    group = parent.command
-    for name in group.list_commands(parent) if isinstance(group, click.Group) else ():
-        command = group.get_command(parent, name)
-        ctx = click.Context(command, parent, name, terminal_width=96, help_option_names=[])
-        yield f"## `{ctx.command_path.partition(' ')[2]}`\n"
-        yield f"```text\n{command.get_help(ctx)}\n```\n"
-        yield from _commands(ctx)
+def _commands(group: click.Command, path: str = "") -> Iterator[str]:
+    """Not click's own help, whose layout changes between its releases."""
+    if not isinstance(group, click.Group):
+        return
+    ctx = click.Context(group)
+    for name in group.list_commands(ctx):
+        command = group.get_command(ctx, name)
+        arguments = (_argument(each) for each in command.params if isinstance(each, click.Argument))
+        yield f"## `{' '.join([path + name, *arguments])}`\n"
+        yield inspect.cleandoc(command.help).replace("\b\n", "") + "\n"
+        if options := [each for each in command.params if isinstance(each, click.Option)]:
+            yield "| Option | Meaning |\n|---|---|"
+            yield from map(_option, options)
+            yield ""
+        yield from _commands(command, f"{path}{name} ")
+
+
+def _argument(argument: click.Argument) -> str:
+    name = argument.metavar or argument.name.upper()
+    if argument.nargs == -1 and "..." not in name:
+        name += "..."
+    return name if argument.required or name.startswith("[") else f"[{name}]"
+
+
+def _option(option: click.Option) -> str:
+    value = "" if option.is_flag else f" {option.metavar or option.name.upper()}"
+    default = f" Default: `{option.default}`." if option.show_default else ""
+    flags = ", ".join(f"`{flag}{value}`" for flag in (*option.opts, *option.secondary_opts))
+    return f"| {flags} | {option.help or ''}{default} |"
 
 
 def pages() -> Iterator[tuple[Path, str]]:
     """Each page, and the text that it should have."""
-    commands = _commands(click.Context(main, info_name="jupyter-agent"))
-    for name, lines in (("tools.md", _tools()), ("commands.md", commands)):
+    for name, lines in (("tools.md", _tools()), ("commands.md", _commands(main))):
         path = Path(__file__).with_name(name)
         introduction = path.read_text().partition(MARK)[0]
         yield path, "\n".join([introduction + MARK, *lines]).rstrip() + "\n"
