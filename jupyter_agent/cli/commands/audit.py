@@ -10,7 +10,9 @@ from jupyter_agent.tools.dispatcher import call_tool
 
 
 @click.group(invoke_without_command=True)
-@click.option("--last", type=click.IntRange(0), default=50, help="How many entries; 0 for all.")
+@click.option(
+    "--last", metavar="N", type=click.IntRange(0), default=50, help="How many entries; 0 for all."
+)
 @click.option("--json", "as_json", is_flag=True, help="Print whole entries, as JSON.")
 @click.pass_context
 def audit(context: click.Context, last: int, as_json: bool) -> None:

@@ -12,6 +12,7 @@ from jupyter_agent.wording import counted, size, visible
 @click.option(
     "-o",
     "--output",
+    metavar="FILE",
     required=True,
     type=click.Path(dir_okay=False, path_type=Path),
     help="The file to write: NAME.html for a page, or NAME.zip for an archive.",

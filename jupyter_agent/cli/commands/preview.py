@@ -39,7 +39,14 @@ def _types(_context: click.Context, _option: click.Parameter, pairs: tuple[str, 
 @click.option("--range", help="The cells to read, such as B3:F40.")
 @click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark.")
 @click.option("--dayfirst/--monthfirst", default=None, help="How to read 03/04/2025.")
-@click.option("--type", "types", multiple=True, callback=_types, metavar="COLUMN=TYPE")
+@click.option(
+    "--type",
+    "types",
+    multiple=True,
+    callback=_types,
+    metavar="COLUMN=TYPE",
+    help="A column's type, such as zip=text. Repeat it for others.",
+)
 def preview(file: str, as_json: bool, sheet: str, rows: int, **options: Any) -> None:
     """Show a table's columns, types and first rows, and how it was read.
 

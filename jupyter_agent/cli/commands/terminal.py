@@ -16,6 +16,7 @@ from jupyter_agent.tools.dispatcher import call_tool
 @click.option("--close", is_flag=True, help="End the terminal and all that runs in it.")
 @click.option(
     "--project",
+    metavar="FOLDER",
     default=".",
     type=click.Path(exists=True, file_okay=False),
     help="The project's folder, if not the current one.",

@@ -33,11 +33,13 @@ def _bytes(text: str) -> int:
 )
 @click.option(
     "--inputs",
+    metavar="FOLDER",
     type=click.Path(exists=True, file_okay=False, path_type=Path),
     help="A folder with the inputs of which the archive has only hashes.",
 )
 @click.option(
     "--keep",
+    metavar="FOLDER",
     type=click.Path(file_okay=False, path_type=Path),
     help="Run in this new folder and keep it, to look at what differs.",
 )
