@@ -17,7 +17,7 @@ import pytest
 import jupyter_agent
 from jupyter_agent.errors import UserError
 from jupyter_agent.runs.reading import latest_run, list_runs
-from jupyter_agent.tools.actions import running
+from jupyter_agent.tools.actions import waiting
 from jupyter_agent.tools.actions.typed import run_cell, run_reference
 from support.analyses import GATED, Analyses, N, kill_group, make_analyses, process, text_of
 from support.commands import COMMAND, cli
@@ -139,7 +139,7 @@ def own_engine(docker_engine, tiny_image, monkeypatch):
 def test_an_engine_that_stops_during_a_run_is_named(own_engine, study, request, monkeypatch, how):
     state, start = own_engine
     study.on(request, "docker").node(GATED, N, run=False)
-    monkeypatch.setattr(running, "ENGINE_SECONDS", 1)
+    monkeypatch.setattr(waiting, "ENGINE_SECONDS", 1)
     engine = psutil.Process(int((state / "docker.pid").read_text()))
 
     class Stops(type(study.ctx().observer)):

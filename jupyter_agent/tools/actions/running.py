@@ -1,17 +1,13 @@
-"""What the tools that run nodes share: gathering the work, its plan, and waiting for its result."""
+"""What the tools that run nodes share: gathering the work, its plan, and starting it."""
 
 import dataclasses
 import json
-import time
-from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from jupyter_agent.errors import Quoting, UserError, discreetly, shareable
 from jupyter_agent.guard.plan import Plan, Preview
-from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.project.ids import numbered
-from jupyter_agent.project.io_schema import OWN_PARAMS
 from jupyter_agent.project.nodes import (
     COMMAND_FILE,
     PARAMS_FILE,
@@ -20,34 +16,19 @@ from jupyter_agent.project.nodes import (
     nodes,
     read_command,
 )
-from jupyter_agent.project.scripts import (
-    Script,
-    Snapshot,
-    read_script,
-)
+from jupyter_agent.project.scripts import Script, Snapshot, read_script
 from jupyter_agent.project.settings import Operation
 from jupyter_agent.runs import records, templates
-from jupyter_agent.runs.cache import Cache, files_in
-from jupyter_agent.runs.logs import log_tail
+from jupyter_agent.runs.cache import Cache
 from jupyter_agent.runs.parameters import Parameters, Resolver, portable
-from jupyter_agent.runs.reading import run_result
-from jupyter_agent.runs.records import LOG_FILE, Run, node_folder
+from jupyter_agent.runs.records import LOG_FILE, node_folder
 from jupyter_agent.runs.staging import Staging
-from jupyter_agent.runs.staleness import Staleness
-from jupyter_agent.runs.submission import Submission, submit
-from jupyter_agent.runs.supervision import hand_over, kernel_is_closing
-from jupyter_agent.runs.waiting import Watch
+from jupyter_agent.runs.submission import submit
 from jupyter_agent.runs.work import Work
 from jupyter_agent.tools.actions.previews import code_previews, file_preview
+from jupyter_agent.tools.actions.waiting import Describe, Wait
 from jupyter_agent.tools.calls import Action, Progress, Result, Waiting
 from jupyter_agent.tools.context import Context
-
-REPORT_SECONDS = 0.1
-ENGINE_SECONDS = 120  # how long a call waits for a container engine that has gone
-_RESUME = "Once that is mended, run it again: the call joins this run, or finds how it ended."
-
-Describe = Callable[[Work, Result], Result]
-"""Gives a tool's own fields, from the work as saved and its params.json."""
 
 
 def gather(
@@ -105,7 +86,7 @@ def node_action(
         )
         if submission.run is None:
             raise _invalid(ctx, saved, submission.errors, describe)
-        return _Wait(ctx, saved, submission, describe, timeout).begin()
+        return Wait(ctx, saved, submission, describe, timeout).begin()
 
     return Action(_plan(ctx, work, summary, ["write"] if save else [], run=run), perform)
 
@@ -164,7 +145,6 @@ def _plan(
 
 def _invalid(ctx: Context, work: Work, errors: list[str], describe: Describe) -> UserError:
     """The error for inputs with which nothing may start."""
-
     fields = _not_run(ctx, work) | describe(work, {}) | {"status": "failed"}
     fields |= {"cause": "invalid input", "input_validation_errors": errors}
     return UserError(
@@ -173,127 +153,6 @@ def _invalid(ctx: Context, work: Work, errors: list[str], describe: Describe) ->
         hint=" ".join(work.parameters.warnings),
         **fields,
     )
-
-
-class _Wait:
-    """One call's wait for its run."""
-
-    def __init__(
-        self, ctx: Context, work: Work, submission: Submission, describe: Describe, timeout: float
-    ) -> None:
-        assert submission.run
-        self._ctx, self._work, self._describe = ctx, work, describe
-        self._submission, self._run = submission, submission.run
-        self._watch = Watch(ctx.project, [self._run])
-        self._deadline = time.monotonic() + timeout if ctx.wait == "timeout" else None
-        self._reported = 0.0
-        self._answered = time.monotonic()  # when the run's engine last did
-
-    def begin(self) -> Result | Waiting:
-        node_id = self._run.node_id
-        self._ctx.own_runs[node_id] = self._run.id
-        if self._submission.how == "cached":
-            return self._result(self._run)
-        # Not the bare id, which is often its script's too: other nodes of that need not wait.
-        named = json.dumps({"analysis_node_id": node_id}, ensure_ascii=False)[1:-1]
-        subjects = (f"nodes/{node_id}/", f"@analysis_node:{node_id}", named)
-        return Waiting(self._poll, self._stop, subjects)
-
-    def _poll(self) -> Result | None:
-        try:
-            return self._look()
-        except (UserError, OSError) as error:
-            raise UserError(
-                f"The run is kept, but cannot be followed. {error}",
-                hint=_RESUME,
-                analysis_node_id=self._run.node_id,
-                run_id=self._run.id,
-            ) from error
-
-    def _look(self) -> Result | None:
-        if ended := self._watch.ended():
-            return self._result(ended[0])
-        now = time.monotonic()
-        late = self._deadline is not None and now >= self._deadline
-        if late or self._ctx.wait == "no":
-            run = self._watch.current(self._run)
-            return self._result(run) if run.ended else self._leave(run, late)
-        if now - self._reported >= REPORT_SECONDS:
-            self._reported, run = now, self._watch.current(self._run)
-            log = log_tail(self._ctx.project, run)
-            self._ctx.report(Progress(run.status, run.held, log, run.node_id, run.id))
-            if not (run.held and run.runtime == "docker" and run.status == "running"):
-                self._answered = now
-            elif now - self._answered > ENGINE_SECONDS:  # or a batch would hang for ever
-                hand_over(self._ctx.project)
-                raise UserError(run.held)
-        return None
-
-    def _stop(self) -> None:
-        with suppress(UserError):  # an interrupt must go on to stop the other runs
-            if kernel_is_closing(self._ctx.project):
-                hand_over(self._ctx.project)
-            else:
-                self._watch.stop()
-
-    def _leave(self, run: Run, late: bool) -> Result:
-        hand_over(self._ctx.project)
-        if not late:
-            return self._result(run)
-        message = (
-            f"The wait is over, but the run is still {run.status} and goes on. See how it is doing "
-            "with get_analysis_node; while it lasts, run_analysis_node waits for it again."
-        )
-        return self._result(run) | {"status": "timeout", "message": f"{run.held} {message}".strip()}
-
-    def _result(self, run: Run) -> Result:
-        project, how = self._ctx.project, self._submission.how
-        params: Result = {}
-        with suppress(OSError, ValueError):
-            params = _params(project, run)
-        result = run_result(project, run) | {"cache_reason": self._submission.reason}
-        if how == "cached":
-            result |= {"ran": False, "cached": True}
-        own = [*self._work.parameters.warnings, *_stale_inputs(self._ctx, self._work)]
-        if warnings := [*map(shareable, own), *result.get("warnings", ())]:
-            result["warnings"] = warnings
-        return self._describe(self._work, params) | result
-
-
-def _params(project: ProjectFolder, run: Run) -> Result:
-    """A run's params.json, with the paths that hold now: the project may have moved since."""
-    params: Result = json.loads((run.folder(project) / PARAMS_FILE).read_bytes())
-    then = str(params.get("output_dir", "")).rpartition("/analysis/nodes/")[0]
-
-    def here(value: Any, key: str = "") -> Any:
-        if isinstance(value, dict):
-            return {key: here(each, key) for key, each in value.items()}
-        if isinstance(value, list):
-            return [here(each) for each in value]
-        is_path = key in ("path", "parquet", "source", *OWN_PARAMS)
-        if is_path and str(value).startswith(f"{then}/"):
-            return f"{project.root}{value.removeprefix(then)}"
-        return value
-
-    return params if then in ("", str(project.root)) else here(params)
-
-
-def _stale_inputs(ctx: Context, work: Work) -> Iterator[str]:
-    """Only a workflow runs what lies upstream, so a lone node has to say that it is out of date."""
-    project = ctx.project
-    staleness = Staleness(project)
-    makers = {
-        made_by: name
-        for name, value in work.parameters.values.items()
-        for file in files_in(value)
-        if (made_by := records.producer(file.id))
-    }
-    for (node_id, run_id), name in makers.items():
-        if node_id != work.node_id and run_id == records.latest_id(project, node_id):
-            run = records.load_run(project, node_id, run_id)
-            if reason := run and staleness.reason(run):
-                stale = f"Input `{name}` comes from `{node_id}`, which is stale"
-                yield Quoting(f"{stale}: {reason}. Run that first.", f"{stale}. Run that first.")
 
 
 def _built(ctx: Context, work: Work, describe: Describe) -> Result:
