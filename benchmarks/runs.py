@@ -36,6 +36,7 @@ def main(folder: Path, kernel: BlockingKernelClient) -> None:
         return lambda: subprocess.run(words, cwd=folder, check=True, capture_output=True)
 
     cell("%load_ext jupyter_agent")()
+    print(f"An empty cell, which each of our figures includes: {medians(cell('pass'))[0]:.0f} ms")
     ours, bare = medians(script("host", "--force"), command(*BUBBLEWRAP))
     report("%%script on host / bubblewrap alone", ours, bare, "ms", more=60)
 

@@ -7,6 +7,7 @@ one folder, and the rest in folders of 100.
 import os
 import shutil
 from collections.abc import Callable
+from contextlib import chdir
 from pathlib import Path
 
 from IPython import InteractiveShell
@@ -56,9 +57,8 @@ def calling(root: Path, tool: str) -> Callable[[], None]:
 
 def completing(shell: InteractiveShell, root: Path, typed: str) -> Callable[[], None]:
     def complete() -> None:
-        os.chdir(root)
         (root / "flat").touch()  # as if a file had been added, so that no listing is reused
-        with provisionalcompleter():
+        with chdir(root), provisionalcompleter():
             assert list(shell.Completer.completions(typed, len(typed)))
 
     return complete
