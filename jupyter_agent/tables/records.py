@@ -28,7 +28,7 @@ from jupyter_agent.tables.options import ReadOptions
 from jupyter_agent.tables.results import Dialect, LoadedTable, Notice, TableError
 
 # Comments and Markdown's fences are not JSON, but people leave them between records.
-_SEPARATORS = re.compile(r"(?:[\s,\x1e\ufeff]|(?:#|//|```).*)*+")
+_SEPARATORS = re.compile(r"(?>(?:[\s,\x1e\ufeff]|(?:#|//|```).*)*)")
 _DEEPEST = 4
 
 

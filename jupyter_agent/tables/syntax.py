@@ -33,7 +33,8 @@ _DELIMITERS = {
 _SUFFIX_DELIMITERS = {"csv": ",", "tsv": "\t", "tab": "\t"}
 _SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\r?\n', re.IGNORECASE)
 _LINE = re.compile(r"([^\r\n]*)(?:\r\r\n|\r\n|\r|\n|\Z)")
-_COMMENTS = re.compile(r"(?:[ \t]*(?:(?:#|//)[^\r\n]*)?[\r\n]+)*+")
+# Atomic groups and no `*+`, which mismatches on a group in early Python 3.11, such as Debian 12's.
+_COMMENTS = re.compile(r"(?>(?:[ \t]*(?:(?:#|//)[^\r\n]*)?[\r\n]+)*)")
 _NUMBERS = re.compile(r"[-+.\deE]+(?: [-+.\deE]+)+")
 _UNTIDY = re.compile(r"""[\t;|\x01\x1f]|^["']|"$|\S,\S|\S {2,}\S""")
 
@@ -71,7 +72,7 @@ def split_rows(text: str, syntax: Syntax) -> Iterator[tuple[list[str], int]]:
         end = rf"(?:{pad}(?:\r\n|\r|\n|\Z)|(?P<more>{gap}))"
     inner = rf"(?!{gap}{quote})[^{quote}\r\n]"
     # Unescaped quotes within quotes: in pairs if that works, else any way.
-    sloppy = rf"(?:{inner}|{quote}(?:{inner})+{quote})*+|(?:(?!{gap}{quote})[^\r\n])*?"
+    sloppy = rf"(?>(?:{inner}|{quote}(?:{inner})+{quote})*)|(?:(?!{gap}{quote})[^\r\n])*?"
     plain = rf"(?>\\\\|\\{gap}|[^\r\n])" if syntax.escape and not loose else r"[^\r\n]"
     field = re.compile(
         rf"(?:{pad}{quote}(?P<quoted>(?>{syntax.quoted_field()})){quote}{'' if loose else pad}"

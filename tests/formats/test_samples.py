@@ -1,6 +1,6 @@
 """What each release stored still opens. The samples come from make_sample.py."""
 
-import tarfile
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -18,8 +18,7 @@ assert SAMPLES
 
 @pytest.fixture(params=SAMPLES, ids=lambda path: path.name)
 def stored(request, tmp_path, monkeypatch):
-    with tarfile.open(request.param) as sample:
-        sample.extractall(tmp_path, filter="data")
+    subprocess.run(["tar", "-xf", request.param, "-C", tmp_path], check=True)
     monkeypatch.setenv("JUPYTER_AGENT_HOME", str(tmp_path / "home"))
     monkeypatch.chdir(tmp_path / "project")
     return tmp_path / "project"

@@ -81,7 +81,8 @@ def test_an_sdist_brings_the_bundle_so_that_its_wheel_needs_no_node(source, tmp_
     sdist, _ = build(source, "sdist")
     with tarfile.open(sdist) as archive:
         assert not [name for name in archive.getnames() if "node_modules" in name]
-        archive.extractall(tmp_path / "unpacked", filter="data")
+    (tmp_path / "unpacked").mkdir()
+    subprocess.run(["tar", "-xf", sdist, "-C", tmp_path / "unpacked"], check=True)
     [unpacked] = (tmp_path / "unpacked").iterdir()
     wheel, _ = build(unpacked, "wheel", PATH=str(tmp_path))
 
