@@ -73,6 +73,10 @@ class Files:
             return f"~/{path.relative_to(Path.home()).as_posix()}"
         return str(path)
 
+    def normal_id(self, file_id: str) -> str:
+        """The one id that every spelling of a path has. It checks nothing and follows no link."""
+        return self.id_of(self.locate(file_id))
+
     def admit(self, file_id: str) -> None:
         """Let tools read one file outside the project. Only for an id that a person typed."""
         path = self.locate(file_id)

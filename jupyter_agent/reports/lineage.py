@@ -12,6 +12,7 @@ from jupyter_agent.project.io_schema import FILE_KEYS, OWN_PARAMS
 from jupyter_agent.project.nodes import PARAMS_FILE
 from jupyter_agent.runs import records
 from jupyter_agent.runs.hashes import Hashes
+from jupyter_agent.runs.input_files import HIDDEN_DATA
 from jupyter_agent.runs.records import InputFile, Run
 
 MOST_LISTED = 5
@@ -60,7 +61,7 @@ def raw_inputs(runs: list[Run]) -> list[InputFile]:
 def real_path(project: ProjectFolder, file_id: str) -> Path:
     """Of a run's input or output. Zarr's hidden files are data, and a run is given them too."""
     folder, _, name = file_id.rpartition("/")
-    if name in (".zarray", ".zattrs", ".zgroup", ".zmetadata"):
+    if name in HIDDEN_DATA:
         real = project.files.readable(folder) / name
         if real.is_file() and not real.is_symlink():
             return real

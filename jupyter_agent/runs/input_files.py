@@ -16,7 +16,7 @@ from jupyter_agent.runs.records import Run
 from jupyter_agent.runs.supervisor import supervisor_of
 
 # Hidden names that are part of a data format, and ones that are only litter.
-_DATA = (".zarray", ".zattrs", ".zgroup", ".zmetadata")
+HIDDEN_DATA = (".zarray", ".zattrs", ".zgroup", ".zmetadata")
 _LITTER = (".DS_Store", ".ipynb_checkpoints", ".gitignore", ".gitkeep")
 _MOST_RECORDS = 64
 
@@ -36,7 +36,7 @@ class FileInput:
 def find_input(project: ProjectFolder, file_id: str, own_runs: Mapping[str, str]) -> FileInput:
     """`own_runs` has, by node, the run to take outputs from in place of the latest."""
     files = project.files
-    file_id = _pinned(project, files.id_of(files.locate(file_id)), own_runs)
+    file_id = _pinned(project, files.normal_id(file_id), own_runs)
     real = files.readable(file_id, must_exist=False)
     named = files.locate(file_id)
     # A link keeps its own name, since programs tell formats by the ending.
@@ -119,7 +119,7 @@ def _walk(
         if entry.name in _LITTER:
             continue
         hidden = entry.name.startswith(".") if entry.is_dir() else is_private(entry.name)
-        if hidden and (entry.name not in _DATA or entry.is_symlink()):
+        if hidden and (entry.name not in HIDDEN_DATA or entry.is_symlink()):
             whole = False
         elif entry.is_symlink():
             try:

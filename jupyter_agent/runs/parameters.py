@@ -186,9 +186,7 @@ def portable(
         if not isinstance(value, str) or not value or "\0" in value:
             return value
         named = reference.id if reference else value
-        file_id = records.following_latest(
-            project, project.files.id_of(project.files.locate(named))
-        )
+        file_id = records.following_latest(project, project.files.normal_id(named))
         return value if file_id == named else f"@file:{file_id}" if reference else file_id
 
     files = {each.name for each in inputs if each.takes_files}

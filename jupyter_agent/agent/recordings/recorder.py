@@ -279,7 +279,7 @@ class Recorder:
         if not isinstance(value, str) or not value or "$" in value or value.startswith("@var:"):
             return value
         files, named = self._ctx.project.files, self._ctx.file_id(value)
-        file_id = following_latest(self._ctx.project, files.id_of(files.locate(named)))
+        file_id = following_latest(self._ctx.project, files.normal_id(named))
         return value if file_id == named else file_id
 
 

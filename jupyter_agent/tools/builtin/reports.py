@@ -84,7 +84,7 @@ def _checked(ctx: Context, item: Item) -> Item:
 
 def _file_id(ctx: Context, value: str) -> str:
     files = ctx.project.files
-    file_id = files.id_of(files.locate(ctx.file_id(value)))
+    file_id = files.normal_id(ctx.file_id(value))
     if not ctx.readable(value).is_file():
         raise UserError(f"`{file_id}` is a folder.", hint="Name a file, or a node.")
     if file_id.startswith(("/", "~/")):

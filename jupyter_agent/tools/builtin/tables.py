@@ -39,7 +39,7 @@ def read_file_by_id(
     real = ctx.readable(file_id)
     files = ctx.project.files
     result: Result = {
-        "file_id": files.id_of(files.locate(ctx.file_id(file_id))),
+        "file_id": files.normal_id(ctx.file_id(file_id)),
         "file_name": real.name,
         "file_path": str(real),
         "format": file_format(real),
