@@ -3,21 +3,42 @@
 import difflib
 import os
 from collections.abc import Iterable
-from typing import Any, Self
+from typing import Any
+
+WITHHELD = "[withheld: share is schema]"
 
 
-class Quoting(str):
-    """Text that quotes data, with a `discreet` wording that doesn't.
+class Quoting:
+    """A message that may quote data, with a `discreet` wording that doesn't.
 
-    Under `share = "schema"` the model gets that wording, and nothing if it is empty.
+    Under `share = "schema"` the model gets that wording. So does an f-string, so that a slip
+    cannot leak data. Whoever may see the data reads `text`. This is not a dataclass, because
+    libraries would serialize both of its fields.
     """
 
-    discreet: str
+    __slots__ = ("discreet", "text")
 
-    def __new__(cls, text: str, discreet: str = "") -> Self:
-        self = super().__new__(cls, text)
-        self.discreet = discreet
-        return self
+    def __init__(self, text: str, discreet: str = "") -> None:
+        self.text = text
+        self.discreet = discreet or WITHHELD
+
+    def __repr__(self) -> str:
+        return self.discreet
+
+    @staticmethod
+    def of(said: "str | Quoting | BaseException") -> "Quoting":
+        """Both wordings of a message. To pass a plain text is to vouch that it quotes no data."""
+        if isinstance(said, Quoting):
+            return said
+        if isinstance(said, UserError):
+            return Quoting.join(said.wordings, said.hint)
+        return Quoting(str(said), getattr(said, "discreet", str(said)))
+
+    @staticmethod
+    def join(*parts: "str | Quoting | Exception") -> "Quoting":
+        """Messages one after another, with spaces between them, in both wordings."""
+        each = [Quoting.of(part) for part in parts if part]
+        return Quoting(" ".join(e.text for e in each), " ".join(e.discreet for e in each))
 
 
 class UserError(Exception):
@@ -27,11 +48,27 @@ class UserError(Exception):
     `discreet` words the message without the table cells or log lines that it quotes.
     """
 
-    def __init__(self, message: str, *, hint: str = "", discreet: str = "", **fields: Any) -> None:
-        super().__init__(message)
-        self.message = Quoting(message, discreet) if discreet else message
+    def __init__(
+        self, message: str | Quoting, *, hint: str = "", discreet: str = "", **fields: Any
+    ) -> None:
+        text = message
+        if isinstance(message, Quoting):
+            text, discreet = message.text, discreet or message.discreet
+        super().__init__(text)
+        self.message = str(text)
+        self.discreet = discreet
         self.hint = hint
         self.fields = fields
+
+    @property
+    def wordings(self) -> Quoting:
+        """The message without its hint. An error that it repeats keeps its discreet wording."""
+        discreet = self.discreet or self.message
+        if cause := self.__cause__ or self.__context__:
+            inner = cause.wordings if isinstance(cause, UserError) else Quoting.of(cause)
+            if inner.text and not self.discreet:
+                discreet = discreet.replace(inner.text, inner.discreet)
+        return Quoting(self.message, discreet)
 
     def __str__(self) -> str:
         return f"{self.message} {self.hint}".strip()
@@ -59,22 +96,6 @@ def explained(error: UserError | OSError) -> UserError:
         return error
     where = f": {os.fsdecode(error.filename)}" if isinstance(error.filename, str | bytes) else ""
     return UserError(f"{error.strerror or error}{where}.")
-
-
-def discreetly(problem: str | Exception) -> str:
-    """A text or an error in its wording without data, if it has one, and else as it is."""
-    message = problem.message if isinstance(problem, UserError) else problem
-    return message.discreet if isinstance(message, Quoting) else str(problem)
-
-
-def prefixed(prefix: str, problem: str | Exception) -> Quoting:
-    """A text or an error after some words that hold no data, in both of its wordings."""
-    return Quoting(f"{prefix}{problem}", f"{prefix}{discreetly(problem)}")
-
-
-def shareable(text: str) -> Quoting:
-    """Vouch that a text quotes no data, unless it brings a wording without data of its own."""
-    return text if isinstance(text, Quoting) else Quoting(text, text)
 
 
 def suggest(wanted: str, known: Iterable[str]) -> str:

@@ -3,11 +3,9 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from jupyter_agent.errors import Quoting
+from jupyter_agent.errors import WITHHELD, Quoting
 from jupyter_agent.guard.redaction import Redactor
 from jupyter_agent.project.settings import Settings
-
-WITHHELD = "[withheld: share is schema]"
 
 # Fields of built-in results that hold names, types, counts and statuses, and never a cell's value.
 # A field that is not here, or in its tool's `structural`, is withheld. So a new one is safe.
@@ -31,11 +29,11 @@ class Checkpoint:
         self._redactor = Redactor(settings, notebook)
         self.shares_data = settings.share == "sample"
 
-    def text(self, text: str) -> str:
+    def text(self, text: str | Quoting) -> str:
         """Words that are meant for the model: a prompt, a skill, a memory."""
-        if isinstance(text, Quoting) and not self.shares_data:
-            text = text.discreet or WITHHELD
-        return str(self._redactor.text(text))
+        if isinstance(text, Quoting):
+            text = text.text if self.shares_data else text.discreet
+        return self._redactor.text(text)
 
     def data(self, text: str, instead: str = WITHHELD) -> str:
         """Text that may hold data: a variable's value, a cell's source, an exception's message."""

@@ -94,8 +94,6 @@ class Redactor:
         self._secrets_in_code = own | {each for each in in_specs if not _CODE.search(each)}
 
     def text(self, text: str) -> str:
-        if isinstance(text, Quoting):
-            return Quoting(self.text(str(text)), self.text(text.discreet))
         return _without(self._secrets, text)
 
     def code(self, text: str) -> str:
@@ -103,7 +101,9 @@ class Redactor:
         return _without(self._secrets_in_code, text)
 
     def value(self, value: Any) -> Any:
-        """A copy of JSON-like data, with every string redacted."""
+        """A copy of JSON-like data, with every string redacted and each `Quoting` in full."""
+        if isinstance(value, Quoting):
+            return self.text(value.text)
         if isinstance(value, str):
             return self.text(value)
         if isinstance(value, Mapping):

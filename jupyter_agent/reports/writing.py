@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from jupyter_agent.errors import UserError, shareable
+from jupyter_agent.errors import Quoting, UserError
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.project.reports import TEXT_FILE, reports
 from jupyter_agent.reports import contents
@@ -28,14 +28,14 @@ def after_write(project: ProjectFolder, real: Path, *, replayed: bool) -> dict[s
     catalog, report_id = reports(project), real.parent.name
     if real != catalog.folder / report_id / TEXT_FILE or report_id not in catalog:
         return {}
-    warnings: list[str] = []
+    warnings: list[str | Quoting] = []
     with suppress(UserError):  # the text is written, whatever is wrong with its manifest
         opened = OpenReport.saved(Status(project), report_id)
         before, basis = opened.report.basis, opened.basis()
         # A recorded text is about the results of its recording, whatever they are now.
         if not (replayed and before and before.text == basis.text):
             catalog.save(report_id, opened.report.model_copy(update={"basis": basis}))
-        warnings += map(shareable, opened.problems)
+        warnings += map(Quoting.of, opened.problems)
         # Which numbers are found would tell the data to a model that may not see it.
         if project.settings.share == "sample" and (names := unheld(check(opened, opened.text))):
             warnings.append(

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from jupyter_agent.errors import UserError, prefixed, suggest
+from jupyter_agent.errors import Quoting, UserError, suggest
 from jupyter_agent.project.datasets import datasets
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.project.io_schema import TABLE_KEYS, Input
@@ -31,7 +31,7 @@ class TableInput:
 class Parameters:
     # By name: a plain value, a FileInput or a TableInput, or a list of them; None if left out.
     values: dict[str, Any] = field(default_factory=dict)
-    errors: dict[str, str] = field(default_factory=dict)  # by name
+    errors: dict[str, Quoting] = field(default_factory=dict)  # by name
     warnings: list[str] = field(default_factory=list)
 
 
@@ -50,7 +50,7 @@ class Resolver:
             except (UserError, OSError) as error:
                 # What the request itself spells out is no secret from whoever made it.
                 problem = error if _has_variable(given) else str(error)
-                found.errors[name] = prefixed(f"Input `{name}`: ", problem)
+                found.errors[name] = Quoting.join(f"Input `{name}`:", problem)
         names = [each.name for each in inputs]
         found.warnings = [
             f"`{name}` is not an input, and was left out. {suggest(name, names)}".strip()

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from jupyter_agent.errors import UserError, prefixed
+from jupyter_agent.errors import Quoting, UserError
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.project.nodes import COMMAND_FILE, PARAMS_FILE, VARIABLES_FILE, nodes
 from jupyter_agent.project.storage import write_atomic
@@ -39,13 +39,13 @@ class Staging:
         self.output, self.cached = (folder or self._node) / "output", self._node / "cached"
         self.mounts: list[Path] = []
         self.warnings: list[tuple[str, str]] = []
-        self.errors: list[str] = list(work.parameters.errors.values())
+        self.errors: list[str | Quoting] = list(work.parameters.errors.values())
         self.inputs: dict[str, Any] = {}
         for name, value in values.items():
             try:
                 self.inputs[name] = self._value(name, value)
             except UserError as error:
-                self.errors.append(prefixed(f"Input `{name}`: ", error))
+                self.errors.append(Quoting.join(f"Input `{name}`:", error))
         own = {"output_dir": str(self.output), "node_cached_dir": str(self.cached)}
         self.params = self.inputs | own
         self._variables_file, self.variables = languages.variables_file(self._variables())

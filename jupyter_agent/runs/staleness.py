@@ -71,7 +71,7 @@ class Staleness:
                 assumed[name] = run.facts.inputs.get(name, "") if same else ""
                 continue
             if found.errors:
-                return found.errors[name].replace("Input", "input", 1).removesuffix(".")
+                return str(found.errors[name]).replace("Input", "input", 1).removesuffix(".")
             values |= found.values
         command = b"" if script else read_command(project, run.node_id)
         work = Work(run.node_id, node, target, run.isolated, script, command)
@@ -125,8 +125,7 @@ class Staleness:
 
 def clause(error: UserError | OSError) -> str:
     """An error as part of a reason, which quotes no data."""
-    message = error.message if isinstance(error, UserError) else str(error)
-    return (getattr(message, "discreet", "") or message).rstrip(".")
+    return str(error.wordings if isinstance(error, UserError) else error).rstrip(".")
 
 
 def no_variable(name: str) -> Any:

@@ -4,10 +4,10 @@ import filecmp
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Literal
 
-from jupyter_agent.errors import UserError
+from jupyter_agent.errors import Quoting, UserError
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.project.home import user_name
 from jupyter_agent.project.nodes import PARAMS_FILE, VARIABLES_FILE, nodes
@@ -31,7 +31,7 @@ class Submission:
     how: Literal["queued", "joined", "cached", "invalid"]
     run: Run | None = None  # None only if invalid
     reason: str = ""  # why the cache did or did not serve it
-    errors: list[str] = field(default_factory=list)  # what is wrong with its inputs
+    errors: Sequence[str | Quoting] = ()  # what is wrong with its inputs
 
 
 @dataclass(frozen=True)

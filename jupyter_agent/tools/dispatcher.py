@@ -8,7 +8,7 @@ from collections.abc import Callable, Generator, Iterable, Mapping
 from contextlib import closing
 from typing import Any
 
-from jupyter_agent.errors import Denied, OutOfBounds, UserError, explained
+from jupyter_agent.errors import Denied, OutOfBounds, Quoting, UserError, explained
 from jupyter_agent.guard.audit import AuditChain
 from jupyter_agent.guard.plan import Plan
 from jupyter_agent.guard.policy import Decision, decide
@@ -171,15 +171,16 @@ class _Dispatch:
         ctx, tool, redact = self.ctx, self.tool, self.ctx.redactor.value
         error = None
         if isinstance(ended, UserError):
-            error = type(ended)(redact(ended.message), hint=redact(ended.hint))
+            message, discreet = redact([ended.message, ended.wordings.discreet])
+            error = type(ended)(message, hint=redact(ended.hint), discreet=discreet)
             hint = {"hint": ended.hint} if ended.hint else {}
-            ended = {**self._ids(), **ended.fields, "error": ended.message, **hint}
-        whole = redact(_json_safe(ended))
+            ended = {**self._ids(), **ended.fields, "error": ended.wordings, **hint}
+        marked = _json_safe(ended)
+        whole = redact(marked)
         shared = result = within_limits(whole)
         if ctx.project.settings.share == "schema":
-            # Sifted before it is cut, since cutting loses the discreet wordings.
             marks = (tool.structural, tool.builtin) if tool else ()
-            shared = within_limits(ctx.checkpoint.result(whole, *marks))
+            shared = within_limits(ctx.checkpoint.result(marked, *marks))
         return Outcome(
             self.safe_call,
             gate.shown(ctx, self.action.plan) if self.action else None,
@@ -234,9 +235,10 @@ class _Dispatch:
 def _json_safe(value: Any) -> Any:
     if isinstance(value, float):
         return float(value) if math.isfinite(value) else None
+    if isinstance(value, Quoting):
+        return Quoting(_json_safe(value.text), _json_safe(value.discreet))
     if isinstance(value, str):  # a file's name may hold bytes that are not UTF-8
-        clean = value if value.isascii() else value.encode(errors="replace").decode()
-        return value if clean == value else clean
+        return value if value.isascii() else value.encode(errors="replace").decode()
     if value is None or isinstance(value, int):
         return value
     if isinstance(value, Mapping):

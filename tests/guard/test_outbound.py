@@ -1,9 +1,10 @@
+import json
 from types import SimpleNamespace
 
 import pytest
 
-from jupyter_agent.errors import Quoting
-from jupyter_agent.guard.outbound import WITHHELD, Checkpoint
+from jupyter_agent.errors import WITHHELD, Quoting, UserError
+from jupyter_agent.guard.outbound import Checkpoint
 from jupyter_agent.guard.redaction import Redactor
 from jupyter_agent.project.settings import Settings
 from jupyter_agent.tools.context import Context
@@ -75,7 +76,26 @@ def test_under_schema_only_marked_fields_pass():
         "error": "bad value",
         "new_field": WITHHELD,
     }
-    assert Checkpoint(Settings()).result(result) == result
+    in_full = {"warnings": ["row 3 has CELL"], "error": "bad CELL"}
+    assert Checkpoint(Settings()).result(result) == result | in_full
+
+
+def test_a_message_that_slips_into_other_text_leaves_its_data_behind():
+    said = Quoting("bad CELL", "bad value")
+    assert f"{said} {said!r} {[said]}" == "bad value bad value [bad value]"
+    assert json.dumps(said, default=str) == '"bad value"'
+    assert str(Quoting("CELL")) == WITHHELD
+    joined = Quoting.join("Row 3:", said, "", UserError(said, hint="Mend it."))
+    assert joined.text == "Row 3: bad CELL bad CELL Mend it."
+    assert joined.discreet == "Row 3: bad value bad value Mend it."
+
+
+def test_an_error_that_repeats_another_keeps_its_wording_without_data():
+    inner = UserError("bad CELL", discreet="bad value")
+    outer = UserError(f"Step a: {inner}")
+    outer.__cause__ = inner
+    assert (str(outer), outer.message) == ("Step a: bad CELL", "Step a: bad CELL")
+    assert outer.wordings.discreet == "Step a: bad value"
 
 
 def test_another_authors_fields_pass_only_where_they_say():

@@ -114,7 +114,7 @@ class _Form:
         except UserError as error:
             return str(error)
         errors = Resolver(project, self._ctx.variable).resolve([declared], values).errors
-        return errors.get(declared.name, "")
+        return errors[declared.name].text if errors else ""
 
     def _equivalent(self) -> Block:
         line = self._ctx.redactor.text(run_line(self._reference, self._values()))

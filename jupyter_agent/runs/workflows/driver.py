@@ -14,7 +14,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from jupyter_agent.errors import UserError, discreetly
+from jupyter_agent.errors import Quoting, UserError
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.project.nodes import nodes
 from jupyter_agent.project.storage import write_atomic
@@ -280,10 +280,10 @@ class Driver:
             node = self.graph.node(place)
             node.state, node.run_id = "queued", run.id
 
-    def _refuse(self, place: Place, errors: Sequence[str | Exception]) -> None:
+    def _refuse(self, place: Place, errors: Sequence[str | Quoting | Exception]) -> None:
         node = self.graph.node(place)
-        node.note = " ".join(map(str, errors))
-        node.discreet_note = " ".join(map(discreetly, errors))
+        note = Quoting.join(*errors)
+        node.note, node.discreet_note = note.text, note.discreet
         self.graph.end(self.project, place, "failed", None)
 
     def _note(self, place: Place, held: str) -> None:

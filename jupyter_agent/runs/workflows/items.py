@@ -29,7 +29,7 @@ class Sheet:
     aliases: dict[str, Any]
     folder: str = ""  # its id; a path in a cell may start there
     header_is_certain: bool = True
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[Quoting] = field(default_factory=list)
 
     def column(self, name: str) -> str:
         """The column that a name or an alias means."""

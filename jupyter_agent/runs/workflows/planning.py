@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from jupyter_agent.errors import Quoting, UserError, discreetly, prefixed
+from jupyter_agent.errors import Quoting, UserError
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.project.io_schema import Input
 from jupyter_agent.project.nodes import Node
@@ -57,6 +57,7 @@ class Planned:
     inputs: Parameters
     steps: dict[str, PlannedStep]  # each after those that it needs
     discreet: bool  # whether names of nodes must hide values
+    warnings: list[str | Quoting]
 
     def work(self, step: PlannedStep, place: int, upstream: Arguments) -> Work:
         label, wired = step.labels[place], step.wired
@@ -98,22 +99,21 @@ def plan(
     }
 
     saved = portable(project, workflow.inputs, given)
-    planned = Planned(workflow_id, workflow, saved, inputs, {}, project.settings.share == "schema")
+    discreet = project.settings.share == "schema"
+    planned = Planned(workflow_id, workflow, saved, inputs, {}, discreet, [*inputs.warnings])
     planner = _Planner(resolver, planned, list(inputs.errors.values()))
     for step_id, each in wired.items():
         try:
             if not planner.errors:
                 planned.steps[step_id] = planner.step(each)
         except UserError as error:
-            planner.errors.append(prefixed(f"Step `{step_id}`: ", error))
+            planner.errors.append(Quoting.join(f"Step `{step_id}`:", error))
     if errors := planner.errors:
         shown = errors[:MOST_ERRORS]
-        more = f" And {len(errors) - len(shown):,} more." if errors != shown else ""
-        discreet = " ".join(map(discreetly, shown))
+        more = f"And {len(errors) - len(shown):,} more." if errors != shown else ""
         raise UserError(
-            f"`{workflow_id}` was not run. {' '.join(shown)}{more}",
-            discreet=f"`{workflow_id}` was not run. {discreet}{more}",
-            hint=" ".join(map(discreetly, inputs.warnings)),
+            Quoting.join(f"`{workflow_id}` was not run.", *shown, more),
+            hint=" ".join(map(str, planned.warnings)),
             status="failed",
             success=False,
             cause="invalid input",
@@ -131,7 +131,7 @@ def checked(project: ProjectFolder, wired: Wired, given: Mapping[str, Any]) -> A
     }
     found = values.Checker(project, str).resolve([declared[name] for name in given], request)
     if found.errors:
-        raise UserError(" ".join(found.errors.values()))
+        raise UserError(Quoting.join(*found.errors.values()))
     return Arguments(found.values, {k: values.as_saved(v) for k, v in found.values.items()})
 
 
@@ -139,7 +139,7 @@ def checked(project: ProjectFolder, wired: Wired, given: Mapping[str, Any]) -> A
 class _Planner:
     resolver: Resolver
     planned: Planned
-    errors: list[str]
+    errors: list[Quoting]
     lists: dict[Scatter, list[Any]] = field(default_factory=dict)
     sheets: dict[Scatter, Sheet] = field(default_factory=dict)
 
@@ -195,7 +195,7 @@ class _Planner:
         table = self.planned.inputs.values[scatter.name]
         if table and scatter not in self.sheets:
             self.sheets[scatter] = items.read_sheet(table)
-            self.planned.inputs.warnings += self.sheets[scatter].warnings
+            self.planned.warnings += self.sheets[scatter].warnings
         sheet = self.sheets.get(scatter)
         if sheet is None or not sheet.rows:
             raise UserError(f"`{scatter.name}` has no rows: there is nothing to scatter over.")
@@ -213,10 +213,9 @@ class _Planner:
         try:
             return checked(self.resolver.project, wired, given)
         except UserError as error:
-            where = f"Step `{wired.step.id}`, {kind} {number}"
-            # The error may name a path, which here is a cell.
-            discreet = "a cell does not fit its input." if kind == "row" else error
-            self.errors.append(Quoting(f"{where}: {error}", f"{where}: {discreet}"))
+            # The error may name a path, which in a row is a cell.
+            why = Quoting(str(error), "a cell does not fit its input.") if kind == "row" else error
+            self.errors.append(Quoting.join(f"Step `{wired.step.id}`, {kind} {number}:", why))
             return Arguments()
 
     def _resolved(self, declared: Input, given: Any) -> Any:

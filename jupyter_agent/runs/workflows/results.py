@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from jupyter_agent.errors import Quoting, prefixed
+from jupyter_agent.errors import Quoting
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.project.workflows import Workflow
 from jupyter_agent.runs.logs import log_tail
@@ -137,10 +137,10 @@ def _last_lines(project: ProjectFolder, run: Run) -> str:
     return text.partition("\n")[2] if is_cut else text
 
 
-def _why(count: int, failed: Sequence[dict[str, Any]]) -> str:
+def _why(count: int, failed: Sequence[dict[str, Any]]) -> str | Quoting:
     if not failed:
         return "The workflow failed."
     first = failed[0]
     name, error = first["analysis_node_id"], first.get("error", "")
     start = f"`{name}` failed." if count == 1 else f"{count:,} nodes failed, the first `{name}`."
-    return prefixed(f"{start} ", error)
+    return Quoting.join(start, error)

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from jupyter_agent.errors import UserError
+from jupyter_agent.errors import Quoting, UserError
 from jupyter_agent.guard.plan import Plan, Preview
 from jupyter_agent.project.nodes import COMMAND_FILE
 from jupyter_agent.project.scripts import Snapshot
@@ -150,7 +150,7 @@ class _Wait:
         self._runs: dict[str, Run] = {}
         for work, submission in zip(works, submissions, strict=True):
             if submission.run is None:
-                self._not_run[work.node_id] = " ".join(submission.errors)
+                self._not_run[work.node_id] = Quoting.join(*submission.errors).text
 
     def poll(self) -> Result | None:
         if ended := self._watch.ended():

@@ -2,10 +2,10 @@
 
 import dataclasses
 import json
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
-from jupyter_agent.errors import Quoting, UserError, discreetly, shareable
+from jupyter_agent.errors import Quoting, UserError
 from jupyter_agent.guard.plan import Plan, Preview
 from jupyter_agent.project.ids import numbered
 from jupyter_agent.project.nodes import (
@@ -143,13 +143,14 @@ def _plan(
     )
 
 
-def _invalid(ctx: Context, work: Work, errors: list[str], describe: Describe) -> UserError:
+def _invalid(
+    ctx: Context, work: Work, errors: Sequence[str | Quoting], describe: Describe
+) -> UserError:
     """The error for inputs with which nothing may start."""
     fields = _not_run(ctx, work) | describe(work, {}) | {"status": "failed"}
     fields |= {"cause": "invalid input", "input_validation_errors": errors}
     return UserError(
-        f"`{work.node_id}` was not run. {' '.join(errors)}",
-        discreet=f"`{work.node_id}` was not run. {' '.join(map(discreetly, errors))}",
+        Quoting.join(f"`{work.node_id}` was not run.", *errors),
         hint=" ".join(work.parameters.warnings),
         **fields,
     )
@@ -161,7 +162,7 @@ def _built(ctx: Context, work: Work, describe: Describe) -> Result:
     staging.write_node()
     cache.hashes.save()
     warnings = [
-        *map(shareable, [*staging.errors, *work.parameters.warnings]),
+        *map(Quoting.of, [*staging.errors, *work.parameters.warnings]),
         *(Quoting(*wordings) for wordings in staging.warnings),
     ]
     message = "The node is ready and was not run. Any earlier outputs are stale until it is."
@@ -211,7 +212,7 @@ def run_fields(work: Work, params: Mapping[str, Any], *, updated: bool = False) 
         },
         "params_json": dict(params),
         "params_updated": updated,
-        "params_warnings": list(map(shareable, work.parameters.warnings)),
+        "params_warnings": list(map(Quoting.of, work.parameters.warnings)),
         "input_validation_errors": [],
         "output_validation_errors": [],
     }

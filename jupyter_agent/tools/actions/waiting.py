@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
-from jupyter_agent.errors import Quoting, UserError, shareable
+from jupyter_agent.errors import Quoting, UserError
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.project.io_schema import OWN_PARAMS
 from jupyter_agent.project.nodes import PARAMS_FILE
@@ -110,8 +110,11 @@ class Wait:
         result = run_result(project, run) | {"cache_reason": self._submission.reason}
         if how == "cached":
             result |= {"ran": False, "cached": True}
-        own = [*self._work.parameters.warnings, *_stale_inputs(self._ctx, self._work)]
-        if warnings := [*map(shareable, own), *result.get("warnings", ())]:
+        own: list[str | Quoting] = [
+            *self._work.parameters.warnings,
+            *_stale_inputs(self._ctx, self._work),
+        ]
+        if warnings := [*map(Quoting.of, own), *result.get("warnings", ())]:
             result["warnings"] = warnings
         return self._describe(self._work, params) | result
 
@@ -134,7 +137,7 @@ def _params(project: ProjectFolder, run: Run) -> Result:
     return params if then in ("", str(project.root)) else here(params)
 
 
-def _stale_inputs(ctx: Context, work: Work) -> Iterator[str]:
+def _stale_inputs(ctx: Context, work: Work) -> Iterator[Quoting]:
     """Only a workflow runs what lies upstream, so a lone node has to say that it is out of date."""
     project = ctx.project
     staleness = Staleness(project)

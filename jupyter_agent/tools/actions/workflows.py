@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from jupyter_agent.errors import UserError, shareable
+from jupyter_agent.errors import Quoting, UserError
 from jupyter_agent.guard.plan import Plan, Preview
 from jupyter_agent.project.references import Reference
 from jupyter_agent.project.scripts import Snapshot
@@ -202,6 +202,6 @@ class _Wait:
         )
         if not all(step.isolated for step in planned.steps.values()):
             result |= {"isolated": False, "message": NOT_ISOLATED}
-        if planned.inputs.warnings:
-            result["warnings"] = list(map(shareable, planned.inputs.warnings))
+        if planned.warnings:
+            result["warnings"] = list(map(Quoting.of, planned.warnings))
         return result

@@ -9,7 +9,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from jupyter_agent.errors import UserError, shareable
+from jupyter_agent.errors import Quoting, UserError
 from jupyter_agent.guard.plan import Plan, Preview
 from jupyter_agent.guard.redaction import REDACTED
 from jupyter_agent.project.history import keep_in_history
@@ -162,7 +162,7 @@ def _if_never_run(ctx: Context, real: Path) -> Result:
                     f"`{script_id}` is a {kind} script, so it runs {MAIN_FILES[kind]} and not "
                     f"{real.name}. Write that file, or make a script with the right script_type."
                 )
-                return {"warnings": [shareable(warning)]}
+                return {"warnings": [Quoting.of(warning)]}
     return {}
 
 

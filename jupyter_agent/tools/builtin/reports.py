@@ -60,12 +60,13 @@ def get_report_context(ctx: Context, report_id: ReportId) -> Result:
 
     opened = OpenReport.saved(Status(ctx.project), report_id)
     context = report_context(opened, ctx.redactor, shares_data=True)
+    discreet = ""
     if not ctx.checkpoint.shares_data:
-        context = Quoting(context, report_context(opened, ctx.redactor, shares_data=False))
+        discreet = report_context(opened, ctx.redactor, shares_data=False)
     return {
         "report_id": report_id,
         "output_path": str(ctx.project.root / opened.text_id),
-        "context": context,
+        "context": Quoting(context, discreet),
     }
 
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import ValidationError, WithJsonSchema
 
-from jupyter_agent.errors import UserError, shareable
+from jupyter_agent.errors import Quoting, UserError
 from jupyter_agent.guard.plan import Plan, Preview
 from jupyter_agent.project.io_schema import IoSchema
 from jupyter_agent.project.scripts import (
@@ -124,7 +124,7 @@ def create_script(
         result = script_fields(ctx, script_id, script) | {"script_key": script_id}
         result |= _template_fields(target, kind, present)
         if kind == "qmd" and content and "```{" not in content:
-            result["warnings"] = [*result.get("warnings", ()), shareable(_NO_CHUNK)]
+            result["warnings"] = [*result.get("warnings", ()), Quoting.of(_NO_CHUNK)]
         return result
 
     summary = f"Create the script {snapshot.id}"
@@ -194,5 +194,5 @@ def _template_fields(
     if present is not None and needed not in present:
         how = how_to_install_interpreter(target, needed)
         warning = f"Template `{target.template_id}` has no {needed}, which this script needs. {how}"
-        result["warnings"] = [shareable(warning)]
+        result["warnings"] = [Quoting.of(warning)]
     return result

@@ -57,9 +57,9 @@ def load_skill_resource(
     if "\0" in text:
         raise UserError(f"`{path}` is not text.")
     content, next_offset = _part(ctx.redactor.text(text), max(offset, 1))
-    if not is_main and real.suffix.lower() not in INSTRUCTIONS:
-        content = Quoting(content)
     result: Result = {"name": skill.name, "path": str(real), "content": content}
+    if not is_main and real.suffix.lower() not in INSTRUCTIONS:
+        result["content"] = Quoting(content)
     return result | {"next_offset": next_offset} if next_offset else result
 
 
