@@ -2,7 +2,9 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import lru_cache
 from typing import Any
 
@@ -113,6 +115,24 @@ class Redactor:
         if isinstance(value, list | tuple):
             return [self.value(item) for item in value]
         return value
+
+
+_shown_through: ContextVar[Callable[[str], str]] = ContextVar("redaction")
+
+
+@contextmanager
+def redacting(remove: Callable[[str], str]) -> Iterator[None]:
+    """Set what `redact` does, for as long as a cell, a page or a reply is being made."""
+    token = _shown_through.set(remove)
+    try:
+        yield
+    finally:
+        _shown_through.reset(token)
+
+
+def redact(text: str) -> str:
+    """Text that is to be shown. Every block does this, so only code that cuts text first must."""
+    return (_shown_through.get(None) or Redactor(Settings()).text)(text)
 
 
 def _secrets(variables: Iterable[tuple[str, str]]) -> set[str]:

@@ -12,7 +12,7 @@ from urllib.parse import quote
 
 from jupyter_agent.agent.conversation import Conversation
 from jupyter_agent.errors import UserError, explained
-from jupyter_agent.guard.redaction import Redactor
+from jupyter_agent.guard.redaction import Redactor, redact
 from jupyter_agent.notebook.namespace import Namespace
 from jupyter_agent.notebook.output import Output, Terminal
 from jupyter_agent.project.folder import ProjectFolder
@@ -60,17 +60,17 @@ class Cell:
         return call_tool(self.context(), tool, arguments).checked()
 
     def warn(self, text: str) -> None:
-        self.output.add(warning_block(self.redactor.text(text)))
+        self.output.add(warning_block(text))
 
     def link(self, path: str | Path, text: str = "") -> Link:
         """A link that opens one of the project's files; for any other file, only its text."""
         place = Path(os.path.normpath(self.project.root / path))
-        text = self.redactor.text(text or place.name)
+        text = text or place.name
         if not place.is_relative_to(self.project.root):
             return Link(text)
         # JupyterLab and an exported page both start from the notebook's folder, as the kernel did.
         relative = os.path.relpath(place, os.path.realpath(self.shell.starting_dir))
-        secret = self.redactor.text(relative) != relative
+        secret = redact(relative) != relative
         return Link(text, "" if secret else quote(os.fsencode(relative)))
 
 

@@ -16,6 +16,7 @@ from jupyter_agent.agent.recordings.format import (
 from jupyter_agent.agent.recordings.own_runs import named_in
 from jupyter_agent.errors import UserError
 from jupyter_agent.guard.plan import Preview
+from jupyter_agent.guard.redaction import redact
 from jupyter_agent.notebook.cell import Cell
 from jupyter_agent.notebook.lines import quoted, run_line
 from jupyter_agent.notebook.widgets.frontend import in_lab
@@ -44,7 +45,7 @@ def freeze(cell: Cell) -> None:
     if name := next((k for k, v in cell.namespace.variables.items() if v is turn), ""):
         _bind(frozen, name)
     frozen.remarks.append("Delete the %agent cell, or Run All will do its work twice")
-    sources = [cell.redactor.text(source) for source in frozen.cells]
+    sources = [redact(source) for source in frozen.cells]
     previews = [Preview("", source, "python") for source in sources]
     # Other frontends may take only the first of several cells, so there they all stay in view.
     taken = in_lab(cell.shell)
@@ -53,7 +54,7 @@ def freeze(cell: Cell) -> None:
             "done",
             f"Froze the last turn into {counted(len(sources), 'cell')}",
             ["they have not been run"],
-            remarks=[cell.redactor.text(each) for each in frozen.remarks],
+            remarks=frozen.remarks,
             folded=previews if taken else (),
             shown=() if taken else previews,
         )

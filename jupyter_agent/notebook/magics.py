@@ -186,16 +186,18 @@ class AgentMagics(Magics):
 
     @contextmanager
     def _cell(self) -> Iterator[Cell]:
+        from jupyter_agent.guard.redaction import redacting
         from jupyter_agent.notebook.cell import failing_plainly, open_cell
 
         with failing_plainly(self._namespace):
             cell = open_cell(self.shell, self._namespace, self._conversation)
             try:
-                for warning in cell.project.warnings:
-                    if warning not in self._warned:
-                        self._warned.add(warning)
-                        cell.warn(warning)
-                yield cell
+                with redacting(cell.redactor.text):
+                    for warning in cell.project.warnings:
+                        if warning not in self._warned:
+                            self._warned.add(warning)
+                            cell.warn(warning)
+                    yield cell
             finally:
                 self._conversation = cell.conversation
                 cell.output.close()

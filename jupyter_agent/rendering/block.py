@@ -1,4 +1,4 @@
-"""A piece of output, and the templates that it is made from."""
+"""A piece of output, and the templates that it is made from. Credentials are removed here."""
 
 import dataclasses
 import re
@@ -10,6 +10,7 @@ from typing import Any, Self
 
 from markupsafe import Markup
 
+from jupyter_agent.guard.redaction import redact
 from jupyter_agent.rendering import jinja
 
 _HERE = Path(__file__).parent
@@ -57,13 +58,25 @@ class Block:
 
 def render(macro: str, twin: str, /, **values: Any) -> Block:
     """The block that a macro of `blocks.html.j2` makes, with `twin` as its plain text."""
-    macros = _macros()
-    return Block(plain(str(macros.frame(getattr(macros, macro)(**values)))), plain(twin))
+    return Block(plain(str(_macros().frame(fragment(macro, **values)))), plain(redact(twin)))
 
 
 def fragment(macro: str, /, **values: Any) -> Markup:
-    """HTML to put inside a block."""
-    return Markup(getattr(_macros(), macro)(**values))
+    """HTML to put inside a block. Its values are redacted, but for those that are `Markup`."""
+    return Markup(getattr(_macros(), macro)(**redacted(values)))
+
+
+def redacted(value: Any) -> Any:
+    """A value for a template, which has yet to escape it."""
+    if isinstance(value, str) and not isinstance(value, Markup):
+        return redact(value)
+    if isinstance(value, Link):
+        return Link(redact(value.text), value.href)
+    if isinstance(value, dict):
+        return {name: redacted(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [redacted(item) for item in value]
+    return value
 
 
 def plain(text: str) -> str:

@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterator
 from itertools import groupby
 
-from markupsafe import Markup
+from markupsafe import Markup, escape
 from pygments.lexers import get_lexer_by_name
 from pygments.token import Token, _TokenType
 from pygments.util import ClassNotFound
 
+from jupyter_agent.guard.redaction import redact
 from jupyter_agent.rendering.block import fragment
 from jupyter_agent.wording import visible
 
@@ -36,21 +37,21 @@ _TERMINAL_CODES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x0
 
 def highlighted(text: str, language: str = "text") -> Markup:
     """A `<pre>` of code, in which no character is hidden."""
-    text = visible(text).strip("\n")
+    text = visible(redact(text)).strip("\n")
     if language == "text" or len(text) > LONGEST_HIGHLIGHTED:
-        return fragment("tokens", pieces=[("", text)])
+        return fragment("tokens", pieces=[("", escape(text))])
     try:
         tokens = list(_tokens(text, language))
     except ClassNotFound:
         return highlighted(text)
     runs = groupby(tokens, lambda token: _kind(token[0]))
-    pieces = [(kind, "".join(piece for _, piece in run)) for kind, run in runs]
+    pieces = [(kind, escape("".join(piece for _, piece in run))) for kind, run in runs]
     return fragment("tokens", pieces=pieces)
 
 
 def log_text(log: str, lines: int | None = None) -> str:
     """A log, or its last lines, as a terminal would leave it: a progress bar is drawn once."""
-    rows = _TERMINAL_CODES.sub("", log).rstrip().split("\n")
+    rows = _TERMINAL_CODES.sub("", redact(log)).rstrip().split("\n")
     kept = rows[-lines:] if lines else rows
     return "\n".join(row.rstrip("\r").rpartition("\r")[2] for row in kept)
 

@@ -10,6 +10,7 @@ from typing import Literal
 from markupsafe import Markup
 
 from jupyter_agent.guard.plan import Preview
+from jupyter_agent.guard.redaction import redact
 from jupyter_agent.rendering.block import Block, Link, render
 from jupyter_agent.rendering.code import highlighted
 
@@ -45,7 +46,7 @@ def step_block(
     under = "\n".join([*remarks, *(each.text for each in (folded if whole_twin else shown))])
     return render(
         "step",
-        f"{line}\n{textwrap.indent(under, '  ')}".rstrip(),
+        f"{line}\n{textwrap.indent(redact(under), '  ')}".rstrip(),
         state=state,
         mark=_MARKS[state],
         summary=summary,
@@ -77,14 +78,20 @@ def code_block(title: str | Link, text: str, language: str = "text") -> Block:
 
 
 def figure_block(name: str, media_type: str, content: bytes) -> Block:
-    data = base64.b64encode(content).decode()
-    block = render(
-        "image", f"[figure: {name}]", source=f"data:{media_type};base64,{data}", alt=name
-    )
+    source = data_address(media_type, content)
+    block = render("image", f"[figure: {name}]", source=source, alt=name)
     # Inside <img>, an SVG runs no script and fetches nothing.
     if media_type not in ("image/png", "image/jpeg"):
         return block
-    return dataclasses.replace(block, image=(media_type, data), width=_screen_width(content))
+    image = (media_type, str(source).partition(",")[2])
+    return dataclasses.replace(block, image=image, width=_screen_width(content))
+
+
+def data_address(media_type: str, content: bytes) -> Markup:
+    """A figure for `<img src>`. It is `Markup`, since base64 may hold a key's shape by chance."""
+    if media_type == "image/svg+xml":
+        content = redact(content.decode(errors="replace")).encode()
+    return Markup("data:{};base64,{}").format(media_type, base64.b64encode(content).decode())
 
 
 def _screen_width(content: bytes) -> int:

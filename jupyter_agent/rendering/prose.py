@@ -11,6 +11,7 @@ from markdown_it import MarkdownIt
 from markdown_it.token import Token
 from markupsafe import Markup, escape
 
+from jupyter_agent.guard.redaction import redact
 from jupyter_agent.rendering.block import Block, Link, fragment, render
 from jupyter_agent.rendering.code import highlighted
 
@@ -41,6 +42,8 @@ def prose_block(
     exhibit: Exhibitor | None = None,
 ) -> Block:
     """`link` gives a local file's address, and `embed` a local image as a `data:` address."""
+    if (safe := redact(text)) != text:
+        text, marks = safe, ()  # they would be in the wrong places
     source = _CARRIERS.sub("\ufffd", text)
     for number, (start, end, _) in reversed(list(enumerate(marks))):
         source = (

@@ -1,12 +1,15 @@
 """What a person is asked to approve or to answer."""
 
 from jupyter_agent.guard.prompting import describe
+from jupyter_agent.guard.redaction import redacting
 from jupyter_agent.guard.requests import Request
 from jupyter_agent.rendering.block import Block, render
 from jupyter_agent.rendering.code import highlighted
 from jupyter_agent.wording import visible
 
 
+# The gate has redacted it, in a way that cannot hide code from whoever approves it.
+@redacting(str)
 def request_block(request: Request) -> Block:
     previews = [
         (visible(preview.title), highlighted(preview.text, preview.language))

@@ -5,6 +5,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from jupyter_agent.guard.redaction import redact
 from jupyter_agent.rendering.block import Block, Link, plain, render
 from jupyter_agent.wording import padded, screen_width, shortened
 
@@ -99,6 +100,7 @@ def _cell(value: Any, decimals: int) -> tuple[str | Link | None, str]:
         return text, "" if float(text) == value else repr(value)
     nested = isinstance(value, dict | list)
     whole = json.dumps(value, ensure_ascii=False, default=str) if nested else str(value)
+    whole = redact(whole)
     text = whole.replace("\r\n", "\n").replace("\n", " ↵ ")
     if len(text) > LONGEST_CELL:
         return shortened(text, LONGEST_CELL), whole[:1000]
@@ -106,7 +108,7 @@ def _cell(value: Any, decimals: int) -> tuple[str | Link | None, str]:
 
 
 def _aligned(lines: Sequence[Sequence[str]], to_right: Sequence[bool]) -> str:
-    cells = [[plain(cell) for cell in line] for line in lines]
+    cells = [[plain(redact(cell)) for cell in line] for line in lines]
     widths = [max(map(screen_width, column)) for column in zip(*cells, strict=True)]
 
     return "\n".join("  ".join(map(padded, line, widths, to_right)).rstrip() for line in cells)

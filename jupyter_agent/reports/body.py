@@ -1,6 +1,5 @@
 """A report's text with its figures and tables in place, for a notebook or a page."""
 
-import base64
 import posixpath
 import re
 from collections import Counter
@@ -11,11 +10,11 @@ from pathlib import Path
 
 from markupsafe import Markup
 
-from jupyter_agent.guard.redaction import Redactor
+from jupyter_agent.guard.redaction import redact
 from jupyter_agent.rendering.block import Block, fragment
 from jupyter_agent.rendering.code import highlighted, log_text
 from jupyter_agent.rendering.documents import as_markdown
-from jupyter_agent.rendering.parts import code_block, quiet_block
+from jupyter_agent.rendering.parts import code_block, data_address, quiet_block
 from jupyter_agent.rendering.prose import Mark, prose_block
 from jupyter_agent.rendering.tables import listing_block
 from jupyter_agent.reports import contents, writing
@@ -36,7 +35,6 @@ _CAPTION = Markup('<figcaption class="ja-remark">{}</figcaption>')
 @dataclass
 class Body:
     current: OpenReport
-    redactor: Redactor
     room: int  # in bytes, for all its figures
     href: Callable[[str], str] = lambda file_id: ""  # a file's address, where there can be one
     withheld: Collection[str] = ()  # files not to show
@@ -51,7 +49,7 @@ class Body:
 
     @cached_property
     def text(self) -> str:
-        return self.redactor.text(self.opened.text)
+        return redact(self.opened.text)
 
     @cached_property
     def numbers(self) -> list[Number]:
@@ -66,7 +64,7 @@ class Body:
         if names := unheld(self.numbers):
             noun = "number" if len(names) == 1 else "numbers"
             found.append(f"No result holds the marked {noun}: {listed(names, 10)}.")
-        return [self.redactor.text(each) for each in found]
+        return found
 
     def block(self) -> Block:
         """Without a text, each item's results in turn."""
@@ -77,17 +75,15 @@ class Body:
 
     def _item(self, each: Evidence) -> Iterator[Block]:
         if self.opened.id:
-            name = re.sub(r"[^\w\s]", _escaped, " ".join(each.item.name.split()))
-            yield prose_block(f"## {self.redactor.text(name)}")
+            name = re.sub(r"[^\w\s]", _escaped, " ".join(redact(each.item.name).split()))
+            yield prose_block(f"## {name}")
         if each.item.content:
-            yield self._prose(
-                self.redactor.text(each.item.content), self.opened.folder_id, [], nested=False
-            )
+            yield self._prose(each.item.content, self.opened.folder_id, [], nested=False)
         order = ("document", "figure", "table", "text", "other")
         files = sorted(each.files, key=lambda file_id: order.index(contents.kind_of(file_id)))
         for file_id in files[:MOST_FILES]:
             if contents.find(self.opened.status.project, file_id) not in self._shown:
-                name = self.redactor.text(short_name(file_id))
+                name = redact(short_name(file_id))
                 caption = Markup("{}").format("" if name.endswith("/output.md") else name)
                 html = self._exhibit(file_id, caption, nested=False)
                 yield Block(str(fragment("frame", body=html)), self._twin(f"[{name}]"))
@@ -130,7 +126,7 @@ class Body:
             shown = self._content(file_id, real, caption.striptags(), nested=nested)
             why = "is too large to show" if real.stat().st_size > self.room else "has no preview"
         if not shown:
-            name = self.redactor.text(short_name(file_id)) or "This image"
+            name = short_name(file_id) or "This image"
             shown = fragment("quiet", items=[f"{name} {why}."])
         kind = contents.kind_of(file_id)
         numbered = self.text and not nested and kind in ("figure", "table")
@@ -147,15 +143,10 @@ class Body:
     def _content(self, file_id: str, real: Path, alt: str, *, nested: bool) -> Markup | None:
         match contents.kind_of(file_id):
             case "figure" if real.stat().st_size <= self.room:
-                data, media_type = (
-                    real.read_bytes(),
-                    contents.FIGURES[posixpath.splitext(file_id.lower())[1]],
-                )
+                data = real.read_bytes()
                 self.room -= len(data)
-                if media_type == "image/svg+xml":
-                    data = self.redactor.text(data.decode(errors="replace")).encode()
-                source = f"data:{media_type};base64,{base64.b64encode(data).decode()}"
-                return fragment("image", source=source, alt=alt)
+                media_type = contents.FIGURES[posixpath.splitext(file_id.lower())[1]]
+                return fragment("image", source=data_address(media_type, data), alt=alt)
             case "table":
                 block = Block.join(self._tables(real))
             case "document" if not nested:
@@ -175,15 +166,15 @@ class Body:
             if sheet.row_count != len(sheet.rows):
                 notes.append(contents.extent(sheet, len(sheet.rows)).capitalize())
             rows = [[row.get(name) for name in sheet.columns] for row in sheet.rows]
-            yield listing_block(*self.redactor.value([sheet.columns, rows, " · ".join(notes)]))
+            yield listing_block(sheet.columns, rows, " · ".join(notes))
 
     def _start(self, real: Path, characters: int) -> str:
         # Redacted first, or the cut could split a key.
-        text = self.redactor.text(contents.start_of(real, characters + 4096))
+        text = redact(contents.start_of(real, characters + 4096))
         return text if len(text) <= characters else f"{text[:characters]}\n…"
 
     def _portable(self, text: str) -> str:
-        return self.redactor.text(text).replace(f"{self.opened.status.project.root}/", "")
+        return text.replace(f"{self.opened.status.project.root}/", "")
 
 
 def _escaped(match: re.Match[str]) -> str:

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from markupsafe import Markup
 
-from jupyter_agent.guard.redaction import Redactor
+from jupyter_agent.guard.redaction import Redactor, redact, redacting
 from jupyter_agent.rendering import jinja
-from jupyter_agent.rendering.block import fragment, plain, stylesheet
+from jupyter_agent.rendering.block import fragment, plain, redacted, stylesheet
 from jupyter_agent.rendering.code import highlighted
 from jupyter_agent.reports import lineage
 from jupyter_agent.reports.body import Body
@@ -32,8 +32,15 @@ def page(
     with_inputs: bool = True,
 ) -> tuple[str, list[str]]:
     """The page, and the notices at its top."""
-    body = Body(current, redactor, ROOM)
-    opened, project, redact = body.opened, current.status.project, redactor.text
+    with redacting(redactor.text):
+        return _page(current, withheld, with_inputs)
+
+
+def _page(
+    current: OpenReport, withheld: Collection[str], with_inputs: bool
+) -> tuple[str, list[str]]:
+    body = Body(current, ROOM)
+    opened, project = body.opened, current.status.project
     runs = lineage.with_upstream(project, opened.runs)
     inputs = lineage.raw_inputs(runs)
     body.withheld = {*withheld, *(each.file_id for each in inputs if not with_inputs)}
@@ -41,7 +48,8 @@ def page(
     if body.text.startswith("# ") and (own := _TITLE.search(html)):
         html, title = _TITLE.sub("", html, count=1), Markup(own[1])
     environment = jinja.environment(_HERE, html=True)
-    environment.filters |= {"redact": redact, "size": size, "short_name": lineage.short_name}
+    environment.finalize = redacted
+    environment.filters |= {"size": size, "short_name": lineage.short_name}
     text = environment.get_template("page.html.j2").render(
         title=title,
         style=Markup(stylesheet() + (_HERE / "page.css").read_text("utf-8")),

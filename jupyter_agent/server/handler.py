@@ -14,6 +14,7 @@ from jupyter_server.base.handlers import APIHandler
 from tornado import web
 
 from jupyter_agent.errors import Denied, UserError
+from jupyter_agent.guard.redaction import Redactor
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.project.home import user_name
 from jupyter_agent.server.supervising import ServerSupervisor
@@ -54,6 +55,8 @@ def route(method: Callable[..., Any]) -> Any:
         if isinstance(reply, Outcome):
             self.set_status(_status(reply.error) if reply.error else 200)
             reply = reply.result
+        elif self.redactor:
+            reply = self.redactor.value(reply)
         self.set_header("Cache-Control", "no-store")
         self.finish(json.dumps(reply or {}))
 
@@ -63,6 +66,7 @@ def route(method: Callable[..., Any]) -> Any:
 class Handler(APIHandler):
     auth_resource = RESOURCE
     may_act = False
+    redactor: Redactor | None = None  # of the project that `context` opened, for the reply
 
     def initialize(self, supervisor: ServerSupervisor, browsers: Path) -> None:
         self.supervisor = supervisor
@@ -139,6 +143,7 @@ class Handler(APIHandler):
         project = project or ProjectFolder(self.folder())
         if not self.may_act:
             project.configure({"role": "readonly"})
+        self.redactor = Redactor(project.settings)
         return Context(project, "http", confirmed=True, user=self.user)
 
 

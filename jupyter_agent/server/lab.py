@@ -10,6 +10,7 @@ from jupyter_agent.agent.store import recent_turns
 from jupyter_agent.agent.turn import Turn
 from jupyter_agent.errors import Denied, UserError
 from jupyter_agent.guard import browsers
+from jupyter_agent.guard.redaction import redacting
 from jupyter_agent.project.catalog import Catalog
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.project.references import Kind, Reference
@@ -40,16 +41,15 @@ class Overview(Handler):
         ctx = self.context()
         project = ctx.project
         view = _View(project, self.served, self.folder())
-        overview = {
+        with redacting(ctx.redactor.text):
+            turns = [view.turn(turn) for turn in recent_turns(project)]
+        return {
             "name": project.root.name,
             "root": str(project.root),
-            "turns": [
-                view.turn(turn, ctx.redactor.text(turn.text)) for turn in recent_turns(project)
-            ],
+            "turns": turns,
             "runs": [view.run(run) for run in list_runs(project, limit=RUNS)],
+            **{f"{kind}s": view.items(kind) for kind in OPENS},
         }
-        items = {f"{kind}s": view.items(kind) for kind in OPENS}
-        return dict(ctx.redactor.value(overview)) | items
 
 
 class _View:
@@ -70,15 +70,14 @@ class _View:
         )
         return {"name": path.name, "path": next(in_lab, None), "is_folder": is_folder}
 
-    def turn(self, turn: Turn, answer: str) -> Json:
-        numbers = turn.numbers if answer == turn.text else ()  # a redaction moves them
-        marks = [Mark(each.start, each.end, None) for each in numbers if each.source is None]
+    def turn(self, turn: Turn) -> Json:
+        marks = [Mark(each.start, each.end, None) for each in turn.numbers if each.source is None]
         return {
             "key": turn.id,
             "prompt": turn.prompt,
             "status": turn.status,
             "error": turn.error,
-            "html": prose_block(answer, marks=marks).html,
+            "html": prose_block(turn.text, marks=marks).html,
             "outputs": [self.place(path) for path in list(turn.files.values())[:OUTPUTS]],
         }
 

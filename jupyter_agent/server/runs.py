@@ -36,7 +36,7 @@ class ListRuns(Handler):
         node_id = self.get_query_argument("analysis_node_id", "")
         limit = min(self.number("limit", 50, least=1), MOST_RUNS)
         runs = reading.list_runs(ctx.project, node_id, limit)
-        return {"runs": ctx.redactor.value([reading.summary(run) for run in runs])}
+        return {"runs": [reading.summary(run) for run in runs]}
 
 
 class GetRun(_AboutRun):
@@ -45,7 +45,7 @@ class GetRun(_AboutRun):
         ctx, run = self.find(run_id)
         result = reading.run_result(ctx.project, run)
         # Here `error` would mean that the request failed, as it does on every other route.
-        return {"run": ctx.redactor.value(result)}
+        return {"run": result}
 
 
 class ReadLog(_AboutRun):
@@ -56,7 +56,7 @@ class ReadLog(_AboutRun):
         return {
             "run_id": run.id,
             "status": run.status,
-            "log": ctx.redactor.text(log),
+            "log": log,
             "next_offset": offset,
         }
 

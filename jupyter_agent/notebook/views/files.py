@@ -1,16 +1,22 @@
 """Files: a table's preview, a figure, Markdown and text."""
 
-import base64
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from jupyter_agent.errors import UserError
+from jupyter_agent.guard.redaction import redact
 from jupyter_agent.notebook.cell import Cell
 from jupyter_agent.rendering.block import Block
 from jupyter_agent.rendering.documents import as_markdown
-from jupyter_agent.rendering.parts import figure_block, heading_block, quiet_block, warning_block
+from jupyter_agent.rendering.parts import (
+    data_address,
+    figure_block,
+    heading_block,
+    quiet_block,
+    warning_block,
+)
 from jupyter_agent.rendering.prose import Mark, prose_block
 from jupyter_agent.rendering.tables import dialect_line, table_block
 from jupyter_agent.reports.contents import FIGURES
@@ -61,15 +67,15 @@ def sheet_block(sheet: Result, note: str = "") -> Block:
 def figure_of(cell: Cell, real: Path) -> Block | None:
     """None if a browser can't show the file, or it is too large to keep in a notebook."""
     media_type = FIGURES.get(real.suffix.lower())
-    if media_type and (content := _picture(cell, real)):
-        return figure_block(cell.redactor.text(real.name), media_type, content)
+    if media_type and (content := _picture(real)):
+        return figure_block(real.name, media_type, content)
     return None
 
 
 def document_block(cell: Cell, real: Path, embedded: set[Path] | None = None) -> Block:
     """A Markdown file with its figures, whose real paths are added to `embedded`."""
     with real.open(encoding="utf-8-sig", errors="replace") as file:
-        text = cell.redactor.text(file.read(LONGEST_DOCUMENT + 10_000))
+        text = redact(file.read(LONGEST_DOCUMENT + 10_000))
     embedded = set() if embedded is None else embedded
     room = LARGEST_EMBEDDED
 
@@ -78,11 +84,11 @@ def document_block(cell: Cell, real: Path, embedded: set[Path] | None = None) ->
         path = _readable(cell, real.parent, target)
         if path is None or path.suffix.lower() not in FIGURES or room <= 0:
             return ""
-        if not (content := _picture(cell, path)):
+        if not (content := _picture(path)):
             return ""
         room -= len(content)
         embedded.add(path)
-        return f"data:{FIGURES[path.suffix.lower()]};base64,{base64.b64encode(content).decode()}"
+        return data_address(FIGURES[path.suffix.lower()], content)
 
     block = prose_block(
         as_markdown(text[:LONGEST_DOCUMENT]), lambda to: _href(cell, real.parent, to), embed
@@ -93,7 +99,7 @@ def document_block(cell: Cell, real: Path, embedded: set[Path] | None = None) ->
 
 
 def markdown_block(cell: Cell, text: str, numbers: Sequence[Number] = ()) -> Block:
-    """Markdown that is already redacted, with links from the project's root."""
+    """Markdown with links from the project's root."""
     root = cell.project.root
     return prose_block(text, lambda to: _href(cell, root, to), marks=_marks(cell, numbers))
 
@@ -113,13 +119,10 @@ def _marks(cell: Cell, numbers: Sequence[Number]) -> list[Mark]:
     return [Mark(number.start, number.end, hrefs[number.source]) for number in numbers]
 
 
-def _picture(cell: Cell, real: Path) -> bytes:
+def _picture(real: Path) -> bytes:
     if not real.is_file() or real.stat().st_size > LARGEST_FIGURE:
         return b""
-    content = real.read_bytes()
-    if real.suffix.lower() == ".svg":
-        return cell.redactor.text(content.decode(errors="replace")).encode()
-    return content
+    return real.read_bytes()
 
 
 def _href(cell: Cell, folder: Path, target: str) -> str:

@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from jupyter_agent.guard.plan import Preview
 from jupyter_agent.notebook.cell import Cell
 from jupyter_agent.notebook.views.files import LARGEST_EMBEDDED
 from jupyter_agent.project.references import Reference
@@ -30,7 +29,7 @@ def show_report(cell: Cell, report_id: str) -> None:
         real = contents.find(cell.project, file_id)
         return cell.link(real).href if real else ""
 
-    body = Body(opened, cell.redactor, LARGEST_EMBEDDED, href)
+    body = Body(opened, LARGEST_EMBEDDED, href)
     reference = Reference("report", report_id)
     if opened.text:
         title = cell.link(opened.text_id, opened.report.title)
@@ -46,7 +45,7 @@ def show_report(cell: Cell, report_id: str) -> None:
 
 def show_lineage(cell: Cell, real: Path) -> None:
     """From a run's output back to the raw inputs. Nothing, for any other file."""
-    project, redact = cell.project, cell.redactor.text
+    project = cell.project
     run = lineage.maker(project, project.files.id_of(real))
     if run is None:
         return
@@ -55,7 +54,7 @@ def show_lineage(cell: Cell, real: Path) -> None:
     steps = stages(project, runs)[::-1]
     blocks = [heading_block("Where it came from")]
     if doubt := _doubt(status, run):
-        blocks.append(warning_block(redact(doubt)))
+        blocks.append(warning_block(doubt))
     blocks += (_stage_block(cell, each) for each in steps[:MOST_STAGES])
     if earlier := steps[MOST_STAGES:]:
         blocks.append(quiet_block(f"And {len(earlier):,} earlier steps."))
@@ -84,11 +83,11 @@ def _doubt(status: Status, run: Run) -> str:
 
 
 def _stage_block(cell: Cell, stage: Stage) -> Block:
-    redact, run, facts = cell.redactor.text, stage.run, stage.facts
+    run, facts = stage.run, stage.facts
     return step_block(
         "done" if run.status == "success" else "aside",
-        redact(stage.title),
+        stage.title,
         [stage.what, facts["Ran"], cell.link(f"{run.folder_id}/{LOG_FILE}", "log")],
-        remarks=[redact(facts["Inputs"]), redact(facts["Environment"])],
-        folded=[Preview(redact(e.title), redact(e.text), e.language) for e in stage.code],
+        remarks=[facts["Inputs"], facts["Environment"]],
+        folded=stage.code,
     )

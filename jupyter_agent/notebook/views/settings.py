@@ -21,7 +21,7 @@ def configure(cell: Cell, words: Sequence[str]) -> None:
         shown = {key: value for key, value in shown.items() if key in values}
     elif grants := cell.conversation.permissions.grants:
         shown["allowed for this conversation"] = ", ".join(sorted(grants))
-    cell.output.add(facts_block(cell.redactor.value(shown)))
+    cell.output.add(facts_block(shown))
 
 
 def _worded(value: Any) -> str:

@@ -50,8 +50,8 @@ def show_status(cell: Cell) -> None:
         for run in runs
     ]
     cell.output.add(
-        heading_block(cell.redactor.text(project.root.name), "project"),
-        facts_block(cell.redactor.value(facts)),
+        heading_block(project.root.name, "project"),
+        facts_block(facts),
         *([warning_block(default["message"])] if default["message"] else []),
         *(_stale(status) if rows or findings(status) else []),
         listing_block(["node", "status", "submitted", "took"], rows, "The latest runs")

@@ -5,6 +5,7 @@ from itertools import takewhile
 
 from jupyter_agent.agent.turn import CallStep, Listener, Notice, ReplyStep, Step, Turn
 from jupyter_agent.guard.plan import Preview
+from jupyter_agent.guard.redaction import redact
 from jupyter_agent.notebook.cell import Cell
 from jupyter_agent.notebook.output import Slot
 from jupyter_agent.notebook.views.calls import call_block
@@ -64,7 +65,7 @@ class Replies(Listener):
         if notice.kind == "warning":
             self._cell.warn(notice.text)
         else:
-            self._output.add(step_block("aside", self._cell.redactor.text(notice.text)))
+            self._output.add(step_block("aside", notice.text))
         self.wait()
 
     def on_end(self, turn: Turn) -> None:
@@ -101,20 +102,17 @@ class Replies(Listener):
         return self._slots[kind]
 
     def _block(self, kind: str, text: str) -> Block:
-        text = self._cell.redactor.text(text)
         return markdown_block(self._cell, text) if kind == "text" else _thought(text)
 
 
 def show_turn(cell: Cell, turn: Turn) -> None:
     """A turn that is over, from its records."""
-    redact = cell.redactor.text
-    cell.output.add(heading_block(redact(turn.prompt)))
+    cell.output.add(heading_block(turn.prompt))
     for step in turn.steps[: len(turn.steps) - len(_end(turn))]:
         if isinstance(step, CallStep):
-            call = CallStep.model_validate(cell.redactor.value(step.model_dump()))
-            cell.output.add(call_block(cell, call), *result_blocks(cell, call.result))
+            cell.output.add(call_block(cell, step), *result_blocks(cell, step.result))
         elif isinstance(step, ReplyStep) and step.text.strip():
-            cell.output.add(markdown_block(cell, redact(step.text)))
+            cell.output.add(markdown_block(cell, step.text))
     cell.output.add(_answer(cell, turn), footer(cell, turn))
 
 
@@ -135,9 +133,9 @@ def _end(turn: Turn) -> list[Step]:
 
 
 def _answer(cell: Cell, turn: Turn) -> Block:
-    text = cell.redactor.text(turn.text)
-    numbers = [number for number in turn.numbers if number.text in text]
-    marked = markdown_block(cell, text, numbers if text == turn.text else ())
+    shown = redact(turn.text)  # the digits of a credential are not listed as a number
+    numbers = [number for number in turn.numbers if number.text in shown]
+    marked = markdown_block(cell, turn.text, numbers)
     return Block.join([marked, *unheld_blocks(numbers)])
 
 
@@ -148,7 +146,7 @@ def _whole_words(text: str) -> str:
 
 
 def _thought(text: str) -> Block:
-    line = " ".join(text.replace("**", "").split())
+    line = " ".join(redact(text).replace("**", "").split())
     if len(line) <= LONGEST_THOUGHT:
         return step_block("aside", line)
     return step_block("aside", f"{line[:LONGEST_THOUGHT]}…", folded=[Preview("", text)])

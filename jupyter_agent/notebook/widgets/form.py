@@ -7,6 +7,7 @@ import ipywidgets as widgets
 from IPython.display import DisplayHandle
 
 from jupyter_agent.errors import UserError, suggest
+from jupyter_agent.guard.redaction import redacting
 from jupyter_agent.notebook.lines import run_line
 from jupyter_agent.notebook.widgets import parts
 from jupyter_agent.notebook.widgets.fields import Choices, Field, TableField
@@ -63,7 +64,7 @@ class _Form:
         ]
         self._line, self._verdict = parts.html(""), parts.html("", "problem")
         self._button = widgets.Button(description="Run", button_style="primary")
-        self._button.on_click(self._clicked)
+        self._button.on_click(redacting(ctx.redactor.text)(self._clicked))
         self._title = heading_block(str(reference), "form")
         self._frame = parts.frame(
             [

@@ -8,6 +8,7 @@ import ipywidgets as widgets
 from markupsafe import Markup, escape
 
 from jupyter_agent.errors import UserError
+from jupyter_agent.guard.redaction import redact, redacting
 from jupyter_agent.notebook.widgets import parts
 from jupyter_agent.notebook.widgets.frontend import Live
 from jupyter_agent.notebook.widgets.summaries import summaries
@@ -45,14 +46,14 @@ def _preview(ctx: Context, result: Mapping[str, Any], arguments: Mapping[str, An
     # The agent's glance at a table must not push its work out of view.
     glance = all(len(sheet["rows"]) <= SHORT_PAGE for sheet in result["sheets"])
     page = SHORT_PAGE if glance else LONG_PAGE
-    make = [partial(_Sheet, each, sample, page, read, ctx.redactor.value) for each in sheets]
+    make = [partial(_Sheet, each, sample, page, read, ctx.redactor.text) for each in sheets]
     title = heading_block(result["file_id"], result["format"], size(result["size"]))
     if len(sheets) == 1 and result["format"] not in ("xlsx", "xlsm", "xlsb", "xls", "ods"):
         return parts.frame([parts.html(title.html), *make[0]().children], "preview")
 
     tabs = widgets.Tab(
         [widgets.VBox(each().children if n < READY_TABS else []) for n, each in enumerate(make)],
-        titles=[plain(ctx.redactor.text(sheet.name)) for sheet in sheets],
+        titles=[plain(redact(sheet.name)) for sheet in sheets],
     )
 
     def fill(change: Any) -> None:
@@ -70,14 +71,16 @@ class _Sheet:
         asked: int,
         page: int,
         read: Callable[[str, int], list[SheetPreview]],
-        redact: Callable[[Any], Any],
+        remove: Callable[[str], str],
     ) -> None:
-        self._sheet, self._asked, self._read, self._redact = sheet, asked, read, redact
+        self._sheet, self._asked, self._read = sheet, asked, read
+        # A click comes after the cell has ended, and its redaction with it.
+        turn_rows, turn_columns = map(redacting(remove), (self._turn_rows, self._turn_columns))
         self._sample = sheet.rows
         self._sample_is_all = self._total() == len(sheet.rows)
         self._table, self._facts, self._notes, self._summaries = (parts.html("") for _ in range(4))
-        self._rows = _Pager("rows", page, self._turn_rows)
-        self._columns = _Pager("columns", MOST_COLUMNS, self._turn_columns)
+        self._rows = _Pager("rows", page, turn_rows)
+        self._columns = _Pager("columns", MOST_COLUMNS, turn_columns)
         pagers = [self._rows.box]
         if len(sheet.columns) > MOST_COLUMNS:
             pagers.append(self._columns.box)
@@ -89,7 +92,7 @@ class _Sheet:
                 self._notes,
                 self._summaries,
             ]
-        self._turn_columns()
+        turn_columns()
 
     def _total(self) -> int | None:
         rows = len(self._sheet.rows)
@@ -107,13 +110,13 @@ class _Sheet:
         sheet = self._sheet
         columns, types = self._columns.of(sheet.columns), self._columns.of(sheet.types)
         page = [{name: row.get(name) for name in columns} for row in self._rows.of(sheet.rows)]
-        self._table.value = table_block(self._redact(columns), types, self._redact(page)).html
+        self._table.value = table_block(columns, types, page).html
         self._rows.show(len(page), self._total())
 
         facts = [dialect_line(sheet.dialect)]
         if sheet.sampled_rows is not None:
             facts.append(f"types from a sample of {sheet.sampled_rows:,} rows")
-        warnings = self._redact([*problem, *(notice.text for notice in sheet.warnings)])
+        warnings = [*problem, *(notice.text for notice in sheet.warnings)]
         self._facts.value = Markup("<small>{}</small>").format(" · ".join(filter(None, facts)))
         self._notes.value = Block.join(map(warning_block, warnings)).html
 
@@ -122,7 +125,7 @@ class _Sheet:
         columns = self._columns.of(sheet.columns)
         self._columns.show(len(columns), len(sheet.columns))
         rows = [{name: row.get(name) for name in columns} for row in self._sample]
-        lines = summaries(self._redact(columns), self._columns.of(sheet.types), self._redact(rows))
+        lines = summaries(columns, self._columns.of(sheet.types), rows)
         source = "all" if self._sample_is_all else "a sample: the first"
         self._summaries.value = Markup(
             '<details class="ja-step"><summary>Columns <small>from {} {:,} {}</small></summary>'

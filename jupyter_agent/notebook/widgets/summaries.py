@@ -7,6 +7,7 @@ from typing import Any
 
 from markupsafe import Markup
 
+from jupyter_agent.guard.redaction import redact
 from jupyter_agent.rendering.block import plain
 from jupyter_agent.wording import shortened
 
@@ -67,4 +68,4 @@ def _number(value: float) -> str:
 
 
 def _short(text: str, longest: int) -> str:
-    return plain(shortened(" ".join(text.split()), longest))
+    return plain(shortened(" ".join(redact(text).split()), longest))
