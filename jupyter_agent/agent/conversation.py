@@ -1,25 +1,24 @@
-"""One kernel's exchange with the model."""
+"""One kernel's conversation. Each turn is replayed from its recording, or given to the agent."""
 
 from __future__ import annotations
 
 import dataclasses
 from collections.abc import Mapping
-from contextlib import nullcontext
+from contextlib import closing
 from functools import partial
 from itertools import takewhile
 from typing import Any, Self
 
+from jupyter_agent.agent.active import ActiveTurn
 from jupyter_agent.agent.answers import check_answer
-from jupyter_agent.agent.exchange import Exchange
 from jupyter_agent.agent.history import History
-from jupyter_agent.agent.loop import Loop
-from jupyter_agent.agent.messages_api import connect
+from jupyter_agent.agent.loop import Agent
 from jupyter_agent.agent.prompt import read_prompt
+from jupyter_agent.agent.providers import model_for
 from jupyter_agent.agent.repeats import Errors
 from jupyter_agent.agent.replaying import Take
-from jupyter_agent.agent.store import Records
+from jupyter_agent.agent.store import Store
 from jupyter_agent.agent.subagents import run_subagent
-from jupyter_agent.agent.thread import Thread
 from jupyter_agent.agent.turn import Listener, Trace, Turn
 from jupyter_agent.agent.usage import Usage
 from jupyter_agent.errors import UserError
@@ -34,15 +33,15 @@ class Conversation:
     def __init__(self, project: ProjectFolder) -> None:
         self.project = project
         self.permissions = Permissions()
-        self._records = Records(project)
+        self._store = Store(project)
         self._errors = Errors()
 
     @classmethod
     def resume(cls, project: ProjectFolder) -> Self:
         """Continue this user's last conversation. What was granted in it is not carried over."""
         conversation = cls(project)
-        conversation._records = Records.latest(project)
-        for turn in conversation._records.turns:
+        conversation._store = Store.latest(project)
+        for turn in conversation._store.turns:
             if turn.status == "running":  # Its process was killed.
                 conversation._end_early(turn, KeyboardInterrupt())
         return conversation
@@ -50,28 +49,22 @@ class Conversation:
     @property
     def turns(self) -> list[Turn]:
         """In the order of their cells. A cell that was run again has only its latest turn."""
-        return list({turn.trace.cell or turn.id: turn for turn in self._records.turns}.values())
+        return list({turn.trace.cell or turn.id: turn for turn in self._store.turns}.values())
 
     @property
     def last(self) -> Turn | None:
         """The turn that was taken most recently."""
-        return self._records.turns[-1] if self._records.turns else None
+        return self._store.turns[-1] if self._store.turns else None
 
     @property
     def usage(self) -> Usage:
-        return sum((turn.usage for turn in self._records.turns), Usage())
+        return sum((turn.usage for turn in self._store.turns), Usage())
 
-    def sent(self) -> list[dict[str, Any]]:
+    def sent(self) -> list[History]:
         """All that left the machine: the last request of each history, which holds the others."""
         return [
-            {
-                "purpose": history.head.purpose,
-                "model": history.head.model,
-                "system": history.head.system,
-                "tools": history.head.tools,
-                "messages": history.messages[: history.sent],
-            }
-            for history in self._records.histories
+            dataclasses.replace(history, messages=history.messages[: history.sent])
+            for history in self._store.histories
             if history.sent
         ]
 
@@ -115,19 +108,21 @@ class Conversation:
         recording = take.find(fresh)
         trace = Trace(cell=cell, key=take.key, holds_data=settings.share == "sample")
         turn = Turn(prompt=read.text, model=settings.model, trace=trace)
-        with nullcontext() if recording else connect(settings.base_url or None) as model:
-            exchange = Exchange(model, settings, self._records, turn, listener or Listener())
+        with closing(model_for(settings)) as model:
+            if not recording:
+                model.connect()
+            active = ActiveTurn(turn, model, settings, self._store, listener or Listener())
             try:
-                self._records.turns.append(turn)
+                self._store.turns.append(turn)
                 if recording:
-                    take.replay(recording, exchange)
+                    take.replay(recording, active)
                 else:
-                    ctx = dataclasses.replace(ctx, delegate=partial(run_subagent, exchange))
-                    thread = Thread(ctx, exchange, "analyst", read, self._history, before)
-                    Loop(ctx, exchange, thread, turn, self._errors, take.note).run()
-                    take.record(exchange)
+                    ctx = dataclasses.replace(ctx, delegate=partial(run_subagent, active))
+                    agent = Agent(ctx, active, "analyst", read, turn, self._errors, take.note)
+                    agent.run(self._history, before)
+                    take.record(active)
                 if not turn.text:
-                    exchange.warn("The model ended its turn without an answer.")
+                    active.warn("The model ended its turn without an answer.")
                 given = str(take.references.values)
                 turn.numbers = check_answer(self.project, [*before, turn], given)
                 turn.status = "done"
@@ -136,14 +131,14 @@ class Conversation:
                 raise
             finally:
                 turn.trace.recap = take.recap(turn)
-                exchange.save()
-                exchange.listener.on_end(turn)
+                active.save()
+                active.listener.on_end(turn)
         return turn
 
     @property
     def _history(self) -> History | None:
-        histories = reversed(self._records.histories)
-        return next((each for each in histories if each.head.purpose == "analyst"), None)
+        histories = reversed(self._store.histories)
+        return next((each for each in histories if each.purpose == "analyst"), None)
 
     def _end_early(self, turn: Turn, error: BaseException) -> None:
         if isinstance(error, Exception):

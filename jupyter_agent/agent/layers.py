@@ -1,4 +1,4 @@
-"""The head of a history: the tools, and the system prompt in layers, the most stable first."""
+"""What is fixed in a history: the tools, and the system prompt in layers, most stable first."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from jupyter_agent.agent.history import CHARACTERS_PER_TOKEN, Head, History, text_block
-from jupyter_agent.agent.model import Json
+from jupyter_agent.agent.history import CHARACTERS_PER_TOKEN
+from jupyter_agent.agent.messages import Text, ToolSpec
 from jupyter_agent.knowledge.memory import Memories, Memory
 from jupyter_agent.knowledge.skills import Skills
 from jupyter_agent.tools.context import Context
@@ -37,7 +37,7 @@ class Parts(dict[str, str]):
         self._warn = warn
 
     def put(self, heading: str, text: str) -> None:
-        self[heading] = text_block(self.checkpoint.text(text.strip()))["text"]
+        self[heading] = Text(self.checkpoint.text(text.strip())).text
 
     def remember(self, memories: Iterable[Memory]) -> None:
         for memory in memories:
@@ -52,18 +52,14 @@ class Parts(dict[str, str]):
             self._warn(self.checkpoint.text(f"The model was not given {what}: {error}"))
 
 
-def new_history(ctx: Context, purpose: str, warn: Warn) -> History:
-    parts = standing_parts(ctx, purpose, warn)
+def system_prompt(purpose: str, parts: Parts) -> list[str]:
     memories = [text for heading, text in parts.items() if heading.startswith(MEMORY)]
     layers = [
         render(purpose),
         *(render("part", heading=h, text=parts[h]) for h in (ALWAYS, CATALOG) if parts.get(h)),
         render("profile", heading=PROFILE, profile=parts.get(PROFILE), memories=memories),
     ]
-    settings = ctx.project.settings
-    head = Head(purpose, settings.model, settings.role, [*filter(None, layers)], tool_list(ctx))
-    # The head is frozen, so a later edit to one of its parts is sent as a change of state.
-    return History(head, state=dict(parts))
+    return [*filter(None, layers)]
 
 
 def standing_parts(ctx: Context, purpose: str, warn: Warn) -> Parts:
@@ -101,7 +97,7 @@ def read_notes(ctx: Context, file_id: str, most_bytes: int, warn: Warn) -> str:
     return data[:most_bytes].decode(errors="ignore")
 
 
-def tool_list(ctx: Context) -> list[Json]:
+def tool_list(ctx: Context) -> list[ToolSpec]:
     tools = [
         {
             "name": tool.name,
@@ -110,7 +106,7 @@ def tool_list(ctx: Context) -> list[Json]:
         }
         for tool in sorted(offered_tools(ctx), key=lambda tool: tool.name)
     ]
-    return list(ctx.redactor.value(tools))
+    return [ToolSpec(**tool) for tool in ctx.redactor.value(tools)]
 
 
 def render(template: str, /, **values: Any) -> str:

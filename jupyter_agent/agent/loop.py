@@ -1,19 +1,22 @@
-"""The loop: ask the model, make its calls, and go round until it answers."""
+"""The agent's loop: ask the model, make its calls, and go round until it answers."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing
 
-from jupyter_agent.agent.exchange import Exchange, Stopped
-from jupyter_agent.agent.history import note_block, result_block
-from jupyter_agent.agent.images import split_images
-from jupyter_agent.agent.model import Json, Reply
+from jupyter_agent.agent import layers, state
+from jupyter_agent.agent.active import ActiveTurn, Stopped
+from jupyter_agent.agent.compaction import carry_over, is_full, summarize
+from jupyter_agent.agent.history import History
+from jupyter_agent.agent.messages import Text, ToolCall, note, tool_result
+from jupyter_agent.agent.model import ModelError, Reply, TooLong, Unsigned
+from jupyter_agent.agent.prompt import Prompt
 from jupyter_agent.agent.repeats import Cycles, Errors, error_line
-from jupyter_agent.agent.thread import Thread
-from jupyter_agent.agent.turn import CallStep, Turn
+from jupyter_agent.agent.turn import CallStep, Notice, Turn
 from jupyter_agent.errors import NobodyToAsk
 from jupyter_agent.guard.policy import decide
+from jupyter_agent.knowledge.memory import Memories
 from jupyter_agent.tools.builtin.memory import save_memory
 from jupyter_agent.tools.calls import Call, Outcome
 from jupyter_agent.tools.context import Context
@@ -40,24 +43,30 @@ LESSON = (
 )
 
 
-class Loop:
-    """Runs one agent to its answer, recording its steps in `turn`."""
+class Agent:
+    """The analyst or a sub-agent, from a prompt to its answer. Its steps go into `turn`."""
+
+    _history: History
 
     def __init__(
         self,
         ctx: Context,
-        exchange: Exchange,
-        thread: Thread,
+        active: ActiveTurn,
+        purpose: str,
+        prompt: Prompt,
         turn: Turn,
         errors: Errors,
-        note: Callable[[Outcome], None] = lambda outcome: None,
+        on_outcome: Callable[[Outcome], None] = lambda outcome: None,
     ) -> None:
-        self._ctx, self._exchange, self._thread, self._turn = ctx, exchange, thread, turn
-        self._errors, self._note = errors, note
+        self._ctx, self._active, self._purpose, self._prompt = ctx, active, purpose, prompt
+        self._turn, self._errors, self._on_outcome = turn, errors, on_outcome
         self._cycles = Cycles()
         self._left_going: list[Callable[[], None]] = []
+        self._compaction_failed = False
 
-    def run(self) -> None:
+    def run(self, earlier: History | None = None, before: Sequence[Turn] = ()) -> None:
+        """Answer the prompt, after the turns `before` it. `earlier` is their history."""
+        self._open_history(earlier, before)
         try:
             self._go_round()
         except KeyboardInterrupt:
@@ -67,14 +76,15 @@ class Loop:
 
     def _go_round(self) -> None:
         unfinished = 0
-        for _ in range(self._exchange.settings.max_steps):
+        for _ in range(self._active.settings.max_steps):
             reply = self._next_reply()
-            if reply.stop_reason == "tool_use" and reply.calls:
+            if reply.calls and reply.calls_are_whole:
                 unfinished = 0
                 self._watch(self._make_calls(reply.calls))
                 continue
             if reply.calls:
-                self._thread.history.add_user(result_block(call, NOT_RUN) for call in reply.calls)
+                self._history.add_user(tool_result(call, NOT_RUN) for call in reply.calls)
+                self._active.warn("A reply was cut off, so its calls were not run.")
             if reply.stop_reason not in GO_ON:
                 return
             unfinished += 1
@@ -83,30 +93,40 @@ class Loop:
                     f"Stopped after {unfinished} unfinished replies ({reply.stop_reason}).",
                     hint="Ask for less at once, or raise `max_tokens`.",
                 )
-            if reply.calls:
-                self._exchange.warn("A reply was cut off, so its calls were not run.")
             self._tell(GO_ON[reply.stop_reason])
         raise Stopped(
-            f"Stopped after {self._exchange.settings.max_steps} steps, which is `max_steps`.",
+            f"Stopped after {self._active.settings.max_steps} steps, which is `max_steps`.",
             hint="Ask to continue, or raise the setting.",
         )
 
     def _next_reply(self) -> Reply:
-        reply = self._thread.ask()
-        history = self._thread.history
-        listener = self._exchange.listener_of(history.head.purpose)
+        """Ask the model, after making room for its reply if need be."""
+        if is_full(self._history, self._active) and not self._compaction_failed:
+            try:
+                self._compact()
+            except ModelError as error:
+                self._compaction_failed = True
+                self._active.warn(f"Compaction failed, so the history is kept. {error.message}")
+        try:
+            reply = self._active.ask(self._history)
+        except (TooLong, Unsigned):
+            if len(self._history.messages) == 1:  # There is nothing to summarize.
+                raise
+            self._compact()
+            reply = self._active.ask(self._history)
+        listener = self._active.listener_of(self._purpose)
         if reply.stop_reason not in ("end_turn", "stop_sequence", "tool_use", *GO_ON):
             listener.on_discard()
             raise _unusable(reply)
-        history.add_reply(reply)
+        self._history.add_reply(reply)
         self._turn.steps.append(reply.step)
-        self._exchange.save()
+        self._active.save()
         listener.on_reply(reply.step)
         return reply
 
-    def _make_calls(self, blocks: list[Json]) -> list[CallStep]:
-        """Give every call a result, however this ends, since the API insists on that."""
-        calls = [Call(block["name"], block["input"], block["id"]) for block in blocks]
+    def _make_calls(self, asked: list[ToolCall]) -> list[CallStep]:
+        """Give every call a result, however this ends, since the APIs insist on that."""
+        calls = [Call(each.name, each.arguments, each.id) for each in asked]
         outcomes: dict[str, Outcome] = {}
         try:
             with closing(call_many(self._ctx, calls)) as finishing:
@@ -114,14 +134,13 @@ class Loop:
                     outcomes[outcome.call.id] = outcome
                     if outcome.stop:
                         self._left_going.append(outcome.stop)
-                    self._note(outcome)
+                    self._on_outcome(outcome)
                     if isinstance(outcome.error, NobodyToAsk):
                         raise outcome.error
         finally:
             shared = {key: outcome.shared for key, outcome in outcomes.items()}
-            self._thread.history.add_user(
-                result_block(block, *split_images(shared.get(block["id"], NOT_REACHED)))
-                for block in blocks
+            self._history.add_user(
+                tool_result(each, shared.get(each.id, NOT_REACHED)) for each in asked
             )
             steps = [CallStep.of(outcomes[call.id]) for call in calls if call.id in outcomes]
             self._turn.steps += steps
@@ -138,20 +157,72 @@ class Loop:
             self._tell(REPEATING)
         for step in steps:
             if not step.ok and not step.denied:
-                self._thread.recall(error_line(step))
+                self._recall(error_line(step))
         if self._errors.came_twice(steps) and self._can_save_a_lesson():
             self._tell(LESSON)
 
     def _can_save_a_lesson(self) -> bool:
         """With no grant and nobody to ask, the attempt would fail the turn."""
         ctx = self._ctx
-        if not any(tool["name"] == save_memory.name for tool in self._thread.history.head.tools):
+        if not any(tool.name == save_memory.name for tool in self._history.tools):
             return False
         verdict = decide(save_memory.least, ctx.standing(save_memory.name)).verdict
         return verdict == "allow" or (verdict == "ask" and ctx.person is not None)
 
     def _tell(self, text: str) -> None:
-        self._thread.history.add_user([note_block(text)])
+        self._history.add_user([note(text)])
+
+    def _recall(self, text: str) -> None:
+        """Add the memories that bear on something met along the way, such as an error."""
+        parts = layers.Parts(self._ctx, self._warn_once)
+        with parts.optional("your memories"):
+            parts.remember(Memories(self._ctx.project).relevant(text))
+        state.tell(self._history, parts)
+
+    def _open_history(self, earlier: History | None, before: Sequence[Turn]) -> None:
+        """Add the prompt to the earlier history if that is still valid, and else to a new one."""
+        # One that holds a turn whose cell has since been run again cannot go on.
+        if earlier is None or not set(earlier.turns) <= {turn.id for turn in before}:
+            self._begin("", [])
+        elif (summary := carry_over(self._ctx, self._active, earlier)) is not None:
+            self._begin(summary, earlier.turns)
+        else:
+            self._history = earlier
+        history, shares_data = self._history, self._active.settings.share == "sample"
+        history.holds_data |= shares_data
+        for turn in before:
+            if turn.id not in history.turns:  # It was replayed, or happened in another history.
+                if turn.trace.recap and (shares_data or not turn.trace.holds_data):
+                    self._tell(f"An earlier turn.\n{turn.trace.recap}")
+                history.turns.append(turn.id)
+        history.turns.append(self._active.turn.id)
+        self._add_prompt()
+
+    def _compact(self) -> None:
+        self._active.notify("compaction", "Summarizing the conversation so far.")
+        self._begin(summarize(self._history, self._active), self._history.turns)
+        self._add_prompt()
+        self._tell("That is the current request. Go on from where the summary leaves it.")
+
+    def _begin(self, summary: str, turns: list[str]) -> None:
+        parts = layers.standing_parts(self._ctx, self._purpose, self._warn_once)
+        system, tools = layers.system_prompt(self._purpose, parts), layers.tool_list(self._ctx)
+        self._history = history = self._active.new_history(self._purpose, system, tools)
+        # The system prompt is fixed, so a later edit to one of its parts is a change of state.
+        history.state, history.turns = dict(parts), list(turns)
+        if summary:
+            text = f"<summary>\nOf this conversation so far:\n\n{summary}\n</summary>"
+            history.add_user([Text(text)])
+
+    def _add_prompt(self) -> None:
+        history = self._history
+        state.tell(history, state.gather(self._ctx, history, self._prompt.text, self._warn_once))
+        history.add_user(self._prompt.parts)
+
+    def _warn_once(self, text: str) -> None:
+        notice = Notice(kind="warning", text=text)
+        if not any(notice in turn.steps for turn in self._active.store.turns):
+            self._active.warn(text)
 
 
 def _unusable(reply: Reply) -> Stopped:

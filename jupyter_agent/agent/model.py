@@ -5,19 +5,20 @@ from __future__ import annotations
 import math
 import random
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeAlias
 
+from jupyter_agent.agent.messages import Message, ReplyPart, Text, Thinking, ToolCall, ToolSpec
 from jupyter_agent.agent.turn import Listener, Notice, ReplyStep
 from jupyter_agent.agent.usage import Usage
 from jupyter_agent.errors import UserError
-
-Json: TypeAlias = dict[str, Any]
+from jupyter_agent.project.settings import Settings
 
 ATTEMPTS = 7
 FIRST_WAIT = 0.5
 LONGEST_WAIT = 120
+SILENCE = 300
 
 
 class ModelError(UserError):
@@ -46,43 +47,65 @@ class Transient(ModelError):
 
 @dataclass(frozen=True)
 class Request:
-    model: str
     system: list[str]
-    tools: list[Json]
-    messages: list[Json]
+    tools: list[ToolSpec]
+    messages: list[Message]
     max_tokens: int
-    effort: str | None = None
     cache: bool = True
     """False where no later request will begin with this one, since writing to cache costs more."""
+    silence: float = SILENCE
+    """The seconds without a word after which the model is given up on."""
 
 
 @dataclass(frozen=True)
 class Reply:
-    content: list[Json]
-    """Blocks, as the Messages API takes them back."""
+    parts: list[ReplyPart]
     stop_reason: str
+    """`end_turn`, `tool_use`, `max_tokens`, `pause_turn`, `refusal`, or a vendor's own word."""
     usage: Usage
     explanation: str = ""
     """Of a refusal."""
     scripted: bool = False
 
     @property
-    def calls(self) -> list[Json]:
-        return [block for block in self.content if block["type"] == "tool_use"]
+    def calls(self) -> list[ToolCall]:
+        return [part for part in self.parts if isinstance(part, ToolCall)]
+
+    @property
+    def calls_are_whole(self) -> bool:
+        """Gateways and local servers often end a reply that has calls with `end_turn`."""
+        return self.stop_reason in ("tool_use", "end_turn")
 
     @property
     def step(self) -> ReplyStep:
-        text, thinking = (
-            "\n\n".join(b[kind] for b in self.content if b["type"] == kind and b[kind])
-            for kind in ("text", "thinking")
-        )
+        text = "\n\n".join(p.text for p in self.parts if isinstance(p, Text) and p.text)
+        thinking = "\n\n".join(p.text for p in self.parts if isinstance(p, Thinking) and p.text)
         return ReplyStep(text=text, thinking=thinking, stop_reason=self.stop_reason)
 
 
-class Model(Protocol):
+class Model(ABC):
+    """The model of one turn, so that a key set in the meantime counts and no socket lingers.
+
+    Making one is free. Its SDK is imported when it connects, which a replay never needs.
+    """
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+
+    @abstractmethod
+    def is_set_up(self) -> bool:
+        """Whether the settings or variables name a key or a server. It does not connect."""
+
+    @abstractmethod
+    def connect(self) -> None:
+        """Make the client if there is none yet, or raise what is wrong with the set-up."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    @abstractmethod
     def reply(self, request: Request, listener: Listener, spend: Callable[[Usage], None]) -> Reply:
         """Try once. `spend` is told what was used even if the reply fails or is interrupted."""
-        ...
 
 
 def reply_with_retries(

@@ -6,9 +6,8 @@ import re
 from dataclasses import dataclass
 from itertools import takewhile
 
-from jupyter_agent.agent.history import note_block, text_block
 from jupyter_agent.agent.layers import render
-from jupyter_agent.agent.model import Json
+from jupyter_agent.agent.messages import Text, note
 from jupyter_agent.agent.variables import outline
 from jupyter_agent.errors import UserError, suggest
 from jupyter_agent.guard.outbound import Checkpoint
@@ -24,7 +23,7 @@ _SKILL = re.compile(r"/\w[\w.-]*")
 @dataclass(frozen=True)
 class Prompt:
     text: str
-    blocks: list[Json]
+    parts: list[Text]
 
 
 def read_prompt(ctx: Context, typed: str) -> Prompt:
@@ -33,21 +32,21 @@ def read_prompt(ctx: Context, typed: str) -> Prompt:
     text = checkpoint.text(typed.strip())
     if not text:
         raise UserError("The prompt is empty.", hint="Ask a question, or say what to do.")
-    blocks = []
+    parts = []
     for name in dict.fromkeys(takewhile(_SKILL.fullmatch, text.split())):
         skill = render("skill", skill=Skills(ctx.project).get(name))
-        blocks.append(text_block(checkpoint.text(skill)))
+        parts.append(Text(checkpoint.text(skill)))
     if references := find_references(typed):
         lines = "".join(f"- {each} is {_resolve(ctx, checkpoint, each)}\n" for each in references)
-        note = f"The references in this prompt:\n{lines}Pass each as it is written."
-        blocks.append(note_block(checkpoint.text(note)))
-    return Prompt(text, [*blocks, text_block(text)])
+        listed = f"The references in this prompt:\n{lines}Pass each as it is written."
+        parts.append(note(checkpoint.text(listed)))
+    return Prompt(text, [*parts, Text(text)])
 
 
 def read_task(ctx: Context, task: str) -> Prompt:
     """What the model wrote for a sub-agent. Unlike a person's words, it admits no outside file."""
     text = ctx.checkpoint.text(task)
-    return Prompt(text, [text_block(text)])
+    return Prompt(text, [Text(text)])
 
 
 def _resolve(ctx: Context, checkpoint: Checkpoint, reference: Reference) -> str:

@@ -2,16 +2,11 @@
 
 from __future__ import annotations
 
-import dataclasses
 import re
 from collections.abc import Callable
 
+from jupyter_agent.agent.active import ActiveTurn
 from jupyter_agent.agent.answers import lasting_numbers
-from jupyter_agent.agent.exchange import Exchange
-from jupyter_agent.agent.history import Head, History, text_block
-from jupyter_agent.agent.layers import render
-from jupyter_agent.agent.messages_api import connect, may_connect
-from jupyter_agent.agent.model import ModelError
 from jupyter_agent.agent.prompt import Prompt
 from jupyter_agent.agent.recap import table_heads, tell_call, tell_calls
 from jupyter_agent.agent.recordings import shelf
@@ -21,6 +16,7 @@ from jupyter_agent.agent.recordings.own_runs import OwnRuns
 from jupyter_agent.agent.recordings.recorder import Recorder, text_of
 from jupyter_agent.agent.recordings.replay import Replay
 from jupyter_agent.agent.recordings.results import digest
+from jupyter_agent.agent.rewriter import rewrite
 from jupyter_agent.agent.store import recent_turns
 from jupyter_agent.agent.turn import CallStep, Notice, ReplyStep, Turn
 from jupyter_agent.errors import UserError
@@ -28,7 +24,6 @@ from jupyter_agent.project.references import find_references
 from jupyter_agent.tools.calls import Outcome
 from jupyter_agent.tools.context import Context
 
-REWRITE_SILENCE = 15  # Seconds. A batch should not hang on a model that it can do without.
 OUTDATED = (
     "The results differ from the recorded ones, so the recorded answer is not shown. "
     "Any tables and figures above are current."
@@ -95,7 +90,7 @@ class Take:
         except (UserError, OSError) as error:  # Its node or its output has just been removed.
             self._unrecordable = str(error)
 
-    def record(self, exchange: Exchange) -> None:
+    def record(self, exchange: ActiveTurn) -> None:
         ctx, turn = self._ctx, exchange.turn
         kept = self._recorder.finish()
         self._runs.now += kept.runs
@@ -129,7 +124,7 @@ class Take:
             if "$" in each.reference or each.reference.startswith("@var:"):
                 exchange.warn(f"A replay will stop if {each.reference} changes: {each.reason}.")
 
-    def replay(self, recording: Recording, exchange: Exchange) -> None:
+    def replay(self, recording: Recording, exchange: ActiveTurn) -> None:
         turn = exchange.turn
         turn.replayed, turn.recording, turn.work = True, self.key, recording.steps
         turn.model, turn.scripted = recording.model, recording.scripted
@@ -183,7 +178,7 @@ class Take:
         ]
         return checkpoint.text("\n".join(filter(None, lines)))
 
-    def _sayer(self, exchange: Exchange) -> Callable[[str], None]:
+    def _sayer(self, exchange: ActiveTurn) -> Callable[[str], None]:
         def say(text: str) -> None:
             notice = Notice(kind="replay", text=self._ctx.redactor.text(text))
             if notice not in exchange.turn.steps:
@@ -216,7 +211,7 @@ class Take:
         numbers = lasting_numbers(answer, [*self._before, turn])
         return not any(each.source is None and each.text in checked for each in numbers)
 
-    def _new_answer(self, old: str, exchange: Exchange) -> str:
+    def _new_answer(self, old: str, exchange: ActiveTurn) -> str:
         """An answer to new results. Once it is written, the next Run All does not pay for it."""
         turn = exchange.turn
         if exchange.settings.replay != "auto":
@@ -228,33 +223,15 @@ class Take:
                 turn.model, turn.scripted = other.model, other.scripted
                 exchange.notify("replay", "The answer is one that was rewritten for these results.")
                 return other.text
-        return self._rewrite(old, exchange)
-
-    def _rewrite(self, old: str, exchange: Exchange) -> str:
-        settings, checkpoint = exchange.settings, self._ctx.checkpoint
-        if not checkpoint.shares_data or not may_connect(settings.base_url):
-            return ""
-        history = History(Head("rewriter", settings.model, settings.role, [render("rewriter")], []))
         heads = (table_heads(self._ctx.project, call.result) for call in exchange.turn.calls)
         tables = [
             f"[first rows of {name}]\n{rows}" for each in heads for name, rows in each.items()
         ]
-        parts = {
-            "earlier_turn": self._previous.trace.recap if self._previous else "",
-            "old_answer": old,
-            "new_results": tell_calls([*self._calls, *tables]),
-        }
-        texts = (f"<{name}>\n{text}\n</{name}>" for name, text in parts.items() if text)
-        history.add_user([*(text_block(checkpoint.text(t)) for t in texts), *self._prompt.blocks])
-        exchange.records.histories.append(history)
-        try:
-            with connect(settings.base_url or None, REWRITE_SILENCE) as model:
-                reply = dataclasses.replace(exchange, model=model, attempts=1).ask(history)
-        except ModelError as error:
-            exchange.warn(f"The answer could not be rewritten. {error.message}")
-            return ""
-        if reply.stop_reason != "end_turn" or not reply.step.text.strip():
-            return ""
-        exchange.turn.model = settings.model
-        exchange.notify("replay", "The results have changed, so the model rewrote the answer.")
-        return reply.step.text
+        return rewrite(
+            exchange,
+            self._ctx.checkpoint,
+            self._prompt,
+            earlier_turn=self._previous.trace.recap if self._previous else "",
+            old_answer=old,
+            new_results=tell_calls([*self._calls, *tables]),
+        )

@@ -6,8 +6,9 @@ import datetime
 import re
 from types import FunctionType, ModuleType
 
-from jupyter_agent.agent.history import History, text_block
+from jupyter_agent.agent.history import History
 from jupyter_agent.agent.layers import MEMORY, Parts, Warn, read_notes, render, standing_parts
+from jupyter_agent.agent.messages import Text
 from jupyter_agent.agent.transcript import clip
 from jupyter_agent.agent.variables import outline
 from jupyter_agent.errors import UserError
@@ -42,7 +43,7 @@ _MODES = {
 
 def gather(ctx: Context, history: History, prompt: str, warn: Warn) -> Parts:
     """Each part of the state as it is now."""
-    parts = standing_parts(ctx, history.head.purpose, warn)
+    parts = standing_parts(ctx, history.purpose, warn)
     parts.put("Today", f"{datetime.date.today():%Y-%m-%d}")
     parts.put("Permissions", _permissions(ctx))
     with parts.optional("analysis/STATE.md"):
@@ -75,7 +76,7 @@ def tell(history: History, now: Parts) -> None:
     changed = {key: text for key, text in now.items() if text != history.state.get(key, "")}
     if changed:
         memories = [changed.pop(key) for key in list(changed) if key.startswith(MEMORY)]
-        history.add_user([text_block(render("state", parts=changed, memories=memories))])
+        history.add_user([Text(render("state", parts=changed, memories=memories))])
         history.state |= now
 
 

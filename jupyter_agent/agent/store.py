@@ -1,4 +1,4 @@
-"""A conversation's records, kept in the project's database at every step."""
+"""A conversation's turns and histories, kept in the project's database at every step."""
 
 from __future__ import annotations
 
@@ -9,18 +9,21 @@ import time
 from dataclasses import dataclass, field
 from typing import Self
 
-from jupyter_agent.agent.history import Head, History
+from pydantic import TypeAdapter
+
+from jupyter_agent.agent.history import FIXED_FIELDS, History
+from jupyter_agent.agent.providers.anthropic import read_message
 from jupyter_agent.agent.turn import Turn
 from jupyter_agent.errors import UserError
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.project.storage import check_version
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # In version 1, messages were in the form of Anthropic's API.
 KEPT = 20
 
 
 @dataclass
-class Records:
+class Store:
     """The turns, and every history that was sent: the analyst's, sub-agents' and summaries'."""
 
     project: ProjectFolder
@@ -38,7 +41,7 @@ class Records:
         )
         if not project.db.path.exists():
             raise missing
-        records = cls(project)
+        store = cls(project)
         with project.db.transaction() as db:
             last = db.execute(
                 "SELECT * FROM conversations WHERE owner = ? ORDER BY updated DESC LIMIT 1",
@@ -49,13 +52,18 @@ class Records:
             check_version(last["format_version"], FORMAT_VERSION, "The last conversation")
             where = "WHERE conversation_id = ? ORDER BY number"
             for row in db.execute(f"SELECT * FROM turns {where}", [last["id"]]):
-                records.turns.append(_read_turn(project, row))
-            for row in db.execute(f"SELECT * FROM histories {where}", [last["id"]]):
-                head = Head(**json.loads(row["head"]))
-                records.histories.append(History(head, **json.loads(row["progress"])))
+                store.turns.append(_read_turn(project, row))
+            histories = [
+                json.loads(row["head"]) | json.loads(row["progress"]) | {"messages": []}
+                for row in db.execute(f"SELECT * FROM histories {where}", [last["id"]])
+            ]
             for row in db.execute(f"SELECT * FROM messages {where}", [last["id"]]):
-                records.histories[row["history"]].messages.append(json.loads(row["body"]))
-        return records
+                message = json.loads(row["body"])
+                if last["format_version"] == 1:
+                    message = read_message(message)
+                histories[row["history"]]["messages"].append(message)
+        store.histories = TypeAdapter(list[History]).validate_python(histories)
+        return store
 
     def save(self) -> None:
         """Write what has changed. Safe to repeat, so an interrupt in here loses nothing."""
@@ -93,12 +101,14 @@ class Records:
 
     def _save_history(self, db: sqlite3.Connection, number: int) -> tuple[int, str]:
         history = self.histories[number]
-        progress = {k: v for k, v in vars(history).items() if k not in ("head", "messages")}
-        mark = json.dumps([progress, [len(m["content"]) for m in history.messages[-1:]]])
+        progress = {k: v for k, v in vars(history).items() if k not in (*FIXED_FIELDS, "messages")}
+        mark = json.dumps([progress, [len(m.parts) for m in history.messages[-1:]]])
         count, old_mark = self._saved.get(number, (0, ""))
         if (count, old_mark) != (len(history.messages), mark):
-            if number not in self._saved:  # The head is large, and never changes.
-                head = json.dumps(vars(history.head))
+            if number not in self._saved:  # The fixed part is large.
+                head = json.dumps(
+                    {key: getattr(history, key) for key in FIXED_FIELDS}, default=vars
+                )
                 db.execute("REPLACE INTO histories VALUES (?, ?, ?, '')", [self.id, number, head])
             db.execute(
                 "UPDATE histories SET progress = ? WHERE conversation_id = ? AND number = ?",
@@ -106,7 +116,7 @@ class Records:
             )
             # From the last one saved, which may have grown since.
             for n in range(max(0, count - 1), len(history.messages)):
-                body = json.dumps(history.messages[n])
+                body = json.dumps(history.messages[n], default=vars)
                 db.execute("REPLACE INTO messages VALUES (?, ?, ?, ?)", [self.id, number, n, body])
         return len(history.messages), mark
 
@@ -120,7 +130,7 @@ def recent_turns(project: ProjectFolder, limit: int = 10, holding: str = "") -> 
         return []
     rows = project.db.query(
         "SELECT turns.* FROM turns JOIN conversations ON id = conversation_id"
-        " WHERE owner = ? AND format_version = ? AND instr(body, ?)"
+        " WHERE owner = ? AND format_version <= ? AND instr(body, ?)"
         " ORDER BY updated DESC, number DESC LIMIT ?",
         [_owner(project), FORMAT_VERSION, holding, limit],
     )

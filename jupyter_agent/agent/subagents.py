@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import dataclasses
 
-from jupyter_agent.agent.exchange import Exchange, Stopped
-from jupyter_agent.agent.loop import Loop
+from jupyter_agent.agent.active import ActiveTurn, Stopped
+from jupyter_agent.agent.loop import Agent
 from jupyter_agent.agent.prompt import read_task
 from jupyter_agent.agent.repeats import Errors
-from jupyter_agent.agent.thread import Thread
 from jupyter_agent.agent.turn import Turn
 from jupyter_agent.tools.context import Context
 
@@ -35,13 +34,11 @@ ALLOWLISTS = {
 }
 
 
-def run_subagent(exchange: Exchange, ctx: Context, agent_type: str, task: str) -> str:
+def run_subagent(active: ActiveTurn, ctx: Context, agent_type: str, task: str) -> str:
     """Its tokens count toward the turn that asked for it, and so toward that turn's limit."""
     ctx = dataclasses.replace(ctx, allowlist=ALLOWLISTS[agent_type], delegate=None, call=None)
     turn = Turn(prompt=task)
-    Loop(
-        ctx, exchange, Thread(ctx, exchange, agent_type, read_task(ctx, task)), turn, Errors()
-    ).run()
+    Agent(ctx, active, agent_type, read_task(ctx, task), turn, Errors()).run()
     if not turn.text:
         raise Stopped(f"The {agent_type} agent ended without an answer.")
     return turn.text

@@ -6,12 +6,12 @@ import json
 from bisect import bisect_right
 from collections.abc import Iterator
 
-from jupyter_agent.agent.model import Json
+from jupyter_agent.agent.messages import Message, Text, ToolCall, ToolResult
 
 SHORTEST_PIECE = 300
 
 
-def transcript(messages: list[Json], limit: int) -> str:
+def transcript(messages: list[Message], limit: int) -> str:
     """Cut the longest pieces first, as those are logs and previews and not what people said."""
     pieces = [piece for message in messages for piece in _pieces(message)]
     lengths = [len(piece) + 2 for piece in pieces]
@@ -29,13 +29,15 @@ def clip(text: str, limit: int) -> str:
     return text[:half] + mark + text[-half:]
 
 
-def _pieces(message: Json) -> Iterator[str]:
-    speaker = "person" if message["role"] == "user" else "analyst"
-    for block in message["content"]:
-        if block["type"] == "tool_use":
-            yield f"[call] {block['name']} {json.dumps(block['input'], ensure_ascii=False)}"
-        elif block["type"] == "tool_result":
-            yield "[result] " + " ".join(b.get("text", "(an image)") for b in block["content"])
-        elif block["type"] == "text" and not block["text"].startswith("<state>"):
-            by_program = block["text"].startswith(("<note>", "<skill ", "<summary>"))
-            yield block["text"] if by_program else f"[{speaker}] {block['text']}"
+def _pieces(message: Message) -> Iterator[str]:
+    speaker = "person" if message.role == "user" else "analyst"
+    for part in message.parts:
+        match part:
+            case ToolCall():
+                yield f"[call] {part.name} {json.dumps(part.arguments, ensure_ascii=False)}"
+            case ToolResult():
+                texts = (p.text if isinstance(p, Text) else "(an image)" for p in part.content)
+                yield "[result] " + " ".join(texts)
+            case Text(text) if not text.startswith("<state>"):
+                by_program = text.startswith(("<note>", "<skill ", "<summary>"))
+                yield text if by_program else f"[{speaker}] {text}"

@@ -14,7 +14,7 @@ from mcp import MCPError, types
 from mcp.server import Server, ServerRequestContext
 from mcp.server.stdio import stdio_server
 
-from jupyter_agent.agent.images import split_images
+from jupyter_agent.agent.messages import Image, split_images
 from jupyter_agent.errors import UserError
 from jupyter_agent.knowledge.skills import Skills
 from jupyter_agent.project.folder import ProjectFolder
@@ -116,13 +116,13 @@ def _listed(tool: Tool) -> types.Tool:
 
 
 def _answer(shared: Result, ok: bool) -> types.CallToolResult:
-    result, blocks = split_images(shared)
+    result, parts = split_images(shared)
     content: list[types.ContentBlock] = [
         types.TextContent(text=json.dumps(result, ensure_ascii=False))
     ]
-    for block in blocks:
-        if source := block.get("source"):
-            content.append(types.ImageContent(data=source["data"], mime_type=source["media_type"]))
+    for part in parts:
+        if isinstance(part, Image):
+            content.append(types.ImageContent(data=part.data, mime_type=part.media_type))
         else:
-            content.append(types.TextContent(text=block["text"]))
+            content.append(types.TextContent(text=part.text))
     return types.CallToolResult(content=content, structured_content=result, is_error=not ok)

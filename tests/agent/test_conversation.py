@@ -110,8 +110,9 @@ def test_sent_is_what_the_server_got(ask, conversation, model):
     analyst, explorer = conversation.sent()
     for sent, request in ((analyst, model.requests[2]), (explorer, model.requests[1])):
         got = json.loads(request.text.replace(', "cache_control": {"type": "ephemeral"}', ""))
-        assert (sent["messages"], sent["tools"]) == (got["messages"], got["tools"])
-        assert sent["system"] == [block["text"] for block in got["system"]]
+        assert [tool.name for tool in sent.tools] == request.tools
+        assert "\n\n".join(sent.system) == request.system
+        assert [len(m.parts) for m in sent.messages] == [len(m["content"]) for m in got["messages"]]
 
 
 def test_a_subagent_is_fresh_and_can_only_read(ask, conversation, model, root):

@@ -8,8 +8,8 @@ import pytest
 from PIL import Image
 
 from jupyter_agent import tool
+from jupyter_agent.agent.active import Stopped
 from jupyter_agent.agent.conversation import Conversation
-from jupyter_agent.agent.exchange import Stopped
 from jupyter_agent.agent.history import History
 from jupyter_agent.agent.model import ModelError
 from jupyter_agent.agent.turn import Listener
@@ -48,6 +48,11 @@ def test_several_calls_in_one_reply_and_a_follow_up(ask, model, root):
 def test_a_fault_is_survived_with_no_tool_run_twice(ask, ticks, fault):
     turn = ask("go", Call("tick", label="a"), fault, Call("tick", label="b"), fault, "Done.")
     assert (ticks, turn.text) == (["a", "b"], "Done.")
+
+
+def test_a_whole_call_runs_though_a_gateway_ends_it_with_end_turn(ask, ticks):
+    turn = ask("go", Reply("Let me look.", Call("tick", label="a"), stop_reason="end_turn"), "One.")
+    assert (ticks, turn.text) == (["a"], "One.")
 
 
 @pytest.mark.parametrize("reason", ["max_tokens", "pause_turn"])

@@ -2,13 +2,14 @@ import json
 import os
 import socket
 import time
+from contextlib import closing
 from dataclasses import replace
 
 import anthropic
 import httpx2
 import pytest
 
-from jupyter_agent.agent.messages_api import MessagesApi, connect
+from jupyter_agent.agent.messages import Message, Text
 from jupyter_agent.agent.model import (
     ModelError,
     NoKey,
@@ -17,12 +18,13 @@ from jupyter_agent.agent.model import (
     Transient,
     reply_with_retries,
 )
+from jupyter_agent.agent.providers import model_for
 from jupyter_agent.agent.turn import Listener
 from jupyter_agent.agent.usage import Usage
+from jupyter_agent.project.settings import Settings
 from jupyter_agent.testing import Call, Fault, Reply, ScriptedModel
 
-HELLO = {"role": "user", "content": [{"type": "text", "text": "hello"}]}
-REQUEST = Request("claude-sonnet-5-6", ["Be brief."], [], [HELLO], max_tokens=100)
+REQUEST = Request(["Be brief."], [], [Message("user", [Text("hello")])], max_tokens=100)
 
 
 class Screen(Listener):
@@ -63,9 +65,10 @@ def server():
         yield server
 
 
-def ask(url, request=REQUEST, **options):
+def ask(url, silence=300, **settings):
     screen = Screen()
-    with connect(url, **options) as model:
+    request = replace(REQUEST, silence=silence)
+    with closing(model_for(Settings(base_url=url or "", **settings))) as model:
         return reply_with_retries(model, request, screen, screen.spent.append), screen
 
 
@@ -74,7 +77,7 @@ def test_a_reply_streams_and_is_priced(server):
     reply, screen = ask(server.url)
     assert screen.text == reply.step.text == "One moment, please.\n\nAdding."
     assert screen.thinking == reply.step.thinking == "Hmm."
-    assert reply.calls[0]["input"] == {"a": "é" * 50}
+    assert reply.calls[0].arguments == {"a": "é" * 50}
     assert screen.spent == [reply.usage]
     written, output = reply.usage.cache_write_tokens, reply.usage.output_tokens
     assert reply.usage.cost == pytest.approx((written * 2.5 + output * 10) / 1e6)
@@ -138,10 +141,11 @@ def test_a_lasting_failure_is_one_line_and_not_tried_again(server, fault, error,
 def ask_once(response):
     """For what the scripted server does not send."""
     client = httpx2.Client(transport=httpx2.MockTransport(lambda request: response))
-    sdk = anthropic.Anthropic(
+    model = model_for(Settings())
+    model._client = anthropic.Anthropic(
         api_key="k", base_url="http://127.0.0.1", max_retries=0, http_client=client
     )
-    return MessagesApi(sdk).reply(REQUEST, Listener(), lambda usage: None)
+    return model.reply(REQUEST, Listener(), lambda usage: None)
 
 
 def stream(*blocks):
@@ -166,7 +170,7 @@ def test_blocks_are_kept_as_the_api_takes_them_back():
             [call | {"toolset_name": None}, {"type": "input_json_delta", "partial_json": ""}],
         )
     )
-    assert reply.content == [hidden, {"type": "text", "text": "Hi"}, call]
+    assert [part.raw for part in reply.parts] == [hidden, {"type": "text", "text": "Hi"}, call]
     assert (reply.usage.input_tokens, reply.usage.output_tokens) == (3, 9)
     with pytest.raises(Transient, match="garbled"):
         ask_once(stream([call, {"type": "input_json_delta", "partial_json": '{"a": 1'}]))
@@ -203,7 +207,7 @@ def test_with_no_key_one_line_says_what_to_do():
 )
 def test_other_models_get_only_what_they_take_and_show_no_cost(server, model, thinks):
     server.add("Hi.")
-    reply, _ = ask(server.url, replace(REQUEST, model=model))
+    reply, _ = ask(server.url, model=model)
     assert ("thinking" in server.requests[0].body) == thinks
     assert "$" not in str(Usage() + reply.usage)
 

@@ -2,6 +2,7 @@ from pathlib import Path
 
 import pytest
 
+from jupyter_agent.agent.messages import Message, Text, ToolResult
 from jupyter_agent.agent.repeats import Cycles
 from jupyter_agent.agent.transcript import transcript
 from jupyter_agent.agent.turn import CallStep, Turn
@@ -46,10 +47,10 @@ def test_waiting_for_a_long_run_is_not_a_loop():
 
 
 def test_a_transcript_cuts_results_before_what_was_said():
-    said = {"type": "text", "text": "Compare by sex. " * 40}
-    result = {"type": "tool_result", "content": [{"text": "start" + "x" * 90_000 + "the error"}]}
-    messages = [{"role": "user", "content": [result, said]}] * 3
+    said = Text("Compare by sex. " * 40)
+    result = ToolResult("a", [Text("start" + "x" * 90_000 + "the error")])
+    messages = [Message("user", [result, said])] * 3
     text = transcript(messages, 6_000)
     assert 5_900 < len(text) <= 6_000
-    assert [text.count(part) for part in (said["text"], "start", "the error")] == [3, 3, 3]
+    assert [text.count(part) for part in (said.text, "start", "the error")] == [3, 3, 3]
     assert len(transcript(messages * 500, 6_000)) <= 6_000

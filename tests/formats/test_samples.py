@@ -1,6 +1,8 @@
 """What each release stored still opens. The samples come from make_sample.py."""
 
+import json
 import subprocess
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -8,6 +10,11 @@ from click.testing import CliRunner
 
 from jupyter_agent import Project
 from jupyter_agent.agent.conversation import Conversation
+from jupyter_agent.agent.messages import Text
+from jupyter_agent.agent.model import Request
+from jupyter_agent.agent.providers import model_for
+from jupyter_agent.agent.store import Store, recent_turns
+from jupyter_agent.agent.turn import Listener
 from jupyter_agent.cli import main
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.testing import ScriptedModel
@@ -55,6 +62,26 @@ def test_its_conversation_goes_on(stored, monkeypatch):
         assert conversation.turns[0].text == "The total is 60."
         assert conversation.ask("and now?").text == "Still here."
     assert "That is all set up." in model.requests[0].text
+
+
+def test_its_history_is_sent_again_byte_for_byte(stored):
+    project = ProjectFolder(stored)
+    [head] = (json.loads(row["head"]) for row in project.db.query("SELECT head FROM histories"))
+    bodies = [row["body"] for row in project.db.query("SELECT body FROM messages ORDER BY number")]
+    assert recent_turns(project)[0].text == "That is all set up."
+    Store.latest(project).save()
+    [history] = Store.latest(project).histories  # This one has been through today's format.
+    history.add_user([Text("and now?")])
+    request = Request(history.system, history.tools, history.messages, 100, cache=False)
+    with ScriptedModel("Still here.") as server:
+        project.configure({"base_url": server.url})
+        with closing(model_for(project.settings)) as model:
+            model.reply(request, Listener(), lambda usage: None)
+    sent = server.requests[0].body
+    assert len(bodies) > 4
+    assert [json.dumps(message) for message in sent["messages"][:-1]] == bodies
+    assert json.dumps(sent["tools"]) == json.dumps(head["tools"])
+    assert [block["text"] for block in sent["system"]] == head["system"]
 
 
 def test_its_archive_verifies_and_runs_again(stored, monkeypatch):

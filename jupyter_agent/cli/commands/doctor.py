@@ -3,6 +3,7 @@ import os
 import platform
 import sys
 from collections.abc import Iterator
+from contextlib import closing
 from importlib.metadata import version
 from importlib.util import cache_from_source, find_spec
 from pathlib import Path
@@ -87,10 +88,11 @@ def _database(project: ProjectFolder) -> Finding:
 
 
 def _model(project: ProjectFolder) -> Finding:
-    from jupyter_agent.agent.messages_api import connect
+    from jupyter_agent.agent.providers import model_for
 
     try:
-        with connect(project.settings.base_url or None):
+        with closing(model_for(project.settings)) as model:
+            model.connect()
             return Finding("model", "ok", f"{project.settings.model} is set up; it was not called")
     except UserError as error:
         return Finding("model", "note", str(error))

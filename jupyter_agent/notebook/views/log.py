@@ -1,8 +1,8 @@
 """`%agent_log`: what a conversation did, and what it sent."""
 
 import json
-from typing import Any
 
+from jupyter_agent.agent.messages import Image, Part, Text, ToolCall, ToolResult
 from jupyter_agent.agent.turn import Turn
 from jupyter_agent.guard.plan import Preview
 from jupyter_agent.notebook.cell import Cell
@@ -42,42 +42,44 @@ def show_log(cell: Cell) -> None:
 
 
 def show_sent(cell: Cell) -> None:
+    def clean(previews: list[Preview]) -> list[Preview]:
+        return [Preview(each.title, cell.redactor.text(each.text)) for each in previews]
+
     blocks = []
-    for sent in cell.redactor.value(cell.conversation.sent()):
-        messages = sent["messages"]
-        title = f"Sent to {sent['model']}"
-        blocks.append(heading_block(title, sent["purpose"], counted(len(messages), "message")))
-        parts = [
-            ("System prompt", sent["system"]),
-            (counted(len(sent["tools"]), "tool"), sent["tools"]),
+    for sent in cell.conversation.sent():
+        title = f"Sent to {sent.model}"
+        blocks.append(heading_block(title, sent.purpose, counted(len(sent.messages), "message")))
+        fixed = [
+            ("System prompt", [Preview("", layer) for layer in sent.system]),
+            (counted(len(sent.tools), "tool"), [_as_json(t.name, vars(t)) for t in sent.tools]),
         ]
-        for name, value in parts:
-            blocks.append(step_block("aside", name, folded=_previews(value), whole_twin=True))
-        for message in messages:
-            previews = _previews(message["content"])
+        for name, previews in fixed:
+            blocks.append(step_block("aside", name, folded=clean(previews), whole_twin=True))
+        for message in sent.messages:
+            previews = clean([each for part in message.parts for each in _previews(part)])
             note = _line(previews[-1].title or previews[-1].text) if previews else ""
-            role = message["role"].capitalize()
+            role = message.role.capitalize()
             blocks.append(step_block("aside", role, [note], folded=previews, whole_twin=True))
     cell.output.add(*blocks or [quiet_block("This conversation has sent nothing.")])
 
 
-def _previews(content: Any) -> list[Preview]:
+def _previews(part: Part | Image) -> list[Preview]:
     """Text as it reads, and all else as the JSON that it was."""
-    if isinstance(content, str):
-        return [Preview("", content)]
-    previews = []
-    for part in content:
-        if isinstance(part, str) or part.get("type") == "text":
-            previews += _previews(part if isinstance(part, str) else part["text"])
-        elif part.get("type") == "tool_result":
-            previews += [Preview("", each.text) for each in _previews(part["content"])]
-        elif part.get("type") == "image":
-            previews.append(Preview("", f"[an image: {len(part['source']['data']):,} characters]"))
-        else:
-            text = json.dumps(part, ensure_ascii=False)
-            title = " ".join(filter(None, [part.get("type"), part.get("name")]))
-            previews.append(Preview(title, text))
-    return previews
+    match part:
+        case Text():
+            return [Preview("", part.text)]
+        case Image():
+            return [Preview("", f"[an image: {len(part.data):,} characters]")]
+        case ToolResult():
+            return [preview for each in part.content for preview in _previews(each)]
+        case ToolCall():
+            return [_as_json(f"call {part.name}", part.raw)]
+        case _:
+            return [_as_json("thinking", part.raw)]
+
+
+def _as_json(title: str, value: object) -> Preview:
+    return Preview(title, json.dumps(value, ensure_ascii=False))
 
 
 def _line(text: str) -> str:

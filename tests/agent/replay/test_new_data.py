@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from jupyter_agent import Project
-from jupyter_agent.agent import replaying
+from jupyter_agent.agent import rewriter
 from jupyter_agent.agent.recordings.following import CannotFollow
 from jupyter_agent.agent.replaying import OUTDATED
 from jupyter_agent.testing import Call, Fault
@@ -200,7 +200,7 @@ def test_the_model_rewrites_just_the_answer_and_only_once(analyst, model):
 @pytest.mark.parametrize("trouble", ["overloaded", "silent", "unreachable", "no key", "schema"])
 def test_without_the_model_the_tables_stand_alone(analyst, monkeypatch, trouble):
     analyst.ask(PROMPT, *total())
-    monkeypatch.setattr(replaying, "REWRITE_SILENCE", 1 if trouble == "silent" else 60)
+    monkeypatch.setattr(rewriter, "SILENCE", 1 if trouble == "silent" else 60)
     faults = {"overloaded": [Fault.status(529)], "silent": [Fault.stall("The total")]}
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))

@@ -5,12 +5,21 @@ from __future__ import annotations
 import json
 import os
 import re
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from jupyter_agent.agent.model import (
+from jupyter_agent.agent.messages import (
+    Image,
     Json,
+    Message,
+    Part,
+    ReplyPart,
+    Text,
+    Thinking,
+    ToolCall,
+    ToolResult,
+)
+from jupyter_agent.agent.model import (
     Model,
     ModelError,
     NoKey,
@@ -22,6 +31,7 @@ from jupyter_agent.agent.model import (
 )
 from jupyter_agent.agent.turn import Listener
 from jupyter_agent.agent.usage import Usage
+from jupyter_agent.project.settings import Settings
 
 if TYPE_CHECKING:
     import anthropic
@@ -44,65 +54,62 @@ _ADDRESS = re.compile(r"https?://([^\s/]*@)?(\[[\da-f:.]+\]|[\w.-]+)(:\d{1,5})?(
 _TOO_LARGE_CODES = ("request_body_too_large_after_decoding", "request_json_values_limit_exceeded")
 
 
-def may_connect(base_url: str) -> bool:
-    """Whether the settings or variables name a key or a server. It spares the SDK's import."""
-    names = ("API_KEY", "AUTH_TOKEN", "BASE_URL", "PROFILE", "FEDERATION_RULE_ID")
-    return bool(base_url) or any(os.environ.get(f"ANTHROPIC_{name}") for name in names)
+class AnthropicModel(Model):
+    _client: anthropic.Anthropic | None = None
 
+    def is_set_up(self) -> bool:
+        names = ("API_KEY", "AUTH_TOKEN", "BASE_URL", "PROFILE", "FEDERATION_RULE_ID")
+        return bool(self.settings.base_url) or any(os.getenv(f"ANTHROPIC_{n}") for n in names)
 
-@contextmanager
-def connect(base_url: str | None, silence: float = 300) -> Iterator[Model]:
-    """A client for one turn, so that a key set in the meantime counts and no socket lingers."""
-    import anthropic
+    def connect(self) -> None:
+        if self._client:
+            return
+        import anthropic
 
-    address = base_url or os.environ.get("ANTHROPIC_BASE_URL")
-    if address and not _ADDRESS.fullmatch(address):
-        raise ModelError(
-            f"{'`base_url`' if base_url else 'ANTHROPIC_BASE_URL'} is not a web address.",
-            hint="Write it as in http://127.0.0.1:8080, without /v1.",
-        )
-
-    def client(api_key: str | None = None) -> anthropic.Anthropic:
-        timeout = anthropic.Timeout(silence, connect=min(10, silence / 5))
-        return anthropic.Anthropic(
-            api_key=api_key, base_url=base_url, max_retries=0, timeout=timeout
-        )
-
-    try:
-        sdk = client()
-    except anthropic.AnthropicError as error:
-        raise ModelError(f"Your Anthropic credentials could not be loaded: {error}") from None
-    if not (sdk.api_key or sdk.auth_token or sdk.credentials):
-        sdk.close()
-        if not address:
-            raise NoKey(
-                "No API key: set ANTHROPIC_API_KEY before starting Jupyter,",
-                hint="or try the demo, which needs none: jupyter-agent demo DIR",
+        base_url = self.settings.base_url or None
+        address = base_url or os.environ.get("ANTHROPIC_BASE_URL")
+        if address and not _ADDRESS.fullmatch(address):
+            raise ModelError(
+                f"{'`base_url`' if base_url else 'ANTHROPIC_BASE_URL'} is not a web address.",
+                hint="Write it as in http://127.0.0.1:8080, without /v1.",
             )
-        sdk = client("none")  # A local server wants no key, but the SDK insists on one.
-    with sdk:
-        yield MessagesApi(sdk)
+        try:
+            sdk = anthropic.Anthropic(base_url=base_url, max_retries=0)
+        except anthropic.AnthropicError as error:
+            raise ModelError(f"Your Anthropic credentials could not be loaded: {error}") from None
+        if not (sdk.api_key or sdk.auth_token or sdk.credentials):
+            sdk.close()
+            if not address:
+                raise NoKey(
+                    "No API key: set ANTHROPIC_API_KEY before starting Jupyter,",
+                    hint="or try the demo, which needs none: jupyter-agent demo DIR",
+                )
+            # A local server wants no key, but the SDK insists on one.
+            sdk = anthropic.Anthropic(api_key="none", base_url=base_url, max_retries=0)
+        self._client = sdk
 
-
-class MessagesApi:
-    def __init__(self, sdk: anthropic.Anthropic) -> None:
-        self._sdk = sdk
+    def close(self) -> None:
+        if self._client:
+            self._client.close()
 
     def reply(self, request: Request, listener: Listener, spend: Callable[[Usage], None]) -> Reply:
         import anthropic
 
-        draft = _Draft(listener)
+        self.connect()
+        assert self._client
+        body, draft = _body(request, self.settings), _Draft(listener)
+        timeout = anthropic.Timeout(request.silence, connect=min(10, request.silence / 5))
         try:
-            with self._sdk.messages.create(stream=True, **_body(request)) as events:
+            with self._client.messages.create(stream=True, timeout=timeout, **body) as events:
                 for event in events:
                     draft.add(event.to_dict(warnings=False))
             return draft.finish()
         except anthropic.APIStatusError as error:
-            raise _explain(error, request.model) from None
+            raise _explain(error, self.settings.model) from None
         except anthropic.APITimeoutError:
             raise Transient("The model went silent") from None
         except anthropic.APIConnectionError:
-            raise Transient(f"The connection to {self._sdk.base_url.host} failed") from None
+            raise Transient(f"The connection to {self._client.base_url.host} failed") from None
         except anthropic.AnthropicError as error:
             raise ModelError(f"The model could not be asked: {error}") from None
         except json.JSONDecodeError:
@@ -168,36 +175,89 @@ class _Draft:
         reason = self._stop.get("stop_reason")
         if not reason:
             raise Transient("The model's reply broke off")
+        if reason == "model_context_window_exceeded":
+            self._listener.on_discard()
+            raise TooLong(
+                "The model's window filled up before its reply was whole.",
+                hint="Ask for less at once, or choose a model with a larger window.",
+            )
         for block in self._blocks.values():
             written = block.pop("partial_json", "")
             if block["type"] == "tool_use":
                 # Under any other stop reason the call never runs, and its JSON may be cut.
-                whole = written if reason == "tool_use" else ""
+                whole = written if reason in ("tool_use", "end_turn") else ""
                 # A NaN could never be sent back.
                 block["input"] = json.loads(whole or "{}", parse_constant=str)
                 if not isinstance(block["input"], dict):
                     raise Transient("The model's reply was garbled")
         content = [{k: v for k, v in b.items() if v is not None} for b in self._blocks.values()]
         explanation = (self._stop.get("stop_details") or {}).get("explanation") or ""
-        return Reply(content, reason, self.usage, explanation, self._scripted)
+        return Reply([*map(_read_part, content)], reason, self.usage, explanation, self._scripted)
 
 
-def _body(request: Request) -> Json:
+def read_message(message: Json) -> Message:
+    """A message that was stored in the API's own form."""
+    return Message(message["role"], [*map(_read_stored, message["content"])])
+
+
+def _read_stored(block: Json) -> Part:
+    if block["type"] != "tool_result":
+        return _read_part(block)
+    content = [
+        Image(each["source"]["media_type"], each["source"]["data"])
+        if each["type"] == "image"
+        else Text(each["text"])
+        for each in block["content"]
+    ]
+    return ToolResult(block["tool_use_id"], content, block.get("is_error", False))
+
+
+def _read_part(block: Json) -> ReplyPart:
+    match block["type"]:
+        case "text":
+            return Text(block["text"], block)
+        case "tool_use":
+            return ToolCall(block["id"], block["name"], block["input"], block)
+        case _:
+            return Thinking(block.get("thinking", ""), block)
+
+
+def _block(part: Part | Image) -> Json:
+    match part:
+        case Image():
+            source = {"type": "base64", "media_type": part.media_type, "data": part.data}
+            return {"type": "image", "source": source}
+        case ToolResult():
+            content = [*map(_block, part.content)]
+            block = {"type": "tool_result", "tool_use_id": part.call_id, "content": content}
+            # The API takes only text in a result that is marked as an error.
+            return block | {"is_error": True} if part.is_error and len(content) == 1 else block
+        case Text() if not part.raw:
+            return {"type": "text", "text": part.text}
+        case _:
+            return part.raw
+
+
+def _body(request: Request, settings: Settings) -> Json:
     system: list[Json] = [{"type": "text", "text": layer} for layer in request.system]
-    tools, messages = request.tools, list(request.messages)
+    tools = [vars(tool) for tool in request.tools]
+    messages: list[Json] = [
+        {"role": message.role, "content": [*map(_block, message.parts)]}
+        for message in request.messages
+    ]
     if request.cache:
         # The four breakpoints: tools, system, the end of the previous request and of this one.
         # The third keeps the cache in reach after a reply with more calls than one can look back.
         tools, system = _marked(tools), _marked(system)
         replies = [n for n, message in enumerate(messages) if message["role"] == "assistant"]
         for n in {len(messages) - 1, *(n - 1 for n in replies[-1:])}:
-            messages[n] = {**messages[n], "content": _marked(messages[n]["content"])}
-    body: Json = {"model": request.model, "max_tokens": request.max_tokens, "messages": messages}
+            messages[n]["content"] = _marked(messages[n]["content"])
+    body: Json = {"model": settings.model, "max_tokens": request.max_tokens, "messages": messages}
     optional = {
         "system": system,
         "tools": tools,
-        "thinking": _thinks(request.model) and {"type": "adaptive", "display": "summarized"},
-        "output_config": request.effort and {"effort": request.effort},
+        "thinking": _thinks(settings.model) and {"type": "adaptive", "display": "summarized"},
+        "output_config": settings.effort and {"effort": settings.effort},
     }
     return body | {key: value for key, value in optional.items() if value}
 

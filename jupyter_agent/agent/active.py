@@ -1,13 +1,15 @@
-"""One turn's line to the model. The analyst, its sub-agents and summaries all ask through it."""
+"""A turn under way. Its agents, summaries and replay ask, report and save through this."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from jupyter_agent.agent.history import History
-from jupyter_agent.agent.model import ATTEMPTS, Model, Reply, Request, reply_with_retries
-from jupyter_agent.agent.store import Records
+from jupyter_agent.agent.messages import ToolSpec
+from jupyter_agent.agent.model import ATTEMPTS, SILENCE, Model, Reply, Request, reply_with_retries
+from jupyter_agent.agent.store import Store
 from jupyter_agent.agent.turn import Listener, Notice, Turn
 from jupyter_agent.agent.usage import Usage, context_window
 from jupyter_agent.errors import UserError
@@ -19,20 +21,26 @@ class Stopped(UserError):
 
 
 @dataclass
-class Exchange:
-    model: Model | None
-    """None in a replay."""
-    settings: Settings
-    records: Records
+class ActiveTurn:
     turn: Turn
+    model: Model
+    settings: Settings
+    store: Store
     listener: Listener
-    attempts: int = ATTEMPTS
 
     @property
     def window(self) -> int:
         return self.settings.context_window or context_window(self.settings.model)
 
-    def ask(self, history: History) -> Reply:
+    def new_history(
+        self, purpose: str, system: list[str], tools: Sequence[ToolSpec] = ()
+    ) -> History:
+        history = History(purpose, self.settings.model, self.settings.role, system, list(tools))
+        history.holds_data = self.settings.share == "sample"
+        self.store.histories.append(history)
+        return history
+
+    def ask(self, history: History, attempts: int = ATTEMPTS, silence: float = SILENCE) -> Reply:
         """Send a history, and return the reply without adding it."""
         cost = self.turn.usage.cost
         if cost is not None and cost >= self.settings.max_cost:
@@ -40,21 +48,18 @@ class Exchange:
                 f"Stopped at ${cost:.2f}, as `max_cost` for a turn is ${self.settings.max_cost:g}.",
                 hint="Ask to continue, or raise the setting.",
             )
-        head = history.head
         request = Request(
-            head.model,
-            head.system,
-            head.tools,
+            history.system,
+            history.tools,
             history.messages,
             max_tokens=min(self.settings.max_tokens, self.window // 4),
-            effort=self.settings.effort,
-            cache=head.purpose not in ("summarizer", "rewriter"),
+            cache=history.purpose not in ("summarizer", "rewriter"),
+            silence=silence,
         )
         history.sent = len(history.messages)
         self.save()
-        assert self.model
-        listener = self.listener_of(head.purpose)
-        reply = reply_with_retries(self.model, request, listener, self._spend, self.attempts)
+        listener = self.listener_of(history.purpose)
+        reply = reply_with_retries(self.model, request, listener, self._spend, attempts)
         self.turn.scripted = reply.scripted
         return reply
 
@@ -72,7 +77,7 @@ class Exchange:
 
     def save(self) -> None:
         try:
-            self.records.save()
+            self.store.save()
         except (UserError, OSError) as error:  # A project that is read-only can still be asked.
             self.warn(f"This conversation is not being stored, so it cannot be resumed. {error}")
 
