@@ -13,7 +13,7 @@ from jupyter_agent.runs.outputs import why_not_intact
 from jupyter_agent.runs.parameters import TableInput
 from jupyter_agent.runs.records import Facts, InputFile, Run
 from jupyter_agent.runs.runtimes.base import Target
-from jupyter_agent.runs.table_inputs import TableStore
+from jupyter_agent.runs.table_inputs import READER_VERSION, TableStore
 from jupyter_agent.runs.templates import passed_variables, runtime_for
 from jupyter_agent.runs.work import Work
 
@@ -35,6 +35,8 @@ class Cache:
         variables = spec.variables | passed_variables(spec)
         # The same from any folder, so that a project can move.
         mounts = [each.removeprefix(f"{self._project.root}/") for each in template.mounts]
+        values = (item for value in work.parameters.values.values() for item in _items(value))
+        reads = any(isinstance(item, TableInput) and item.file for item in values)
         return Facts(
             code={name: digest(content) for name, content in work.code.items()},
             inputs={
@@ -43,6 +45,7 @@ class Cache:
             environment=self.identity(work.target),
             settings=digest([template.setup, mounts, variables]),
             starter=digest([digest(content) for content in work.starter.files.values()]),
+            reader=READER_VERSION if reads else 1,
         )
 
     def identity(self, target: Target) -> str:
@@ -94,11 +97,16 @@ class Cache:
 
 
 def key_of(facts: Facts) -> str:
-    return digest(facts.model_dump())
+    # A fact that was added later leaves the keys of earlier runs as they were.
+    return digest(facts.model_dump(exclude_defaults=True))
+
+
+def _items(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
 
 
 def files_in(value: Any) -> Iterator[FileInput]:
-    for item in value if isinstance(value, list) else [value]:
+    for item in _items(value):
         file = item.file if isinstance(item, TableInput) else item
         if isinstance(file, FileInput):
             yield file
@@ -122,6 +130,8 @@ def differences(run: Run, now: Facts) -> str:
             found.append("the environment's packages changed" if packages else "the image changed")
     if then.settings != now.settings:
         found.append("the template's setup or the spec's variables changed")
+    if then.reader != now.reader and not found:
+        found.append("the table reader changed")
     if then.starter != now.starter and not found:
         found.append("the way the script is started changed")
     return ", ".join(found[:3]) + (f", and {len(found) - 3} more" if len(found) > 3 else "")

@@ -21,7 +21,9 @@ from jupyter_agent.runs.retention import table_store
 
 CSV, PARQUET = "table.csv", "table.parquet"
 # Raise it when the reader would make other copies of the same file, so that results are made anew.
-READER_VERSION = 1
+# It is a fact of a run, and no part of an input's hash: a recorded answer rests on those hashes,
+# and must stay current for as long as its results are the same.
+READER_VERSION = 2
 
 
 class Copies(storage.Stored):
@@ -50,7 +52,8 @@ class TableStore:
     def key(self, table: TableInput) -> str:
         """Stands for the table's content. A file is only hashed; a DataFrame has to be written."""
         if table.file:
-            how = [table.file.path.name, table.sheet, table.options, READER_VERSION]
+            # Recordings hold digests of this list, so its 1 never changes.
+            how = [table.file.path.name, table.sheet, table.options, 1]
             return digest([self._hashes.of(table.file.path)[0], *how])
         if id(table.frame) not in self._frames:
             with self._draft() as draft:
@@ -62,7 +65,7 @@ class TableStore:
     def clean(self, table: TableInput) -> CleanTable:
         from jupyter_agent.tables import TableError, load_table
 
-        key = self.key(table)
+        key = digest([self.key(table), READER_VERSION]) if table.file else self.key(table)
         if found := self._stored(key):
             return found
         assert table.file
