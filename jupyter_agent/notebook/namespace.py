@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from jupyter_agent.project.folder import ProjectFolder
 
 RECENT_CELLS = 5
-_PROMPT = re.compile(r"^\s*%%?agent\b", re.MULTILINE)
+_PROMPT = re.compile(r"^\s*(?:\S+\s*=\s*)?%%?agent\b", re.MULTILINE)
 
 
 class Namespace:

@@ -12,10 +12,15 @@ from typing import Any
 from IPython.core.inputtransformer2 import TransformerManager
 from IPython.core.magic import no_var_expand
 
-from jupyter_agent.notebook.lines import names_a_script
+from jupyter_agent.notebook.lines import names_a_script, options_of
 
-_LINE_MAGIC = re.compile(r"([ \t]*)%(agent(?:_[a-z]+)?)[ \t]+(\S.*)", re.DOTALL)
-_CELL_MAGIC = re.compile(r"\s*%%(agent|script)(?:[ \t]+([^\n]*))?\n(.*)", re.DOTALL)
+# Any space will do after a magic: keyboards and word processors put in no-break and wide ones.
+_LINE_MAGIC = re.compile(
+    r"(?P<indent>[ \t]*)(?:(?P<target>\w[^\s=#%]*)[ \t]*=[ \t]*)?"
+    r"%(?P<magic>agent(?:_[a-z]+)?)[^\S\r\n]+(?P<text>\S.*)",
+    re.DOTALL,
+)
+_CELL_MAGIC = re.compile(r"\s*%%(agent|script)(?:[^\S\r\n]+([^\n]*))?\n(.*)", re.DOTALL)
 
 
 def protect_lines(lines: list[str]) -> list[str]:
@@ -28,17 +33,29 @@ def protect_lines(lines: list[str]) -> list[str]:
     while pending:
         line = pending.pop(0)
         match = _LINE_MAGIC.fullmatch(line)
-        if not match or not _starts_a_statement(done, match[1]):
+        if not match or not _starts_a_statement(done, match["indent"]):
             done.append(line)
             continue
-        indent, magic, text = match.groups()
-        joined = 0
+        text, joined = match["text"], 0
         while text.rstrip("\r\n").endswith("\\") and pending:
             text = f"{text.rstrip()[:-1].rstrip()} {pending.pop(0).lstrip()}"
             joined += 1
-        done.append(f"{indent}get_ipython().run_line_magic({magic!r}, {text.strip()!r})\n")
+        target, magic, text = _call(match, text)
+        assigned = f"{target} = " if target else ""
+        done.append(
+            f"{match['indent']}{assigned}get_ipython().run_line_magic({magic!r}, {text!r})\n"
+        )
         done += ["\n"] * joined  # so that later lines keep their numbers
     return done
+
+
+def _call(match: re.Match[str], text: str) -> tuple[str | None, str, str]:
+    """A line's target, magic and text. A magic returns nothing, so `x =` becomes `--into x`."""
+    target, magic = match["target"], match["magic"]
+    binds = "--into" in options_of(magic).flags and "--into" not in text
+    if target and target.isidentifier() and binds:
+        return None, magic, f"--into {target} {text.strip()}"
+    return target, magic, text.strip()
 
 
 class ProtectCells:
@@ -66,7 +83,7 @@ def rescue_running_cell(shell: Any) -> None:
     for line in shell.history_manager.input_hist_raw[-1].splitlines():
         if match := _LINE_MAGIC.fullmatch(line):
             became = TransformerManager().transform_cell(line).strip()
-            mistaken.setdefault(became, deque()).append((match[2], match[3].strip()))
+            mistaken.setdefault(became, deque()).append(_call(match, match["text"])[1:])
     if not mistaken:
         return
     originals = {name: shell.find_line_magic(name) for name in ("pinfo", "pinfo2", "psearch")}

@@ -3,6 +3,7 @@
 import fnmatch
 import os
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -47,9 +48,9 @@ class Files:
             raise UserError("A file's id cannot be empty or hold a null character.")
         name, colon, rest = file_id.partition(":")
         if colon and name in self.data_roots:
-            return Path(os.path.normpath(self.data_roots[name] / rest.lstrip("/")))
+            return _as_stored(Path(os.path.normpath(self.data_roots[name] / rest.lstrip("/"))))
         expanded = _expand(file_id) if file_id.startswith("~") else file_id
-        return Path(os.path.normpath(os.path.join(self.root, expanded)))  # noqa: PTH118
+        return _as_stored(Path(os.path.normpath(os.path.join(self.root, expanded))))  # noqa: PTH118
 
     def held(self, value: Any) -> Any:
         """A variable's path or paths. One that leads nowhere from the root is tried from the
@@ -154,12 +155,12 @@ class Files:
         start = self.readable(folder or ".", must_exist=False)
         # The part before the first wildcard may be an absolute path or go through a link.
         rest = pattern.removeprefix(folder).replace("**/", "*") or "*"
-        fits = re.compile(fnmatch.translate(rest), re.IGNORECASE).match
+        fits = re.compile(fnmatch.translate(_composed(rest)), re.IGNORECASE).match
         prefix = self.id_of(start / "_")[:-1]
         return sorted(
             prefix + name
             for name in self.walk(start)
-            if fits(name) or (not folder and fits(name.rpartition("/")[2]))
+            if fits(_composed(name)) or (not folder and fits(_composed(name).rpartition("/")[2]))
         )
 
     def walk(self, folder: Path) -> Iterator[str]:
@@ -259,6 +260,19 @@ def _private(file_id: str) -> UserError:
 
 def _expand(path: str) -> Path:
     return Path.home() / path[2:] if path == "~" or path.startswith("~/") else Path(path)
+
+
+def _composed(name: str) -> str:
+    return unicodedata.normalize("NFC", name)
+
+
+def _as_stored(path: Path) -> Path:
+    """The path as the disk spells it. A Mac stores é as two characters, where people type one."""
+    if str(path).isascii() or os.path.lexists(path):
+        return path
+    folder = _as_stored(path.parent)
+    spellings = (unicodedata.normalize(form, path.name) for form in ("NFC", "NFD"))
+    return folder / next((name for name in spellings if os.path.lexists(folder / name)), path.name)
 
 
 def _real(path: Path) -> Path:

@@ -14,8 +14,12 @@ _IN_PROSE = re.compile(
     r"""(?:"(?P<double>[^"\n]+)"|'(?P<single>[^'\n]+)'|“(?P<curly>[^”\n]+)”"""
     r"""|(?P<bare>[^\s"'`“”’，。；：！？、（）]+))"""
 )
-# Chinese and Japanese put no space after a file's name.
-_BEFORE_IDEOGRAPHS = re.compile(r"(.+\.[A-Za-z0-9]+)[\u3040-\u9fff][^./]*")
+# Chinese, Japanese, Korean and Thai put no space after a file's name.
+_JOINED_WORDS = re.compile(r"(?<=\.)([A-Za-z0-9]+\)?)[\u0e00-\u0e7f\u3040-\u9fff가-힣][^./]*$")
+# Where no suffix shows the end of a name, only a Korean particle after Latin letters does.
+_PARTICLE = re.compile(
+    r"(?<=[A-Za-z0-9/])(?:에서|에게|으로|부터|까지|보다|처럼|하고|이?랑|[을를이가은는의에와과로도만]){1,2}$"
+)
 
 
 @dataclass(frozen=True)
@@ -65,9 +69,12 @@ def find_references(prose: str) -> list[Reference]:
 def _trim(kind: Kind, name: str) -> str:
     if kind == "var" or name.startswith("$"):
         variable = re.match(r"\$?(?:[^\W\u3040-\u9fff]+|\w+)", name)
-        return variable[0] if variable else ""
-    if match := _BEFORE_IDEOGRAPHS.fullmatch(name):
-        return match[1]
+        return _PARTICLE.sub("", variable[0]) if variable else ""
+    name = _JOINED_WORDS.sub(r"\1", _unpunctuated(name))
+    return _PARTICLE.sub("", _unpunctuated(name))
+
+
+def _unpunctuated(name: str) -> str:
     while name.endswith(tuple(".,;:!?*]}>")) or (
         name.endswith(")") and name.count(")") > name.count("(")
     ):

@@ -220,7 +220,8 @@ def test_ipythons_own_script_magics_still_work(kernel):
 def test_a_question_in_the_cell_that_loads_the_magics(kernel, model):
     kernel.run("%unload_ext jupyter_agent")
     model.add("First.", "Second.")
-    cell = kernel.run("%load_ext jupyter_agent\n%agent what's {x} in it?\n%agent why is it?")
+    cell = kernel.run("%load_ext jupyter_agent\n%agent what's {x} in it?\na = %agent why is it?")
+    assert kernel.value("a.text") == "'Second.'"
     assert "what's {x} in it?" in model.requests[-2].prompt
     assert "why is it?" in model.requests[-1].prompt and "Second." in cell.text
     assert "not found" in kernel.run("it?").text

@@ -43,6 +43,29 @@ def test_a_prompt_arrives_as_typed(prompt):
     assert magic_calls(f"%agent {prompt}") == [("agent", prompt)]
 
 
+@pytest.mark.parametrize("space", ["\u00a0", "\u3000", " \u202f"])
+def test_any_space_may_follow_the_magic(space):
+    assert magic_calls(f"%agent{space}why?") == [("agent", "why?")]
+    assert magic_calls(f"%%agent{space}--new\nwhy?") == [("agent", "--new", "why?\n")]
+
+
+@pytest.mark.parametrize(
+    ("source", "line"),
+    [
+        ("answer = %agent which is best?", "--into answer which is best?"),
+        ("if True:\n    x=%agent what's a = b?", "--into x what's a = b?"),
+        ("x = %agent --into y why?", "--into y why?"),
+        ("all['a'] = %agent why?", "why?"),
+    ],
+)
+def test_an_assigned_prompt_is_sent(source, line):
+    assert magic_calls(source) == [("agent", line)]
+
+
+def test_an_assignment_within_a_string_is_left_alone():
+    assert magic_calls('"""\nx = %agent why?\n"""') == []
+
+
 def test_prompts_among_code_keep_their_places():
     source = "for x in 'ab':\n    %agent what's (this?\n%agent_run @script:a \\\n   q=why?\n1 / 0\n"
     assert set(magic_calls(source)) == {

@@ -2,6 +2,7 @@ import sqlite3
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from unicodedata import normalize
 
 import pytest
 
@@ -108,12 +109,30 @@ def test_a_bad_manifest_is_explained(tmp_path, text, said):
         ("@file:q(1).csv's rows", ["q(1).csv"]),
         ("@file:$data_file, above @var:limit.mean", ["$data_file", "limit"]),
         ("请看@file:数据/企鹅.csv里哪个最重？和@var:df比较", ["数据/企鹅.csv", "df"]),
+        (
+            "@file:sales.csv를 요약해줘. (@file:자료/매출.xlsx)에서는.",
+            ["sales.csv", "자료/매출.xlsx"],
+        ),
+        (
+            "@var:df를 @file:$path에서 @dataset:raw와 @var:df_매출",
+            ["df", "$path", "raw", "df_매출"],
+        ),
+        ("@file:a.v2최종.csv의 @file:자료/결과", ["a.v2최종.csv", "자료/결과"]),
         ("@file:ref:genome.fa and @analysis_node:mass-2!", ["ref:genome.fa", "mass-2"]),
         ("me@file:x {x} $x @other:y @file:", []),
     ],
 )
 def test_references_in_a_prompt(prose, ids):
     assert [each.id for each in find_references(prose)] == ids
+
+
+@pytest.mark.parametrize(("stored", "typed"), [("NFD", "NFC"), ("NFC", "NFD")])
+def test_a_name_finds_its_file_however_its_accents_are_stored(project, stored, typed):
+    path = project.root / "année" / normalize(stored, "café 매출.csv")
+    path.parent.mkdir()
+    path.touch()
+    assert project.files.readable(normalize(typed, "année/café 매출.csv")).samefile(path)
+    assert len(project.files.matching(normalize(typed, "café*"))) == 1
 
 
 @pytest.mark.parametrize("name", ["a.csv", "my data.csv", 'say "hi".csv', "why?"])
