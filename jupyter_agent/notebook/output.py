@@ -6,9 +6,9 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
-from IPython.display import display
+from IPython.core.getipython import get_ipython
 
 from jupyter_agent.rendering.block import Block
 
@@ -74,6 +74,9 @@ class Output:
         self.slots: list[Slot] = []
         self._spare: list[Slot] = []
         self._styled: Slot | None = None
+        # Taken now, since a frame may be due while `run_python` is capturing what its code shows.
+        self._shell = cast(Any, get_ipython())
+        self._publisher, self._stream = self._shell.display_pub, sys.stdout
 
     def slot(self) -> Slot:
         """The place for what comes next."""
@@ -120,8 +123,11 @@ class Output:
             is_html = isinstance(content, Block) and not content.image
             self._styled = slot if is_html else None
             content = content.styled() if is_html else content
-        raw = isinstance(content, dict)
-        display(content, raw=raw, display_id=slot.id, update=slot.content is not None)
+        format_ = self._shell.display_formatter.format
+        data, metadata = (content, {}) if isinstance(content, dict) else format_(content)
+        self._publisher.publish(
+            data, metadata, transient={"display_id": slot.id}, update=slot.content is not None
+        )
 
 
 class Terminal(Output):
@@ -143,7 +149,7 @@ class Terminal(Output):
 
     def end_line(self) -> None:
         if self._mid_line:
-            print(flush=True)
+            print(file=self._stream, flush=True)
         self._mid_line = None
 
     def publish(self, slot: Slot, content: Any) -> None:
@@ -158,8 +164,8 @@ class Terminal(Output):
             return
         if self._mid_line is not slot or seen < 0:
             self.end_line()
-        sys.stdout.write(text)
-        sys.stdout.flush()
+        self._stream.write(text)
+        self._stream.flush()
         self._mid_line = slot
 
 

@@ -187,3 +187,15 @@ def test_a_replay_that_stops_gives_its_advice_once(kernel, model):
     kernel.run("path = 'other.csv'")
     stopped = kernel.run("%agent guess what is in @file:$path", cell_id="a", fails=True)
     assert stopped.error["evalue"].count("--fresh") == 1
+
+
+def test_a_progress_line_is_not_taken_for_what_run_python_printed(kernel, model):
+    # The step's line is held back for this long, so it is due while the code sleeps.
+    pause = "__import__('sys').modules['jupyter_agent.notebook.output'].SECONDS_BETWEEN_FRAMES"
+    usual = kernel.value(pause)
+    kernel.run(f"{pause} = 0.5")
+    model.add(Call("run_python", code="__import__('time').sleep(0.7); print('made')"), "Done.")
+    cell = kernel.run("%agent --into made make a variable")
+    kernel.run(f"{pause} = {usual}")
+    assert kernel.value("made.calls[0].result['output']") == repr("made\n")
+    assert any("● Run Python" in frame["text/plain"] for frame in cell.frames)
