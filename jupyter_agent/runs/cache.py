@@ -13,6 +13,7 @@ from jupyter_agent.runs.outputs import why_not_intact
 from jupyter_agent.runs.parameters import TableInput
 from jupyter_agent.runs.records import Facts, InputFile, Run
 from jupyter_agent.runs.runtimes.base import Target
+from jupyter_agent.runs.runtimes.environment import Environment
 from jupyter_agent.runs.table_inputs import READER_VERSION, TableStore
 from jupyter_agent.runs.templates import passed_variables, runtime_for
 from jupyter_agent.runs.work import Work
@@ -29,6 +30,7 @@ class Cache:
         self.hashes = Hashes(project)
         self.tables = TableStore(project, self.hashes)
         self._identities = {} if identities is None else identities  # by template
+        self._aliases: dict[str, list[str]] = {}  # by identity
 
     def facts(self, work: Work) -> Facts:
         template, spec = work.target.template, work.target.spec
@@ -42,7 +44,7 @@ class Cache:
             inputs={
                 name: digest(self._content(value)) for name, value in work.parameters.values.items()
             },
-            environment=self.identity(work.target),
+            environment=self._environment(work),
             settings=digest([template.setup, mounts, variables]),
             starter=digest([digest(content) for content in work.starter.files.values()]),
             reader=READER_VERSION if reads else 1,
@@ -53,6 +55,16 @@ class Cache:
             identity = runtime_for(self._project, target).identity(target)
             self._identities[target.template_id] = identity
         return self._identities[target.template_id]
+
+    def _environment(self, work: Work) -> str:
+        """Its identity as the node's last run recorded it, where that names the same one."""
+        target, now = work.target, self.identity(work.target)
+        last = self._load(work.node_id, records.latest_id(self._project, work.node_id))
+        if last is None or last.facts.environment == now or target.template.image:
+            return now
+        if now not in self._aliases:
+            self._aliases[now] = Environment.of(target).fingerprints(target.template.setup)
+        return last.facts.environment if last.facts.environment in self._aliases[now] else now
 
     def input_files(self, work: Work) -> list[InputFile]:
         return [

@@ -9,6 +9,7 @@ import pytest
 
 from jupyter_agent.runs import hashes
 from jupyter_agent.runs.reading import get_run
+from jupyter_agent.runs.runtimes.environment import Environment
 from support.analyses import GATED, Analyses, N, text_of
 from support.people import Typist
 
@@ -193,3 +194,25 @@ def test_provenance_and_the_cache_survive_a_move_and_the_loss_of_the_database(
     hit = moved.run()
     assert hit["cached"] and Path(hit["outputs"][0]["path"]).is_relative_to(moved.root)
     assert text_of(moved.run(force=True)) == "one"
+
+
+@pytest.fixture
+def other_name():
+    """This very Python, under another of its names."""
+    python = Path(sys.executable)
+    return str(python.with_name("python3" if python.name == "python" else "python"))
+
+
+def test_python_under_another_name_is_the_same_environment(study, first, other_name, monkeypatch):
+    monkeypatch.setattr(sys, "executable", other_name)
+    assert not study.call("get_analysis_node", analysis_node_id="s")["stale"]
+    assert study.run()["run_id"] == first["run_id"]
+
+
+def test_a_run_that_recorded_pythons_other_name_stays_cached(study, monkeypatch):
+    with monkeypatch.context() as earlier:
+        fingerprints = Environment.fingerprints
+        earlier.setattr(Environment, "fingerprints", lambda *given: fingerprints(*given)[1:])
+        first = study.node("echo $RANDOM > output/r")
+    assert not study.call("get_analysis_node", analysis_node_id="s")["stale"]
+    assert study.run()["run_id"] == first["run_id"]

@@ -18,9 +18,10 @@ from jupyter_agent.runs.runtimes.entry import (
     listed_interpreters,
     write_entry,
 )
+from jupyter_agent.runs.runtimes.environment import LAUNCHER_VARIABLES
 from jupyter_agent.runs.runtimes.images import failed_pull, missing_image, must_pull, probe_image
 from jupyter_agent.runs.runtimes.mounts import Bind, plan_binds
-from jupyter_agent.runs.runtimes.process import LAUNCHER_VARIABLES, ProcessRuntime
+from jupyter_agent.runs.runtimes.process import ProcessRuntime
 
 # "bind-paths" are those that a cluster's administrators add to every container.
 _CONTAINED = ("--containall", "--no-eval", "--no-mount", "home,cwd,hostfs,bind-paths", "--pwd", "/")

@@ -1,6 +1,7 @@
 """The software of a `host` template: where it lies, how to enter it, and what is installed."""
 
 import ast
+import filecmp
 import hashlib
 import os
 import re
@@ -18,8 +19,11 @@ from jupyter_agent.project.files import is_private
 from jupyter_agent.runs.runtimes.base import Interpreter, Target
 
 SYSTEM_PATH = ("/usr/local/bin", "/opt/homebrew/bin", "/usr/bin", "/bin", "/usr/sbin", "/sbin")
+LAUNCHER_VARIABLES = {"PATH": os.pathsep.join(SYSTEM_PATH)}
+"""All that a launcher gets, since a run can read the variables of its first process."""
 _PARTS_OF_A_PREFIX = ("bin", "lib", "lib64", "share", "etc", "pyvenv.cfg")
 _RECORDS = (".dist-info", ".egg-info", ".egg-link", ".json")  # of installed packages
+_PYTHON = re.compile(r"python(3(\.\d+)?)?")
 _MAC = sys.platform == "darwin"
 
 
@@ -125,9 +129,13 @@ class Environment:
         found = [path for path in paths if path.exists()]
         return _unique([*found, *(path.resolve() for path in found)])
 
-    def fingerprint(self, setup: list[str]) -> str:
-        """Changes when a Python, R or conda package is installed, removed, upgraded or edited."""
-        facts = [*setup, *(_stamp(self.which(name)) for name in ("python", "Rscript", "quarto"))]
+    def fingerprints(self, setup: list[str]) -> list[str]:
+        """They change when a Python, R or conda package is installed, removed, upgraded or edited.
+
+        The first is the one to record. Version 0.1 recorded any of them, according to whether its
+        kernel had been started as `python`, `python3` or the like.
+        """
+        facts = [_stamp(self.which(name)) for name in ("Rscript", "quarto")]
         for folder in (*self.site_packages, *(p / "conda-meta" for p in self.conda_prefixes())):
             # An install makes its record anew, even at the same version.
             facts += _stamps(folder, _names(folder, _RECORDS))
@@ -136,8 +144,22 @@ class Environment:
         for source in self._editable_sources():
             if source.name != "jupyter_agent":  # it runs the script, and is no part of the result
                 facts += map(_stamp, sorted(source.rglob("*.py")) if source.is_dir() else [source])
-        digest = hashlib.sha256("\n".join(facts).encode(errors="surrogateescape"))
-        return f"packages:{digest.hexdigest()}"
+        texts = ("\n".join([*setup, _stamp(python), *facts]) for python in self._python_names())
+        encoded = (text.encode(errors="surrogateescape") for text in texts)
+        return [f"packages:{hashlib.sha256(each).hexdigest()}" for each in encoded]
+
+    def _python_names(self) -> list[Path | None]:
+        """Each name that this Python has in its folder, in the same order under any of them."""
+        if not (found := self.which("python")):
+            return [None]
+        python = Path(found)
+        named = (python.with_name(n) for n in _names(python.parent) if _PYTHON.fullmatch(n))
+        same = [
+            each
+            for each in named
+            if each.exists() and python.exists() and filecmp.cmp(each, python)
+        ]
+        return [*same] if python in same else [*same, python]
 
     def r_packages(self) -> set[str]:
         return {name for library in self._r_libraries() for name in _names(library)}

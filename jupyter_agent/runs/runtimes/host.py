@@ -46,7 +46,7 @@ class Host(ProcessRuntime):
         self._environment(target)
 
     def identity(self, target: Target) -> str:
-        return self._environment(target).fingerprint(target.template.setup)
+        return self._environment(target).fingerprints(target.template.setup)[0]
 
     def interpreters(self, target: Target) -> frozenset[Interpreter] | None:
         if target.template.setup:

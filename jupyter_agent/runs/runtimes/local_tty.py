@@ -8,7 +8,7 @@ from contextlib import suppress
 from jupyter_agent.runs.runtimes import watchdog
 from jupyter_agent.runs.runtimes.base import Exit
 from jupyter_agent.runs.runtimes.control import CANCELLED, Control
-from jupyter_agent.runs.runtimes.process import LAUNCHER_VARIABLES
+from jupyter_agent.runs.runtimes.environment import LAUNCHER_VARIABLES
 
 
 class LocalTty:

@@ -21,7 +21,7 @@ from jupyter_agent.errors import UserError
 from jupyter_agent.runs.detaching import start_detached
 from jupyter_agent.runs.runtimes.base import Exit, Launch, Running, Runtime, State, Tty, Unstarted
 from jupyter_agent.runs.runtimes.control import CANCELLED, Control, out_of_memory, out_of_time
-from jupyter_agent.runs.runtimes.environment import SYSTEM_PATH
+from jupyter_agent.runs.runtimes.environment import LAUNCHER_VARIABLES
 
 # The lock is its standard input. With `set -C`, only the first writer of a file succeeds. It
 # writes `started` and then looks for a stop; a stop writes the record and then looks for it.
@@ -40,8 +40,6 @@ echo '{"version": 1, "cause": "exit code", "code": '$code'}' >"$record" ||
 kill -TERM -$$
 exit $code
 """
-LAUNCHER_VARIABLES = {"PATH": os.pathsep.join(SYSTEM_PATH)}
-"""All that a launcher gets, since a run can read the variables of its first process."""
 
 
 class ProcessRuntime(Runtime):

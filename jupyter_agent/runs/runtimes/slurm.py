@@ -30,7 +30,8 @@ from jupyter_agent.runs.runtimes.base import (
     Unstarted,
 )
 from jupyter_agent.runs.runtimes.control import CANCELLED, Control, out_of_memory, out_of_time
-from jupyter_agent.runs.runtimes.process import LAUNCHER_VARIABLES, ProcessRuntime
+from jupyter_agent.runs.runtimes.environment import LAUNCHER_VARIABLES
+from jupyter_agent.runs.runtimes.process import ProcessRuntime
 
 _ENDED = {
     *("BOOT_FAIL", "CANCELLED", "COMPLETED", "DEADLINE", "FAILED", "NODE_FAIL"),
