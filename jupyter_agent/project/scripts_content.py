@@ -59,12 +59,16 @@ def main_file(script_type: ScriptType, code: str) -> bytes:
 
 def notebook_source(content: bytes) -> str | None:
     """A notebook's cells as text for people to read; None if it is not a notebook."""
+    import nbformat
+
     try:
+        # As the run reads it, whatever its version, but without the slow validation.
+        cells = nbformat.convert(nbformat.reader.reads(content.decode()), 4).cells
         return "\n\n".join(
-            f"# %%{'' if cell['cell_type'] == 'code' else ' [markdown]'}\n{''.join(cell['source'])}"
-            for cell in json.loads(content)["cells"]
+            f"# %%{'' if cell.cell_type == 'code' else ' [markdown]'}\n{cell.source}"
+            for cell in cells
         )
-    except (ValueError, KeyError, TypeError):
+    except (ValueError, KeyError, TypeError, AttributeError, nbformat.ValidationError):
         return None
 
 
@@ -76,6 +80,7 @@ def _starter(script: Script, chunks: ScriptType) -> str:
 
 
 def _notebook(code: str) -> str:
+    """Not written by nbformat, which orders the keys otherwise: recordings hash these bytes."""
     cells: list[dict[str, Any]] = []
     parts = ["", *re.split(r"^# ?%%(.*)\n?", code, flags=re.MULTILINE)]
     for title, source in zip(parts[::2], parts[1::2], strict=True):
