@@ -69,15 +69,18 @@ class _Match:
         return self.shared * brevity * (1 + memory.importance / 50), memory.updated
 
 
+class _MemoryDatabase(Database):
+    def __init__(self, home: Path) -> None:
+        super().__init__(home / "memory" / "memory.db", Path(__file__).with_name("migrations"))
+
+
 class Memories:
     """The user's memories of this project, and those for everywhere. Reading writes nothing."""
 
     def __init__(self, project: ProjectFolder) -> None:
         self._project = project
         self._root = str(project.root).encode(errors="backslashreplace").decode()
-        path = project.home.path / "memory" / "memory.db"
-        migrations = Path(__file__).with_name("migrations")
-        self._db = project.remember("memories", lambda: Database(path, migrations))
+        self._db = project.instance(_MemoryDatabase, project.home.path)
 
     def all(self) -> list[Memory]:
         """The most recently updated first."""

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Hashable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, ParamSpec, TypeVar, cast
 
 from jupyter_agent.errors import UserError
 from jupyter_agent.project import layers
@@ -15,6 +15,7 @@ from jupyter_agent.project.ids import slug
 from jupyter_agent.project.settings import SETTINGS_FILE
 from jupyter_agent.project.storage import write_atomic
 
+P = ParamSpec("P")
 T = TypeVar("T")
 
 NEW_SETTINGS = "# This file marks the root of a jupyter-agent project, and holds its settings.\n"
@@ -66,6 +67,7 @@ class ProjectFolder:
         self.db = Database(self.state / "state.db", Path(__file__).with_name("migrations"))
         self._configured: layers.Layer = {}
         self._named: set[Path] = set()
+        self._instances: dict[object, object] = {}
         self._remembered: dict[Hashable, Any] = {}
         self.refresh()
 
@@ -96,6 +98,12 @@ class ProjectFolder:
         """Random, and stays with the project when that moves. Empty until there is a database."""
         rows = self.db.query("SELECT id FROM identity")
         return str(rows[0]["id"]) if rows else ""
+
+    def instance(self, kind: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        """This view's one object of a class from a higher layer, which is made on first use."""
+        if kind not in self._instances:
+            self._instances[kind] = kind(*args, **kwargs)
+        return cast(T, self._instances[kind])
 
     def remember(self, key: Hashable, make: Callable[[], T]) -> T:
         """Make something once for as long as this view lives, such as a probe of a runtime."""

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from jupyter_agent.errors import UserError
@@ -33,6 +33,14 @@ class FileInput:
         return list(self.members) == [""]
 
 
+@dataclass
+class _AlreadyRead:
+    """Manifests and records, each with its file's stamp, so that a change is noticed."""
+
+    prefixes: dict[str, tuple[str, set[str]]] = field(default_factory=dict)  # by dataset
+    runs: dict[tuple[str, str], Run | None] = field(default_factory=dict)  # by path and stamp
+
+
 def find_input(project: ProjectFolder, file_id: str, own_runs: Mapping[str, str]) -> FileInput:
     """`own_runs` has, by node, the run to take outputs from in place of the latest."""
     files = project.files
@@ -60,7 +68,7 @@ def _is_prefix(project: ProjectFolder, file_id: str) -> bool:
     if records.producer(file_id):
         return False
     catalog = datasets(project)
-    known: dict[str, tuple[str, set[str]]] = project.remember(_is_prefix, dict)
+    known = project.instance(_AlreadyRead).prefixes
     for dataset_id in catalog.ids():
         now = stamp(f"{catalog.folder}/{dataset_id}/dataset.json")
         if known.get(dataset_id, ("",))[0] != now:
@@ -97,7 +105,7 @@ def _pinned(project: ProjectFolder, file_id: str, own_runs: Mapping[str, str]) -
 def _recorded(project: ProjectFolder, node_id: str, run_id: str) -> Run | None:
     """Read once for each state, since a wide step takes each of a run's many outputs in turn."""
     path = f"{project.analysis}/nodes/{node_id}/runs/{run_id}/{records.RECORD_FILE}"
-    kept: dict[tuple[str, str], Run | None] = project.remember(_recorded, dict)
+    kept = project.instance(_AlreadyRead).runs
     if (state := (path, stamp(path))) not in kept:
         if len(kept) >= _MOST_RECORDS:
             kept.clear()

@@ -49,6 +49,12 @@ def hand_over(project: ProjectFolder) -> None:
         supervise_in_background(project)
 
 
+class _LastInterrupt:
+    """One interrupt stops many runs, and what follows it is waited for only once."""
+
+    seen: object = None
+
+
 def kernel_is_closing(project: ProjectFolder) -> bool:
     """After an interrupt: whether it was Jupyter's prelude to a restart or a shutdown.
 
@@ -58,9 +64,9 @@ def kernel_is_closing(project: ProjectFolder) -> bool:
     shell = ipython and ipython.get_ipython()
     if not shell or not hasattr(shell, "kernel"):
         return False
-    known: list[object] = project.remember(kernel_is_closing, list)
-    if (interrupt := sys.exception() or object()) not in known:  # one interrupt stops many runs
-        known[:] = [interrupt]
+    last = project.instance(_LastInterrupt)
+    if (interrupt := sys.exception() or object()) is not last.seen:
+        last.seen = interrupt
         deadline = time.monotonic() + CLOSING_SECONDS
         while not shell.exit_now and time.monotonic() < deadline:
             with suppress(KeyboardInterrupt):  # a second click must not prevent the stop

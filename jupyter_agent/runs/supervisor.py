@@ -240,7 +240,7 @@ class Supervisor:
 
 def supervisor_of(project: ProjectFolder) -> Supervisor:
     """The supervisor of a caller: a kernel, a command, or one request."""
-    return project.remember(Supervisor, lambda: Supervisor(project, "caller"))
+    return project.instance(Supervisor, project, "caller")
 
 
 def _with_row(run: Run, row: sqlite3.Row) -> Run:

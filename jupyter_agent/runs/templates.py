@@ -17,7 +17,7 @@ MOST_TOP_LEVEL_ENTRIES = 2000
 
 
 def runtimes_of(project: ProjectFolder) -> Runtimes:
-    return project.remember(Runtimes, Runtimes)
+    return project.instance(Runtimes)
 
 
 def runtime_for(project: ProjectFolder, target: Target) -> Runtime:
