@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
 
-from jupyter_agent.agent.recordings.own_runs import runs_of
 from jupyter_agent.agent.transcript import clip
 from jupyter_agent.errors import UserError
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.tools.calls import Outcome
+from jupyter_agent.tools.effects import Effects
 from jupyter_agent.tools.images import without_images
 
 LONGEST_CALL = 3_000
@@ -32,11 +30,10 @@ def tell_call(outcome: Outcome) -> str:
     return f"[{outcome.call.tool}] {clip(json.dumps(told, ensure_ascii=False), LONGEST_CALL)}"
 
 
-def table_heads(project: ProjectFolder, result: Mapping[str, Any]) -> dict[str, str]:
+def table_heads(project: ProjectFolder, effects: Effects) -> dict[str, str]:
     """The first rows of the tables that a run made, which its cell shows, by file id."""
     heads = {}
-    outputs = result.get("outputs", ()) if result.get("success") and runs_of(result) else ()
-    ids = [each["file_id"] for each in outputs if each["file_id"].endswith((".csv", ".tsv"))]
+    ids = [e.file_id for e in effects.outputs or () if e.file_id.endswith((".csv", ".tsv"))]
     for file_id in ids[:MOST_TABLES]:
         with suppress(UserError, OSError), project.files.readable(file_id).open("rb") as file:
             start = file.read(LONGEST_CALL)

@@ -10,7 +10,6 @@ from jupyter_agent.agent.turn import CallStep
 
 LONGEST_CYCLE = 3
 _ERROR_LINE = re.compile(r"^.*(?:error|exception|not found|no such).*$", re.I | re.M)
-_ALWAYS_NEW = re.compile(r"(.*_)?(id|key|path|dir|seconds)|created|message")
 
 
 class Cycles:
@@ -21,7 +20,7 @@ class Cycles:
 
     def count(self, calls: list[CallStep]) -> int:
         """How many times in a row the latest replies have now been made, to the same effect."""
-        if any(call.result.get("status") in ("timeout", "queued", "running") for call in calls):
+        if any(call.effects.left_going or call.effects.in_progress for call in calls):
             self._replies.clear()  # Waiting for a long run is progress.
             return 0
         effects = [(call.tool, call.arguments, _effect(call)) for call in calls]
@@ -50,17 +49,13 @@ class Errors:
 
 def error_line(call: CallStep) -> str:
     """The line that best says what went wrong with a call that failed."""
-    log = str(call.result.get("log") or call.result.get("output") or "").strip()[-2_000:]
-    return str((_ERROR_LINE.findall(log) or [call.result.get("error") or log[-200:]])[-1])
+    log = call.effects.log.strip()[-2_000:]
+    return str((_ERROR_LINE.findall(log) or [call.effects.error or log[-200:]])[-1])
 
 
-def _effect(call: CallStep) -> object:
+def _effect(call: CallStep) -> str:
     """What a call brought, without the names and times that are new whenever it is made."""
-    if not call.ok:
-        return _error(call)
-    if "run_id" in call.result:
-        return call.result.get("log")
-    return {key: each for key, each in call.result.items() if not _ALWAYS_NEW.fullmatch(key)}
+    return (call.effects.log or call.evidence) if call.ok else _error(call)
 
 
 def _error(call: CallStep) -> str:

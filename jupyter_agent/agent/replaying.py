@@ -223,7 +223,7 @@ class Take:
                 turn.model, turn.scripted = other.model, other.scripted
                 exchange.notify("replay", "The answer is one that was rewritten for these results.")
                 return other.text
-        heads = (table_heads(self._ctx.project, call.result) for call in exchange.turn.calls)
+        heads = (table_heads(self._ctx.project, call.effects) for call in exchange.turn.calls)
         tables = [
             f"[first rows of {name}]\n{rows}" for each in heads for name, rows in each.items()
         ]

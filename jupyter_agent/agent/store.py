@@ -14,6 +14,7 @@ from pydantic import TypeAdapter
 from jupyter_agent.agent.history import FIXED_FIELDS, History
 from jupyter_agent.agent.providers.anthropic import read_message
 from jupyter_agent.agent.turn import Turn
+from jupyter_agent.agent.upgrade import upgraded_call
 from jupyter_agent.errors import UserError
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.project.storage import check_version
@@ -145,6 +146,10 @@ def _read_turn(project: ProjectFolder, row: sqlite3.Row) -> Turn:
         [row["conversation_id"], row["number"]],
     )
     steps = [json.loads(step["body"]) for step in rows]
+    steps = [
+        upgraded_call(step) if step["type"] == "call" and "effects" not in step else step
+        for step in steps
+    ]
     return Turn.model_validate(json.loads(row["body"]) | {"steps": steps})
 
 

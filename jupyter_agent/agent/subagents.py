@@ -10,33 +10,15 @@ from jupyter_agent.agent.prompt import read_task
 from jupyter_agent.agent.repeats import Errors
 from jupyter_agent.agent.turn import Turn
 from jupyter_agent.tools.context import Context
-
-# Named one by one, so that a new tool is never a sub-agent's by accident.
-_READING = frozenset(
-    {
-        "get_analysis_node",
-        "get_dataset",
-        "get_script",
-        "get_workflow",
-        "inspect_variable",
-        "list_files",
-        "list_project_scripts",
-        "list_resources",
-        "project_status",
-        "read_file_by_id",
-        "recall_memory",
-        "view_file",
-    }
-)
-ALLOWLISTS = {
-    "explore": _READING | {"get_container_template", "list_container_templates"},
-    "review": _READING | {"get_report_context"},
-}
+from jupyter_agent.tools.registry import builtin_tools
 
 
 def run_subagent(active: ActiveTurn, ctx: Context, agent_type: str, task: str) -> str:
     """Its tokens count toward the turn that asked for it, and so toward that turn's limit."""
-    ctx = dataclasses.replace(ctx, allowlist=ALLOWLISTS[agent_type], delegate=None, call=None)
+    allowed = frozenset(
+        name for name, each in builtin_tools().items() if agent_type in each.subagents
+    )
+    ctx = dataclasses.replace(ctx, allowlist=allowed, delegate=None, call=None)
     turn = Turn(prompt=task)
     Agent(ctx, active, agent_type, read_task(ctx, task), turn, Errors()).run()
     if not turn.text:

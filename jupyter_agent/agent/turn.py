@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import secrets
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from itertools import takewhile
 from pathlib import Path
@@ -14,6 +15,9 @@ from jupyter_agent.agent.recordings.format import Work
 from jupyter_agent.agent.usage import Usage
 from jupyter_agent.errors import Denied, suggest
 from jupyter_agent.reports.numbers import Number
+from jupyter_agent.tools.calls import View
+from jupyter_agent.tools.definition import Replay
+from jupyter_agent.tools.effects import Effects, Output
 from jupyter_agent.tools.images import without_images
 from jupyter_agent.wording import shortened
 
@@ -43,20 +47,32 @@ class CallStep(BaseModel, frozen=True):
     arguments: dict[str, Any]
     result: dict[str, Any]
     denied: bool = False
+    label: str = ""
+    view: View = ""
+    replay: Replay = "call"
+    effects: Effects = Field(default_factory=Effects)
+    evidence: str = ""
 
     @classmethod
     def of(cls, outcome: Outcome) -> CallStep:
-        result = without_images(outcome.result)
-        if "outputs" in outcome.whole:  # A long list is cut in the result.
+        call, result = outcome.call, without_images(outcome.result)
+        if outcome.effects.outputs:  # A long list is cut in the result, and `.runs` has it whole.
             result["outputs"] = outcome.whole["outputs"]
-        call, denied = outcome.call, isinstance(outcome.error, Denied)
-        return cls(tool=call.tool, arguments=dict(call.arguments), result=result, denied=denied)
+        return cls(
+            tool=call.tool,
+            arguments=dict(call.arguments),
+            result=result,
+            denied=isinstance(outcome.error, Denied),
+            label=call.label,
+            view=call.view,
+            replay=outcome.tool.replay if outcome.tool else "never",
+            effects=outcome.effects,
+            evidence=outcome.evidence,
+        )
 
     @property
     def ok(self) -> bool:
-        """False for an error, and for a run or a command that ended without success."""
-        failed = self.result.get("status") in ("failed", "cancelled")
-        return "error" not in self.result and not failed and not self.result.get("exit_code")
+        return self.effects.ok
 
 
 class Notice(BaseModel, frozen=True):
@@ -122,8 +138,8 @@ class Turn(BaseModel):
     @property
     def runs(self) -> list[dict[str, Any]]:
         """The result of each run, in order, failed ones too."""
-        runs = (call.result for call in self.calls if call.result.get("run_id"))
-        return list({run["run_id"]: run for run in runs}.values())
+        runs = {call.effects.run_id: call.result for call in self.calls if call.effects.run_id}
+        return list(runs.values())
 
     @property
     def files(self) -> dict[str, Path]:
@@ -131,20 +147,19 @@ class Turn(BaseModel):
 
         Where two nodes use one name, the later has it and the earlier is `NODE/NAME`.
         """
-        latest: dict[str, list[dict[str, Any]]] = {}
-        for result in (call.result for call in self.calls):
-            if result.get("success") and "outputs" in result:
-                node = result.get("analysis_node_id") or result.get("workflow_id", "")
-                latest.pop(node, None)
-                latest[node] = result["outputs"]
+        latest: dict[str, list[Output]] = {}
+        for effects in (call.effects for call in self.calls):
+            if effects.subject and effects.outputs is not None:
+                latest.pop(effects.subject.id, None)
+                latest[effects.subject.id] = effects.outputs
         files: dict[str, Path] = {}
         for node, outputs in reversed(latest.items()):
-            names = [output["name"] for output in outputs]
+            names = Counter(output.name for output in outputs)
             for output in outputs:
-                path = Path(output["path"])
+                path = Path(output.path)
                 # A pattern such as `*.png` gives all of its files one name.
-                name = output["name"] if names.count(output["name"]) == 1 else path.name
-                choices = (name, f"{node}/{name}", output["file_id"])
+                name = output.name if names[output.name] == 1 else path.name
+                choices = (name, f"{node}/{name}", output.file_id)
                 files[next((key for key in choices if key not in files), name)] = path
         return files
 

@@ -21,6 +21,7 @@ from jupyter_agent.rendering.block import Link, plain
 from jupyter_agent.rendering.parts import warning_block
 from jupyter_agent.tools.calls import Result
 from jupyter_agent.tools.context import Context
+from jupyter_agent.tools.definition import Tool
 from jupyter_agent.tools.dispatcher import call_tool
 
 
@@ -56,7 +57,7 @@ class Cell:
             **fields,
         )
 
-    def call(self, tool: str, /, **arguments: Any) -> Result:
+    def call(self, tool: Tool, /, **arguments: Any) -> Result:
         return call_tool(self.context(), tool, arguments).checked()
 
     def warn(self, text: str) -> None:

@@ -59,10 +59,10 @@ def _context(cell: Cell, options: Namespace) -> Context:
 
 
 def _conclude(cell: Cell, options: Namespace, outcome: Outcome) -> None:
-    result = outcome.checked()
+    outcome.checked()
     if not outcome.ok:
-        said = result.get("error") or f"The run was {result['status']}."
-        raise UserError(said, hint=result.get("hint", ""))
+        effects = outcome.effects
+        raise UserError(effects.error or f"The run was {effects.status}.", hint=effects.hint)
     if options.into:
         cell.shell.user_ns[options.into] = Turn(status="done", steps=[CallStep.of(outcome)])
 

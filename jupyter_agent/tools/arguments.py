@@ -6,7 +6,8 @@ from typing import Annotated, Any, TypeVar
 from pydantic import AfterValidator, Field
 
 from jupyter_agent.project.references import Kind, parse_reference
-from jupyter_agent.tools.calls import Result
+from jupyter_agent.tools.calls import Done, Result
+from jupyter_agent.tools.effects import Effects
 
 PAGE_SIZE = 20
 T = TypeVar("T")
@@ -32,6 +33,11 @@ ReportId = Annotated[str, _or_reference("report")]
 # Not blank. Anchored, because llama.cpp refuses a schema whose pattern is not.
 Name = Annotated[str, Field(pattern=r"^\s*\S[\s\S]*$")]
 Page = Annotated[int, Field(ge=1)]
+
+
+def found(result: Result) -> Done:
+    """A page of a list, whose line says how long the list is."""
+    return Done(result, Effects(notes=[f"{result['total'] or 'none'} found"]))
 
 
 def paged(key: str, items: Sequence[T], page: int, describe: Callable[[T], Any]) -> Result:

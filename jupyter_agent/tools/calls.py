@@ -3,15 +3,19 @@
 import secrets
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from jupyter_agent.errors import UserError
 from jupyter_agent.guard.plan import Plan
+from jupyter_agent.project.references import Kind, Reference
+from jupyter_agent.tools.effects import Effects
 
 if TYPE_CHECKING:
-    from jupyter_agent.tools.context import Context
+    from jupyter_agent.tools.definition import Tool
 
 Result = dict[str, Any]
+# How a cell shows a call, beyond its line. A `nested` one holds the calls of a sub-agent.
+View = Literal["", "table", "figures", "graph", "question", "nested", "terminal"]
 
 
 @dataclass(frozen=True)
@@ -19,16 +23,34 @@ class Call:
     tool: str
     arguments: Mapping[str, Any]
     id: str = field(default_factory=lambda: secrets.token_hex(8))
-    # For what a person types and no tool's arguments can say, such as a `%%script` cell. It plans
-    # the call in place of the tool, under whose name the call is still decided and audited.
-    planner: Callable[["Context"], "Action"] | None = None
+    # The dispatcher fills these in from the tool's declaration, for whoever shows the call.
+    label: str = ""
+    view: View = ""
+
+
+@dataclass(frozen=True)
+class Done:
+    """What a tool hands back: JSON for models and programs, and what it did, for the rest of us.
+
+    A tool with nothing to tell returns the JSON alone.
+    """
+
+    result: Result
+    effects: Effects = field(default_factory=Effects)
+
+    @classmethod
+    def on(cls, kind: Kind, subject_id: str, result: Result, **effects: Any) -> Self:
+        return cls(result, Effects(subject=Reference(kind, subject_id), **effects))
+
+    def adding(self, fields: Result, **effects: Any) -> "Done":
+        return Done(self.result | fields, self.effects.model_copy(update=effects))
 
 
 @dataclass(frozen=True)
 class Waiting:
     """Work that has started. The dispatcher waits for it, so that several can go on at once."""
 
-    poll: Callable[[], Result | None]  # quick; None until there is a result
+    poll: Callable[[], Done | None]  # quick; None until there is a result
     stop: Callable[[], None]  # on an interrupt
     # The ids and folders that it works on. A later call that mentions one waits for this.
     subjects: tuple[str, ...] = ()
@@ -43,7 +65,7 @@ class Action:
     """
 
     plan: Plan
-    perform: Callable[[], Result | Waiting]
+    perform: Callable[[], Result | Done | Waiting]
 
 
 @dataclass(frozen=True)
@@ -63,7 +85,10 @@ class Outcome:
     """A finished call, with credentials removed."""
 
     call: Call
+    tool: "Tool | None"  # None if there is no such tool
     plan: Plan | None  # None if it failed before there was one
+    effects: Effects
+    evidence: str  # the text in which an answer's numbers are looked up
     result: Result  # within the size limits: for programs
     whole: Result  # not cut: for displays
     shared: Result  # past the outbound checkpoint: for a model
@@ -73,12 +98,8 @@ class Outcome:
 
     @property
     def ok(self) -> bool:
-        """False for an error, and for a run that ended without success."""
-        result = self.result
-        # To look at such a run, or to stop one, is no failure.
-        tells = self.call.tool == "stop_analysis_node" or (self.plan and self.plan.only_reads)
-        unsuccessful = result.get("status") in ("failed", "cancelled") and not tells
-        return "error" not in result and not unsuccessful
+        """False for an error, and for a run or a command that ended without success."""
+        return self.effects.ok
 
     def checked(self) -> Result:
         """The whole result, for a caller that is a person: an error is raised."""

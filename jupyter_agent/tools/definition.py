@@ -3,10 +3,10 @@
 import inspect
 import json
 import re
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, cast, get_args, get_type_hints, overload
+from typing import TYPE_CHECKING, Any, Literal, cast, get_args, get_type_hints, overload
 
 from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 
@@ -14,8 +14,12 @@ from jupyter_agent.errors import UserError, suggest
 from jupyter_agent.guard.plan import Plan
 from jupyter_agent.project.settings import Operation
 from jupyter_agent.project.storage import explain
-from jupyter_agent.tools.calls import Action
+from jupyter_agent.tools.calls import Action, View
 from jupyter_agent.tools.context import Context
+from jupyter_agent.tools.images import without_images
+
+if TYPE_CHECKING:
+    from docstring_parser import Docstring
 
 Function = Callable[..., Any]
 _NOT_ISOLATED: tuple[Operation] = ("unisolated",)
@@ -23,22 +27,63 @@ _NOT_ISOLATED: tuple[Operation] = ("unisolated",)
 _NAME, _NAME_IN_WORDS = r"[A-Za-z0-9_]{1,64}", "up to 64 ASCII letters, digits and _"
 
 
+# How a replay repeats a tool's calls.
+Replay = Literal[
+    "never",  # It changes memory, the mode or the notebook, or only a model has a use for it.
+    "list",  # It finds the way about, and counts only where the answer rests on nothing more.
+    "look",  # It reads its subject's state, on which the answer then depends.
+    "preview",  # It shows a file or a variable, and computes nothing.
+    "call",  # It is made again, and its result is compared.
+    "question",  # Its answer is recorded, and not asked for again.
+    "stop",  # It ends work, so the turn has not got that done.
+    "script",  # It writes a script, which is recorded as the later steps used it.
+    "workflow",  # The same for a workflow.
+    "node",  # It saves or runs a node, which is recorded as it last worked.
+    "run workflow",
+    "file",  # It writes a file, which is written again only if it is missing.
+    "make",  # The same for its subject, such as a dataset.
+    "report",  # It reads a report's results, on which the answer then depends.
+]
+SubAgent = Literal["explore", "review"]
+
+
 @dataclass(frozen=True)
 class Tool:
+    """A function, and all that is known of it."""
+
     name: str
     function: Function
-    least: Plan  # what every call of it needs; a call's own plan may need more
-    structural: frozenset[str] = frozenset()
+    needs: Plan  # what every call of it needs; a call's own plan may need more
+    replay: Replay
+    label: str = ""  # its line where its plan has no summary, with arguments in braces
+    drafting: str = "Preparing a step…"  # shown while the model writes a call of it
+    view: View = ""
+    evidence: Collection[str] = ()  # the result's fields that may bear out an answer's numbers
+    structural: Collection[str] = ()  # the result's fields that hold no data
+    file_argument: str = ""  # the argument that names a file to read
+    code: Mapping[str, str] = field(default_factory=dict)  # by name in its plan, the argument
+    takes_values: bool = False  # it knows no references, so a replay resolves them for it
+    subagents: Collection[SubAgent] = ()  # those that may call it
     needs_notebook: bool = False
-    destructive: bool = True
+    destructive: bool = False
     builtin: bool = True
+    internal: bool = False
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.function(*args, **kwargs)
 
+    def standing_in_for(self, other: "Tool") -> "Tool":
+        """An internal tool whose calls are decided, remembered and audited as another's."""
+        return replace(other, function=self.function, internal=True)
+
     @property
     def description(self) -> str:
-        paragraphs = self._doc[0].strip().split("\n\n")
+        paragraphs = (self._doc.description or "").strip().split("\n\n")
+        paragraphs += (
+            f"{each.args[0].capitalize()}: {each.description}"
+            for each in self._doc.meta
+            if each not in self._doc.params and each.description
+        )
         return "\n\n".join(" ".join(paragraph.split()) for paragraph in paragraphs)
 
     @property
@@ -50,10 +95,10 @@ class Tool:
     def input_schema(self) -> dict[str, Any]:
         schema = self._model.model_json_schema()
         plain: dict[str, Any] = _plain(schema, schema.pop("$defs", {}))
-        for entry in re.split(r"\n(?= {1,4}\w+:)", "\n" + self._doc[2]):
-            name, _, text = entry.strip().partition(":")
-            if name in plain["properties"]:
-                plain["properties"][name]["description"] = " ".join(text.split())
+        for each in self._doc.params:
+            if each.arg_name in plain["properties"] and each.description:
+                text = " ".join(each.description.split())
+                plain["properties"][each.arg_name]["description"] = text
         return plain
 
     def describe(self) -> dict[str, Any]:
@@ -61,12 +106,17 @@ class Tool:
             "name": self.name,
             "description": self.description,
             "input_schema": self.input_schema,
-            "operations": [each for each in get_args(Operation) if each in self.least.operations],
+            "operations": [each for each in get_args(Operation) if each in self.needs.operations],
         }
+
+    def evidence_in(self, result: Mapping[str, Any]) -> str:
+        """The text of a result that may bear out numbers. Of another author's, that is all."""
+        fields = [result.get(name) for name in self.evidence]
+        return "\n".join(_texts(fields if self.builtin else without_images(result)))
 
     def bind(self, ctx: Context, arguments: Mapping[str, Any]) -> Callable[[], Any]:
         """Check the arguments, and return the call, not yet made."""
-        names = {field.alias: key for key, field in self._model.model_fields.items()}
+        names = {each.alias: key for key, each in self._model.model_fields.items()}
         for name in arguments:
             if name not in names:
                 known = [str(each) for each in names]
@@ -94,8 +144,10 @@ class Tool:
         return lambda: self.function(**values)
 
     @cached_property
-    def _doc(self) -> tuple[str, str, str]:
-        return (inspect.getdoc(self.function) or "").partition("\nArgs:\n")
+    def _doc(self) -> "Docstring":
+        from docstring_parser import parse
+
+        return parse(inspect.getdoc(self.function) or "")
 
     @cached_property
     def _hints(self) -> dict[str, Any]:
@@ -119,17 +171,23 @@ class Tool:
 
 def builtin(
     *operations: Operation,
-    structural: Collection[str] = (),
-    needs_notebook: bool = False,
-    destructive: bool = False,
+    replay: Replay,
     always_asks: str = "",
     changes_mode: bool = False,
+    **declared: Any,
 ) -> Callable[[Function], Tool]:
-    """Declare one of our own tools, with the operations that every call of it needs."""
-    least = Plan(frozenset(operations), always_asks=always_asks, changes_mode=changes_mode)
-    return lambda function: Tool(
-        function.__name__, function, least, frozenset(structural), needs_notebook, destructive
-    )
+    """Declare one of our own tools: what every call of it needs, and the fields of `Tool`."""
+    needs = Plan(frozenset(operations), always_asks=always_asks, changes_mode=changes_mode)
+    return lambda function: Tool(function.__name__, function, needs, replay, **declared)
+
+
+def internal(*operations: Operation) -> Callable[[Function], Tool]:
+    """Declare a tool that only our own code calls, for a command, a magic or a replay.
+
+    No name finds it, so no model or program is offered it. It gets its context, then any objects
+    that its caller passes, and then the arguments, which are all that is shown and audited.
+    """
+    return builtin(*operations, replay="never", internal=True)
 
 
 @overload
@@ -158,8 +216,16 @@ def tool(
         raise UserError(f"`operations` takes one or more of: {', '.join(get_args(Operation))}.")
 
     def declare(function: Function) -> Tool:
-        least = Plan(frozenset(cast(list[Operation], needed)))
-        made = Tool(function.__name__, function, least, frozenset(structural), builtin=False)
+        made = Tool(
+            function.__name__,
+            function,
+            Plan(frozenset(cast(list[Operation], needed))),
+            "call",
+            structural=frozenset(structural),
+            takes_values=True,
+            destructive=True,
+            builtin=False,
+        )
         _check(made)
         return made
 
@@ -186,6 +252,16 @@ def _check(made: Tool) -> None:
             f"The tool `{made.name}` has an argument whose type cannot be written in JSON.",
             hint="Use str, int, float, bool, list, dict, Literal or a pydantic model.",
         ) from error
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, dict):
+        value = [*value, *value.values()]
+    if isinstance(value, list):
+        for item in value:
+            yield from _texts(item)
+    elif value is not None and not re.fullmatch(r"/.*", str(value)):  # A path's digits say nothing.
+        yield str(value)
 
 
 def _plain(schema: Any, definitions: dict[str, Any]) -> Any:

@@ -2,9 +2,9 @@
 
 import dataclasses
 import json
-import math
+import re
 import time
-from collections.abc import Callable, Generator, Iterable, Mapping
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from contextlib import closing
 from typing import Any
 
@@ -15,22 +15,27 @@ from jupyter_agent.guard.policy import Decision, decide
 from jupyter_agent.project.home import user_name
 from jupyter_agent.project.references import parse_reference
 from jupyter_agent.tools import gate
-from jupyter_agent.tools.calls import Action, Call, Outcome, Result, Waiting
+from jupyter_agent.tools.calls import Action, Call, Done, Outcome, Result, Waiting
 from jupyter_agent.tools.context import Context
 from jupyter_agent.tools.definition import Tool
+from jupyter_agent.tools.effects import Effects
 from jupyter_agent.tools.images import without_images
-from jupyter_agent.tools.limits import within_limits
+from jupyter_agent.tools.limits import LOG_BYTES, json_safe, within_limits
 from jupyter_agent.tools.registry import find_tool
+from jupyter_agent.wording import shortened
+
+_TEXTS = ("log", "error", "hint", "warnings", "notes")  # the effects that may hold a credential
 
 
 def call_tool(
-    ctx: Context,
-    tool: str,
-    arguments: Mapping[str, Any] | None = None,
-    planner: Callable[[Context], Action] | None = None,
+    ctx: Context, tool: str | Tool, arguments: Mapping[str, Any] | None = None, *objects: Any
 ) -> Outcome:
-    """Make one call. An error that someone can act on is in the outcome; a bug is raised."""
-    with closing(call_many(ctx, [Call(tool, arguments or {}, planner=planner)])) as outcomes:
+    """Make one call. An error that someone can act on is in the outcome; a bug is raised.
+
+    `objects` are for an internal tool.
+    """
+    call = Call(tool if isinstance(tool, str) else tool.name, arguments or {})
+    with closing(_dispatch([_Dispatch(ctx, call, tool, objects)])) as outcomes:
         [outcome] = outcomes
     return outcome
 
@@ -41,10 +46,13 @@ def call_many(ctx: Context, calls: Iterable[Call]) -> Generator[Outcome, None, N
     A call that starts a run doesn't hold up the next one, unless that may depend on it. An
     interrupt, or closing the generator early, stops the runs that are being waited for.
     """
+    return _dispatch(_Dispatch(ctx, call, call.tool) for call in calls)
+
+
+def _dispatch(dispatches: Iterable["_Dispatch"]) -> Generator[Outcome, None, None]:
     going: list[_Dispatch] = []
     try:
-        for call in calls:
-            dispatch = _Dispatch(ctx, call)
+        for dispatch in dispatches:
             dispatch.prepare()
             if any(dispatch.may_depend_on(earlier) for earlier in going):
                 yield from _wait_for(going)
@@ -74,8 +82,10 @@ def _wait_for(going: list["_Dispatch"]) -> Generator[Outcome, None, None]:
 class _Dispatch:
     """One call on its way through the door."""
 
-    def __init__(self, ctx: Context, call: Call) -> None:
-        self.call = call
+    def __init__(
+        self, ctx: Context, call: Call, wanted: str | Tool, objects: Sequence[Any] = ()
+    ) -> None:
+        self.call, self.wanted, self.objects = call, wanted, objects
         self.safe_call = Call(call.tool, ctx.redactor.value(call.arguments), call.id)
         self.ctx = dataclasses.replace(ctx, call=self.safe_call)
         self.tool: Tool | None = None
@@ -89,15 +99,27 @@ class _Dispatch:
     def prepare(self) -> None:
         self.action = self.error = self.decision = None
         try:
-            self.tool = tool = find_tool(self.ctx, self.call)
+            self.tool = tool = find_tool(self.ctx, self.wanted)
             # What is refused outright is not even planned.
-            decision = decide(tool.least, self.ctx.standing(tool.name))
+            decision = decide(tool.needs, self.ctx.standing(tool.name))
             if decision.verdict == "deny":
                 self.decision = decision
-                raise gate.refusal(self.ctx, self.call, tool.least, decision)
-            self.action = gate.plan_call(self.ctx, tool, self.call)
+                raise gate.refusal(self.ctx, self.call, tool.needs, decision)
+            self.action = self._plan()
         except (UserError, OSError) as error:
             self.error = explained(error)
+        self._name()
+
+    def _plan(self) -> Action:
+        assert self.tool
+        return gate.plan_call(self.ctx, self.tool, self.call, self.objects)
+
+    def _name(self) -> None:
+        tool, call = self.tool, self.safe_call
+        planned = tool and (tool.plans or tool.internal) and self.action
+        summary = self.ctx.redactor.code(planned.plan.summary) if planned else ""
+        label = summary or _label(self.ctx, tool, call)
+        self.safe_call = dataclasses.replace(call, label=label, view=tool.view if tool else "")
 
     def may_depend_on(self, earlier: "_Dispatch") -> bool:
         if self.action is None or self.action.plan.only_reads or earlier.waiting is None:
@@ -112,7 +134,9 @@ class _Dispatch:
             return self._finish(self.error)
         assert self.tool and self.action
         try:
-            self.action, self.decision = gate.settle(self.ctx, self.tool, self.call, self.action)
+            self.action, self.decision = gate.settle(
+                self.ctx, self.tool, self.call, self.action, self._plan
+            )
             if self.decision.verdict != "allow":
                 raise gate.refusal(self.ctx, self.call, self.action.plan, self.decision)
             # Before anything happens, so that a kill cannot leave work unrecorded.
@@ -126,7 +150,9 @@ class _Dispatch:
         if isinstance(result, Waiting):
             self.waiting = result
             return None
-        return self._finish(result if isinstance(result, dict) else {"result": result})
+        if not isinstance(result, Done):
+            result = Done(result if isinstance(result, dict) else {"result": result})
+        return self._finish(result)
 
     def poll(self) -> Outcome | None:
         assert self.waiting
@@ -142,54 +168,62 @@ class _Dispatch:
         self.decision = self.decision or Decision("deny", "approval", f"it was {why} first")
         self._finish(UserError(f"{self.call.tool} was {why}.", status="cancelled"), why)
 
-    def _finish(self, ended: Result | UserError, how: str = "") -> Outcome:
+    def _finish(self, ended: Done | UserError, how: str = "") -> Outcome:
         outcome = self._outcome(ended)
         refused = isinstance(ended, Denied | OutOfBounds)
         if isinstance(ended, OutOfBounds) and not self.entry:
             self.decision = Decision("deny", "path", ended.message)
         asked = self.decision and self.decision.rule == "approval"
         if refused or asked or self.entry or self.ctx.mode == "audit":
-            ours = self.tool and self.tool.builtin
-            status = "refused" if refused else outcome.whole.get("status") if ours else ""
             try:
-                self._audit(how or status or ("done" if outcome.ok else "error"), outcome.result)
+                self._audit(how or ("refused" if refused else outcome.effects.status), outcome)
             except (UserError, OSError) as error:
                 outcome = self._outcome(self._unaudited(ended, explained(error)))
         self.ctx.observer.finished(outcome)
         return outcome
 
-    def _unaudited(self, ended: Result | UserError, why: UserError) -> Result | UserError:
+    def _unaudited(self, ended: Done | UserError, why: UserError) -> Done | UserError:
         """Work that was done is still reported. A read that had to be logged is withheld."""
         if isinstance(ended, UserError):
             return ended
         if not self.entry:
             return why
         note = f"The call's end is missing from the audit log. {why}"
-        return ended | {"message": f"{ended.get('message', '')} {note}".strip()}
+        return ended.adding({"message": Quoting.join(ended.result.get("message", ""), note)})
 
-    def _outcome(self, ended: Result | UserError) -> Outcome:
+    def _outcome(self, ended: Done | UserError) -> Outcome:
         ctx, tool, redact = self.ctx, self.tool, self.ctx.redactor.value
         error = None
         if isinstance(ended, UserError):
             message, discreet = redact([ended.message, ended.wordings.discreet])
             error = type(ended)(message, hint=redact(ended.hint), discreet=discreet)
             hint = {"hint": ended.hint} if ended.hint else {}
-            ended = {**self._ids(), **ended.fields, "error": ended.wordings, **hint}
-        marked = _json_safe(ended)
+            status = ended.fields.get("status") if tool and tool.builtin else None
+            ended = Done(
+                {**self._ids(), **ended.fields, "error": ended.wordings, **hint},
+                Effects(status=status or "error", error=message, hint=error.hint),
+            )
+        marked = json_safe(ended.result)
         whole = redact(marked)
         shared = result = within_limits(whole)
         if ctx.project.settings.share == "schema":
             marks = (tool.structural, tool.builtin) if tool else ()
             shared = within_limits(ctx.checkpoint.result(marked, *marks))
+        effects = ended.effects
+        texts = redact(json_safe({name: getattr(effects, name) for name in _TEXTS}))
+        texts["log"] = texts["log"][-LOG_BYTES:]
         return Outcome(
             self.safe_call,
+            tool,
             gate.shown(ctx, self.action.plan) if self.action else None,
+            effects.model_copy(update=texts),
+            tool.evidence_in(result) if tool else "",
             result,
             whole,
             shared,
             error,
             time.monotonic() - self.began,
-            self.waiting.stop if self.waiting and whole.get("status") == "timeout" else None,
+            self.waiting.stop if self.waiting and effects.status == "timeout" else None,
         )
 
     def _ids(self) -> Result:
@@ -200,9 +234,9 @@ class _Dispatch:
             if key.endswith("_id")
         }
 
-    def _audit(self, outcome: str, result: Result | None = None) -> int:
+    def _audit(self, status: str, outcome: Outcome | None = None) -> int:
         ctx = self.ctx
-        plan = self.action.plan if self.action else self.tool.least if self.tool else None
+        plan = self.action.plan if self.action else self.tool.needs if self.tool else None
         plan = plan or Plan(frozenset())
         decision = self.decision or Decision("deny", "registry", "it is not offered, or not valid")
         entry: dict[str, Any] = {
@@ -220,29 +254,31 @@ class _Dispatch:
             "decided_by": (ctx.user or user_name())
             if decision.rule == "confirmed"
             else decision.by,
-            "outcome": outcome,
+            "outcome": status,
             "user": ctx.user,
             "started_in": self.entry,
-            "run_id": result and result.get("run_id"),
+            "run_id": outcome and outcome.effects.run_id,
         }
         if ctx.mode == "audit":
-            logged = result and without_images(result)
-            entry |= {"arguments": _json_safe(self.call.arguments), "result": logged}
+            logged = outcome and without_images(outcome.result)
+            entry |= {"arguments": json_safe(self.call.arguments), "result": logged}
         given = {key: value for key, value in entry.items() if value not in (None, "")}
         return AuditChain(ctx.project).append(**ctx.redactor.value(given))
 
 
-def _json_safe(value: Any) -> Any:
-    if isinstance(value, float):
-        return float(value) if math.isfinite(value) else None
-    if isinstance(value, Quoting):
-        return Quoting(_json_safe(value.text), _json_safe(value.discreet))
-    if isinstance(value, str):  # a file's name may hold bytes that are not UTF-8
-        return value if value.isascii() else value.encode(errors="replace").decode()
-    if value is None or isinstance(value, int):
-        return value
-    if isinstance(value, Mapping):
-        return {_json_safe(str(key)): _json_safe(item) for key, item in value.items()}
-    if isinstance(value, list | tuple | set | frozenset):
-        return [_json_safe(item) for item in value]
-    return _json_safe(value.tolist() if hasattr(value, "tolist") else str(value))
+def _label(ctx: Context, tool: Tool | None, call: Call) -> str:
+    """The line for a call whose plan has no summary, or that has no plan."""
+
+    def subject(match: re.Match[str]) -> str:
+        text = " ".join(str(call.arguments.get(match[1]) or "").split())
+        text = text.removeprefix("@file:").removeprefix(f"{ctx.project.root}/")
+        # A run's output goes by its node and its name.
+        return shortened(
+            re.sub(r"^analysis/nodes/([^/]+)/(?:runs/[^/]+/)?output/", r"\1/", text), 100
+        )
+
+    label = tool and tool.label
+    if not label:
+        named = (key for key in call.arguments if key == "name" or key.endswith(("_id", "path")))
+        label = f"{call.tool.replace('_', ' ').capitalize()} {{{next(named, '_')}}}"
+    return re.sub(r"{(\w+)}", subject, label).strip()

@@ -4,6 +4,7 @@ import dataclasses
 import inspect
 import json
 import time
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -21,30 +22,34 @@ MOST_ASKS = 5
 _DENIED = "Denied"
 
 
-def plan_call(ctx: Context, tool: Tool, call: Call) -> Action:
+def plan_call(ctx: Context, tool: Tool, call: Call, objects: Sequence[Any] = ()) -> Action:
     """Check the arguments and work out what the call would do. This changes nothing."""
-    if call.planner:
-        action = call.planner(ctx)
+    if tool.internal:
+        action = tool(ctx, *objects, **call.arguments)
     elif tool.plans:
         action = tool.bind(ctx, call.arguments)()
     else:
         return Action(_plain_plan(tool, call), tool.bind(ctx, call.arguments))
     plan = dataclasses.replace(
         action.plan,
-        operations=action.plan.operations | tool.least.operations,
-        always_asks=action.plan.always_asks or tool.least.always_asks,
-        changes_mode=tool.least.changes_mode,
+        operations=action.plan.operations | tool.needs.operations,
+        always_asks=action.plan.always_asks or tool.needs.always_asks,
+        changes_mode=tool.needs.changes_mode,
     )
     return Action(plan, action.perform)
 
 
-def settle(ctx: Context, tool: Tool, call: Call, action: Action) -> tuple[Action, Decision]:
+def settle(
+    ctx: Context, tool: Tool, call: Call, action: Action, plan_again: Callable[[], Action]
+) -> tuple[Action, Decision]:
     """Decide, asking a person if need be. The verdict is `ask` only if there is nobody."""
     standing = ctx.standing(tool.name)
     if ctx.way_in == "replay" and not action.plan.only_reads:
         remembered = Remembered(ctx.project).has(tool.name, action.plan, call.arguments)
         standing = dataclasses.replace(standing, remembered=remembered, recorded=ctx.recorded)
-    action, decision = _ask_until_unchanged(ctx, tool, call, action, decide(action.plan, standing))
+    action, decision = _ask_until_unchanged(
+        ctx, call, action, plan_again, decide(action.plan, standing)
+    )
     # "Allow for this conversation" is a person's yes too. A grant in the settings is not.
     allowed = decision.rule == "grant" and set(action.plan.needs) - set(ctx.project.settings.allow)
     by_person = decision.verdict == "allow" and (decision.rule == "approval" or allowed)
@@ -55,7 +60,7 @@ def settle(ctx: Context, tool: Tool, call: Call, action: Action) -> tuple[Action
 
 
 def _ask_until_unchanged(
-    ctx: Context, tool: Tool, call: Call, action: Action, decision: Decision
+    ctx: Context, call: Call, action: Action, plan_again: Callable[[], Action], decision: Decision
 ) -> tuple[Action, Decision]:
     for _ in range(MOST_ASKS):
         if decision.verdict != "ask" or ctx.person is None:
@@ -63,7 +68,7 @@ def _ask_until_unchanged(
         decision = _ask(ctx, ctx.person, call, action.plan, decision)
         if decision.verdict == "deny":
             return action, decision
-        approved, action = action.plan, plan_call(ctx, tool, call)
+        approved, action = action.plan, plan_again()
         if action.plan == approved:
             return action, decision
         # Ask about the new code even if the answer has just granted its operations.
@@ -146,4 +151,4 @@ def _plain_plan(tool: Tool, call: Call) -> Plan:
         else:
             plan["code"] = {tool.name: source.encode()}
             plan["previews"] += (Preview(f"The tool {tool.name}", source, "python"),)
-    return dataclasses.replace(tool.least, **plan)
+    return dataclasses.replace(tool.needs, **plan)

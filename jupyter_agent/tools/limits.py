@@ -1,10 +1,12 @@
-"""Keeping a result small enough for a model to read."""
+"""Keeping a result to plain JSON, and small enough for a model to read."""
 
 import copy
 import json
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Mapping
 from typing import Any
 
+from jupyter_agent.errors import Quoting
 from jupyter_agent.tools.calls import Result
 from jupyter_agent.tools.images import images_in
 
@@ -14,6 +16,23 @@ _CUT = (
     "This result was cut to fit. For the rest, ask for less at a time (fewer rows, one sheet, the "
     "next page), or read the file with view_file and an offset."
 )
+
+
+def json_safe(value: Any) -> Any:
+    """A copy that JSON can carry, in which each `Quoting` is still itself."""
+    if isinstance(value, Quoting):
+        return Quoting(json_safe(value.text), json_safe(value.discreet))
+    if isinstance(value, str):  # a file's name may hold bytes that are not UTF-8
+        return value if value.isascii() else value.encode(errors="replace").decode()
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else None
+    if value is None or isinstance(value, int):
+        return value
+    if isinstance(value, Mapping):
+        return {json_safe(str(key)): json_safe(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | set | frozenset):
+        return [json_safe(item) for item in value]
+    return json_safe(value.tolist() if hasattr(value, "tolist") else str(value))
 
 
 def within_limits(result: Result) -> Result:

@@ -1,16 +1,17 @@
 """Which tools there are: our own, those of installed packages, and those of the notebook."""
 
 import pkgutil
+import sys
 import warnings
 from collections.abc import Iterable
 from difflib import get_close_matches
+from functools import cache
 from importlib import import_module
+from typing import cast
 
 from jupyter_agent.errors import Denied, UserError, suggest
-from jupyter_agent.guard.plan import Plan
 from jupyter_agent.guard.policy import decide
 from jupyter_agent.tools import builtin
-from jupyter_agent.tools.calls import Call
 from jupyter_agent.tools.context import Context
 from jupyter_agent.tools.definition import Tool
 
@@ -18,23 +19,21 @@ ENTRY_POINTS = "jupyter_agent.tools"
 
 
 def builtin_tools() -> dict[str, Tool]:
-    modules = pkgutil.iter_modules(builtin.__path__, f"{builtin.__name__}.")
-    return _among(value for each in modules for value in vars(import_module(each.name)).values())
+    return {name: each for module in _modules() for name, each in _tools_of(module).items()}
 
 
-def _builtin_tool(name: str) -> Tool | None:
+def builtin_tool(name: str) -> Tool | None:
     """Without importing all the others, which would be a tenth of a short command's time."""
-    modules = [each.name for each in pkgutil.iter_modules(builtin.__path__)]
-    for module in sorted(modules, key=lambda module: module.removesuffix("s") not in name):
-        if found := _among(vars(import_module(f"{builtin.__name__}.{module}")).values()).get(name):
+    for module in sorted(_modules(), key=lambda module: module.removesuffix("s") not in name):
+        if found := _tools_of(module).get(name):
             return found
     return None
 
 
 def all_tools(ctx: Context) -> dict[str, Tool]:
     """Every tool by name, ours first. No other can take the name of one of ours."""
-    tools = dict(ctx.project.remember("builtin tools", builtin_tools))
-    added = ctx.project.remember("installed tools", _installed_tools)
+    tools = builtin_tools()
+    added = _installed_tools(tuple(sys.path))
     if ctx.notebook:
         added = added | _among(list(ctx.notebook.variables.values()))
     for name, each in added.items():
@@ -47,7 +46,7 @@ def offered_tools(ctx: Context) -> list[Tool]:
     """The tools that this caller can see. The mode has no say: it may change in a conversation."""
 
     def offered(each: Tool) -> bool:
-        decision = decide(each.least, ctx.standing(each.name))
+        decision = decide(each.needs, ctx.standing(each.name))
         hidden = decision.rule == "role" or ctx.project.settings.tools.get(each.name) == "deny"
         listed = ctx.allowlist is None or each.name in ctx.allowlist
         return listed and not hidden and (ctx.notebook is not None or not each.needs_notebook)
@@ -55,13 +54,12 @@ def offered_tools(ctx: Context) -> list[Tool]:
     return [each for each in all_tools(ctx).values() if offered(each)]
 
 
-def find_tool(ctx: Context, call: Call) -> Tool:
-    name = call.tool
-    # Ours first: looking through the installed packages is slow.
-    found = ctx.project.remember(("builtin tool", name), lambda: _builtin_tool(name))
-    if found is None and call.planner:  # a command of ours that is no tool, such as `clean`
-        return Tool(name, call.planner, Plan(frozenset({"write"})))
-    found = found or all_tools(ctx).get(name)
+def find_tool(ctx: Context, wanted: str | Tool) -> Tool:
+    """A tool that this caller may use. Our own code passes the tool itself."""
+    if isinstance(wanted, Tool):
+        name, found = wanted.name, cast(Tool | None, wanted)
+    else:  # Ours first: looking through the installed packages is slow.
+        name, found = wanted, builtin_tool(wanted) or all_tools(ctx).get(wanted)
     if found is None:
         names = [each.name for each in offered_tools(ctx)]
         raise UserError(f"There is no tool `{name}`.", hint=suggest(name, names))
@@ -88,12 +86,28 @@ def _check_overrides(ctx: Context, name: str) -> None:
             )
 
 
+@cache
+def _modules() -> list[str]:
+    return [each.name for each in pkgutil.iter_modules(builtin.__path__)]
+
+
+@cache
+def _tools_of(module: str) -> dict[str, Tool]:
+    """Those that it declares, and not those that it imports."""
+    found = import_module(f"{builtin.__name__}.{module}")
+    tools = _among(vars(found).values())
+    return {
+        name: each for name, each in tools.items() if each.function.__module__ == found.__name__
+    }
+
+
 def _among(values: Iterable[object]) -> dict[str, Tool]:
     # `type`, because `isinstance` would wake a lazy proxy among the notebook's variables.
-    return {value.name: value for value in values if type(value) is Tool}
+    return {value.name: value for value in values if type(value) is Tool and not value.internal}
 
 
-def _installed_tools() -> dict[str, Tool]:
+@cache
+def _installed_tools(search_path: tuple[str, ...]) -> dict[str, Tool]:
     from importlib.metadata import entry_points
 
     tools: dict[str, Tool] = {}

@@ -6,6 +6,8 @@ from jupyter_agent.agent.messages import Message, Text, ToolResult
 from jupyter_agent.agent.repeats import Cycles
 from jupyter_agent.agent.transcript import transcript
 from jupyter_agent.agent.turn import CallStep, Turn
+from jupyter_agent.project.references import Reference
+from jupyter_agent.tools.effects import Effects
 
 
 def run(node, run_id, *outputs, status="success"):
@@ -13,10 +15,13 @@ def run(node, run_id, *outputs, status="success"):
         {"name": name, "path": f"/{run_id}/{file}", "file_id": f"{run_id}/{file}"}
         for name, file in outputs
     ]
-    result = {"analysis_node_id": node, "run_id": run_id, "status": status, "outputs": files}
-    return CallStep(
-        tool="run_analysis_node", arguments={}, result=result | {"success": status == "success"}
+    effects = Effects(
+        status=status,
+        subject=Reference("analysis_node", node),
+        runs=[(node, run_id)],
+        outputs=files if status == "success" else None,
     )
+    return CallStep(tool="run_analysis_node", arguments={}, result={}, effects=effects)
 
 
 def test_files_are_those_of_each_nodes_last_successful_run():

@@ -14,6 +14,7 @@ from jupyter_agent.guard.plan import Plan
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.tools.calls import Action
 from jupyter_agent.tools.context import Context
+from jupyter_agent.tools.definition import internal
 from jupyter_agent.tools.dispatcher import call_tool
 from support.commands import COMMAND, cli
 from support.services import require, succeeds
@@ -62,7 +63,7 @@ def test_a_full_disk_refuses_writes_and_still_reads(disk):
 def test_work_is_reported_though_its_end_cannot_be_logged(disk):
     project = ProjectFolder(disk)
     action = Action(Plan(frozenset({"write"})), lambda: fill(disk) or {"size": 1})
-    outcome = call_tool(Context(project, "python"), "write_file", planner=lambda _: action)
+    outcome = call_tool(Context(project, "python"), internal("write")(lambda _: action))
     assert (outcome.ok, outcome.result["size"]) == (True, 1)
     assert "missing from the audit log" in outcome.result["message"]
 

@@ -98,9 +98,9 @@ def test_readonly_changes_nothing(root, home, every_call, weather, monkeypatch, 
     assert weather.queries == []
     assert results["read_file_by_id"]["format"] == "csv"
     for name, each in TOOLS.items():
-        if not each.least.only_reads:
+        if not each.needs.only_reads:
             assert "error" in results[name], name
-            if not each.needs_notebook and not each.least.changes_mode:
+            if not each.needs_notebook and not each.needs.changes_mode:
                 assert f"the {setting.lower()} `readonly`" in results[name]["error"], name
 
 

@@ -114,7 +114,7 @@ def test_the_authorizer_lowers_the_role(api, project, user):
     changing = [
         name
         for name, tool in builtin_tools().items()
-        if not tool.least.only_reads and not tool.needs_notebook
+        if not tool.needs.only_reads and not tool.needs_notebook
     ]
     assert "write_file" in changing
     for name in changing:

@@ -44,11 +44,12 @@ from jupyter_agent.runs.parameters import plain
 from jupyter_agent.tools.actions.previews import code_previews
 from jupyter_agent.tools.actions.running import gather, node_action, run_fields, running
 from jupyter_agent.tools.actions.workflows import running_workflow
-from jupyter_agent.tools.calls import Action, Call, Outcome, Result, Waiting
+from jupyter_agent.tools.calls import Action, Call, Done, Outcome, Result, Waiting
 from jupyter_agent.tools.context import Context
+from jupyter_agent.tools.definition import internal
 from jupyter_agent.tools.dispatcher import call_tool
 from jupyter_agent.tools.gate import plan_call
-from jupyter_agent.tools.registry import find_tool
+from jupyter_agent.tools.registry import builtin_tool, find_tool
 
 Files = Mapping[str, bytes]
 Versioned = ScriptWork | WorkflowWork | NodeWork
@@ -299,7 +300,7 @@ class Replay:
         call = Call(tool, self._followed(arguments))
 
         def plan(ctx: Context) -> Action:
-            action = plan_call(ctx, find_tool(ctx, call), call)
+            action = plan_call(ctx, find_tool(ctx, call.tool), call)
             return _known_as(code, action) if code else action
 
         self._call(tool, arguments, _recorded(step.operations, code), plan)
@@ -314,9 +315,9 @@ class Replay:
         call = Call(step.tool, arguments)
 
         def plan(ctx: Context) -> Action:
-            action = plan_call(ctx, find_tool(ctx, call), call)
+            action = plan_call(ctx, find_tool(ctx, call.tool), call)
 
-            def perform() -> Result | Waiting:
+            def perform() -> Result | Done | Waiting:
                 with self._project.db.transaction():  # Another batch may be making it too.
                     return {f"{kind}_id": step.made} if step.made in catalog else action.perform()
 
@@ -337,7 +338,10 @@ class Replay:
         planner: Callable[[Context], Action] | None = None,
     ) -> None:
         ctx = dataclasses.replace(self._ctx, recorded=recorded)
-        outcome = call_tool(ctx, tool, arguments, planner)
+        known = builtin_tool(tool) if planner else None
+        outcome = call_tool(
+            ctx, _planned.standing_in_for(known) if known else tool, arguments, planner
+        )
         self._note(outcome)
         if isinstance(outcome.error, Denied):
             raise outcome.error
@@ -355,6 +359,11 @@ class Replay:
             f"The replay stopped at {tool}. {' '.join(why).strip()}",
             hint="Check the data, or ask again with --fresh.",
         )
+
+
+@internal()
+def _planned(ctx: Context, planner: Callable[[Context], Action], /, **shown: Any) -> Action:
+    return planner(ctx)
 
 
 def _recorded(operations: Iterable[Operation], code: Files) -> Recorded:

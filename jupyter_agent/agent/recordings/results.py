@@ -49,7 +49,7 @@ def sampled(path: Path) -> str:
 def results_of(ctx: Context, outcome: Outcome) -> str:
     """A digest of all in an outcome that an answer could rest on; empty if there is nothing."""
     result = outcome.whole
-    if not find_tool(ctx, outcome.call).builtin:
+    if not find_tool(ctx, outcome.call.tool).builtin:
         return digest(result)
     if result.get("status") == "timeout":
         return "unfinished"

@@ -42,11 +42,11 @@ class _Terminal(Listener, Observer):
         _aside(notice.text)
 
     def finished(self, outcome: Outcome) -> None:
-        line = (outcome.plan and outcome.plan.summary) or outcome.call.tool
+        line = outcome.call.label
         if outcome.ok:
             _aside(f"✓ {line}")
         else:
-            _aside(f"✗ {line}: {outcome.result.get('error') or outcome.result['status']}")
+            _aside(f"✗ {line}: {outcome.effects.error or outcome.effects.status}")
 
     def on_end(self, turn: Turn) -> None:
         if turn.status == "done":

@@ -6,6 +6,7 @@ import click
 
 from jupyter_agent.cli.common import echo_json, echo_table, open_context, open_project
 from jupyter_agent.guard.audit import AuditChain
+from jupyter_agent.tools.builtin.permissions import verify_audit_chain
 from jupyter_agent.tools.dispatcher import call_tool
 
 
@@ -48,6 +49,6 @@ def _row(entry: Mapping[str, object]) -> tuple[object, ...]:
 @audit.command()
 def verify() -> None:
     """Find an edited, removed or reordered entry. Exits 1 if there is one."""
-    result = call_tool(open_context(confirmed=True), "verify_audit_chain").checked()
+    result = call_tool(open_context(confirmed=True), verify_audit_chain).checked()
     click.echo(f"{'Intact' if result['ok'] else 'Broken'}: {result['message']}")
     sys.exit(0 if result["ok"] else 1)

@@ -23,9 +23,8 @@ def call(tool: str, arguments: str) -> None:
         echo_json({"error": str(error)})
         sys.exit(1)
     echo_json(outcome.result)
-    acted = outcome.plan and not outcome.plan.only_reads
-    ran = acted and outcome.result.get("ran", True) and not outcome.result.get("running")
-    sys.exit(0 if outcome.ok and not (ran and outcome.result.get("success") is False) else 1)
+    unfinished_run = outcome.effects.left_going and outcome.effects.subject
+    sys.exit(0 if outcome.ok and not unfinished_run else 1)
 
 
 def _parse(text: str) -> dict[str, object]:

@@ -3,7 +3,9 @@ import click
 from jupyter_agent.cli.common import open_context
 from jupyter_agent.project.nodes import nodes
 from jupyter_agent.runs.retention import removable
+from jupyter_agent.runs.space import make_room
 from jupyter_agent.tools.actions import typed
+from jupyter_agent.tools.dispatcher import call_tool
 from jupyter_agent.wording import counted, size
 
 
@@ -25,6 +27,7 @@ def clean(references: tuple[str, ...], cached: bool, dry_run: bool) -> None:
             click.echo(each.folders[0])
         runs, freed = sum(bool(each.run_id) for each in found), sum(each.size for each in found)
     else:
-        result = typed.clean(ctx, node_ids, cached=cached).checked()
+        make_room(ctx.project)  # for the audit entry, which comes first
+        result = call_tool(ctx, typed.clean, {"node_ids": node_ids, "cached": cached}).checked()
         runs, freed = result["runs"], result["size"]
     click.echo(f"{'Would remove' if dry_run else 'Removed'} {counted(runs, 'run')}, {size(freed)}.")

@@ -4,6 +4,7 @@ import click
 
 from jupyter_agent.cli.common import echo_json, echo_table, open_context
 from jupyter_agent.errors import UserError
+from jupyter_agent.tools.builtin.memory import forget_memory, recall_memory
 from jupyter_agent.tools.dispatcher import call_tool
 
 
@@ -16,7 +17,7 @@ def memory(context: click.Context, search: str, as_json: bool) -> None:
     if context.invoked_subcommand:
         return
     arguments = {"query": search, "limit": sys.maxsize}
-    found = call_tool(open_context(confirmed=True), "recall_memory", arguments).checked()
+    found = call_tool(open_context(confirmed=True), recall_memory, arguments).checked()
     if as_json:
         echo_json(found["memories"])
     elif not found["memories"]:
@@ -42,7 +43,7 @@ def forget(memory_ids: tuple[str, ...]) -> None:
     ctx = open_context(confirmed=True)
     unknown = []
     for memory_id in dict.fromkeys(memory_ids):
-        if call_tool(ctx, "forget_memory", {"memory_id": memory_id}).checked()["existed"]:
+        if call_tool(ctx, forget_memory, {"memory_id": memory_id}).checked()["existed"]:
             click.echo(f"Forgot {memory_id}.")
         else:
             unknown.append(f"`{memory_id}`")

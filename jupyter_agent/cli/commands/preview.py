@@ -4,6 +4,7 @@ from typing import Any
 import click
 
 from jupyter_agent.cli.common import echo_json, echo_table, open_context
+from jupyter_agent.tools.builtin.tables import read_file_by_id
 from jupyter_agent.tools.dispatcher import call_tool
 from jupyter_agent.wording import shortened, visible
 
@@ -58,7 +59,7 @@ def preview(file: str, as_json: bool, sheet: str, rows: int, **options: Any) -> 
     ctx.admit(file)
     given = {name: value for name, value in options.items() if value is not None}
     arguments = {"file_id": file, "sheet": sheet, "rows": rows, "options": given}
-    result = call_tool(ctx, "read_file_by_id", arguments).checked()
+    result = call_tool(ctx, read_file_by_id, arguments).checked()
     if as_json:
         echo_json(result)
         return

@@ -33,6 +33,6 @@ def run(
         echo_json(outcome.result)
     else:
         result = outcome.checked()
-        printer.catch_up(result.get("run_id"))
+        printer.catch_up(outcome.effects.run_id)
         echo_ending(result)
     sys.exit(0 if outcome.ok else 1)

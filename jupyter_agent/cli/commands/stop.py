@@ -4,6 +4,7 @@ from jupyter_agent.cli.common import open_context
 from jupyter_agent.runs.records import RUN_ID
 from jupyter_agent.runs.space import make_room
 from jupyter_agent.tools.actions.typed import stop_run
+from jupyter_agent.tools.builtin.nodes import stop_analysis_node
 from jupyter_agent.tools.dispatcher import call_tool
 
 
@@ -17,5 +18,5 @@ def stop(references: tuple[str, ...]) -> None:
         if RUN_ID.fullmatch(reference):
             outcome = stop_run(ctx, reference)
         else:
-            outcome = call_tool(ctx, "stop_analysis_node", {"analysis_node_id": reference})
+            outcome = call_tool(ctx, stop_analysis_node, {"analysis_node_id": reference})
         click.echo(outcome.checked()["message"])

@@ -8,6 +8,7 @@ from jupyter_agent.errors import UserError
 from jupyter_agent.runs.templates import choose
 from jupyter_agent.runs.terminal.attach import attach
 from jupyter_agent.runs.terminal.persistent import Terminal
+from jupyter_agent.tools.builtin.terminal import terminal_exec
 from jupyter_agent.tools.dispatcher import call_tool
 
 
@@ -40,7 +41,7 @@ def terminal(template: str, close: bool, project: str) -> None:
         )
     # Through the tool, so that the role, the mode and the audit apply to a person too.
     opening = {"command": "", "container_template_id": template, "persistent": True, "wait": False}
-    opened = call_tool(ctx, "terminal_exec", opening).checked()
+    opened = call_tool(ctx, terminal_exec, opening).checked()
     warning = "" if opened["isolated"] else " It is not isolated."
     click.echo(f"You share this terminal with the agent.{warning} Ctrl-] leaves it running.")
     attach(shared)

@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any
 
 from jupyter_agent.agent.turn import CallStep
-from jupyter_agent.guard.plan import Plan
 from jupyter_agent.notebook.cell import Cell
 from jupyter_agent.notebook.views.calls import call_block
 from jupyter_agent.notebook.views.files import LONGEST_DOCUMENT, markdown_block
@@ -21,15 +20,18 @@ from jupyter_agent.rendering.parts import (
 )
 from jupyter_agent.rendering.tables import facts_block, listing_block
 from jupyter_agent.runs.logs import log_tail
-from jupyter_agent.runs.reading import latest_run, list_runs, run_result
+from jupyter_agent.runs.reading import latest_run, list_runs
 from jupyter_agent.runs.records import Run
 from jupyter_agent.runs.waiting import follow
+from jupyter_agent.tools.actions.waiting import run_done
+from jupyter_agent.tools.builtin.nodes import get_analysis_node
+from jupyter_agent.tools.builtin.scripts import get_script
 from jupyter_agent.tools.calls import Progress
 from jupyter_agent.wording import as_text
 
 
 def show_script(cell: Cell, script_id: str) -> None:
-    script = cell.call("get_script", script_id=script_id)
+    script = cell.call(get_script, script_id=script_id)
     schema, kind, main = script["io_schema"], script["script_type"], script["script_file_path"]
     link = cell.link(main, script["script_name"])
     blocks = [
@@ -56,7 +58,7 @@ def show_script(cell: Cell, script_id: str) -> None:
 
 
 def show_node(cell: Cell, node_id: str) -> None:
-    node = cell.call("get_analysis_node", analysis_node_id=node_id)
+    node = cell.call(get_analysis_node, analysis_node_id=node_id)
     link = cell.link(node["workspace_dir"], node["node_name"])
     script = node.get("script_id") and f"of the script {node['script_id']}"
     blocks = [heading_block(link, f"node {script}" if script else "command node")]
@@ -67,30 +69,30 @@ def show_node(cell: Cell, node_id: str) -> None:
     cell.output.add(*blocks)
     going = list_runs(cell.project, node_id, limit=1, active=True)
     if run := going[0] if going else latest_run(cell.project, node_id):
-        _show_run(cell, run, node.get("script_id"))
+        _show_run(cell, run)
     else:
         cell.output.add(quiet_block("It has not run yet."))
 
 
-def _show_run(cell: Cell, run: Run, script_id: str | None) -> None:
+def _show_run(cell: Cell, run: Run) -> None:
     """Follow it to its end. A run that failed is shown, and doesn't fail this cell."""
-    project, redact = cell.project, cell.redactor.text
+    project = cell.project
     summary = f"The run of {moment(run.submitted)}"
     ongoing = Ongoing(cell, summary, run.started or run.submitted)
     try:
         for run in follow(project, run):  # noqa: B020
             if not run.ended:
-                log = redact(log_tail(project, run))
-                ongoing.update(Progress(run.status, redact(run.held), log, run.node_id, run.id))
+                log = log_tail(project, run)
+                ongoing.update(Progress(run.status, run.held, log, run.node_id, run.id))
     except BaseException:
         ongoing.end(step_block("aside", summary, ["no longer followed here, and it goes on"]))
         raise
-    result = cell.redactor.value(run_result(project, run) | {"script_id": script_id})
-    step = CallStep(tool="run_analysis_node", arguments={}, result=result)
-    ongoing.end(call_block(cell, step, Plan(frozenset(), summary), typed=True))
+    effects = run_done(project, run, reason=run.cache_reason).effects
+    step = CallStep(tool="", arguments={}, result={}, label=summary, effects=effects)
+    ongoing.end(call_block(cell, step, typed=True))
     if not step.ok:
-        cell.warn(f"{result.get('error', 'It did not succeed.')} {result.get('hint', '')}".strip())
-    cell.output.add(*result_blocks(cell, result))
+        cell.warn(f"{effects.error or 'It did not succeed.'} {effects.hint}".strip())
+    cell.output.add(*result_blocks(cell, effects))
 
 
 def _text(cell: Cell, path: str) -> str:

@@ -19,6 +19,11 @@ from jupyter_agent.project.references import Kind, parse_reference
 from jupyter_agent.rendering.parts import code_block, heading_block, quiet_block, warning_block
 from jupyter_agent.rendering.tables import facts_block, listing_block
 from jupyter_agent.reports.contents import FIGURES
+from jupyter_agent.tools.builtin.datasets import get_dataset
+from jupyter_agent.tools.builtin.files import list_files, view_file
+from jupyter_agent.tools.builtin.notebook import inspect_variable
+from jupyter_agent.tools.builtin.tables import read_file_by_id
+from jupyter_agent.tools.builtin.templates import get_container_template
 from jupyter_agent.wording import counted, size
 
 ROWS = 10
@@ -49,14 +54,14 @@ def _show_file(cell: Cell, file_id: str) -> None:
 
 
 def _preview(cell: Cell, reference: str) -> None:
-    result = cell.call("read_file_by_id", file_id=reference, rows=ROWS)
+    result = cell.call(read_file_by_id, file_id=reference, rows=ROWS)
     if "sheets" in result:
         show_table(cell, result, {})
         return
     real = cell.context().readable(reference)
     link = cell.link(real, result["file_id"])
     if real.is_dir():
-        listed = cell.call("list_files", pattern=str(real))
+        listed = cell.call(list_files, pattern=str(real))
         rows = [[cell.link(f["path"], f["file_id"]), size(f["size"])] for f in listed["files"]]
         table = listing_block(["file", "size"], rows, _extent(len(rows), listed["total"], "file"))
         cell.output.add(heading_block(link), table)
@@ -67,7 +72,7 @@ def _preview(cell: Cell, reference: str) -> None:
     elif real.suffix.lower() == ".md":
         cell.output.add(heading, document_block(cell, real))
     elif _is_text(real):
-        viewed = cell.call("view_file", path=reference, limit=LINES)
+        viewed = cell.call(view_file, path=reference, limit=LINES)
         rest = (
             [quiet_block(f"The first {viewed['lines']} lines")] if "next_offset" in viewed else []
         )
@@ -78,7 +83,7 @@ def _preview(cell: Cell, reference: str) -> None:
 
 
 def _show_variable(cell: Cell, name: str) -> None:
-    result = cell.call("inspect_variable", name=name)
+    result = cell.call(inspect_variable, name=name)
     shape = " × ".join(f"{length:,}" for length in result.get("shape", []))
     blocks = [heading_block(name, result["type"], shape)]
     if "columns" in result:
@@ -97,7 +102,7 @@ def _show_variable(cell: Cell, name: str) -> None:
 
 
 def _show_dataset(cell: Cell, dataset_id: str) -> None:
-    result = cell.call("get_dataset", dataset_id=dataset_id)
+    result = cell.call(get_dataset, dataset_id=dataset_id)
     rows = [
         [
             cell.link(file["file_path"], file["file_id"]),
@@ -117,7 +122,7 @@ def _show_dataset(cell: Cell, dataset_id: str) -> None:
 
 
 def _show_template(cell: Cell, template_id: str) -> None:
-    result = cell.call("get_container_template", container_template_id=template_id)
+    result = cell.call(get_container_template, container_template_id=template_id)
     facts = {
         "Runtime": result["runtime"],
         "Image": result["image_name"] and f"{result['image_name']} (pull: {result['pull_policy']})",

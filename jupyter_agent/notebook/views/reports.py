@@ -14,6 +14,7 @@ from jupyter_agent.reports.evidence import OpenReport
 from jupyter_agent.reports.methods import Stage, stages
 from jupyter_agent.reports.status import Status
 from jupyter_agent.runs.records import LOG_FILE, Run
+from jupyter_agent.tools.builtin.reports import get_report_context
 from jupyter_agent.wording import size
 
 MOST_STAGES = 20
@@ -22,7 +23,7 @@ MOST_INPUTS = 10
 
 def show_report(cell: Cell, report_id: str) -> None:
     """Its text once that is written, and until then the results that it will be written from."""
-    cell.call("get_report_context", report_id=report_id)  # so that denials and the audit apply
+    cell.call(get_report_context, report_id=report_id)  # so that denials and the audit apply
     opened = OpenReport.saved(Status(cell.project), report_id)
 
     def href(file_id: str) -> str:

@@ -10,7 +10,7 @@ from jupyter_agent.agent.turn import CallStep
 from jupyter_agent.guard.plan import Plan, Preview
 from jupyter_agent.notebook.cell import Cell
 from jupyter_agent.notebook.output import Slot
-from jupyter_agent.notebook.views.calls import call_block, summary_of
+from jupyter_agent.notebook.views.calls import call_block
 from jupyter_agent.notebook.views.files import show_table
 from jupyter_agent.notebook.views.results import result_blocks
 from jupyter_agent.notebook.views.workflow_graph import workflow_blocks
@@ -98,16 +98,16 @@ class Steps(Observer):
         self._shown: set[str] = set()  # outputs that are in the cell, and need no preview too
 
     def started(self, call: Call, plan: Plan) -> None:
-        summary = summary_of(self._cell, call.tool, call.arguments, plan)
+        summary = call.label
         if self._delegation:
             self._delegation.lines.append(summary)
             self._going[self._delegation.call_id].update(Progress("", summary))
             return
         ongoing = self._going[call.id] = Ongoing(self._cell, summary)
-        if call.tool == "run_subagent":
+        if call.view == "nested":
             self._delegation = _Delegation(call.id)
         # A question shows itself, and a typed run is soon followed by its progress.
-        if call.tool != "ask_user" and not self._typed:
+        if call.view != "question" and not self._typed:
             ongoing.update(Progress(""))
         self._open_terminal(call, plan)
 
@@ -129,27 +129,28 @@ class Steps(Observer):
         # The result of an interrupted call has no log and no graph.
         last = ongoing.last if ongoing else Progress("")
         if last.log and outcome.error:
-            step.result.setdefault("log", last.log)
+            effects = step.effects.model_copy(update={"log": last.log})
+            step = step.model_copy(update={"effects": effects})
         block = call_block(cell, step, outcome.plan, typed=self._typed, inner=inner)
-        graph = workflow_blocks(result) if call.tool == "run_workflow" else []
+        graph = workflow_blocks(result) if call.view == "graph" else []
         graph = graph or workflow_blocks(last.details)
         (ongoing or Ongoing(cell, "")).end(Block.join([block, *graph]))
         if ongoing:
             self._open_terminal(call, outcome.plan)
-        if call.tool == "read_file_by_id" and "sheets" in result:
+        if call.view == "table" and "sheets" in result:
             another_view = call.arguments.get("sheet") or call.arguments.get("options")
-            if another_view or result["file_id"] not in self._shown:
+            if another_view or outcome.effects.id_of("file") not in self._shown:
                 show_table(cell, result, call.arguments)
-        elif call.tool == "run_python":
+        elif call.view == "figures":
             cell.output.add(*map(_figure, result.get("images", [])))
         else:
-            cell.output.add(*result_blocks(cell, result, self._shown))
+            cell.output.add(*result_blocks(cell, outcome.effects, self._shown))
         if not self._going:
             self._between()
 
     def _open_terminal(self, call: Call, plan: Plan | None) -> None:
         shared = call.arguments.get("persistent") or call.arguments.get("wait") is False
-        if call.tool == "terminal_exec" and shared and plan and in_lab(self._cell.shell):
+        if call.view == "terminal" and shared and plan and in_lab(self._cell.shell):
             from jupyter_agent.notebook.widgets.terminal import open_terminal
 
             open_terminal(self._cell.project, plan.template)

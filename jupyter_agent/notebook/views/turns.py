@@ -13,15 +13,11 @@ from jupyter_agent.notebook.views.files import markdown_block, unheld_blocks
 from jupyter_agent.notebook.views.results import result_blocks
 from jupyter_agent.rendering.block import Block
 from jupyter_agent.rendering.parts import heading_block, quiet_block, step_block
+from jupyter_agent.tools.definition import Tool
+from jupyter_agent.tools.registry import builtin_tool
 
 LONGEST_THOUGHT = 120
 _LAST_WORD = re.compile(r"[!-~]*\Z")
-_DRAFTS = {
-    "create_script": "Writing a script…",
-    "write_file": "Writing a file…",
-    "edit_file": "Editing a file…",
-    "run_python": "Writing code…",
-}
 
 
 class Replies(Listener):
@@ -47,7 +43,7 @@ class Replies(Listener):
 
     def on_drafting(self, tool: str) -> None:
         self._finish(self._streamed)
-        self._output.meanwhile(step_block("running", _DRAFTS.get(tool, "Preparing a step…")))
+        self._output.meanwhile(step_block("running", (builtin_tool(tool) or Tool).drafting))
 
     def on_reply(self, reply: ReplyStep) -> None:
         self._finish({"thinking": reply.thinking, "text": reply.text})
@@ -110,7 +106,7 @@ def show_turn(cell: Cell, turn: Turn) -> None:
     cell.output.add(heading_block(turn.prompt))
     for step in turn.steps[: len(turn.steps) - len(_end(turn))]:
         if isinstance(step, CallStep):
-            cell.output.add(call_block(cell, step), *result_blocks(cell, step.result))
+            cell.output.add(call_block(cell, step), *result_blocks(cell, step.effects))
         elif isinstance(step, ReplyStep) and step.text.strip():
             cell.output.add(markdown_block(cell, step.text))
     cell.output.add(_answer(cell, turn), footer(cell, turn))

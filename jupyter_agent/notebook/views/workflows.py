@@ -14,13 +14,15 @@ from jupyter_agent.rendering.parts import heading_block, quiet_block
 from jupyter_agent.rendering.tables import listing_block
 from jupyter_agent.runs.workflows.record import last_run
 from jupyter_agent.runs.workflows.results import progress
+from jupyter_agent.tools.actions.workflows import workflow_done
+from jupyter_agent.tools.builtin.workflows import get_workflow
 from jupyter_agent.tools.calls import Result
 
 FOLLOW_SECONDS = 0.5
 
 
 def show_workflow(cell: Cell, workflow_id: str) -> None:
-    found = cell.call("get_workflow", workflow_id=workflow_id)
+    found = cell.call(get_workflow, workflow_id=workflow_id)
     rows = [
         [
             step["id"],
@@ -45,7 +47,7 @@ def show_workflow(cell: Cell, workflow_id: str) -> None:
             now = cell.redactor.value(progress(cell.project, workflow, record))
             slot.soon(partial(_state, now | {"workflow_id": workflow_id}))
             time.sleep(FOLLOW_SECONDS)
-        found = cell.call("get_workflow", workflow_id=workflow_id)
+        found = cell.call(get_workflow, workflow_id=workflow_id)
         slot.show(_state(found))
     if found["status"] == "not_run":
         reference = Reference("workflow", workflow_id)
@@ -56,7 +58,7 @@ def show_workflow(cell: Cell, workflow_id: str) -> None:
         cell.warn(f"This is stale: {found['stale_reason']}.")
     for warning in found.get("warnings", ()):
         cell.warn(warning)
-    cell.output.add(*result_blocks(cell, found))
+    cell.output.add(*result_blocks(cell, workflow_done(workflow_id, found).effects))
 
 
 def _state(found: Result) -> Block:

@@ -14,29 +14,34 @@ from jupyter_agent.reports.page import page
 from jupyter_agent.reports.status import Status
 from jupyter_agent.tools.calls import Action, Result
 from jupyter_agent.tools.context import Context
+from jupyter_agent.tools.definition import internal
 from jupyter_agent.tools.dispatcher import call_tool
 
 
 def export_to(ctx: Context, reference: str, path: Path, *, with_inputs: bool = True) -> Result:
     """Write a page or an archive, as the path's ending says, whole or not at all."""
-    is_archive = path.suffix.lower() == ".zip"
-    if not is_archive and path.suffix.lower() not in (".html", ".htm"):
+    return call_tool(
+        ctx, export, {"reference": reference, "path": str(path), "with_inputs": with_inputs}
+    ).checked()
+
+
+@internal("write")
+def export(ctx: Context, reference: str, path: str, with_inputs: bool) -> Action:
+    target = Path(path)
+    is_archive = target.suffix.lower() == ".zip"
+    if not is_archive and target.suffix.lower() not in (".html", ".htm"):
         raise UserError(f"{path} must end in .html, for a page, or in .zip, for an archive.")
+    opened = OpenReport.of(Status(ctx.project), reference)
 
-    def plan(ctx: Context) -> Action:
-        opened = OpenReport.of(Status(ctx.project), reference)
+    def perform() -> Result:
+        with _replacing(target) as file:
+            if is_archive:
+                return vars(pack(opened, ctx.redactor, file, with_inputs=with_inputs))
+            html, notices = page(opened, ctx.redactor, with_inputs=with_inputs)
+            file.write(html.encode())
+            return {"warnings": notices}
 
-        def perform() -> Result:
-            with _replacing(path) as file:
-                if is_archive:
-                    return vars(pack(opened, ctx.redactor, file, with_inputs=with_inputs))
-                html, notices = page(opened, ctx.redactor, with_inputs=with_inputs)
-                file.write(html.encode())
-                return {"warnings": notices}
-
-        return Action(Plan(frozenset({"write"}), f"Export {reference} to {path}"), perform)
-
-    return call_tool(ctx, "export", {"reference": reference, "path": str(path)}, plan).checked()
+    return Action(Plan(frozenset(), f"Export {reference} to {path}"), perform)
 
 
 @contextmanager

@@ -24,9 +24,12 @@ from jupyter_agent.runs.runtimes.control import remove_folder
 from jupyter_agent.runs.submission import submit
 from jupyter_agent.runs.waiting import Watch
 from jupyter_agent.tools.actions.previews import code_previews
-from jupyter_agent.tools.calls import Action, Progress, Result, Waiting
+from jupyter_agent.tools.builtin.nodes import run_analysis_node
+from jupyter_agent.tools.calls import Action, Done, Progress, Result, Waiting
 from jupyter_agent.tools.context import Context
+from jupyter_agent.tools.definition import internal
 from jupyter_agent.tools.dispatcher import call_tool
+from jupyter_agent.tools.effects import Effects
 from jupyter_agent.wording import counted, listed
 
 
@@ -39,42 +42,51 @@ def rerun_archive(
     keep: Path | None = None,
 ) -> Result:
     """Run the steps of an archive whose hashes hold. Typing a command approves none of them."""
-    steps, files = archive.manifest.steps, archive.manifest.files
+    with ExitStack() as cleanup:
+        arguments = {"archive": str(archive.path), "template_id": template_id}
+        asking = dataclasses.replace(ctx, confirmed=False)
+        tool = rerun.standing_in_for(run_analysis_node)
+        return call_tool(asking, tool, arguments, archive, inputs, keep, cleanup).checked()
+
+
+@internal("analysis_node")
+def rerun(
+    ctx: Context,
+    opened: Archive,
+    inputs: Path | None,
+    keep: Path | None,
+    cleanup: ExitStack,
+    /,
+    archive: str,
+    template_id: str,
+) -> Action:
+    steps, files = opened.manifest.steps, opened.manifest.files
     if not steps:
         raise UserError("The archive has no run in it, so there is nothing to run again.")
     if keep and os.path.lexists(keep) and (not keep.is_dir() or any(keep.iterdir())):
         raise UserError(f"{keep} is not an empty folder.")
-    lent = restoring.find_withheld(archive, inputs)
-    lacking = {step.name: why for step in steps if (why := _lacks(archive, step, lent))}
+    lent = restoring.find_withheld(opened, inputs)
+    lacking = {step.name: why for step in steps if (why := _lacks(opened, step, lent))}
     if len(lacking) == len(steps):
         raise UserError(lacking[steps[0].name])
     ready = [step for step in steps if step.name not in lacking]
     used = {step.code for step in ready}
-    code = {folder: each for folder, each in restoring.read_code(archive).items() if folder in used}
+    code = {folder: each for folder, each in restoring.read_code(opened).items() if folder in used}
+    placed = restoring.place(ctx.project, ready, template_id)
 
-    with ExitStack() as cleanup:
+    def perform() -> Waiting:
+        root = keep or Path(tempfile.mkdtemp(prefix="jupyter-agent-"))
+        if not keep:
+            cleanup.callback(remove_folder, root)
+        restored = restoring.Restored(opened, root, code, lent)
+        # What is kept is for comparing, so it has the first outputs too.
+        made = [path for path, each in files.items() if keep and each.included]
+        restored.unpack([*made, *(path for step in ready for path in step.taken())])
+        wait = _Wait(ctx, opened, restored, placed, lacking)
+        cleanup.callback(wait.stop)
+        return Waiting(wait.poll, wait.stop)
 
-        def plan(ctx: Context) -> Action:
-            placed = restoring.place(ctx.project, ready, template_id)
-
-            def perform() -> Waiting:
-                root = keep or Path(tempfile.mkdtemp(prefix="jupyter-agent-"))
-                if not keep:
-                    cleanup.callback(remove_folder, root)
-                restored = restoring.Restored(archive, root, code, lent)
-                # What is kept is for comparing, so it has the first outputs too.
-                made = [path for path, each in files.items() if keep and each.included]
-                restored.unpack([*made, *(path for step in ready for path in step.taken())])
-                wait = _Wait(ctx, archive, restored, placed, lacking)
-                cleanup.callback(wait.stop)
-                return Waiting(wait.poll, wait.stop)
-
-            return Action(_plan(archive, code, placed), perform)
-
-        asking = dataclasses.replace(ctx, confirmed=False)
-        return call_tool(
-            asking, "run_analysis_node", {"archive": str(archive.path)}, plan
-        ).checked()
+    return Action(_plan(opened, code, placed), perform)
 
 
 def _lacks(archive: Archive, step: Step, lent: Mapping[str, Path]) -> str:
@@ -152,7 +164,7 @@ class _Wait:
             if submission.run is None:
                 self._not_run[work.node_id] = Quoting.join(*submission.errors).text
 
-    def poll(self) -> Result | None:
+    def poll(self) -> Done | None:
         if ended := self._watch.ended():
             self._runs |= {run.node_id: run for run in ended}
             self._ctx.report(
@@ -165,7 +177,7 @@ class _Wait:
             if self._watch.runs:
                 self._watch.stop()
 
-    def _result(self) -> Result:
+    def _result(self) -> Done:
         steps: list[Result] = []
         for step in self._manifest.steps:
             if run := self._runs.get(step.name):
@@ -175,9 +187,10 @@ class _Wait:
                 steps.append(comparing.not_run(step, self._not_run[step.name]))
         same = all(not e["failure"] and set(e["outputs"].values()) <= {"identical"} for e in steps)
         ran = [(e, self._runs[e.step.name]) for e in self._placed if e.step.name in self._runs]
-        return {
+        result = {
             "status": "success" if same else "failed",
             "steps": steps,
             "notes": list(comparing.environment_notes(self._manifest, ran)),
             "archive_dir": str(self._restored.folder),
         }
+        return Done(result, Effects(status="success" if same else "failed"))

@@ -26,9 +26,12 @@ from jupyter_agent.runs.staging import Staging
 from jupyter_agent.runs.submission import submit
 from jupyter_agent.runs.work import Work
 from jupyter_agent.tools.actions.previews import code_previews, file_preview
-from jupyter_agent.tools.actions.waiting import Describe, Wait
-from jupyter_agent.tools.calls import Action, Progress, Result, Waiting
+from jupyter_agent.tools.actions.waiting import Describe, Wait, script_link
+from jupyter_agent.tools.calls import Action, Done, Progress, Result, Waiting
 from jupyter_agent.tools.context import Context
+
+# The fields of a run's result that an answer's numbers may come from.
+RUN_EVIDENCE = ("log", "values", "warnings", "error", "request_param", "resolved_inputs")
 
 
 def gather(
@@ -72,7 +75,7 @@ def node_action(
 ) -> Action:
     """Save a node, if `save` is given, and run it or only build it. `save` returns its id."""
 
-    def perform() -> Result | Waiting:
+    def perform() -> Done | Waiting:
         saved = dataclasses.replace(work, node_id=save()) if save else work
         if not run:
             return _built(ctx, saved, describe)
@@ -156,7 +159,7 @@ def _invalid(
     )
 
 
-def _built(ctx: Context, work: Work, describe: Describe) -> Result:
+def _built(ctx: Context, work: Work, describe: Describe) -> Done:
     cache = Cache(ctx.project)
     staging = Staging(ctx.project, work, cache)
     staging.write_node()
@@ -167,7 +170,15 @@ def _built(ctx: Context, work: Work, describe: Describe) -> Result:
     ]
     message = "The node is ready and was not run. Any earlier outputs are stale until it is."
     built = _not_run(ctx, work) | {"warnings": warnings, "message": message}
-    return describe(work, staging.params) | built
+    return Done.on(
+        "analysis_node",
+        work.node_id,
+        describe(work, staging.params) | built,
+        status="not_run",
+        warnings=[each.text for each in warnings],
+        notes=["saved, not run"],
+        links=script_link(ctx.project, work.node.script_id),
+    )
 
 
 def _not_run(ctx: Context, work: Work) -> Result:

@@ -5,7 +5,7 @@ Each is one call through the dispatcher. It needs no approval, but role, mode an
 
 import dataclasses
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -15,17 +15,20 @@ from jupyter_agent.project import io_schema
 from jupyter_agent.project.io_schema import Input
 from jupyter_agent.project.nodes import Node, nodes
 from jupyter_agent.project.references import Reference, parse_reference
-from jupyter_agent.project.scripts import Script, read_script, scripts
+from jupyter_agent.project.scripts import Script, Snapshot, read_script, scripts
 from jupyter_agent.project.workflows import workflows
 from jupyter_agent.runs import retention
 from jupyter_agent.runs.reading import get_run
-from jupyter_agent.runs.space import make_room
 from jupyter_agent.runs.workflows.record import last_run
 from jupyter_agent.tools.actions import cells
 from jupyter_agent.tools.actions.running import gather, node_of_script, running, saver
 from jupyter_agent.tools.actions.stopping import stopping
+from jupyter_agent.tools.builtin.nodes import run_analysis_node, stop_analysis_node
+from jupyter_agent.tools.builtin.scripts import create_script
+from jupyter_agent.tools.builtin.workflows import run_workflow
 from jupyter_agent.tools.calls import Action, Outcome, Result
 from jupyter_agent.tools.context import Context
+from jupyter_agent.tools.definition import internal
 from jupyter_agent.tools.dispatcher import call_tool
 
 
@@ -54,9 +57,7 @@ def run_reference(
     if reference.kind == "workflow":
         declared, last = inputs_of(ctx, ref)
         request = _required(declared, last) | given(declared)
-        return call_tool(
-            ctx, "run_workflow", {"workflow_id": reference.id, "request_param": request}
-        )
+        return call_tool(ctx, run_workflow, {"workflow_id": reference.id, "request_param": request})
 
     node_id, node = _node(ctx, reference)
     script = read_script(ctx.project, node.script_id) if node.script_id else None
@@ -67,12 +68,24 @@ def run_reference(
         saved = _required(inputs, saved)
     chosen = node.model_copy(update={"request_param": saved | request})
 
-    def plan(ctx: Context) -> Action:
-        work = gather(ctx, node_id, chosen, script=script)
-        unchanged = work.node == node and node_id in nodes(ctx.project)
-        return running(ctx, work, save=None if unchanged else saver(ctx, work))
+    arguments = {"analysis_node_id": node_id, "request_param": request}
+    tool = run_with_values.standing_in_for(run_analysis_node)
+    return call_tool(ctx, tool, arguments, node, chosen, script)
 
-    return _run(ctx, node_id, request, plan)
+
+@internal("analysis_node")
+def run_with_values(
+    ctx: Context,
+    saved: Node,
+    chosen: Node,
+    script: Snapshot | None,
+    /,
+    analysis_node_id: str,
+    request_param: Mapping[str, Any],
+) -> Action:
+    work = gather(ctx, analysis_node_id, chosen, script=script)
+    unchanged = work.node == saved and analysis_node_id in nodes(ctx.project)
+    return running(ctx, work, save=None if unchanged else saver(ctx, work))
 
 
 def inputs_of(ctx: Context, ref: str) -> tuple[list[Input], dict[str, Any]]:
@@ -102,29 +115,32 @@ def run_cell(
     """`%%script --name`: save a cell's body as a script, and run it as a node."""
     ctx = dataclasses.replace(ctx, confirmed=True)
     cell = cells.ScriptCell(name, code, script_type, template, inputs, outputs, network, run)
+    if not run:
+        return call_tool(ctx, script_cell.standing_in_for(create_script), {"name": name}, cell)
+    arguments = {"analysis_node_id": cell.script_id, "request_param": io_schema.assignments(inputs)}
+    return call_tool(ctx, script_cell.standing_in_for(run_analysis_node), arguments, cell)
 
-    def plan(ctx: Context) -> Action:
-        return cells.plan(ctx, cell)
 
-    if run:
-        return _run(ctx, cell.script_id, io_schema.assignments(inputs), plan)
-    return call_tool(ctx, "create_script", {"name": name}, plan)
+@internal("write")
+def script_cell(ctx: Context, cell: cells.ScriptCell, /, **shown: Any) -> Action:
+    return cells.plan(ctx, cell)
 
 
 def stop_run(ctx: Context, run_id: str) -> Outcome:
-    node_id = get_run(ctx.project, run_id).node_id
-    return call_tool(
-        dataclasses.replace(ctx, confirmed=True),
-        "stop_analysis_node",
-        {"analysis_node_id": node_id, "run_id": run_id},
-        lambda ctx: stopping(ctx, node_id, run_id),
-    )
+    arguments = {"analysis_node_id": get_run(ctx.project, run_id).node_id, "run_id": run_id}
+    tool = stop_one_run.standing_in_for(stop_analysis_node)
+    return call_tool(dataclasses.replace(ctx, confirmed=True), tool, arguments)
 
 
-def clean(ctx: Context, node_ids: Sequence[str] = (), *, cached: bool = False) -> Outcome:
+@internal("analysis_node")
+def stop_one_run(ctx: Context, analysis_node_id: str, run_id: str) -> Action:
+    return stopping(ctx, analysis_node_id, run_id)
+
+
+@internal("write")
+def clean(ctx: Context, node_ids: Sequence[str], cached: bool) -> Action:
     """Free the earlier runs of these nodes, or of all. The result has `runs` and `size`."""
     project = ctx.project
-    make_room(project)  # for the audit entry, which comes first
 
     def perform() -> Result:
         runs = size = 0
@@ -142,19 +158,7 @@ def clean(ctx: Context, node_ids: Sequence[str] = (), *, cached: bool = False) -
             size += each.size
         return {"runs": runs, "size": size}
 
-    return call_tool(
-        dataclasses.replace(ctx, confirmed=True),
-        "clean",
-        {"nodes": list(node_ids), "cached": cached},
-        lambda ctx: Action(Plan(frozenset({"write"}), "Remove earlier runs"), perform),
-    )
-
-
-def _run(
-    ctx: Context, node_id: str, request: Mapping[str, Any], plan: Callable[[Context], Action]
-) -> Outcome:
-    arguments = {"analysis_node_id": node_id, "request_param": request}
-    return call_tool(ctx, "run_analysis_node", arguments, plan)
+    return Action(Plan(frozenset(), "Remove earlier runs"), perform)
 
 
 def _reference(ctx: Context, ref: str) -> Reference:

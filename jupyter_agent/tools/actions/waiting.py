@@ -10,6 +10,7 @@ from jupyter_agent.errors import Quoting, UserError
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.project.io_schema import OWN_PARAMS
 from jupyter_agent.project.nodes import PARAMS_FILE
+from jupyter_agent.project.scripts import MAIN_FILES, scripts
 from jupyter_agent.runs import records
 from jupyter_agent.runs.cache import files_in
 from jupyter_agent.runs.logs import log_tail
@@ -20,12 +21,15 @@ from jupyter_agent.runs.submission import Submission
 from jupyter_agent.runs.supervision import hand_over, kernel_is_closing
 from jupyter_agent.runs.waiting import Watch
 from jupyter_agent.runs.work import Work
-from jupyter_agent.tools.calls import Progress, Result, Waiting
+from jupyter_agent.tools.calls import Done, Progress, Result, Waiting
 from jupyter_agent.tools.context import Context
+from jupyter_agent.tools.effects import RunId
+from jupyter_agent.wording import duration
 
 REPORT_SECONDS = 0.1
 ENGINE_SECONDS = 120  # how long a call waits for a container engine that has gone
 _RESUME = "Once that is mended, run it again: the call joins this run, or finds how it ended."
+_FIRST_RUN = "it has not run before"  # the one reason to run that goes without saying
 
 Describe = Callable[[Work, Result], Result]
 """Gives a tool's own fields, from the work as saved and its params.json."""
@@ -45,7 +49,7 @@ class Wait:
         self._reported = 0.0
         self._answered = time.monotonic()  # when the run's engine last did
 
-    def begin(self) -> Result | Waiting:
+    def begin(self) -> Done | Waiting:
         node_id = self._run.node_id
         self._ctx.own_runs[node_id] = self._run.id
         if self._submission.how == "cached":
@@ -55,7 +59,7 @@ class Wait:
         subjects = (f"nodes/{node_id}/", f"@analysis_node:{node_id}", named)
         return Waiting(self._poll, self._stop, subjects)
 
-    def _poll(self) -> Result | None:
+    def _poll(self) -> Done | None:
         try:
             return self._look()
         except (UserError, OSError) as error:
@@ -66,7 +70,7 @@ class Wait:
                 run_id=self._run.id,
             ) from error
 
-    def _look(self) -> Result | None:
+    def _look(self) -> Done | None:
         if ended := self._watch.ended():
             return self._result(ended[0])
         now = time.monotonic()
@@ -92,7 +96,7 @@ class Wait:
             else:
                 self._watch.stop()
 
-    def _leave(self, run: Run, late: bool) -> Result:
+    def _leave(self, run: Run, late: bool) -> Done:
         hand_over(self._ctx.project)
         if not late:
             return self._result(run)
@@ -100,23 +104,58 @@ class Wait:
             f"The wait is over, but the run is still {run.status} and goes on. See how it is doing "
             "with get_analysis_node; while it lasts, run_analysis_node waits for it again."
         )
-        return self._result(run) | {"status": "timeout", "message": f"{run.held} {message}".strip()}
+        fields = {"status": "timeout", "message": f"{run.held} {message}".strip()}
+        return self._result(run).adding(fields, status="timeout")
 
-    def _result(self, run: Run) -> Result:
+    def _result(self, run: Run) -> Done:
         project, how = self._ctx.project, self._submission.how
         params: Result = {}
         with suppress(OSError, ValueError):
             params = _params(project, run)
-        result = run_result(project, run) | {"cache_reason": self._submission.reason}
-        if how == "cached":
-            result |= {"ran": False, "cached": True}
+        done = run_done(project, run, cached=how == "cached", reason=self._submission.reason)
+        result = done.result
         own: list[str | Quoting] = [
             *self._work.parameters.warnings,
             *_stale_inputs(self._ctx, self._work),
         ]
         if warnings := [*map(Quoting.of, own), *result.get("warnings", ())]:
             result["warnings"] = warnings
-        return self._describe(self._work, params) | result
+        done = Done(self._describe(self._work, params) | result, done.effects)
+        return done.adding({}, warnings=[each.text for each in warnings])
+
+
+def run_done(project: ProjectFolder, run: Run, *, cached: bool = False, reason: str = "") -> Done:
+    """A run as the outcome of the call that made it. `reason` is why it ran, or did not."""
+    result = run_result(project, run) | {"cache_reason": reason}
+    if cached:
+        result |= {"ran": False, "cached": True}
+    seconds = run.seconds() if run.ended else None
+    notes = [
+        "cached" if cached else "" if seconds is None else duration(seconds),
+        "" if reason == _FIRST_RUN else reason,
+        "" if run.isolated else "not isolated",
+    ]
+    return Done.on(
+        "analysis_node",
+        run.node_id,
+        result,
+        status=run.status,
+        runs=[RunId(run.node_id, run.id)],
+        outputs=result["outputs"] if run.status == "success" else None,
+        log=result["log"],
+        error=run.error,
+        hint=run.hint,
+        warnings=[text for text, _ in run.warnings],
+        notes=notes,
+        links=script_link(project, run.script_id) | {"log": result["log_path"]},
+    )
+
+
+def script_link(project: ProjectFolder, script_id: str) -> dict[str, str]:
+    with suppress(UserError):  # a command has none, and a script may have been removed
+        catalog = scripts(project)
+        return {"script": str(catalog.path(script_id) / MAIN_FILES[catalog.get(script_id).type])}
+    return {}
 
 
 def _params(project: ProjectFolder, run: Run) -> Result:

@@ -17,15 +17,16 @@ from jupyter_agent.project.workflows_wiring import wire
 from jupyter_agent.runs import templates
 from jupyter_agent.runs.parameters import Resolver
 from jupyter_agent.runs.reading import NOT_ISOLATED
+from jupyter_agent.runs.records import producer
 from jupyter_agent.runs.supervision import hand_over, kernel_is_closing, pause
 from jupyter_agent.runs.supervisor import supervisor_of
 from jupyter_agent.runs.workflows import drivers, results
 from jupyter_agent.runs.workflows.driver import Driver
 from jupyter_agent.runs.workflows.planning import Planned, PlannedStep, plan
 from jupyter_agent.tools.actions.previews import code_previews
-from jupyter_agent.tools.calls import Action, Progress, Result, Waiting
+from jupyter_agent.tools.calls import Action, Done, Progress, Result, Waiting
 from jupyter_agent.tools.context import Context
-from jupyter_agent.wording import counted
+from jupyter_agent.wording import counted, duration
 
 REPORT_SECONDS = 0.25
 # The dispatcher sleeps between polls, which short steps cannot afford. So a poll goes on while
@@ -134,7 +135,7 @@ class _Wait:
         self._deadline = self._active + timeout if ctx.wait == "timeout" else None
         self._is_detached = False
 
-    def poll(self) -> Result | None:
+    def poll(self) -> Done | None:
         try:
             return self._drive()
         except Exception:
@@ -151,7 +152,7 @@ class _Wait:
                 self._driver.stop()
                 self._report()
 
-    def _drive(self) -> Result | None:
+    def _drive(self) -> Done | None:
         driver, began = self._driver, time.monotonic()
         while True:
             moved, now = driver.advance(), time.monotonic()
@@ -177,7 +178,7 @@ class _Wait:
         self._ctx.report(Progress(record.status, results.progress_line(record), details=details))
         self._reported = time.monotonic()
 
-    def _leave(self, late: bool) -> Result:
+    def _leave(self, late: bool) -> Done:
         self._driver.detach()
         self._is_detached = True
         reference = Reference("workflow", self._planned.id)
@@ -186,22 +187,46 @@ class _Wait:
         if not late:
             again = "Run it again to wait for it. " if joins else ""
             message = f"The workflow goes on. {again}End it with: jupyter-agent stop {reference}"
-            return self._result() | {"message": message}
+            return self._result().adding({"message": message})
         again = "the same call waits for it again; " if joins else ""
         message = (
             "The wait is over, but the workflow goes on. See how it is doing with get_workflow; "
             f"{again}stop_analysis_node with {reference} ends it."
         )
-        return self._result() | {"status": "timeout", "message": message}
+        return self._result().adding({"status": "timeout", "message": message}, status="timeout")
 
-    def _result(self) -> Result:
+    def _result(self) -> Done:
         planned, runs = self._planned, self._driver.graph.runs
         self._ctx.own_runs.update({run.node_id: run.id for run in runs.values()})
-        result = {"workflow_id": planned.id} | results.run_result(
+        result: Result = {"workflow_id": planned.id} | results.run_result(
             self._ctx.project, planned.workflow, self._driver.record, lambda *at: runs.get(at)
         )
         if not all(step.isolated for step in planned.steps.values()):
             result |= {"isolated": False, "message": NOT_ISOLATED}
         if planned.warnings:
             result["warnings"] = list(map(Quoting.of, planned.warnings))
-        return result
+        seconds = result.get("duration_seconds")
+        return workflow_done(planned.id, result).adding(
+            {},
+            status=result["status"],
+            error=Quoting.of(result["error"]).text if "error" in result else "",
+            hint=result.get("hint", ""),
+            warnings=[each.text for each in result.get("warnings", ())],
+            notes=[
+                "" if seconds is None else duration(seconds),
+                "not isolated" if "isolated" in result else "",
+            ],
+        )
+
+
+def workflow_done(workflow_id: str, result: Result) -> Done:
+    """With the runs and outputs of its last steps."""
+    outputs = result.get("outputs", [])
+    made_by = dict.fromkeys(producer(each["file_id"]) for each in outputs)
+    return Done.on(
+        "workflow",
+        workflow_id,
+        result,
+        runs=list(filter(None, made_by)),
+        outputs=outputs if result.get("success") else None,
+    )

@@ -19,32 +19,37 @@ from jupyter_agent.project.datasets import (
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.project.ids import slug
 from jupyter_agent.tables import file_format
-from jupyter_agent.tools.arguments import DatasetId, Name, Page, paged
-from jupyter_agent.tools.calls import Action, Result
+from jupyter_agent.tools.arguments import DatasetId, Name, Page, found, paged
+from jupyter_agent.tools.calls import Action, Done, Result
 from jupyter_agent.tools.context import Context
 from jupyter_agent.tools.definition import builtin
 
 DATABASES = "DATABASES"
 
 
-@builtin("write")
+@builtin("write", replay="make")
 def create_dataset(ctx: Context, name: Name, description: str = "") -> Action:
     """Make an empty dataset, a named group of files. Then call add_file_to_dataset."""
     catalog = datasets(ctx.project)
 
-    def perform() -> Result:
+    def perform() -> Done:
         dataset_id = catalog.create(name, Dataset(name=name, description=description))
-        return {
-            "dataset_id": dataset_id,
-            "dataset_name": name,
-            "path": str(catalog.path(dataset_id)),
-        }
+        path = str(catalog.path(dataset_id))
+        result = {"dataset_id": dataset_id, "dataset_name": name, "path": path}
+        return Done.on("dataset", dataset_id, result)
 
     return Action(_writing(f"Create the dataset {catalog.next_id(name)}"), perform)
 
 
-@builtin("read", structural=("is_prefix", "missing"))
-def get_dataset(ctx: Context, dataset_id: DatasetId, page: Page = 1) -> Result:
+@builtin(
+    "read",
+    replay="look",
+    label="Look at the dataset {dataset_id}",
+    evidence=("total", "files", "description"),
+    subagents=("explore", "review"),
+    structural=("is_prefix", "missing"),
+)
+def get_dataset(ctx: Context, dataset_id: DatasetId, page: Page = 1) -> Done:
     """List a dataset's files, with their ids and roles. Preview one with read_file_by_id."""
     project, catalog = ctx.project, datasets(ctx.project)
     dataset_id = _known_id(project, dataset_id)
@@ -58,10 +63,16 @@ def get_dataset(ctx: Context, dataset_id: DatasetId, page: Page = 1) -> Result:
     }
     if loose := list(itertools.islice(_unrecorded(project, dataset, folder), 10)):
         result["message"] = f"In its folder, and not yet added: {', '.join(loose)}."
-    return result
+    return Done.on("dataset", dataset_id, result, notes=found(result).effects.notes)
 
 
-@builtin("write", structural=("is_prefix",))
+@builtin(
+    "write",
+    replay="call",
+    file_argument="path",
+    evidence=("size", "message"),
+    structural=("is_prefix",),
+)
 def add_file_to_dataset(
     ctx: Context,
     dataset_id: DatasetId,
@@ -106,19 +117,20 @@ def add_file_to_dataset(
         is_prefix=is_prefix,
     )
 
-    def perform() -> Result:
+    def perform() -> Done:
         for target, source in copies.items():
             copy_new(source, target)
         added = record_file(project, dataset_id, record)
         did = "Copied and added" if copies else "Added" if added else "Reused the record of"
         message = f"{did} {file_id}" + (f" ({len(sources)} files)." if len(sources) > 1 else ".")
-        return {"dataset_id": dataset_id, **_described(project, record), "message": message}
+        result = {"dataset_id": dataset_id, **_described(project, record), "message": message}
+        return Done.on("dataset", dataset_id, result)
 
     summary = f"{'Copy' if copies else 'Add'} {files.id_of(origin)} to the dataset {dataset_id}"
     return Action(_writing(summary), perform)
 
 
-@builtin("write")
+@builtin("write", replay="call")
 def get_project_database_path(ctx: Context) -> Action:
     """Get the dataset DATABASES, made on first use: the place for reference data such as genomes
     and indexes. Check it with get_dataset before downloading anything.
@@ -157,10 +169,10 @@ def _find(project: ProjectFolder, folder: Path, path: str, is_prefix: bool) -> P
     """Where a path leads: from the dataset's folder if something is there, else from the root."""
     from_root = project.files.locate(path)
     inside = Path(os.path.normpath(folder / path))
-    found = os.path.lexists(inside)
-    if is_prefix and not found and inside.is_relative_to(folder):
-        found = bool(files_with_prefix(project, str(inside)))
-    place = inside if found else from_root
+    exists = os.path.lexists(inside)
+    if is_prefix and not exists and inside.is_relative_to(folder):
+        exists = bool(files_with_prefix(project, str(inside)))
+    place = inside if exists else from_root
     # A node's `output` is a link to its latest run, so record the run's own file.
     if place.is_relative_to(project.analysis / "nodes"):
         return project.files.readable(str(place), must_exist=not is_prefix)
@@ -171,9 +183,9 @@ def _members(project: ProjectFolder, place: Path, is_prefix: bool) -> dict[str, 
     """The real files that a record stands for, by what follows its own path."""
     file_id = project.files.id_of(place)
     if is_prefix:
-        if not (found := files_with_prefix(project, file_id)):
+        if not (members := files_with_prefix(project, file_id)):
             raise UserError(f"No file starts with `{file_id}`.", hint="Use list_files.")
-        return found
+        return members
     real = project.files.readable(file_id)
     if real.is_dir():
         return {f"/{name}": real / name for name in project.files.walk(real)}

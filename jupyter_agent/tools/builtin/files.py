@@ -16,8 +16,8 @@ from jupyter_agent.project.history import keep_in_history
 from jupyter_agent.project.scripts import MAIN_FILES, language_of, scripts
 from jupyter_agent.project.storage import write_atomic
 from jupyter_agent.reports.writing import after_write
-from jupyter_agent.tools.arguments import Page, paged
-from jupyter_agent.tools.calls import Action, Result
+from jupyter_agent.tools.arguments import Page, found, paged
+from jupyter_agent.tools.calls import Action, Done, Result
 from jupyter_agent.tools.context import Context
 from jupyter_agent.tools.definition import builtin
 from jupyter_agent.tools.images import read_image
@@ -28,8 +28,14 @@ LARGEST_EDIT = 10 * 2**20
 IMAGES = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".bmp", ".tif", ".tiff")
 
 
-@builtin("read")
-def list_files(ctx: Context, pattern: str = "", page: Page = 1) -> Result:
+@builtin(
+    "read",
+    replay="list",
+    label="List files {pattern}",
+    evidence=("total", "files"),
+    subagents=("explore", "review"),
+)
+def list_files(ctx: Context, pattern: str = "", page: Page = 1) -> Done:
     """List the project's files, with their ids and sizes. Then preview a table with
     read_file_by_id, or look at any other file with view_file.
 
@@ -46,16 +52,24 @@ def list_files(ctx: Context, pattern: str = "", page: Page = 1) -> Result:
     result = paged("files", files.matching(ctx.file_id(pattern)), page, describe)
     if files.data_roots and not pattern:
         result["message"] = f"Data roots: {', '.join(f'{name}:' for name in files.data_roots)}"
-    return result
+    return found(result)
 
 
-@builtin("read", structural=("offset", "lines", "next_offset", "width", "height"))
+@builtin(
+    "read",
+    replay="preview",
+    label="View {path}",
+    file_argument="path",
+    evidence=("content", "lines", "width", "height"),
+    subagents=("explore", "review"),
+    structural=("offset", "lines", "next_offset", "width", "height"),
+)
 def view_file(
     ctx: Context,
     path: str,
     offset: Annotated[int, Field(ge=0)] = 1,
     limit: Annotated[int, Field(ge=1)] = 400,
-) -> Result:
+) -> Done:
     """Read lines of a text file, or look at an image such as a figure that a run made. For a
     table, use read_file_by_id.
 
@@ -66,13 +80,12 @@ def view_file(
     real = ctx.readable(path)
     if real.is_dir():
         raise UserError(f"`{path}` is a folder.", hint="Use list_files.")
-    result = {"path": str(real), "file_id": ctx.project.files.id_of(real)}
-    if real.suffix.lower() in IMAGES:
-        return result | _image(real)
-    return result | _lines(ctx, real, max(offset, 1), limit)
+    file_id, is_image = ctx.project.files.id_of(real), real.suffix.lower() in IMAGES
+    content = _image(real) if is_image else _lines(ctx, real, max(offset, 1), limit)
+    return Done.on("file", file_id, {"path": str(real), "file_id": file_id} | content)
 
 
-@builtin("write", destructive=True)
+@builtin("write", replay="file", drafting="Writing a file…", destructive=True)
 def write_file(ctx: Context, path: str, content: str) -> Action:
     """Create or replace a text file: a script's code or io_schema.json, a report's text, or
     analysis/STATE.md. For a small change, use edit_file. Make new scripts with create_script.
@@ -88,7 +101,7 @@ def write_file(ctx: Context, path: str, content: str) -> Action:
     return _writing(ctx, real, before, content)
 
 
-@builtin("write", destructive=True)
+@builtin("write", replay="file", drafting="Editing a file…", destructive=True)
 def edit_file(
     ctx: Context, path: str, old: Annotated[str, Field(min_length=1)], new: str
 ) -> Action:
@@ -139,14 +152,15 @@ def _writing(ctx: Context, real: Path, before: bytes | None, content: str) -> Ac
         always_asks=_why_no_grant_covers(ctx, real),
     )
 
-    def perform() -> Result:
+    def perform() -> Done:
         project.prepare()
         result = {"path": str(real), "file_id": file_id, "size": len(after)}
         if before is not None and before != after:
             result["history_path"] = str(keep_in_history(project, real.name, before))
         write_atomic(real, after)
         result |= after_write(project, real, replayed=ctx.way_in == "replay")
-        return result | _if_never_run(ctx, real) | {"created": before is None}
+        result |= _if_never_run(ctx, real) | {"created": before is None}
+        return Done.on("file", file_id, result, links={"open": file_id})
 
     return Action(plan, perform)
 

@@ -18,7 +18,7 @@ from jupyter_agent.tools.definition import builtin
 LONGEST_MEMORY = 8_000
 
 
-@builtin("write", structural=("importance",))
+@builtin("write", replay="never", structural=("importance",))
 def save_memory(
     ctx: Context,
     content: str,
@@ -72,7 +72,13 @@ def save_memory(
     return Action(Plan(frozenset({"write"}), summary, tuple(previews)), perform)
 
 
-@builtin("read", structural=("memories",))
+@builtin(
+    "read",
+    replay="never",
+    label="Recall {query}",
+    subagents=("explore", "review"),
+    structural=("memories",),
+)
 def recall_memory(ctx: Context, query: str, limit: Annotated[int, Field(ge=1)] = 5) -> Result:
     """Search what was remembered in earlier conversations, by its words; the most relevant come
     first. An empty query lists the newest.
@@ -82,7 +88,7 @@ def recall_memory(ctx: Context, query: str, limit: Annotated[int, Field(ge=1)] =
     return {"memories": [_described(ctx, memory) for memory in found]}
 
 
-@builtin("write", destructive=True, structural=("existed",))
+@builtin("write", replay="never", destructive=True, structural=("existed",))
 def forget_memory(ctx: Context, memory_id: str) -> Action:
     """Delete a memory that is wrong or no longer true. recall_memory gives its id."""
     memories = Memories(ctx.project)

@@ -10,16 +10,25 @@ from jupyter_agent.project.references import Reference, parse_reference
 from jupyter_agent.project.scripts import read_script
 from jupyter_agent.project.storage import write_atomic
 from jupyter_agent.reports.status import Status
-from jupyter_agent.runs.reading import latest_run, list_runs, run_result, summary
+from jupyter_agent.runs.reading import latest_run, list_runs, summary
 from jupyter_agent.runs.work import Work
-from jupyter_agent.tools.actions.running import gather, node_action, run_fields, running, saver
+from jupyter_agent.tools.actions.running import (
+    RUN_EVIDENCE,
+    gather,
+    node_action,
+    run_fields,
+    running,
+    saver,
+)
 from jupyter_agent.tools.actions.stopping import stopping
+from jupyter_agent.tools.actions.waiting import run_done
 from jupyter_agent.tools.actions.workflows import stopping_workflow
 from jupyter_agent.tools.arguments import Name, NodeId, ScriptId, TemplateId
 from jupyter_agent.tools.builtin.scripts import script_fields
-from jupyter_agent.tools.calls import Action, Result
+from jupyter_agent.tools.calls import Action, Done, Result
 from jupyter_agent.tools.context import Context
 from jupyter_agent.tools.definition import builtin
+from jupyter_agent.tools.effects import Effects
 
 Timeout = Annotated[float, Field(ge=0)]
 Request = dict[str, Any]
@@ -34,7 +43,7 @@ TYPE_DESCRIPTIONS = {
 }
 
 
-@builtin("write")
+@builtin("write", replay="node", evidence=RUN_EVIDENCE, label="Run the script {script_id}")
 def create_script_analysis(
     ctx: Context,
     script_id: ScriptId,
@@ -80,7 +89,7 @@ def create_script_analysis(
     )
 
 
-@builtin("write")
+@builtin("write", replay="node", evidence=RUN_EVIDENCE)
 def create_agent_analysis(
     ctx: Context,
     name: Name,
@@ -114,7 +123,7 @@ def create_agent_analysis(
     )
 
 
-@builtin("write", destructive=True)
+@builtin("write", replay="node", evidence=RUN_EVIDENCE, destructive=True)
 def build_analysis_node_params(
     ctx: Context,
     analysis_node_id: NodeId,
@@ -136,7 +145,13 @@ def build_analysis_node_params(
     )
 
 
-@builtin("analysis_node", structural=("params_updated",))
+@builtin(
+    "analysis_node",
+    replay="node",
+    evidence=RUN_EVIDENCE,
+    label="Run {analysis_node_id}",
+    structural=("params_updated",),
+)
 def run_analysis_node(
     ctx: Context, analysis_node_id: NodeId, timeout_seconds: Timeout = 600, force: bool = False
 ) -> Action:
@@ -147,7 +162,7 @@ def run_analysis_node(
     return running(ctx, work, timeout=timeout_seconds, force=force)
 
 
-@builtin("write", destructive=True)
+@builtin("write", replay="node", evidence=RUN_EVIDENCE, destructive=True)
 def update_script_analysis(
     ctx: Context,
     analysis_node_id: NodeId,
@@ -179,7 +194,7 @@ def update_script_analysis(
     )
 
 
-@builtin("write", destructive=True)
+@builtin("write", replay="node", evidence=RUN_EVIDENCE, destructive=True)
 def update_agent_analysis(
     ctx: Context,
     analysis_node_id: NodeId,
@@ -218,8 +233,15 @@ def update_agent_analysis(
     )
 
 
-@builtin("read", structural=("network",))
-def get_analysis_node(ctx: Context, analysis_node_id: NodeId) -> Result:
+@builtin(
+    "read",
+    replay="look",
+    label="Look at the node {analysis_node_id}",
+    evidence=(*RUN_EVIDENCE, "status", "message", "stale_reason"),
+    subagents=("explore", "review"),
+    structural=("network",),
+)
+def get_analysis_node(ctx: Context, analysis_node_id: NodeId) -> Done:
     """Get a node's parameters, its last run's status, log and outputs, and whether those are
     stale.
     """
@@ -242,8 +264,17 @@ def get_analysis_node(ctx: Context, analysis_node_id: NodeId) -> Result:
         result["command_path"] = str(folder / COMMAND_FILE)
     else:
         result |= {"script_id": node.script_id, "request_param": node.request_param}
+    effects = Effects(subject=Reference("analysis_node", analysis_node_id))
     if run := latest_run(project, analysis_node_id):
-        last = run_result(project, run)
+        done = run_done(project, run)
+        last = done.result
+        effects = Effects(
+            subject=effects.subject,
+            runs=done.effects.runs,
+            in_progress=not run.ended,
+            log=done.effects.log,
+            links=done.effects.links,
+        )
         shown = ("run_id", "status", "exit_code", "cause", "exception_type", "outputs", "log")
         result |= {key: last[key] for key in (*shown, "log_path") if key in last}
         # Not as `error`: this call has not failed.
@@ -252,10 +283,10 @@ def get_analysis_node(ctx: Context, analysis_node_id: NodeId) -> Result:
         reason = Status(project).of([analysis_node_id])[analysis_node_id].stale
         result |= {"stale": bool(reason)} | ({"stale_reason": reason} if reason else {})
     recent = list_runs(project, analysis_node_id, RECENT_RUNS)
-    return result | {"recent_runs": [summary(each) for each in recent]}
+    return Done(result | {"recent_runs": [summary(each) for each in recent]}, effects)
 
 
-@builtin("analysis_node", destructive=True)
+@builtin("analysis_node", replay="stop", evidence=("message",), destructive=True)
 def stop_analysis_node(ctx: Context, analysis_node_id: str) -> Action:
     """Stop the queued and running runs of a node, or of @workflow:ID, with all their processes."""
     reference = parse_reference(analysis_node_id) or Reference("analysis_node", analysis_node_id)
@@ -267,7 +298,7 @@ def stop_analysis_node(ctx: Context, analysis_node_id: str) -> Action:
 def _of_type(ctx: Context, node_id: str, *, command: bool) -> Node:
     node = nodes(ctx.project).get(node_id)
     if (node.type == "agent") != command:
-        right = "update_script_analysis" if command else "update_agent_analysis"
+        right = (update_script_analysis if command else update_agent_analysis).name
         raise UserError(f"`{node_id}` is a node of type {node.type}: change it with {right}.")
     return node
 

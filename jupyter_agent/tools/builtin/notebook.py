@@ -5,19 +5,28 @@ from typing import Annotated
 
 from pydantic import Field
 
-from jupyter_agent.errors import UserError
+from jupyter_agent.errors import Quoting, UserError
 from jupyter_agent.guard.plan import Plan, Preview
 from jupyter_agent.guard.requests import Request, Requests
 from jupyter_agent.tools.arguments import Name
-from jupyter_agent.tools.calls import Action, Result
+from jupyter_agent.tools.calls import Action, Done, Result
 from jupyter_agent.tools.context import Context
 from jupyter_agent.tools.definition import builtin
+from jupyter_agent.tools.effects import Effects, Status
 from jupyter_agent.tools.variables import describe
 
 _ASSUME = "Go on with the most reasonable assumption, and state it in your answer."
 
 
-@builtin("read", needs_notebook=True, structural=("missing", "index_names"))
+@builtin(
+    "read",
+    replay="preview",
+    label="Look at the variable {name}",
+    evidence=("shape", "columns", "missing", "sample", "index"),
+    subagents=("explore", "review"),
+    needs_notebook=True,
+    structural=("missing", "index_names"),
+)
 def inspect_variable(ctx: Context, name: str) -> Result:
     """Look at a notebook variable: its type, shape, columns and a sample. It takes a plain name,
     not an expression. To compute on it, pass `@var:NAME` to a script.
@@ -31,7 +40,17 @@ def inspect_variable(ctx: Context, name: str) -> Result:
     return describe(name, ctx.variable(name), ctx.redactor.text)
 
 
-@builtin("unisolated", needs_notebook=True, destructive=True, structural=("variables",))
+@builtin(
+    "unisolated",
+    replay="call",
+    code={"run_python": "code"},
+    drafting="Writing code…",
+    view="figures",
+    evidence=("output", "error"),
+    needs_notebook=True,
+    destructive=True,
+    structural=("variables",),
+)
 def run_python(ctx: Context, code: Name) -> Action:
     """Run Python in the notebook's own namespace, not isolated. Returns its output, its figures
     and the variables that it made or replaced. Only for work that must touch those variables:
@@ -46,10 +65,21 @@ def run_python(ctx: Context, code: Name) -> Action:
         {"run_python": code.encode(errors="replace")},
         isolation="Not isolated: it can reach your variables, your files and the network.",
     )
-    return Action(plan, lambda: notebook.run_python(code))
+
+    def perform() -> Done:
+        result = notebook.run_python(code)
+        error = Quoting.of(result.get("error", "")).text
+        status: Status = "error" if error else "done"
+        return Done(result, Effects(status=status, error=error, log=result["output"]))
+
+    return Action(plan, perform)
 
 
-@builtin(needs_notebook=True, always_asks="a new cell is code that you may later run unisolated")
+@builtin(
+    replay="never",
+    needs_notebook=True,
+    always_asks="a new cell is code that you may later run unisolated",
+)
 def insert_cell(ctx: Context, code: Name) -> Action:
     """Add a code cell below the current one, when the person wants code to keep or edit. It is
     not run, and the person is always asked.
@@ -67,13 +97,20 @@ def insert_cell(ctx: Context, code: Name) -> Action:
 
 
 # An answer is the person's own words to the model, like a prompt.
-@builtin("read", needs_notebook=True, structural=("answer", "selected"))
+@builtin(
+    "read",
+    replay="question",
+    label="Ask: {question}",
+    view="question",
+    needs_notebook=True,
+    structural=("answer", "selected"),
+)
 def ask_user(
     ctx: Context,
     question: Name,
     options: Annotated[list[Name], Field(max_length=30)] | None = None,
     multiple: bool = False,
-) -> Result:
+) -> Done:
     """Ask the person one question that the data cannot settle, such as which level is the
     control. Never use it to ask for permission.
 
@@ -88,7 +125,7 @@ def ask_user(
         conversation_id=ctx.conversation_id,
         expires=time.time() + ctx.project.settings.approval_timeout,
         summary=ctx.redactor.text(question),
-        tool="ask_user",
+        tool=ask_user.name,
         options=list(dict.fromkeys(ctx.redactor.value(options or []))),
         multiple=multiple and bool(options),
     )
@@ -98,4 +135,5 @@ def ask_user(
     said = "; ".join(filter(None, [*answer.selected, answer.text]))
     if not said:
         raise UserError("The question was skipped.", hint=_ASSUME)
-    return {"answer": said} | ({"selected": answer.selected} if options else {})
+    result = {"answer": said} | ({"selected": answer.selected} if options else {})
+    return Done(result, Effects(notes=[said]))

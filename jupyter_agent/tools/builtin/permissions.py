@@ -9,7 +9,9 @@ from jupyter_agent.tools.context import Context
 from jupyter_agent.tools.definition import builtin
 
 
-@builtin(always_asks="a change of mode always needs a person's yes", changes_mode=True)
+@builtin(
+    replay="never", always_asks="a change of mode always needs a person's yes", changes_mode=True
+)
 def set_permission_mode(ctx: Context, mode: Mode) -> Action:
     """Change this conversation's mode, only when the person asks for that. `default` asks before
     acting, `readonly` refuses all but reading, and `audit` also logs reads, arguments and results.
@@ -29,7 +31,7 @@ def set_permission_mode(ctx: Context, mode: Mode) -> Action:
     return Action(Plan(frozenset(), summary), perform)
 
 
-@builtin("read")
+@builtin("read", replay="list", evidence=("checked", "broken_at"))
 def verify_audit_chain(ctx: Context) -> Result:
     """Check that no entry in this user's audit log was edited, removed or reordered."""
     found = AuditChain(ctx.project).verify()

@@ -12,12 +12,12 @@ from jupyter_agent.reports.evidence import OpenReport
 from jupyter_agent.reports.status import Status
 from jupyter_agent.runs import records
 from jupyter_agent.tools.arguments import ReportId
-from jupyter_agent.tools.calls import Action, Result
+from jupyter_agent.tools.calls import Action, Done
 from jupyter_agent.tools.context import Context
 from jupyter_agent.tools.definition import builtin
 
 
-@builtin("write")
+@builtin("write", replay="make")
 def save_report(ctx: Context, title: str, items: list[Item], report_id: ReportId = "") -> Action:
     """Gather results for a report, then call get_report_context.
 
@@ -33,16 +33,17 @@ def save_report(ctx: Context, title: str, items: list[Item], report_id: ReportId
     if report_id:
         report.basis = catalog.get(report_id).basis
 
-    def perform() -> Result:
+    def perform() -> Done:
         if report_id:
             catalog.save(report_id, report)
         saved = report_id or catalog.create(report.title, report)
-        return {
+        result = {
             "report_id": saved,
             "path": str(catalog.path(saved)),
             "output_path": str(catalog.path(saved) / TEXT_FILE),
             "message": "Next, call get_report_context.",
         }
+        return Done.on("report", saved, result)
 
     listed = [item.model_dump(exclude_none=True) for item in report.items]
     preview = Preview("Items", json.dumps(listed, indent=2, ensure_ascii=False), "json")
@@ -51,8 +52,14 @@ def save_report(ctx: Context, title: str, items: list[Item], report_id: ReportId
     )
 
 
-@builtin("read")
-def get_report_context(ctx: Context, report_id: ReportId) -> Result:
+@builtin(
+    "read",
+    replay="report",
+    label="Gather the results for the report {report_id}",
+    evidence=("context",),
+    subagents=("review",),
+)
+def get_report_context(ctx: Context, report_id: ReportId) -> Done:
     """Get a report's results and the file to write it to. Call it before you write or revise a
     report, then use write_file.
     """
@@ -63,11 +70,12 @@ def get_report_context(ctx: Context, report_id: ReportId) -> Result:
     discreet = ""
     if not ctx.checkpoint.shares_data:
         discreet = report_context(opened, ctx.redactor, shares_data=False)
-    return {
+    result = {
         "report_id": report_id,
         "output_path": str(ctx.project.root / opened.text_id),
         "context": Quoting(context, discreet),
     }
+    return Done.on("report", report_id, result)
 
 
 def _checked(ctx: Context, item: Item) -> Item:

@@ -8,8 +8,8 @@ from jupyter_agent.errors import UserError
 from jupyter_agent.project.catalog import Catalog
 from jupyter_agent.project.storage import Stored
 from jupyter_agent.runs.reading import latest_run
-from jupyter_agent.tools.arguments import Page, paged
-from jupyter_agent.tools.calls import Result
+from jupyter_agent.tools.arguments import Page, found, paged
+from jupyter_agent.tools.calls import Done, Result
 from jupyter_agent.tools.context import Context
 from jupyter_agent.tools.definition import builtin
 
@@ -26,10 +26,10 @@ class _Heading(Stored):
     script_id: str = ""
 
 
-@builtin("read")
+@builtin("read", replay="list", evidence=("total", "items"), subagents=("explore", "review"))
 def list_resources(
     ctx: Context, kind: Literal["analysis_node", "dataset", "workflow", "report"], page: Page = 1
-) -> Result:
+) -> Done:
     """List the project's nodes, datasets, workflows or reports, to find one to get or reuse."""
     catalog = Catalog(ctx.project, kind.removeprefix("analysis_"), _Heading)
 
@@ -49,4 +49,4 @@ def list_resources(
             item["error"] = str(error)
         return {key: value for key, value in item.items() if value}
 
-    return {"kind": kind} | paged("items", catalog.ids(), page, describe)
+    return found({"kind": kind} | paged("items", catalog.ids(), page, describe))

@@ -25,8 +25,9 @@ from jupyter_agent.runs.diagnosis import INTERPRETERS
 from jupyter_agent.runs.runtimes.base import Interpreter, Target
 from jupyter_agent.runs.runtimes.installing import how_to_install_interpreter
 from jupyter_agent.tools.actions.previews import code_previews
-from jupyter_agent.tools.arguments import Name, Page, ScriptId, TemplateId, paged
-from jupyter_agent.tools.calls import Action, Result
+from jupyter_agent.tools.actions.waiting import script_link
+from jupyter_agent.tools.arguments import Name, Page, ScriptId, TemplateId, found, paged
+from jupyter_agent.tools.calls import Action, Done, Result
 from jupyter_agent.tools.context import Context
 from jupyter_agent.tools.definition import builtin
 
@@ -41,8 +42,14 @@ Entries = Annotated[
 ]
 
 
-@builtin("read")
-def list_project_scripts(ctx: Context, page: Page = 1) -> Result:
+@builtin(
+    "read",
+    replay="list",
+    label="List the scripts",
+    evidence=("total",),
+    subagents=("explore", "review"),
+)
+def list_project_scripts(ctx: Context, page: Page = 1) -> Done:
     """List the project's scripts. Before writing one, look here for one to reuse."""
     catalog = scripts(ctx.project)
 
@@ -52,11 +59,18 @@ def list_project_scripts(ctx: Context, page: Page = 1) -> Result:
         except UserError as error:  # one broken manifest must not hide the others
             return {"script_id": script_id, "error": str(error)}
 
-    return {"project_id": ctx.project.id} | paged("scripts", catalog.ids(), page, describe)
+    return found({"project_id": ctx.project.id} | paged("scripts", catalog.ids(), page, describe))
 
 
-@builtin("read", structural=("io_schema",))
-def get_script(ctx: Context, script_id: ScriptId) -> Result:
+@builtin(
+    "read",
+    replay="look",
+    label="Read the script {script_id}",
+    evidence=("content", "io_schema", "readme"),
+    subagents=("explore", "review"),
+    structural=("io_schema",),
+)
+def get_script(ctx: Context, script_id: ScriptId) -> Done:
     """Get a script's schema, README and code. Then run it with create_script_analysis, or change
     its files with edit_file.
     """
@@ -66,18 +80,21 @@ def get_script(ctx: Context, script_id: ScriptId) -> Result:
         "container_template_id": script.template_id or templates.default_template_id(ctx.project),
         "readme": snapshot.files.get(README_FILE, b"").decode(errors="replace"),
     }
+    broken = ""
     try:
         result["io_schema"] = snapshot.schema.as_written()
     except UserError as error:  # its path is just what is needed to mend it
-        result["error"] = str(error)
+        result["error"] = broken = str(error)
     if 0 < len(snapshot.files.get(snapshot.main_file, b"")) <= SHOWN_CODE:
         result["content"] = code_previews(snapshot)[0].text
     if script.preload:
         result["message"] = "Its code finds `params`, and each table as a data frame, loaded."
-    return result
+    return _about(ctx, script_id, result).adding(
+        {}, status="error" if broken else "done", error=broken
+    )
 
 
-@builtin("write")
+@builtin("write", replay="script", label="Create the script {name}", drafting="Writing a script…")
 def create_script(
     ctx: Context,
     name: Name,
@@ -119,19 +136,19 @@ def create_script(
     if inputs or outputs:
         previews.append(Preview(SCHEMA_FILE, schema.to_json(), "json"))
 
-    def perform() -> Result:
+    def perform() -> Done:
         script_id = scripts(project).create(name, script, files)
         result = script_fields(ctx, script_id, script) | {"script_key": script_id}
         result |= _template_fields(target, kind, present)
         if kind == "qmd" and content and "```{" not in content:
             result["warnings"] = [*result.get("warnings", ()), Quoting.of(_NO_CHUNK)]
-        return result
+        return _about(ctx, script_id, result)
 
     summary = f"Create the script {snapshot.id}"
     return Action(Plan(frozenset(), summary, tuple(previews), snapshot.by_file_id()), perform)
 
 
-@builtin("write", destructive=True)
+@builtin("write", replay="script", destructive=True)
 def update_script(
     ctx: Context,
     script_id: ScriptId,
@@ -149,13 +166,15 @@ def update_script(
     target = templates.choose(ctx.project, script.template_id)
     changed = [key.replace("template_id", "container_template_id") for key in changes]
 
-    def perform() -> Result:
+    def perform() -> Done:
         if changes:
             scripts(ctx.project).save(script_id, script)
-        return (
+        return _about(
+            ctx,
+            script_id,
             script_fields(ctx, script_id, script)
             | _template_fields(target, script.type, _interpreters(ctx, target))
-            | {"script_key": script_id, "changed": changed}
+            | {"script_key": script_id, "changed": changed},
         )
 
     text = "\n".join(
@@ -175,6 +194,10 @@ def script_fields(ctx: Context, script_id: str, script: Script) -> Result:
         "script_file_path": str(folder / MAIN_FILES[script.type]),
         "io_schema_path": str(folder / SCHEMA_FILE),
     }
+
+
+def _about(ctx: Context, script_id: str, result: Result) -> Done:
+    return Done.on("script", script_id, result, links=script_link(ctx.project, script_id))
 
 
 def _interpreters(ctx: Context, target: Target) -> frozenset[Interpreter] | None:

@@ -16,7 +16,9 @@ LARGEST_RESOURCE = 2 * 2**20
 INSTRUCTIONS = (".md", ".rst", ".py", ".r", ".sh", ".sql", ".qmd", ".rmd", ".j2", ".mplstyle")
 
 
-@builtin("read", structural=("instructions", "resources"))
+@builtin(
+    "read", replay="never", label="Read the skill {name}", structural=("instructions", "resources")
+)
 def get_skill(ctx: Context, name: str) -> Result:
     """Read a skill's instructions, before you start on work that its description covers. Load the
     resources that they mention with load_skill_resource.
@@ -38,7 +40,12 @@ def get_skill(ctx: Context, name: str) -> Result:
     return result
 
 
-@builtin("read", structural=("content", "next_offset"))
+@builtin(
+    "read",
+    replay="never",
+    label="Read a skill's file {path}",
+    structural=("content", "next_offset"),
+)
 def load_skill_resource(
     ctx: Context, name: str, path: str, offset: Annotated[int, Field(ge=0)] = 1
 ) -> Result:

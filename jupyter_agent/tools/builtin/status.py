@@ -5,11 +5,18 @@ from jupyter_agent.reports.overview import LISTS, overview
 from jupyter_agent.tools.arguments import Page, paged
 from jupyter_agent.tools.calls import Action, Result
 from jupyter_agent.tools.context import Context
-from jupyter_agent.tools.definition import builtin
+from jupyter_agent.tools.definition import builtin, internal
 from jupyter_agent.tools.dispatcher import call_tool
 
 
-@builtin("read", structural=("runtimes", "runs", "nodes", *LISTS))
+@builtin(
+    "read",
+    replay="list",
+    label="Check what is stale",
+    evidence=("total", "runs", "nodes", *LISTS),
+    subagents=("explore", "review"),
+    structural=("runtimes", "runs", "nodes", *LISTS),
+)
 def project_status(ctx: Context, page: Page = 1) -> Result:
     """Get the runtimes' health, runs counted by status, and the nodes and reports that are stale,
     with why. Check it before you rely on earlier results.
@@ -21,7 +28,11 @@ def project_status(ctx: Context, page: Page = 1) -> Result:
     return result
 
 
+@internal("read")
+def every_page(ctx: Context) -> Action:
+    return Action(Plan(frozenset(), "Get the status"), lambda: overview(ctx.project))
+
+
 def whole_status(ctx: Context) -> Result:
     """For a person: every page at once."""
-    action = Action(Plan(frozenset({"read"}), "Get the status"), lambda: overview(ctx.project))
-    return call_tool(ctx, "project_status", planner=lambda _: action).checked()
+    return call_tool(ctx, every_page.standing_in_for(project_status)).checked()

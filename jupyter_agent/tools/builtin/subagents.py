@@ -1,17 +1,21 @@
 """Handing a task to a fresh agent."""
 
-from typing import Literal
-
 from jupyter_agent.errors import UserError
 from jupyter_agent.tools.arguments import Name
 from jupyter_agent.tools.calls import Result
 from jupyter_agent.tools.context import Context
-from jupyter_agent.tools.definition import builtin
+from jupyter_agent.tools.definition import SubAgent, builtin
 
 
 # The text is structural because its author saw only what had passed the checkpoint.
-@builtin("read", structural=("agent_type", "text"))
-def run_subagent(ctx: Context, agent_type: Literal["explore", "review"], task: Name) -> Result:
+@builtin(
+    "read",
+    replay="never",
+    label="Delegate: {task}",
+    view="nested",
+    structural=("agent_type", "text"),
+)
+def run_subagent(ctx: Context, agent_type: SubAgent, task: Name) -> Result:
     """Give a task to a fresh agent that can only read, and get its report. Use `explore` to
     search many files without filling this conversation, and `review` for a second opinion on an
     analysis that matters. For one or two look-ups, make the calls yourself.

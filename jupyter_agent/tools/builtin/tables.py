@@ -13,7 +13,7 @@ from jupyter_agent.tables import (
     is_table,
     preview_file,
 )
-from jupyter_agent.tools.calls import Result
+from jupyter_agent.tools.calls import Done, Result
 from jupyter_agent.tools.context import Context
 from jupyter_agent.tools.definition import builtin
 
@@ -24,18 +24,34 @@ _NOT_A_TABLE = (
 )
 
 
-@builtin("read", structural=("dialect", "column_count", "sampled_rows"))
+@builtin(
+    "read",
+    replay="preview",
+    label="Preview {file_id}",
+    view="table",
+    file_argument="file_id",
+    evidence=("sheets", "size", "message"),
+    subagents=("explore", "review"),
+    structural=("dialect", "column_count", "sampled_rows"),
+)
 def read_file_by_id(
     ctx: Context,
     file_id: str,
     sheet: str = "",
     rows: Annotated[int, Field(ge=0)] = 5,
     options: ReadOptions | None = None,
-) -> Result:
+) -> Done:
     """Preview a table (delimited text, workbook, Parquet, Feather, JSON records) before writing
     code for it: each sheet's columns, types, first rows and warnings. Heed the warnings. If a guess
     is wrong, call again with `options`, and give the same ones in the script's `table` input.
     """
+    result = _preview(ctx, file_id, sheet, rows, options)
+    return Done.on("file", result["file_id"], result)
+
+
+def _preview(
+    ctx: Context, file_id: str, sheet: str, rows: int, options: ReadOptions | None
+) -> Result:
     real = ctx.readable(file_id)
     files = ctx.project.files
     result: Result = {

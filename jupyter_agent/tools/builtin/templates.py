@@ -13,7 +13,14 @@ from jupyter_agent.tools.definition import builtin
 _SPEC_FIELDS = ("cpus", "memory_bytes", "time_limit_seconds", "network", "slurm")
 
 
-@builtin("read", structural=("specs",))
+@builtin(
+    "read",
+    replay="list",
+    label="List the templates",
+    evidence=("total", "specs"),
+    subagents=("explore",),
+    structural=("specs",),
+)
 def list_container_templates(ctx: Context, page: Page = 1) -> Result:
     """List the templates (where a run can happen) and the specs (what it can get). Check one
     with get_container_template.
@@ -40,7 +47,14 @@ def list_container_templates(ctx: Context, page: Page = 1) -> Result:
     return paged("container_templates", list(settings.templates), page, describe) | {"specs": specs}
 
 
-@builtin("read", structural=(*_SPEC_FIELDS, "environment", "usable", "isolated", "interpreters"))
+@builtin(
+    "read",
+    replay="list",
+    label="Look at the template {container_template_id}",
+    evidence=(*_SPEC_FIELDS, "description", "image_name"),
+    subagents=("explore",),
+    structural=(*_SPEC_FIELDS, "environment", "usable", "isolated", "interpreters"),
+)
 def get_container_template(ctx: Context, container_template_id: TemplateId) -> Result:
     """Get a template's image, limits and interpreters, and whether it can be used now."""
     project = ctx.project

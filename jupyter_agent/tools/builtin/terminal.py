@@ -14,12 +14,22 @@ from jupyter_agent.runs.terminal.common import Report
 from jupyter_agent.runs.terminal.one_shot import OneShot
 from jupyter_agent.runs.terminal.persistent import Terminal, Typed
 from jupyter_agent.tools.arguments import TemplateId
-from jupyter_agent.tools.calls import Action, Progress, Result, Waiting
+from jupyter_agent.tools.calls import Action, Done, Progress, Waiting
 from jupyter_agent.tools.context import Context
 from jupyter_agent.tools.definition import builtin
+from jupyter_agent.tools.effects import Effects, Status
+from jupyter_agent.wording import duration
 
 
-@builtin("execute", structural=("persistent", "isolated"), destructive=True)
+@builtin(
+    "execute",
+    replay="call",
+    code={"command": "command"},
+    view="terminal",
+    evidence=("output",),
+    structural=("persistent", "isolated"),
+    destructive=True,
+)
 def terminal_exec(
     ctx: Context,
     command: Annotated[str, Field(pattern=r"^[^\x00]*$")],
@@ -63,7 +73,7 @@ def terminal_exec(
         templates.describe_isolation(target, probe, network=network),
     )
 
-    def perform() -> Result | Waiting:
+    def perform() -> Waiting:
         if not opened:
             runtime = templates.runtime_for(project, target)
             runtime.prepare(target, lambda line: ctx.report(Progress("preparing", line)))
@@ -94,7 +104,7 @@ class _Following:
     deadline: float = float("inf")
     shown: str = ""
 
-    def poll(self) -> Result | None:
+    def poll(self) -> Done | None:
         report = self.command.report()
         if report.accepted and report.running and time.monotonic() < self.deadline:
             if report.output != self.shown:
@@ -105,7 +115,7 @@ class _Following:
             self.command.close()
         return self._result(report)
 
-    def _result(self, report: Report) -> Result:
+    def _result(self, report: Report) -> Done:
         persistent = isinstance(self.command, Typed)
         result = {
             "container_template_id": self.launch.target.template_id,
@@ -131,7 +141,17 @@ class _Following:
         if self.launch.unisolated:
             notes.append("It ran without isolation.")
         further = {"working_dir": report.folder, "message": " ".join(filter(None, notes))}
-        return result | {key: text for key, text in further.items() if text}
+        result |= {key: text for key, text in further.items() if text}
+        status: Status = "running" if report.running else "done"
+        if not report.accepted or report.timed_out or (report.exit_code and not report.running):
+            status = "failed"
+        effects = Effects(
+            status=status,
+            log=report.output,
+            error=report.message if status == "failed" else "",
+            notes=[duration(report.seconds), "not isolated" if self.launch.unisolated else ""],
+        )
+        return Done(result, effects)
 
     def _view_is_old(self) -> bool:
         view = set(templates.project_view(self.ctx.project))

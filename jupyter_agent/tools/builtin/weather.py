@@ -31,6 +31,9 @@ CONDITIONS = {
 
 @builtin(
     "network",
+    replay="call",
+    takes_values=True,
+    evidence=("temperature", "humidity"),
     structural=["city", "place", "temperature", "unit", "condition", "humidity", "source"],
 )
 def get_weather(city: str, unit: Literal["celsius", "fahrenheit"] = "celsius") -> dict[str, Any]:

@@ -21,16 +21,16 @@ from jupyter_agent.runs import templates
 from jupyter_agent.runs.parameters import portable
 from jupyter_agent.runs.workflows import drivers, results
 from jupyter_agent.runs.workflows.record import last_run
-from jupyter_agent.tools.actions.workflows import running_workflow
+from jupyter_agent.tools.actions.workflows import running_workflow, workflow_done
 from jupyter_agent.tools.arguments import Name, WorkflowId
-from jupyter_agent.tools.calls import Action, Result
+from jupyter_agent.tools.calls import Action, Done, Result
 from jupyter_agent.tools.context import Context
 from jupyter_agent.tools.definition import builtin
 
 Entries = list[dict[str, Any]]
 
 
-@builtin("write")
+@builtin("write", replay="workflow")
 def save_workflow(
     ctx: Context, name: Name, steps: Entries, inputs: Entries | None = None, description: str = ""
 ) -> Action:
@@ -56,15 +56,16 @@ def save_workflow(
     text = workflow.to_json()
     before = catalog.get(workflow_id).to_json() if workflow_id in catalog else None
 
-    def perform() -> Result:
+    def perform() -> Done:
         if before != text or workflow_id not in catalog:
             catalog.save(workflow_id, workflow)
-        return {
+        result = {
             "workflow_id": workflow_id,
             "workflow_name": workflow.name,
             "path": str(catalog.path(workflow_id) / DEFINITION_FILE),
             "created": before is None,
         }
+        return Done.on("workflow", workflow_id, result)
 
     plan = Plan(
         frozenset({"write"}),
@@ -75,8 +76,15 @@ def save_workflow(
     return Action(plan, perform)
 
 
-@builtin("read", structural=("inputs", "steps"))
-def get_workflow(ctx: Context, workflow_id: WorkflowId) -> Result:
+@builtin(
+    "read",
+    replay="look",
+    label="Look at the workflow {workflow_id}",
+    evidence=("counts", "steps", "failed", "inputs", "request_param", "message"),
+    subagents=("explore", "review"),
+    structural=("inputs", "steps"),
+)
+def get_workflow(ctx: Context, workflow_id: WorkflowId) -> Done:
     """Get a workflow's definition, and each step's state in the run that was started last."""
     project = ctx.project
     workflow, record = workflows(project).get(workflow_id), last_run(project, workflow_id)
@@ -101,10 +109,19 @@ def get_workflow(ctx: Context, workflow_id: WorkflowId) -> Result:
         if reason := Status(project).why_workflow_is_stale(workflow_id):
             result |= {"stale": True, "stale_reason": reason}
     states = zip(written["steps"], results.step_states(workflow, record), strict=True)
-    return result | {"steps": [step | state for step, state in states]}
+    result["steps"] = [step | state for step, state in states]
+    going = record is not None and record.status == "running"
+    return workflow_done(workflow_id, result).adding({}, in_progress=going)
 
 
-@builtin("analysis_node", structural=("steps",))
+@builtin(
+    "analysis_node",
+    replay="run workflow",
+    label="Run the workflow {workflow_id}",
+    view="graph",
+    evidence=("counts", "steps", "failed", "warnings", "error"),
+    structural=("steps",),
+)
 def run_workflow(
     ctx: Context,
     workflow_id: WorkflowId,
