@@ -11,6 +11,11 @@ from jupyter_agent.project.storage import Stored
 SourceType = Literal["analysis_node", "workflow", "file", "content"]
 
 TEXT_FILE = "output.md"
+# How a text shows a figure or a table.
+EMBED = (
+    r"!\[(?P<caption>(?:[^\[\]\n]|\[[^\[\]\n]*\])*)\]"
+    r"""\((?:<(?P<angled>[^<>\n]+)>|(?P<bare>[^\s()]+))(?: +"[^"\n]*")?\)"""
+)
 
 
 class Item(BaseModel):
@@ -47,6 +52,26 @@ class Item(BaseModel):
             "file": self.file_id,
             "content": self.content,
         }
+
+
+class Shown(BaseModel):
+    """What one placeholder showed, and the numbers that it was worked out from."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+    text: str
+    numbers: list[float | None] = Field(default_factory=list)
+
+
+class Written(BaseModel):
+    """What is kept of a template's own results, to fill and judge it on others."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+    steps: dict[str, list[str]] = Field(default_factory=dict)  # that each name is filled from
+    shown: dict[str, Shown] = Field(default_factory=dict)  # by placeholder
+    results: list[str] = Field(default_factory=list)  # the numbers and labels that it writes out
+    parameters: list[str] = Field(default_factory=list)  # the parameters' values that it does
 
 
 class Basis(BaseModel):

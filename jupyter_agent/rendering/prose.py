@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
@@ -20,10 +20,10 @@ Resolver = Callable[[str], str]
 # From an image's target and caption to a block that stands in its place, such as a table.
 Exhibitor = Callable[[str, Markup], Markup]
 
-# A mark is carried through the parser between two characters that are for private use.
-_FIRST_MARK, _END = 0xF0001, "\U000f0000"
-_MARKED = re.compile("([\U000f0001-\U000ffffd])([^\U000f0000-\U000ffffd]*)\U000f0000")
+# A mark is carried through the parser as one character that is for private use.
+_FIRST_MARK = 0xF0000
 _CARRIERS = re.compile("[\U000f0000-\U000ffffd]")
+_SYNTAX = re.compile(r"[\\`*_~|&<>\[\]]|^[#+=-](?!\d)|(?<=\d)[.)](?= )|!$")
 
 
 class Mark(NamedTuple):
@@ -32,6 +32,17 @@ class Mark(NamedTuple):
     start: int
     end: int
     href: str | None
+    is_value: bool = False  # A value that was filled in is never read as Markdown.
+    was: str = ""
+
+
+def escaped(text: str, marks: Sequence[Mark]) -> str:
+    """Markdown that shows the same with no marks."""
+
+    def escape_value(index: int, part: str) -> str:
+        return _SYNTAX.sub(r"\\\g<0>", part) if marks[index].is_value else part
+
+    return _replaced(text, marks, escape_value)
 
 
 def prose_block(
@@ -42,22 +53,29 @@ def prose_block(
     exhibit: Exhibitor | None = None,
 ) -> Block:
     """`link` gives a local file's address, and `embed` a local image as a `data:` address."""
-    if (safe := redact(text)) != text:
-        text, marks = safe, ()  # they would be in the wrong places
+    if redact(text) != text:
+        text, marks = redact(escaped(text, marks)), ()  # they would be in the wrong places
     source = _CARRIERS.sub("\ufffd", text)
-    for number, (start, end, _) in reversed(list(enumerate(marks))):
-        source = (
-            f"{source[:start]}{chr(_FIRST_MARK + number)}{source[start:end]}{_END}{source[end:]}"
-        )
     parser = _parser()
-    tokens = parser.parse(source)
+    tokens = parser.parse(_replaced(source, marks, lambda index, _: chr(_FIRST_MARK + index)))
+
+    def marked(carrier: re.Match[str], *, linked: bool = False, bare: bool = False) -> str:
+        index = ord(carrier[0]) - _FIRST_MARK
+        if index >= len(marks):  # It was written as an entity.
+            return ""
+        start, end, href, _, was = marks[index]
+        if bare:
+            return escape(source[start:end])
+        href = "" if linked and href else href
+        return fragment("number", text=source[start:end], href=href, was=was)
 
     def html(tokens: list[Token]) -> Markup:
-        return Markup(_CARRIERS.sub("", parser.renderer.render(tokens, parser.options, {})))
+        rendered = parser.renderer.render(tokens, parser.options, {})
+        return Markup(_CARRIERS.sub(partial(marked, bare=True), rendered))
 
     def finished(children: list[Token] | None) -> list[Token]:
         kept = _resolved(children or [], link, embed)
-        _put_marks(kept, marks)
+        _put_marks(kept, marked)
         return kept
 
     for opening, token in pairwise(tokens):
@@ -74,21 +92,21 @@ def prose_block(
     return render("prose", text.strip(), body=Markup(body))
 
 
-def _put_marks(tokens: list[Token], marks: Sequence[Mark]) -> None:
+def _replaced(text: str, marks: Sequence[Mark], new: Callable[[int, str], str]) -> str:
+    parts, at = [], 0
+    for index, mark in enumerate(marks):
+        parts += text[at : mark.start], new(index, text[mark.start : mark.end])
+        at = mark.end
+    return "".join([*parts, text[at:]])
+
+
+def _put_marks(tokens: list[Token], marked: Callable[..., str]) -> None:
     in_link = False
-
-    def marked(match: re.Match[str]) -> str:
-        index = ord(match[1]) - _FIRST_MARK
-        href = marks[index].href if index < len(marks) else ""
-        return fragment("number", text=Markup(match[2]), href="" if in_link and href else href)
-
     for token in tokens:
         in_link = {"link_open": True, "link_close": False}.get(token.type, in_link)
-        if token.type == "text" and _END in token.content:
-            token.type, token.content = (
-                "html_inline",
-                _MARKED.sub(marked, str(escape(token.content))),
-            )
+        if token.type == "text" and _CARRIERS.search(token.content):
+            content = _CARRIERS.sub(partial(marked, linked=in_link), str(escape(token.content)))
+            token.type, token.content = "html_inline", content
 
 
 def _resolved(tokens: list[Token], link: Resolver | None, embed: Resolver | None) -> list[Token]:
@@ -109,6 +127,8 @@ def _resolved(tokens: list[Token], link: Resolver | None, embed: Resolver | None
 
 
 def _address(target: str, link: Resolver | None) -> str:
+    if _CARRIERS.search(unquote(target)):  # A value in an address would send data away.
+        return ""
     outside = target.lower().startswith(("http://", "https://", "mailto:"))
     return target if outside else _local(target, link)
 

@@ -10,10 +10,11 @@ from pathlib import Path
 from urllib.parse import quote
 
 from jupyter_agent.guard.redaction import Redactor
+from jupyter_agent.project.reports import EMBED
 from jupyter_agent.rendering import jinja
 from jupyter_agent.rendering.documents import as_markdown
 from jupyter_agent.reports import contents, lineage
-from jupyter_agent.reports.evidence import EMBED, Evidence, OpenReport, link_to, linked_id
+from jupyter_agent.reports.evidence import Evidence, OpenReport, link_to, linked_id
 from jupyter_agent.runs.logs import log_tail
 from jupyter_agent.runs.records import Run, in_run
 from jupyter_agent.wording import counted

@@ -13,7 +13,7 @@ from jupyter_agent.errors import UserError, suggest
 from jupyter_agent.project.catalog import Catalog
 from jupyter_agent.project.nodes import nodes
 from jupyter_agent.project.references import parse_reference
-from jupyter_agent.project.reports import TEXT_FILE, Basis, Item, Report, reports
+from jupyter_agent.project.reports import EMBED, TEXT_FILE, Basis, Item, Report, reports
 from jupyter_agent.project.workflows import workflows
 from jupyter_agent.reports.lineage import maker, short_name
 from jupyter_agent.reports.status import NodeStatus, Status
@@ -29,10 +29,6 @@ State = Literal["current", "stale", "failed", "never ran", "running", "missing"]
 
 LONGEST_TEXT = 2 * 10**6
 FENCE = r"^ {0,3}(?P<fence>`{3,}|~{3,})(?s:.*?)(?:^ {0,3}(?P=fence)|\Z)"
-EMBED = (
-    r"!\[(?P<caption>(?:[^\[\]\n]|\[[^\[\]\n]*\])*)\]"
-    r"""\((?:<(?P<angled>[^<>\n]+)>|(?P<bare>[^\s()]+))(?: +"[^"\n]*")?\)"""
-)
 
 
 @dataclass

@@ -13,6 +13,7 @@ from urllib.parse import quote
 from jupyter_agent.errors import UserError
 from jupyter_agent.guard.redaction import Redactor, looks_secret
 from jupyter_agent.project.nodes import COMMAND_FILE, PARAMS_FILE
+from jupyter_agent.project.reports import EMBED
 from jupyter_agent.project.scripts import Script, Snapshot, scripts
 from jupyter_agent.project.workflows import workflows
 from jupyter_agent.reports import contents, lineage
@@ -30,7 +31,7 @@ from jupyter_agent.reports.archive.manifest import (
 from jupyter_agent.reports.archive.packages import packages_of
 from jupyter_agent.reports.archive.sources import Places, sources_of
 from jupyter_agent.reports.archive.zipping import COMPRESSED, Zipper, check_name, pieces
-from jupyter_agent.reports.evidence import EMBED, OpenReport, linked_id
+from jupyter_agent.reports.evidence import OpenReport, linked_id
 from jupyter_agent.reports.page import page
 from jupyter_agent.runs import languages, templates
 from jupyter_agent.runs.hashes import digest

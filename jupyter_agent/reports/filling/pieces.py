@@ -1,0 +1,324 @@
+"""Going through a template, and noting what each piece of its output rests on.
+
+Jinja parses the template and evaluates its expressions. The three statements are followed here,
+because Jinja gives up on a whole text at the first missing value, and only a paragraph should go.
+"""
+
+import json
+from collections import ChainMap
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from jinja2 import StrictUndefined, TemplateError, UndefinedError, nodes
+from jinja2.runtime import LoopContext
+
+from jupyter_agent.errors import Quoting
+from jupyter_agent.reports.filling import sandbox, syntax
+from jupyter_agent.reports.filling.filters import written
+from jupyter_agent.reports.filling.values import RUNS, Bindings, Glued, Step, node_named, runs_of
+from jupyter_agent.runs.hashes import digest
+
+MOST_STEPS = 20_000
+LONGEST = 500_000
+_LOOKUPS = (nodes.Name, nodes.Getattr, nodes.Getitem)
+# Jinja lets through whatever an operator or a filter raises.
+_FAILURES = (
+    *(TemplateError, ArithmeticError, AssertionError, AttributeError, LookupError),
+    *(RecursionError, SyntaxError, TypeError, ValueError),
+)
+
+
+@dataclass(frozen=True)
+class Basis:
+    """What an expression was worked out from."""
+
+    names: frozenset[str] = frozenset()  # As the template writes them, such as `stats.mean`.
+    sources: tuple[str, ...] = ()  # One for each step whose values it took.
+
+    def __or__(self, other: Self) -> "Basis":
+        return Basis(self.names | other.names, tuple(dict.fromkeys(self.sources + other.sources)))
+
+
+@dataclass(frozen=True)
+class Quantity:
+    """A number on the way to what a placeholder shows, such as `growth` in `growth | abs`."""
+
+    value: float
+    names: frozenset[str]
+
+
+@dataclass(frozen=True)
+class Piece:
+    text: str = ""
+    under: Basis = Basis()  # The conditions and loops around it.
+    # These are for a placeholder.
+    shows: Basis | None = None
+    key: str = ""  # The same for this placeholder on other values.
+    quantities: tuple[Quantity | None, ...] = ()
+    says: str = ""  # The words of its own that it may show.
+    problem: Quoting | None = None
+
+    @property
+    def is_value(self) -> bool:
+        """A placeholder that takes nothing from a run, such as `{{ "{{" }}`, is only wording."""
+        return bool(self.shows and self.shows.sources)
+
+
+@dataclass(frozen=True)
+class _Variable:
+    value: Any
+    basis: Basis
+
+
+@dataclass(frozen=True)
+class _Place:
+    variables: ChainMap[str, _Variable]
+    under: Basis = Basis()
+    item: str = ""  # Which item each loop around it is at.
+
+
+class _Unfilled(Exception):
+    def __init__(self, problem: Quoting | str) -> None:
+        self.problem = Quoting.of(problem)
+
+
+def pieces(
+    sections: Iterable[syntax.Section], bindings: Bindings, steps: Iterable[Step]
+) -> list[Piece]:
+    """Raises `TooMuch`. Whatever else goes wrong becomes a piece with a problem."""
+    walk = _Walk(bindings, {step.key: step for step in steps})
+    found: list[Piece] = []
+    length = 0
+    with sandbox.limited_time():
+        for section in sections:
+            for piece in walk.section(section):
+                found.append(piece)
+                if (length := length + len(piece.text)) > LONGEST:
+                    raise sandbox.TooMuch
+    return found
+
+
+class _Walk:
+    def __init__(self, bindings: Bindings, steps: Mapping[str, Step]) -> None:
+        self._steps_left = MOST_STEPS
+        self._unclear: dict[str, str] = {}
+        runs: dict[str, list[Glued]] = {}
+        variables = {RUNS: _Variable(runs, Basis())}
+        for name, keys in bindings.items():
+            glued = [Glued(steps.get(key)) for key in keys]
+            if node := node_named(name):
+                runs[node] = glued
+            elif len(keys) > 1:
+                first = next((steps[key].node for key in keys if key in steps), "NODE")
+                self._unclear[name] = f"{runs_of(first)}[0].{name}"
+            elif glued and name in glued[0]:
+                variables[name] = _Variable(glued[0][name], Basis(sources=(glued[0].source,)))
+        self._top = _Place(ChainMap(variables))
+
+    def section(self, section: syntax.Section) -> Iterator[Piece]:
+        if section.mistake:
+            yield Piece(problem=Quoting.of(f"its template has a mistake: {section.mistake}"))
+            yield Piece("\n\n")
+        yield from self._block(section.body, self._top)
+
+    def _block(self, body: Iterable[nodes.Node], place: _Place) -> Iterator[Piece]:
+        for node in body:
+            try:
+                match node:
+                    case nodes.Output():
+                        yield from self._block(node.nodes, place)
+                    case nodes.TemplateData():
+                        yield Piece(syntax.own_words(node), place.under)
+                    case nodes.If():
+                        yield from self._if(node, place)
+                    case nodes.For():
+                        yield from self._for(node, place)
+                    case nodes.Assign():
+                        self._set(node, place)
+                    case nodes.Expr():
+                        yield self._placeholder(node, place)
+            except _Unfilled as error:
+                yield Piece(problem=error.problem)
+                if _spans_lines(node):
+                    yield Piece("\n")
+
+    def _if(self, node: nodes.If, place: _Place) -> Iterator[Piece]:
+        body = node.else_
+        for branch in (node, *node.elif_):
+            holds, basis = self._value(branch.test, place)
+            place = replace(place, under=place.under | basis)
+            if holds:
+                body = branch.body
+                break
+        if not _spans_lines(node):  # A condition that adds no word is still part of its sentence.
+            yield Piece(under=place.under)
+        yield from self._block(body, place)
+
+    def _for(self, node: nodes.For, place: _Place) -> Iterator[Piece]:
+        items, basis = self._value(node.iter, place)
+        if not isinstance(items, list | tuple | dict | str):
+            raise _Unfilled(f"{_listed(basis.names)} is not a list")
+        # To loop over a list is not to test it, so its names are left out.
+        basis = Basis(sources=basis.sources)
+        self._count(len(items))
+        places = []
+        for item in items:
+            inner = replace(place, variables=place.variables.new_child(), under=place.under | basis)
+            _assign(node.target, _Variable(item, basis), inner)
+            holds, tested = self._value(node.test, inner) if node.test else (True, Basis())
+            if holds:
+                places.append((item, replace(inner, under=inner.under | tested)))
+        loop = LoopContext([item for item, _ in places], StrictUndefined)
+        for (item, _), (_, inner) in zip(loop, places, strict=True):
+            inner.variables["loop"] = _Variable(loop, basis)
+            at = f"{place.item} {_label(item) or loop.index}"
+            yield from self._block(node.body, replace(inner, item=at))
+        if not places:
+            yield from self._block(node.else_, replace(place, under=place.under | basis))
+
+    def _set(self, node: nodes.Assign, place: _Place) -> None:
+        try:
+            _assign(node.target, _Variable(*self._value(node.node, place)), place)
+        except _Unfilled as error:  # It is the paragraphs that use the name that cannot be filled.
+            for name in _within(node.target, nodes.Name):
+                place.variables[name.name] = _Variable(error, Basis())
+
+    def _placeholder(self, node: nodes.Expr, place: _Place) -> Piece:
+        value, basis = self._value(node, place)
+        try:
+            text = written(value)
+        except _FAILURES as error:
+            raise self._explained(error, node, place) from None
+        # In `{{ "up" if growth > 0 else "down" }}`, the value is tested.
+        tests = (self._basis(each.test, place) for each in _within(node, nodes.CondExpr))
+        under = place.under | Basis(frozenset(name for each in tests for name in each.names))
+        key = f"{' '.join(sorted(basis.names))} {digest([repr(node), place.item])[:8]}"
+        terms = (each for each in _within(node, nodes.Expr) if _is_worked_out(each))
+        quantities = tuple(self._quantity(each, place) for each in terms)
+        return Piece(text, under, basis, key, quantities, syntax.own_words(node))
+
+    def _quantity(self, node: nodes.Expr, place: _Place) -> Quantity | None:
+        value = self._attempt(node, place)
+        if isinstance(value, int | float) and not isinstance(value, bool):
+            with suppress(OverflowError):
+                return Quantity(float(value), self._basis(node, place).names)
+        return None
+
+    def _value(self, node: nodes.Node, place: _Place) -> tuple[Any, Basis]:
+        try:
+            return self._evaluate(node, place), self._basis(node, place)
+        except _FAILURES as error:
+            raise self._explained(error, node, place) from None
+
+    def _attempt(self, node: nodes.Node, place: _Place) -> Any:
+        """None where `_value` would raise."""
+        with suppress(_Unfilled, *_FAILURES):
+            return self._evaluate(node, place)
+        return None
+
+    def _evaluate(self, node: nodes.Node, place: _Place) -> Any:
+        self._count()
+        names = (each.name for each in _within(node, nodes.Name))
+        values = {name: place.variables[name].value for name in names if name in place.variables}
+        for value in values.values():
+            if isinstance(value, _Unfilled):
+                raise value
+        assert isinstance(node, nodes.Expr)
+        return sandbox.evaluate(node, values)
+
+    def _basis(self, node: nodes.Node, place: _Place) -> Basis:
+        basis = Basis(frozenset(map(_name, _lookups(node))) - {""})
+        for each in _within(node, nodes.Name):
+            if variable := place.variables.get(each.name):
+                basis |= variable.basis
+        if RUNS in place.variables and place.variables[RUNS].value:
+            for each in _within(node, _LOOKUPS):
+                found = self._attempt(each, place)
+                run = found[0] if isinstance(found, list) and found else found
+                if isinstance(run, Glued):  # The most exact one comes first, and is linked to.
+                    own = Basis(sources=(run.source,))
+                    basis = own | basis if run is found else basis | own
+        return basis
+
+    def _explained(self, error: Exception, node: nodes.Node, place: _Place) -> _Unfilled:
+        lookups = {_name(each): each for each in _lookups(node)}
+        if not isinstance(error, UndefinedError):
+            what = f"{_listed(lookups)} cannot be worked out"
+            why = str(error).rstrip(".")
+            # Python's own errors may quote a value.
+            discreet = why if isinstance(error, TemplateError) else type(error).__name__
+            return _Unfilled(Quoting(f"{what}: {why}", f"{what}: {discreet}"))
+        for each in _within(node, nodes.Name):
+            if which := self._unclear.get(each.name):
+                return _Unfilled(f"two runs glued `{each.name}`, so say which, as in `{which}`")
+        absent = [name for name, each in lookups.items() if self._attempt(each, place) is None]
+        return _Unfilled(f"{_listed(absent or lookups)} was not glued, or is null, NaN or infinite")
+
+    def _count(self, steps: int = 1) -> None:
+        self._steps_left -= steps
+        if self._steps_left < 0:
+            raise sandbox.TooMuch
+
+
+def _assign(target: nodes.Node, variable: _Variable, place: _Place) -> None:
+    value = variable.value
+    if isinstance(target, nodes.Name):
+        place.variables[target.name] = variable
+    elif not isinstance(target, nodes.Tuple):
+        raise _Unfilled("only a plain name can be set")
+    elif isinstance(value, list | tuple) and len(value) == len(target.items):
+        for name, each in zip(target.items, value, strict=True):
+            _assign(name, _Variable(each, variable.basis), place)
+    else:
+        raise _Unfilled(f"an item does not have {len(target.items)} parts")
+
+
+def _within(node: nodes.Node, kind: Any) -> list[Any]:
+    return [*([node] if isinstance(node, kind) else []), *node.find_all(kind)]
+
+
+def _lookups(node: nodes.Node) -> list[nodes.Node]:
+    """Each whole look-up, such as `stats.mean` but not the `stats` within it."""
+    inner = {id(each.node) for each in _within(node, (nodes.Getattr, nodes.Getitem))}
+    return [each for each in _within(node, _LOOKUPS) if id(each) not in inner]
+
+
+def _name(node: nodes.Node) -> str:
+    match node:
+        case nodes.Name(name=name):
+            return name
+        case nodes.Getattr(node=owner, attr=key):
+            return f"{_name(owner)}.{key}".lstrip(".")
+        case nodes.Getitem(node=owner, arg=nodes.Const(value=key)):
+            if isinstance(key, str) and key.isidentifier() and _name(owner) != RUNS:
+                return f"{_name(owner)}.{key}".lstrip(".")
+            return f"{_name(owner)}[{json.dumps(key, ensure_ascii=False)}]"
+        case nodes.Getitem(node=owner, arg=key):
+            return f"{_name(owner)}[{_name(key) or '…'}]"
+    return ""
+
+
+def _is_worked_out(node: nodes.Expr) -> bool:
+    """A row's place in a loop says nothing of the data, and rounding makes small changes large."""
+    rounds = isinstance(node, nodes.Filter) and node.name in ("round", "int")
+    return not rounds and any(each.name != "loop" for each in _within(node, nodes.Name))
+
+
+def _spans_lines(node: nodes.Node) -> bool:
+    """Whether a statement stands around whole lines, and not within a sentence."""
+    texts = list(node.find_all(nodes.TemplateData))
+    return bool(texts) and texts[-1].data.endswith("\n")
+
+
+def _label(item: Any) -> str:
+    """What tells a row from the others, wherever it comes in next month's list."""
+    parts = (
+        item.values() if isinstance(item, dict) else item if isinstance(item, list | tuple) else ()
+    )
+    return next((each for each in parts if isinstance(each, str)), "")
+
+
+def _listed(names: Iterable[str]) -> str:
+    return " or ".join(f"`{name}`" for name in sorted(names)[:3]) or "an expression"
