@@ -111,3 +111,19 @@ def slurm():
     require(os.environ.get("SLURM_CONF"), "SLURM_CONF is not set: see .ci/services/slurm-up.sh")
     require(succeeds(_program("scontrol"), "ping"), "the Slurm cluster does not answer")
     return "main"
+
+
+def _server(variable):
+    require(os.environ.get(variable), f"{variable} is not set: see .ci/services/database-up.sh")
+    return os.environ[variable]
+
+
+@pytest.fixture(scope="session")
+def postgresql():
+    """The URL of a server, for a user who may do anything there."""
+    return _server("TEST_POSTGRESQL")
+
+
+@pytest.fixture(scope="session")
+def mariadb():
+    return _server("TEST_MARIADB")
