@@ -10,7 +10,7 @@ from typing import Any, get_args
 from pydantic import ValidationError
 
 from jupyter_agent.errors import Denied, UserError, suggest
-from jupyter_agent.project.settings import SETTINGS_FILE, Mode, Role, Settings, Share
+from jupyter_agent.project.settings import SETTINGS_FILE, Connection, Mode, Role, Settings, Share
 from jupyter_agent.project.storage import check_version, explain
 from jupyter_agent.project.templates import (
     Section,
@@ -22,9 +22,10 @@ from jupyter_agent.project.templates import (
 )
 
 PREFIX = "JUPYTER_AGENT_"
-TABLES = ("tools", "data_roots", "specs", "templates")
+TABLES = ("tools", "data_roots", "connections", "specs", "templates")
 Layer = dict[str, Any]
 _SECTIONS: dict[tuple[str, ...], type[Section]] = {
+    ("connections",): Connection,
     ("specs",): Spec,
     ("specs", "slurm"): Slurm,
     ("templates",): Template,
@@ -138,7 +139,7 @@ def _refuse_private_keys(layer: Layer, earlier: Settings, path: Path, own: Path)
 
     These are errors: going on without `base_url` would send data elsewhere than was meant.
     """
-    private: list[str] = [key for key in ("base_url", "data_roots") if key in layer]
+    private: list[str] = [key for key in ("base_url", "data_roots", "connections") if key in layer]
     for table, keys in (("templates", ("mounts", "setup")), ("specs", ("pass_variables",))):
         for name, section in layer.get(table, {}).items():
             private += [f"{table}.{name}.{key}" for key in keys if getattr(section, key)]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, cast, get_args
 
 Kind = Literal[
-    "file", "dataset", "script", "analysis_node", "container", "workflow", "report", "var"
+    "file", "dataset", "script", "analysis_node", "container", "workflow", "report", "db", "var"
 ]
 
 _START = rf"@(?P<kind>{'|'.join(get_args(Kind))}):"

@@ -2,9 +2,9 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, ByteSize, Field, model_validator
+from pydantic import BeforeValidator, ByteSize, Field, SecretStr, model_validator
 
-from jupyter_agent.project.templates import Seconds, Section, Spec, Template
+from jupyter_agent.project.templates import Seconds, Section, Spec, Template, VariableName
 
 SETTINGS_FILE = "jupyter-agent.toml"
 
@@ -16,6 +16,7 @@ Override = Literal["allow", "ask", "deny"]
 
 Operation = Literal["read", "write", "execute", "analysis_node", "network", "unisolated"]
 Grant = Literal[Operation, "recorded"]
+Name = Annotated[str, Field(pattern=r"^\w[\w-]*$")]
 
 
 def _known_role(value: object) -> object:
@@ -26,6 +27,14 @@ def _listed(value: object) -> object:
     if not isinstance(value, str):
         return value
     return [word for part in value.strip("[]").split(",") if (word := part.strip(" '\""))]
+
+
+class Connection(Section):
+    url: SecretStr  # as SQLAlchemy writes them; it may hold the password
+    password_variable: VariableName | None = None
+    description: str = ""
+    # The user's word that this login cannot write, for a database that we cannot hold to reading.
+    read_only_login: bool = False
 
 
 class Settings(Section):
@@ -51,9 +60,12 @@ class Settings(Section):
     keep_runs: int = Field(default=10, ge=1)
     keep_size: ByteSize = ByteSize(5 * 10**9)
 
-    data_roots: dict[Annotated[str, Field(pattern=r"^\w[\w-]*$")], str] = Field(
-        default_factory=dict
-    )
+    query_timeout: Seconds = 600
+    max_query_rows: int = Field(default=20_000_000, gt=0)
+    max_query_size: ByteSize = ByteSize(4 * 10**9)
+
+    data_roots: dict[Name, str] = Field(default_factory=dict)
+    connections: dict[Name, Connection] = Field(default_factory=dict)
     specs: dict[str, Spec] = Field(default_factory=dict)
     templates: dict[str, Template] = Field(default_factory=dict)
 

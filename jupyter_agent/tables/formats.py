@@ -140,6 +140,8 @@ def content_format(source: Source) -> str:
     for signature, name in _SIGNATURES.items():
         if head.startswith(signature):
             return name
+    if head.startswith(b"DUCK", 8) and b"\0" in head[12:20]:  # after a checksum, before a version
+        return "duckdb"
     if head.startswith(b"PK\x03\x04"):
         return _zip_format(source.path)
     if head.startswith(b"\xd0\xcf\x11\xe0"):

@@ -16,7 +16,8 @@ def configure(cell: Cell, words: Sequence[str]) -> None:
         cell.conversation.configure(values)
     settings = cell.project.settings
     shown = {key: _worded(value) for key, value in settings if key != "format_version"}
-    shown |= {"mode": cell.context().mode, "keep_size": size(settings.keep_size)}
+    shown |= {key: size(getattr(settings, key)) for key in ("keep_size", "max_query_size")}
+    shown["mode"] = cell.context().mode
     if values:
         shown = {key: value for key, value in shown.items() if key in values}
     elif grants := cell.conversation.permissions.grants:

@@ -1,0 +1,139 @@
+"""A DuckDB file. `read_only` alone lets COPY TO write, so all access to other files is off."""
+
+from collections import defaultdict
+from typing import Any
+
+import pyarrow as pa
+
+from jupyter_agent.databases.columns import DECIMAL
+from jupyter_agent.databases.connections import Database
+from jupyter_agent.databases.session import (
+    Column,
+    Cursor,
+    ForeignKey,
+    Session,
+    Structure,
+    Table,
+    missing_driver,
+)
+from jupyter_agent.databases.statements import Statement
+
+_LOCKED = {
+    "enable_external_access": False,
+    "autoinstall_known_extensions": False,
+    "lock_configuration": True,
+}
+# DuckDB's Arrow form of these loses something, or has no place in Parquet. Its text is exact.
+_AS_TEXT = {
+    "HUGEINT": DECIMAL,
+    "UHUGEINT": DECIMAL,
+    "BIGNUM": DECIMAL,
+    "VARINT": DECIMAL,
+    "DATE": pa.date32(),
+    "TIMESTAMP": pa.timestamp("us"),
+    "TIMESTAMP WITH TIME ZONE": pa.timestamp("us", "UTC"),
+    "INTERVAL": pa.duration("us"),
+    "TIME WITH TIME ZONE": pa.large_string(),
+    "BIT": pa.large_string(),
+    "ENUM": pa.large_string(),
+    "UNION": pa.large_string(),
+}
+_BATCH_ROWS = 8192
+_HERE = "database_name = current_database()"
+
+
+class DuckdbSession(Session):
+    def __init__(self, database: Database, seconds: float) -> None:
+        super().__init__(database, seconds)
+        try:
+            import duckdb
+        except ImportError:
+            raise missing_driver(database, "duckdb") from None
+        self._driver, self.version = duckdb, duckdb.__version__
+        self._connection: Any = None
+        self._planned = False
+        # An error among the rows reaches us through Arrow.
+        self.errors = (duckdb.Error, pa.ArrowException)
+
+    def open(self) -> None:
+        path = str(self.database.path)
+        self._connection = self._driver.connect(path, read_only=True, config=dict(_LOCKED))
+
+    def execute(self, statement: Statement) -> Cursor:
+        # As a subquery, nothing but a query parses. The line break ends a comment.
+        query, values = f"({statement.written(lambda number: f'${number}')}\n)", statement.values
+        described = self._rows(f"DESCRIBE SELECT * FROM {query}", *values)
+        self._planned = True
+        kinds = [row[1] if row[1].endswith("]") else row[1].partition("(")[0] for row in described]
+        chosen = ", ".join(
+            f"#{number}::VARCHAR" if kind in _AS_TEXT else f"#{number}"
+            for number, kind in enumerate(kinds, 1)
+        )
+        relation = self._connection.sql(f"SELECT {chosen} FROM {query}", params=values or None)
+        reader = relation.to_arrow_reader(_BATCH_ROWS)
+
+        def fetch(_: int) -> list[pa.Array]:
+            try:
+                return list(reader.read_next_batch().columns)
+            except StopIteration:
+                return []
+            except OSError as error:
+                raise self._driver.Error(str(error)) from None
+
+        types = [_AS_TEXT.get(k, own) for k, own in zip(kinds, reader.schema.types, strict=True)]
+        return Cursor([row[0] for row in described], types, fetch)
+
+    def tables(self) -> list[Table]:
+        columns = defaultdict(list)
+        every = f"SELECT table_oid, column_name FROM duckdb_columns() WHERE {_HERE}"
+        for table, name in self._rows(f"{every} ORDER BY column_index"):
+            columns[table].append(name)
+        listing = f"""
+            SELECT table_oid, schema_name, table_name, 'table', estimated_size, comment
+            FROM duckdb_tables() WHERE {_HERE}
+            UNION ALL SELECT view_oid, schema_name, view_name, 'view', NULL, comment
+            FROM duckdb_views() WHERE {_HERE} AND NOT internal"""
+        return [
+            Table("" if schema == "main" else schema, name, kind, rows, note or "", columns[table])
+            for table, schema, name, kind, rows, note in self._rows(listing)
+        ]
+
+    def structure(self, table: Table) -> Structure:
+        where = f"WHERE {_HERE} AND schema_name = ? AND table_name = ?"
+        named = (table.schema or "main", table.name)
+        columns = self._rows(
+            "SELECT column_name, data_type, is_nullable, coalesce(comment, '') "
+            f"FROM duckdb_columns() {where} ORDER BY column_index",
+            *named,
+        )
+        keys = self._rows(
+            "SELECT constraint_type, constraint_column_names, referenced_table, "
+            f"referenced_column_names FROM duckdb_constraints() {where}",
+            *named,
+        )
+        return Structure(
+            [Column(*row) for row in columns],
+            next((row[1] for row in keys if row[0] == "PRIMARY KEY"), []),
+            [row[1] for row in keys if row[0] == "UNIQUE"],
+            [ForeignKey(*row[1:]) for row in keys if row[0] == "FOREIGN KEY"],
+        )
+
+    def _rows(self, sql: str, *values: Any) -> list[Any]:
+        return list(self._connection.execute(sql, values or None).fetchall())
+
+    def quotes_no_data(self, error: Exception) -> bool:
+        about_names = ("ParserException", "CatalogException", "BinderException")
+        return not self._planned and type(error).__name__ in about_names
+
+    def said(self, error: Exception) -> str:
+        if "different configuration" in str(error):
+            return "the notebook has this file open, so close that connection first"
+        return super().said(error)
+
+    def cancel(self) -> None:
+        if self._connection:
+            self._connection.interrupt()
+
+    def close(self) -> None:
+        if self._connection:
+            self._connection.close()

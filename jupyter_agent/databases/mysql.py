@@ -1,0 +1,93 @@
+"""MySQL and MariaDB: a read-only session, whose rows are read as they arrive."""
+
+import math
+from typing import Any
+
+import pyarrow as pa
+
+from jupyter_agent.databases.columns import DECIMAL
+from jupyter_agent.databases.engines import ServerSession
+from jupyter_agent.databases.session import Cursor, Table, by_column
+from jupyter_agent.databases.statements import Statement
+from jupyter_agent.errors import Quoting
+
+# By the protocol's code for each type.
+_TYPES = {
+    **dict.fromkeys((1, 2, 3, 8, 9, 13), pa.int64()),
+    **dict.fromkeys((4, 5), pa.float64()),
+    **dict.fromkeys((0, 246), DECIMAL),
+    **dict.fromkeys((7, 12), pa.timestamp("us")),
+    10: pa.date32(),
+    11: pa.duration("us"),
+}
+# An unknown or ambiguous name, grouping, a missing right, and a write. A syntax error is not among
+# them, as it quotes the SQL after the driver has put the values in.
+_ABOUT_NAMES = (1054, 1146, 1305, 1052, 1055, 1111, 1142, 1143, 1792)
+_SYNTAX_ERROR = 1064
+_NAMES = "IF(table_schema = DATABASE(), '', table_schema), table_name"
+_OWN = "table_schema NOT IN ('information_schema', 'performance_schema', 'mysql', 'sys')"
+
+
+class MysqlSession(ServerSession):
+    cancel_sql = "KILL QUERY {}"
+    _has_values = False
+
+    def open(self) -> None:
+        super().open()
+        # The server keeps the limit too, in case this process is killed.
+        seconds = min(math.ceil(self.seconds) + 1, 10**6)
+        is_mariadb = getattr(self.engine.dialect, "is_mariadb", False)
+        limit = f"statement_time = {seconds}" if is_mariadb else f"execution_time = {seconds}000"
+        for sql in (
+            f"SET SESSION max_{limit}",
+            # For the session, since a change to a table's structure first ends the transaction.
+            "SET SESSION TRANSACTION READ ONLY",
+            "START TRANSACTION READ ONLY",
+        ):
+            self.connection.exec_driver_sql(sql)
+        [(self.session_id,)] = self.rows("SELECT CONNECTION_ID()")
+
+    def execute(self, statement: Statement) -> Cursor:
+        dialect, theirs = self.engine.dialect, self.connection.connection
+        self._has_values = bool(statement.values)
+        if dialect.driver in ("pymysql", "mysqldb"):
+            cursor = self.cursor = theirs.cursor(dialect.loaded_dbapi.cursors.SSCursor)
+        else:
+            cursor = self.cursor = theirs.cursor(buffered=False)
+        cursor.execute(*statement.for_driver(dialect.paramstyle))
+        columns = cursor.description or ()
+        types = [_TYPES.get(each[1]) for each in columns]
+        return Cursor(
+            [each[0] for each in columns], types, lambda n: by_column(cursor.fetchmany(n))
+        )
+
+    def warnings(self) -> list[Quoting]:
+        """These are all that tells of a GROUP_CONCAT that was cut, or of text taken for zero."""
+        first: dict[int, Any] = {}
+        for level, code, message in self.rows("SHOW WARNINGS"):
+            if level != "Note":
+                first.setdefault(code, message)
+        return [
+            Quoting(f"The database warned: {message}.", f"The database gave its warning {code}.")
+            for code, message in first.items()
+        ]
+
+    def tables(self) -> list[Table]:
+        tables = f"""
+            SELECT {_NAMES}, IF(table_type = 'VIEW', 'view', 'table'), table_rows,
+              IF(table_type = 'VIEW', '', table_comment)
+            FROM information_schema.tables WHERE {_OWN}"""
+        columns = f"""
+            SELECT {_NAMES}, column_name FROM information_schema.columns
+            WHERE {_OWN} ORDER BY ordinal_position"""
+        return self.listed(tables, columns)
+
+    def quotes_no_data(self, error: Exception) -> bool:
+        code = next(iter(error.args), None)
+        return code in _ABOUT_NAMES or (code == _SYNTAX_ERROR and not self._has_values)
+
+    def said(self, error: Exception) -> str:
+        match getattr(error, "orig", error).args:
+            case (int(), str(message)):
+                error = Exception(message)
+        return super().said(error)

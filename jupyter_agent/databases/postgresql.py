@@ -1,0 +1,113 @@
+"""PostgreSQL: a cursor in a read-only transaction. A cursor can be declared only for a query."""
+
+import math
+from typing import Any
+
+import pyarrow as pa
+
+from jupyter_agent.databases.columns import DECIMAL
+from jupyter_agent.databases.engines import ServerSession
+from jupyter_agent.databases.session import Cursor, Table, by_column
+from jupyter_agent.databases.statements import Statement
+
+# By the OID of each built-in type: those that drivers convert exactly,
+_CONVERTED = {
+    16: pa.bool_(),
+    17: pa.large_binary(),
+    **dict.fromkeys((20, 21, 23), pa.int64()),
+    **dict.fromkeys((700, 701), pa.float64()),
+}
+# and those that we take as text. Drivers make 30 days of a month, a float of a number in JSON, and
+# the year 9999 of `infinity`. Arrow also parses text much faster than Python does.
+_AS_TEXT = {
+    1700: DECIMAL,
+    1082: pa.date32(),
+    1083: pa.time64("us"),
+    1114: pa.timestamp("us"),
+    1184: pa.timestamp("us", "UTC"),
+    1186: pa.duration("us"),
+    **dict.fromkeys((114, 3802, 2950, 1266), pa.large_string()),  # json, jsonb, uuid and timetz
+}
+# Syntax, an unknown or ambiguous name, grouping, a missing right, and a write.
+_ABOUT_NAMES = ("42601", "42703", "42P01", "42702", "42883", "42803", "42501", "25006", "0A000")
+_RELATIONS = """
+    FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace {}
+    WHERE c.relkind IN ('r', 'p', 'f', 'v', 'm') AND NOT c.relispartition
+      AND n.nspname !~ '^pg_' AND n.nspname != 'information_schema'
+      AND has_schema_privilege(n.oid, 'USAGE') AND has_any_column_privilege(c.oid, 'SELECT')"""
+_NAMES = "CASE WHEN pg_table_is_visible(c.oid) THEN '' ELSE n.nspname END, c.relname"
+
+
+class PostgresqlSession(ServerSession):
+    cancel_sql = "SELECT pg_cancel_backend({})"
+    _planned = False
+
+    def open(self) -> None:
+        super().open()
+        if self.connection.connection.driver_connection.autocommit:
+            self.connection.execution_options(isolation_level="READ COMMITTED")
+        for setting in (
+            "TRANSACTION READ ONLY",
+            # The server keeps the limit too, in case this process is killed.
+            f"LOCAL statement_timeout = {min(math.ceil(self.seconds) * 1000 + 1000, 2**31 - 1)}",
+            "LOCAL cursor_tuple_fraction = 1",  # Plan for all the rows, not for the first.
+            "LOCAL standard_conforming_strings = on",
+            "LOCAL DateStyle = ISO",
+            "LOCAL IntervalStyle = postgres",
+            "LOCAL extra_float_digits = 3",
+        ):
+            self.connection.exec_driver_sql(f"SET {setting}")
+        [(self.session_id,)] = self.rows("SELECT pg_backend_pid()")
+
+    def execute(self, statement: Statement) -> Cursor:
+        dialect = self.engine.dialect
+        cursor = self.cursor = self.connection.connection.cursor()
+        sql, *values = statement.for_driver(dialect.paramstyle)
+        # Asking for binary makes psycopg use the protocol in which the server takes one statement.
+        options = {"binary": True} if dialect.driver == "psycopg" else {}
+        cursor.execute(f"DECLARE query NO SCROLL CURSOR FOR {sql}", *values, **options)
+        self._planned = True
+        _leave_as_text(cursor, dialect.driver)
+        cursor.execute("FETCH 0 FROM query")
+
+        def fetch(count: int) -> list[list[Any]]:
+            cursor.execute(f"FETCH {count} FROM query")
+            return by_column(cursor.fetchall())
+
+        columns = cursor.description or ()
+        types = [(_CONVERTED | _AS_TEXT).get(each[1]) for each in columns]
+        return Cursor([each[0] for each in columns], types, fetch)
+
+    def tables(self) -> list[Table]:
+        tables = f"""
+            SELECT {_NAMES}, CASE WHEN c.relkind IN ('v', 'm') THEN 'view' ELSE 'table' END,
+              CASE WHEN c.reltuples > 0 THEN c.reltuples::bigint END,
+              obj_description(c.oid, 'pg_class') {_RELATIONS.format("")}"""
+        own = "JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped"
+        columns = f"SELECT {_NAMES}, a.attname {_RELATIONS.format(own)} ORDER BY a.attnum"
+        return self.listed(tables, columns)
+
+    def quotes_no_data(self, error: Exception) -> bool:
+        code = getattr(error, "sqlstate", None) or getattr(error, "pgcode", None)
+        return not self._planned and code in _ABOUT_NAMES
+
+    def said(self, error: Exception) -> str:
+        """The message and its hint, without the lines that repeat the SQL."""
+        report = getattr(getattr(error, "orig", error), "diag", None)
+        if report and report.message_primary:
+            error = Exception(
+                ". ".join(filter(None, [report.message_primary, report.message_hint]))
+            )
+        return super().said(error)
+
+
+def _leave_as_text(cursor: Any, driver: str) -> None:
+    if driver == "psycopg":
+        text = cursor.adapters.get_loader(25, 0)
+        for oid in _AS_TEXT:
+            cursor.adapters.register_loader(oid, text)
+    elif driver == "psycopg2":
+        from psycopg2 import extensions
+
+        text = extensions.new_type(tuple(_AS_TEXT), "TEXT", lambda value, _: value)
+        extensions.register_type(text, cursor)

@@ -1,0 +1,191 @@
+"""SQLite, held to reading by an authorizer. `mode=ro` alone lets VACUUM INTO and ATTACH write."""
+
+import datetime
+import decimal
+import re
+import sqlite3
+import uuid
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from jupyter_agent.databases.connections import Database
+from jupyter_agent.databases.session import (
+    Column,
+    Cursor,
+    ForeignKey,
+    Session,
+    Structure,
+    Table,
+    by_column,
+)
+from jupyter_agent.databases.statements import Statement
+from jupyter_agent.errors import UserError
+
+_READING = (
+    sqlite3.SQLITE_SELECT,
+    sqlite3.SQLITE_READ,
+    sqlite3.SQLITE_FUNCTION,
+    sqlite3.SQLITE_RECURSIVE,
+)
+# SQLite stores no such types, so these only say what to try. The first that fits the name wins.
+_DECLARED = (
+    ("DATETIME|TIMESTAMP", pa.timestamp("us")),
+    ("DATE", pa.date32()),
+    ("INT", pa.int64()),
+    ("CHAR|CLOB|TEXT", pa.large_string()),
+    ("REAL|FLOA|DOUB|DEC|NUMERIC", pa.float64()),
+)
+_ABOUT_NAMES = re.compile(
+    r"no such (table|column|function)|ambiguous column|near .*: syntax error|misuse of"
+    r"|incomplete input|not authorized|wrong number of arguments"
+)
+# SQLite keeps no estimate of a table's rows. In a file up to this size, counting them is quick.
+_COUNTED_BYTES = 500 * 10**6
+
+
+class SqliteSession(Session):
+    errors = (sqlite3.Error, OverflowError)
+    version = sqlite3.sqlite_version
+
+    def __init__(self, database: Database, seconds: float) -> None:
+        super().__init__(database, seconds)
+        self._path, self._image = database.path, b""
+        self._connection: sqlite3.Connection | None = None
+        try:
+            if isinstance(database.live, sqlite3.Connection):
+                self._look_at(database.live)
+            elif database.live:
+                with closing(database.live.raw_connection()) as pooled:
+                    self._look_at(pooled.driver_connection)
+        except sqlite3.Error as error:
+            raise UserError(f"Cannot connect to {database.name}: {self.said(error)}.") from error
+
+    def _look_at(self, theirs: sqlite3.Connection) -> None:
+        """The notebook's own connection is left as it is: ours reads its file, or a copy."""
+        with closing(theirs.cursor()) as cursor:
+            cursor.row_factory = None
+            file = cursor.execute("PRAGMA database_list").fetchone()[2]
+            has_pages = cursor.execute("PRAGMA page_count").fetchone()[0]
+        if file and theirs.in_transaction:
+            raise UserError(
+                f"{self.database.name} has changes that are not committed, and a query would not "
+                "see them.",
+                hint="Commit them, or roll them back.",
+            )
+        if file:
+            self._path = Path(file)
+        elif has_pages:
+            self._image = theirs.serialize()
+
+    def open(self) -> None:
+        uri = f"{self._path.as_uri()}?mode=ro" if self._path else ":memory:"
+        self._connection = sqlite3.connect(uri, uri=True, isolation_level=None)
+        if self._image:
+            self._connection.deserialize(self._image)
+        self._rows("SELECT count(*) FROM sqlite_master")  # This is what finds a damaged file.
+
+    def execute(self, statement: Statement) -> Cursor:
+        assert self._connection
+        declared = self._declared_types(statement)
+        self._connection.execute("PRAGMA query_only = ON")
+        self._connection.set_authorizer(_only_reading)
+        cursor = self._connection.execute(
+            statement.written(lambda _: "?"), [_stored(value) for value in statement.values]
+        )
+        names = [each[0] for each in cursor.description]
+        types = declared or [None] * len(names)
+        return Cursor(names, types, lambda count: by_column(cursor.fetchmany(count)))
+
+    def _declared_types(self, statement: Statement) -> list[pa.DataType | None]:
+        """Python's driver does not pass these on, but a view has them. Making one runs nothing."""
+        types: list[pa.DataType | None] = []
+        with suppress(sqlite3.Error):  # The query itself will say what is wrong.
+            self._rows(f"CREATE TEMP VIEW _query AS {statement.written(lambda _: 'NULL')}")
+            types = [
+                next((kind for words, kind in _DECLARED if re.search(words, name.upper())), None)
+                for (name,) in self._rows("SELECT type FROM pragma_table_info('_query', 'temp')")
+            ]
+        self._rows("DROP VIEW IF EXISTS temp._query")
+        return types
+
+    def tables(self) -> list[Table]:
+        listing = r"""
+            SELECT name, type FROM sqlite_master
+            WHERE type IN ('table', 'view') AND name NOT LIKE 'sqlite\_%' ESCAPE '\'"""
+        counted = not self._path or self._path.stat().st_size <= _COUNTED_BYTES
+        found = []
+        for name, kind in self._rows(listing):
+            columns, rows = [], None
+            with suppress(sqlite3.OperationalError):  # One broken view must not hide the rest.
+                columns = [each[0] for each in self._columns(name)]
+                if kind == "table" and counted:
+                    quoted = name.replace('"', '""')
+                    [(rows,)] = self._rows(f'SELECT count(*) FROM "{quoted}"')
+            found.append(Table("", name, kind, rows, columns=columns))
+        return found
+
+    def structure(self, table: Table) -> Structure:
+        indexes = """SELECT name FROM pragma_index_list(?)
+            WHERE "unique" AND origin != 'pk' AND NOT partial"""
+        unique = [
+            [name for (name,) in self._rows("SELECT name FROM pragma_index_info(?)", index)]
+            for (index,) in self._rows(indexes, table.name)
+        ]
+        keys: dict[int, ForeignKey] = {}
+        foreign = 'SELECT id, seq, "table", "from", "to" FROM pragma_foreign_key_list(?)'
+        for number, position, other, own, theirs in self._rows(foreign, table.name):
+            key = keys.setdefault(number, ForeignKey([], other, []))
+            key.columns.append(own)
+            key.references.extend([theirs] if theirs else self._key(other)[position : position + 1])
+        columns = [
+            Column(name, kind, not (required or key))
+            for name, kind, required, key in self._columns(table.name)
+        ]
+        whole = [each for each in unique if all(each)]  # An index on an expression has no name.
+        return Structure(columns, self._key(table.name), whole, list(keys.values()))
+
+    def _columns(self, table: str) -> list[Any]:
+        sql = 'SELECT name, type, "notnull", pk FROM pragma_table_xinfo(?) WHERE hidden != 1'
+        return self._rows(sql, table)
+
+    def _key(self, table: str) -> list[str]:
+        return [row[0] for row in sorted(self._columns(table), key=lambda row: row[3]) if row[3]]
+
+    def _rows(self, sql: str, *values: Any) -> list[Any]:
+        assert self._connection
+        return self._connection.execute(sql, values).fetchall()
+
+    def quotes_no_data(self, error: Exception) -> bool:
+        return bool(_ABOUT_NAMES.match(str(error)))
+
+    def said(self, error: Exception) -> str:
+        refused = getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_AUTH
+        return "it may only read" if refused else super().said(error)
+
+    def cancel(self) -> None:
+        if self._connection:
+            self._connection.interrupt()
+
+    def close(self) -> None:
+        if self._connection:
+            self._connection.close()
+
+
+def _only_reading(action: int, name: str | None, *_: str | None) -> int:
+    # SQLite asks these of itself for a table such as `json_each`, and for full-text search.
+    internal = (sqlite3.SQLITE_UPDATE, "sqlite_master"), (sqlite3.SQLITE_PRAGMA, "data_version")
+    allowed = action in _READING or (action, name) in internal
+    return sqlite3.SQLITE_OK if allowed else sqlite3.SQLITE_DENY
+
+
+def _stored(value: Any) -> Any:
+    """A value as SQLite's own functions write it."""
+    if isinstance(value, datetime.datetime):
+        # Texts are compared letter by letter, so "2025-03-01" is before "2025-03-01 00:00:00".
+        return str(value).removesuffix(" 00:00:00")
+    if isinstance(value, datetime.date | datetime.time | uuid.UUID):
+        return str(value)
+    return float(value) if isinstance(value, decimal.Decimal) else value

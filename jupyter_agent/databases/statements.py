@@ -1,0 +1,164 @@
+"""One SQL statement and the values for its `:name` placeholders.
+
+The checks here turn a mistake into a clear message. What stops a write is the database itself.
+"""
+
+import datetime
+import decimal
+import re
+import uuid
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from jupyter_agent.errors import UserError
+
+_FIRST_WORDS = {"select", "with", "values", "table", "from"}
+_FIRST_WORDS_OF_DUCKDB = {"pivot", "unpivot", "summarize", "describe"}
+
+_PLAIN = r"""'[^']*'|"[^"]*\""""
+_DOLLARS = r"[eE]'(?:[^'\\]|\\.|'')*'|\$(?P<tag>(?:[^\W\d]\w*)?)\$.*?\$(?P=tag)\$"
+_BACKSLASHES = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|`[^`]*`"""
+# By dialect: its quoted texts and names, and its comments. `/*` is handled apart, as it may nest.
+_SYNTAX = {
+    "postgresql": (f"{_DOLLARS}|{_PLAIN}", r"--[^\r\n]*"),
+    "duckdb": (f"{_DOLLARS}|{_PLAIN}", r"--[^\r\n]*"),
+    "mysql": (_BACKSLASHES, r"(?:#|--(?=\s|\Z))[^\n]*"),
+    "mariadb": (_BACKSLASHES, r"(?:#|--(?=\s|\Z))[^\n]*"),
+}
+_OTHER_SYNTAX = (rf"{_PLAIN}|`[^`]*`|\[[^\]]*\]", r"--[^\n]*")
+_NESTING_COMMENTS = ("postgresql", "duckdb", "mssql")
+_SCALARS = (
+    *(str, bytes, int, float, decimal.Decimal, uuid.UUID),
+    *(datetime.date, datetime.time, datetime.timedelta),
+)
+
+
+@dataclass(frozen=True)
+class Statement:
+    # The text around the placeholders, so one more than there are values.
+    pieces: tuple[str, ...]
+    values: tuple[Any, ...]
+
+    def written(self, marker: Callable[[int], str]) -> str:
+        """The SQL, with a marker for each value by its number from 1."""
+        rest = (marker(number) + piece for number, piece in enumerate(self.pieces[1:], 1))
+        return self.pieces[0] + "".join(rest)
+
+    def for_driver(self, paramstyle: str) -> tuple[Any, ...]:
+        """The arguments of `execute`, for a driver with one of the styles of PEP 249."""
+        if not self.values:
+            return (self.pieces[0],)
+        marker = {
+            "qmark": "?",
+            "numeric": ":{}",
+            "numeric_dollar": "${}",
+            "named": ":p{}",
+            "format": "%s",
+            "pyformat": "%(p{})s",
+        }[paramstyle]
+        pieces = tuple(each.replace("%", "%%") if "%" in marker else each for each in self.pieces)
+        sql = Statement(pieces, ()).written(marker.format)
+        if "p{}" in marker:
+            return sql, {f"p{number}": value for number, value in enumerate(self.values, 1)}
+        return sql, self.values
+
+
+def parse(sql: str, params: Mapping[str, Any], dialect: str) -> Statement:
+    """Check that this is one query, and that its placeholders and `params` match."""
+    tokens = list(_tokens(sql, dialect))
+    while tokens and (tokens[-1][0] == "space" or tokens[-1][1] == ";"):
+        tokens.pop()
+    code = [text.lower() for kind, text in tokens if kind != "space"]
+    _check(code, dialect)
+    pieces, values, used, at = [""], [], set(), -1
+    for kind, text in tokens:
+        at += kind != "space"
+        name = text[1:]
+        # In a slice such as `tags[1 :n]`, a colon is SQL's own.
+        if kind != "placeholder" or (name not in params and code[at + 1 : at + 2] == ["]"]):
+            pieces[-1] += text
+            continue
+        if name not in params:
+            raise UserError(f"The query uses `:{name}`, which `params` does not give.")
+        used.add(name)
+        value = _bindable(name, params[name])
+        bare, enclosed = code[at - 1] == "in", code[max(at - 2, 0) : at] == ["in", "("]
+        items = value if isinstance(value, list) and (bare or enclosed) else [value]
+        if not items:
+            raise UserError(f"`{name}` is an empty list, and SQL's IN needs at least one value.")
+        values += items
+        pieces[-1] += "(" if bare else ""
+        pieces += [", "] * (len(items) - 1) + [")" if bare else ""]
+    if unused := [name for name in params if name not in used]:
+        raise UserError(
+            f"`params` gives `{unused[0]}`, which the query does not use.",
+            hint=f"Write :{unused[0]} in the SQL, with no quotes around it.",
+        )
+    return Statement(tuple(pieces), tuple(values))
+
+
+def _check(code: list[str], dialect: str) -> None:
+    if not code:
+        raise UserError("The query is empty.")
+    if ";" in code:
+        raise UserError("A query is one statement, and this has several. Nothing was run.")
+    first = next((word for word in code if word != "("), "")
+    known = _FIRST_WORDS | (_FIRST_WORDS_OF_DUCKDB if dialect == "duckdb" else set())
+    if first not in known:
+        raise UserError(
+            f"Only a query that reads is run, and this starts with {first[:20].upper()}.",
+            hint="Start with SELECT or WITH.",
+        )
+    # A read-only transaction does not stop MySQL's INTO OUTFILE. DuckDB's UNPIVOT has an INTO.
+    if "into" in code and dialect != "duckdb":
+        raise UserError("Only a query that reads is run, and INTO writes. Nothing was run.")
+
+
+def _tokens(sql: str, dialect: str) -> Iterator[tuple[str, str]]:
+    """Each piece of the SQL with its kind. A comment is `space`."""
+    quoted, comment = _SYNTAX.get(dialect, _OTHER_SYNTAX)
+    token = re.compile(
+        # MySQL runs what stands in `/*! */`, so that is no comment.
+        rf"(?P<quoted>{quoted})|(?P<space>\s+|{comment})|(?P<block>/\*(?!M?!))"
+        r"""|(?P<placeholder>(?<![\w'"\]]):[^\W\d]\w*)|(?P<code>::|\d+|\w[\w$]*|.)""",
+        re.DOTALL,
+    )
+    at = 0
+    while match := token.match(sql, at):
+        kind, end = str(match.lastgroup), match.end()
+        if kind == "block":
+            kind, end = "space", _end_of_comment(sql, end, dialect in _NESTING_COMMENTS)
+        yield kind, sql[at:end]
+        at = end
+
+
+def _end_of_comment(sql: str, start: int, nests: bool) -> int:
+    depth = 1
+    for mark in re.compile(r"\*/|/\*" if nests else r"\*/").finditer(sql, start):
+        depth += 1 if mark[0] == "/*" else -1
+        if not depth:
+            return mark.end()
+    raise UserError("The query has a comment that starts with /* and never ends.")
+
+
+def _bindable(name: str, value: Any) -> Any:
+    """A value in the types that every driver knows. NumPy's would be bound as their bytes."""
+    kind = type(value).__name__
+    if kind == "datetime64":
+        value = value.item() if value.dtype == "datetime64[D]" else value.astype("M8[us]").item()
+    elif kind in ("NaTType", "NAType"):
+        value = None
+    elif kind == "Period":
+        value = str(value)
+    elif hasattr(value, "to_pydatetime") and not hasattr(value, "__len__"):
+        value = value.to_pydatetime()
+    elif hasattr(value, "tolist"):
+        value = list(value) if getattr(value, "ndim", 0) == 1 else value.tolist()
+    if isinstance(value, set | frozenset):
+        value = sorted(value, key=repr)
+    if isinstance(value, list | tuple | range):
+        return [_bindable(name, item) for item in value]
+    if value is not None and not isinstance(value, _SCALARS):
+        raise UserError(f"`{name}` holds a {kind}, which cannot be a value in a query.")
+    return None if isinstance(value, float) and value != value else value
