@@ -1,0 +1,62 @@
+"""What is kept of a table. It goes into git with a recording, so it holds no row."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt
+
+Kind = Literal["number", "text", "boolean", "date", "other"]
+
+
+class _Part(BaseModel):
+    model_config = ConfigDict(extra="forbid", defer_build=True, allow_inf_nan=False)
+
+
+class Labels(_Part):
+    """The labels of a category."""
+
+    rows: dict[str, PositiveInt]
+    """How many rows each of the commonest has. Unless the profile is `named`, keys are ranks."""
+    distinct: PositiveInt
+    rare: NonNegativeInt = 0
+    """How many rows have a label that is on only a row or two."""
+    respelled: NonNegativeInt = 0
+    """How many rows have another spelling of a commoner label."""
+
+
+class Scale(_Part):
+    """How large a column's numbers are, to two digits."""
+
+    typical: PositiveFloat
+    """The geometric mean of their sizes, zeros left out."""
+    ceiling: PositiveFloat | None = None
+    """Far above them all. A column with a long tail has none."""
+    zeros: NonNegativeInt = 0
+    negatives: NonNegativeInt = 0
+    by: dict[str, dict[str, PositiveFloat]] = Field(default_factory=dict)
+    """The typical size by category, and then by label."""
+
+
+class ColumnProfile(_Part):
+    kind: Kind
+    blanks: NonNegativeInt = 0
+    labels: Labels | None = None
+    scale: Scale | None = None
+
+
+class Key(_Part):
+    """Columns that together told every row from the others."""
+
+    columns: list[str] = Field(min_length=1)
+    tolerated: NonNegativeInt = 0
+    """How many repeats to put down to chance."""
+
+
+class Profile(_Part):
+    rows: NonNegativeInt
+    repeated: NonNegativeInt = 0
+    """How many rows are copies of an earlier row."""
+    coincidences: float = Field(default=0, ge=0)
+    """How many such copies chance alone would give."""
+    keys: list[Key] = Field(default_factory=list)
+    named: bool = True
+    columns: dict[str, ColumnProfile]

@@ -1,0 +1,73 @@
+"""Which columns are expected to be new each time: ids, dates and free text."""
+
+import re
+
+import numpy as np
+
+from jupyter_agent.checks.table import MOST_DISTINCT, Column
+
+SEVERAL = 3  # A label on fewer rows could point at one person, so it is never kept.
+MOST_LABELS = 50
+LONGEST_LABEL = 60
+_IDS = {"id", "no", "nr", "num", "number", "code", "key", "ref", "sku", "uuid", "zip"}
+_CALENDAR = {"year", "quarter", "month", "week", "day", "hour", "period", "date", "season"}
+_DATE = re.compile(
+    r"(?<!\d)(19|20)\d\d(\d\d){0,2}(?!\d)|\d[-/.:]\d\d?[-/.:]\d|^(q|h|w|wk|week|fy|p)\W?\d\d?$"
+    r"|^\d*\W*(jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?"
+    r"|sep(t|tember)?|oct(ober)?|nov(ember)?|dec(ember)?)[\W\d]*$",
+    re.IGNORECASE,
+)
+
+
+def is_named_as_id(name: str) -> bool:
+    words = _words(name)
+    return bool(words) and (words[-1] in _IDS or words[0] == "id")
+
+
+def is_id(column: Column) -> bool:
+    """By its name, or because it counts the rows off."""
+    if column.kind == "text":
+        return is_named_as_id(column.name)
+    if not column.is_whole:
+        return False
+    numbers = column.numbers[:10_000].astype(float)
+    distinct = len(np.unique(numbers))
+    orderly = distinct == len(numbers) or bool(np.all(numbers[1:] >= numbers[:-1]))
+    dense = distinct >= SEVERAL and np.ptp(numbers) < 2 * distinct
+    return is_named_as_id(column.name) or bool(orderly and dense)
+
+
+def is_calendar(column: Column) -> bool:
+    """Whether it says when, as `2025-03`, `March` and a `week` of 12 do."""
+    named = not _CALENDAR.isdisjoint(_words(column.name)[-2:])
+    if column.kind == "number":
+        # The name is not enough: `sales_per_day` is a measurement.
+        return named and column.is_whole and not np.any(column.numbers > 366)
+    if column.kind == "text":
+        # A `day` may well hold the days of the week, which are the same every month.
+        named = named and "day" not in _words(column.name)
+        return named or all(map(_DATE.search, list(column.labels)[:MOST_LABELS]))
+    return column.kind == "date"
+
+
+def is_free_text(column: Column) -> bool:
+    labels = list(column.labels)[:MOST_LABELS] if column.kind == "text" else []
+    return any(len(label) > LONGEST_LABEL for label in labels)
+
+
+def is_category(column: Column) -> bool:
+    if column.kind == "number":
+        if not column.is_whole or len(np.unique(column.numbers[:10_000])) > MOST_LABELS:
+            return False
+        # A count has rare values at its ends, and the numbers of shops have none.
+        rare = max(SEVERAL, column.filled // (4 * max(column.distinct, 1)))
+        if not is_named_as_id(column.name) and column.rows_on_fewer_than(rare):
+            return False
+    elif column.kind != "text" or column.distinct > MOST_DISTINCT:
+        return False
+    repeats = column.rows_on_fewer_than(SEVERAL) < column.filled / 2
+    return repeats and bool(column.labels) and not (is_calendar(column) or is_free_text(column))
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
