@@ -164,6 +164,11 @@ class Turn(BaseModel):
         return files
 
     @property
+    def values(self) -> dict[str, Any]:
+        """What its successful runs glued, by name. Where two use one name, the later has it."""
+        return {name: value for call in self.calls for name, value in call.effects.values.items()}
+
+    @property
     def tables(self) -> Tables:
         """The files that are tables, as data frames."""
         files = self.files.items()

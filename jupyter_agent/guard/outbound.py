@@ -61,6 +61,8 @@ class Checkpoint:
         def field(key: str, value: Any, whole: bool) -> Any:
             if whole or key in structural:
                 return sift(value, True)
+            if builtin and key == "values" and isinstance(value, Mapping):
+                return dict.fromkeys(value, WITHHELD)  # an answer needs their names
             if passes(key) or _only_quotes(value):
                 return sift(value, False)
             return WITHHELD

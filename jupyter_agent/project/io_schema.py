@@ -12,7 +12,9 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator, model_valida
 from jupyter_agent.errors import UserError
 from jupyter_agent.project.storage import Stored
 
-InputType = Literal["string", "text", "number", "integer", "boolean", "select", "file", "table"]
+InputType = Literal[
+    "string", "text", "number", "integer", "boolean", "select", "json", "file", "table"
+]
 Scalar = str | int | float | bool
 
 # The keys of params.json that are not inputs.
@@ -58,6 +60,8 @@ class Input(_Entry):
     max: float | None = None
     options: list[Scalar] = Field(default_factory=list)
     columns: list[Column] = Field(default_factory=list)
+    # An integer that nobody asked for: its first value was whole, and the next need not be.
+    inferred: bool = False
 
     @model_validator(mode="before")
     @classmethod
@@ -96,6 +100,8 @@ class Input(_Entry):
         if self.type == "select":
             fits = any(value == each and _is_bool(value) == _is_bool(each) for each in self.options)
             return "" if fits else f"must be one of {json.dumps(self.options, ensure_ascii=False)}"
+        if self.type == "json":
+            return "" if is_json(value) else "must be text, a number, or a list or dict of those"
         if self.type == "boolean":
             return "" if _is_bool(value) else "must be true or false"
         if self.type in ("string", "text"):
@@ -104,12 +110,12 @@ class Input(_Entry):
             return "" if value.encode(errors="replace").decode() == value else "is not valid text"
         if type(value) not in (int, float) or (type(value) is float and not math.isfinite(value)):
             return "must be an integer" if self.type == "integer" else "must be a finite number"
-        if self.type == "integer" and value != int(value):
+        if self.type == "integer" and value != int(value) and not self.inferred:
             return "must be an integer"
         if self.min is not None and value < self.min:
-            return f"must be at least {self.min:g}"
+            return f"must be at least {self.min:.15g}"
         if self.max is not None and value > self.max:
-            return f"must be at most {self.max:g}"
+            return f"must be at most {self.max:.15g}"
         return ""
 
     def from_text(self, text: str) -> Any:
@@ -117,7 +123,7 @@ class Input(_Entry):
         if text.startswith("@"):
             return text
         parsed = literal(text)
-        if self.multiple and isinstance(parsed, list):
+        if self.type == "json" or (self.multiple and isinstance(parsed, list)):
             return parsed
         if self.type == "select":
             named = (each for each in self.options if each in (text, parsed))
@@ -192,6 +198,14 @@ def assignments(typed: Iterable[str]) -> dict[str, list[str]]:
             raise UserError(f"`{each}` is not of the form NAME=VALUE.")
         values.setdefault(name, []).append(value)
     return values
+
+
+def is_json(value: Any) -> bool:
+    """Whether JSON gives it back as it is, which it does not for a key that is a number."""
+    try:
+        return bool(json.loads(json.dumps(value, allow_nan=False)) == value)
+    except (TypeError, ValueError, RecursionError):
+        return False
 
 
 def _is_bool(value: Any) -> bool:

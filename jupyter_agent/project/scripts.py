@@ -39,11 +39,18 @@ _RUN_NAMES = ("output", "inputs", "params.json", "run.json", "run.sh", "env.sh",
 
 
 class Script(storage.Stored):
+    # A script of format 1 runs as it always has, so that answers recorded with it still hold.
+    format_version: int = 2
     name: str
     description: str = ""
     type: ScriptType
     template_id: str = ""  # empty for the default, which each clone chooses for itself
-    preload: bool = False  # its code finds `params` and its tables loaded, as a cell's does
+    preload: bool = False  # its code finds `params` and its inputs loaded
+
+    @property
+    def is_cell(self) -> bool:
+        """Whether it gets variables whole, and shows what a notebook's cell would."""
+        return self.preload and self.format_version > 1
 
 
 @dataclass(frozen=True)

@@ -42,11 +42,13 @@ class Cache:
         return Facts(
             code={name: digest(content) for name, content in work.code.items()},
             inputs={
-                name: digest(self._content(value)) for name, value in work.parameters.values.items()
+                name: digest([content, work.notes[name]] if name in work.notes else content)
+                for name, value in work.parameters.values.items()
+                for content in [self._content(value)]
             },
             environment=self._environment(work),
             settings=digest([template.setup, mounts, variables]),
-            starter=digest([digest(content) for content in work.starter.files.values()]),
+            starter=digest([*map(digest, work.starter.files.values()), *work.format]),
             reader=READER_VERSION if reads else 1,
         )
 

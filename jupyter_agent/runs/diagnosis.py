@@ -22,6 +22,7 @@ INTERPRETERS: dict[str, Interpreter] = {
     "shell": "bash",
     "jupyter": "python",
 }
+EXITED = "The run failed with exit code"
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 _TRACEBACK = "Traceback (most recent call last)"
 _EXCEPTION = re.compile(
@@ -35,6 +36,7 @@ _R_PACKAGE = re.compile(r"there is no package called [‘'\"]([A-Za-z][A-Za-z0-9
 _PROGRAM = re.compile(r"\./(main\.sh|run\.sh): line \d+: (\w[\w.+-]*): command not found", re.ASCII)
 _READ_ONLY = re.compile(r"Read-only file system|Permission denied|non-existent directory")
 _NO_FILE = re.compile(r"No such file or directory|FileNotFoundError|' does not exist")
+_TABLE_NAME = re.compile(r"[^@].*\.(?:csv|tsv|xlsx?|parquet|jsonl?)(?:\.gz)?", re.IGNORECASE)
 _NO_ROOM = re.compile(r"No space left on device|Disk quota exceeded")
 _SIGNALS: dict[int | None, str] = {
     128 + signal.SIGKILL: "It was killed: by the system for lack of memory, or from outside.",
@@ -59,7 +61,7 @@ def diagnose(run: Run, launch: Launch, ending: Exit, log: str) -> Diagnosis:
         return Diagnosis(ending.detail, _for_cause(ending.cause))
     log = _COLOURS.sub("", log)
     exception = _exception_type(log)
-    error = f"The run failed with exit code {ending.code}{f' ({exception})' if exception else ''}."
+    error = f"{EXITED} {ending.code}{f' ({exception})' if exception else ''}."
     with suppress(UserError, OSError):  # the template's environment may be gone by now
         if missing := _missing(run, launch, ending, log):
             return Diagnosis(*missing, exception)
@@ -106,6 +108,13 @@ def _missing(run: Run, launch: Launch, ending: Exit, log: str) -> tuple[str, str
     return None
 
 
+def _text_for_a_file(run: Run) -> str:
+    """An input that looks like the name of a table, and that was not given as a file."""
+    files = {each.input for each in run.input_files}
+    texts = ((name, value) for name, value in run.request_param.items() if name not in files)
+    return next((name for name, value in texts if _TABLE_NAME.fullmatch(str(value))), "")
+
+
 def _for_log(run: Run, log: str) -> str:
     if _NO_ROOM.search(log):
         return f"A disk was full. {FULL_HINT}"
@@ -113,6 +122,8 @@ def _for_log(run: Run, log: str) -> str:
         return "A run has no network unless it asks: `--network`, or `network` in a tool's call."
     if _READ_ONLY.search(log):
         return "A run can write only to output/ (its results), its node's cached/ and $TMPDIR."
+    if name := _text_for_a_file(run):
+        return f"The input `{name}` is text. If it means a file, check it, and put `@file:` first."
     if not _NO_FILE.search(log):
         return ""
     if run.node_type == "agent":

@@ -2,8 +2,9 @@
 
 import time
 
+from jupyter_agent.errors import UserError
 from jupyter_agent.project.folder import ProjectFolder
-from jupyter_agent.runs import outputs
+from jupyter_agent.runs import log_lines, outputs, values
 from jupyter_agent.runs.diagnosis import diagnose
 from jupyter_agent.runs.hashes import Hashes, stamp
 from jupyter_agent.runs.logs import log_tail
@@ -18,10 +19,19 @@ DISK_FULL = "the disk was full when it ended"
 
 
 def concluded(project: ProjectFolder, run: Run, job: Job, ending: Exit, hashes: Hashes) -> Run:
-    files, problems = outputs.collect(run.folder(project) / "output", job.outputs, hashes)
+    folder = run.folder(project) / "output"
+    warnings, shown = log_lines.scan(project, run)
+    files, problems = outputs.collect(folder, job.outputs, shown, hashes)
     run = run.model_copy()
+    run.warnings = [*run.warnings, *warnings]
     run.outputs, run.exit_code, run.held = files, ending.code, ""
     run.started, run.finished = ending.started or run.started, ending.finished or time.time()
+    if values.has_values(run):
+        try:
+            values.read_values(folder / values.VALUES_FILE)
+        except UserError as error:  # no failure, since the file may be meant for something else
+            start = f"No values were taken from output/{values.VALUES_FILE}"
+            run.warnings.append((f"{start}: {error}.",) * 2)
     if any(stamp(path) != before for path, before in job.stamps.items()):
         # The result may rest on either content, so it must not be served for the old one.
         _doubt(run, INPUT_CHANGED, "An input was changed after the run was submitted.")

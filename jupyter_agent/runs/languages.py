@@ -3,17 +3,21 @@
 import re
 import shlex
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from jupyter_agent.project.io_schema import FILE_KEYS, OWN_PARAMS
 from jupyter_agent.project.nodes import COMMAND_FILE
 from jupyter_agent.project.scripts import Script
+from jupyter_agent.wording import as_text
 
 # Linux refuses to start a program with a variable over 128 KiB.
 LONGEST_EXPORT = 100_000
+# In a run's folder: each input's kind and notes, from which a starter makes its variable.
+INPUTS_FILE = ".start/inputs.json"
 _NOT_COLUMNS = (*FILE_KEYS, "sheet")
 
 
@@ -27,26 +31,47 @@ def starter(script: Script | None) -> Starter:
     """For a script, or with None for a command node, whose run.sh is its own code."""
     if script is None:
         return Starter(_in_bash(f"./{COMMAND_FILE}"))
+    flags = " --cell" if script.is_cell else ""
     line, source = {
         "shell": (shlex.join(_in_bash("./main.sh")), ""),
-        "python": ('"$PYTHON" .start.py', "cell.py")
+        "python": (f'"$PYTHON" .start/start.py{flags}', "python")
         if script.preload
         else ('"$PYTHON" main.py', ""),
-        "r": (f"Rscript .start.R{' --preload' if script.preload else ''}", "script.R"),
-        "qmd": ("sh .start.sh", "quarto.sh"),
-        "jupyter": ('"$PYTHON" .start.py', "notebook.py"),
+        "r": (f"Rscript .start/start.R{' --preload' if script.preload else ''}{flags}", "r"),
+        "qmd": ("sh .start.sh", "quarto.sh.txt"),
+        "jupyter": ('"$PYTHON" .start.py', "notebook.py.txt"),
     }[script.type]
     loading = "" if script.type == "shell" else ". ./env.sh\n"
     header = "# Generated: it starts the script, from the folder of a run.\n"
     files = {COMMAND_FILE: f"{header}{loading}exec {line}\n".encode()}
-    if source:
-        content = (Path(__file__).with_name("starters") / f"{source}.txt").read_bytes()
-        files[f".start{Path(source).suffix}"] = content
+    files |= _starter_files(source) if source else {}
     return Starter(_in_bash("./main.sh") if script.type == "shell" else ["sh", COMMAND_FILE], files)
 
 
-def shell_variables(params: Mapping[str, Any]) -> dict[str, str]:
+def started_as(script: Script, command: bytes) -> Script:
+    """A script as a run's run.sh shows that it was: its manifest may have changed since."""
+    words = command.splitlines()[-1].split() if command.strip() else []
+    preload = any(word in words for word in (b"--preload", b".start/start.py", b".start.py"))
+    if script.type == "jupyter" or not preload:
+        return script.model_copy(update={"preload": False})
+    version = 2 if b"--cell" in words else 1
+    return script.model_copy(update={"preload": True, "format_version": version})
+
+
+@cache
+def _starter_files(source: str) -> Mapping[str, bytes]:
+    path = Path(__file__).with_name("starters") / source
+    if path.is_dir():
+        return {f".start/{each.stem}": each.read_bytes() for each in sorted(path.glob("*.txt"))}
+    return {f".start{path.suffixes[0]}": path.read_bytes()}
+
+
+def shell_variables(params: Mapping[str, Any], as_json: Collection[str]) -> dict[str, str]:
     """Each value as PARAM_<NAME>: a file as its path, and a list with an item on each line."""
+    params = {
+        name: as_text(value) if name in as_json and isinstance(value, dict | list) else value
+        for name, value in params.items()
+    }
     named: dict[str, Any] = {}
     for name, value in params.items():
         if isinstance(value, dict):  # a table's chosen columns
@@ -58,6 +83,11 @@ def shell_variables(params: Mapping[str, Any]) -> dict[str, str]:
     counts = Counter(spelt.values())
     plain = {spelt[name]: value for name, value in exact.items() if counts[spelt[name]] == 1}
     return plain | {name: value for name, value in exact.items() if "=" not in name}
+
+
+def splits_in_a_shell(value: Any) -> bool:
+    """Whether a shell, which gets a list as lines, would find more items in it than it has."""
+    return isinstance(value, list) and any("\n" in _text(item) for item in value)
 
 
 def variables_file(variables: Mapping[str, str]) -> tuple[bytes, dict[str, str]]:

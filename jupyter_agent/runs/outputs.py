@@ -17,12 +17,13 @@ _ROLES = {
 
 
 def collect(
-    folder: Path, declared: Sequence[Output], hashes: Hashes
+    folder: Path, declared: Sequence[Output], shown: Sequence[str], hashes: Hashes
 ) -> tuple[list[OutputFile], list[str]]:
-    """Every file, the declared ones first, and what is wrong with them."""
+    """Every file, and what is wrong with them. The declared come first, then those `shown`."""
     found: list[tuple[int, OutputFile]] = []
     problems: list[str] = []
-    for path in sorted(_files(folder)):
+    places = {path: place for place, path in enumerate(shown)}
+    for path in sorted(_files(folder), key=lambda path: (places.get(path, len(places)), path)):
         exact = (each for each in declared if each.path == path)
         entry = next(exact, None) or next((each for each in declared if each.covers(path)), None)
         try:

@@ -1,9 +1,6 @@
 """Checking a request against a schema, and finding what its references name. Writes nothing."""
 
-import datetime
-import decimal
 import os
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,6 +12,7 @@ from jupyter_agent.project.io_schema import TABLE_KEYS, Input
 from jupyter_agent.project.references import Reference, parse_reference
 from jupyter_agent.runs import records
 from jupyter_agent.runs.input_files import FileInput, find_input
+from jupyter_agent.runs.variables import familiar, is_array, is_frame, items_of, plain, plain_items
 
 
 @dataclass(frozen=True)
@@ -25,6 +23,7 @@ class TableInput:
     sheet: str | int | None = None
     options: Mapping[str, Any] = field(default_factory=dict)
     chosen: Mapping[str, Any] = field(default_factory=dict)  # columns, by alias
+    guessed: bool = False  # read as someone else's file, even if a run wrote it
 
 
 @dataclass
@@ -33,6 +32,8 @@ class Parameters:
     values: dict[str, Any] = field(default_factory=dict)
     errors: dict[str, Quoting] = field(default_factory=dict)  # by name
     warnings: list[str] = field(default_factory=list)
+    arrays: dict[str, Any] = field(default_factory=dict)  # the Series or array behind a list
+    notes: dict[str, Any] = field(default_factory=dict)  # see `Work.notes`, if they are known
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class Resolver:
         for declared in inputs:
             name, given = declared.name, request.get(declared.name)
             try:
-                found.values[name] = self._value(declared, given)
+                found.values[name] = self._value(declared, given, found.arrays)
             except (UserError, OSError) as error:
                 # What the request itself spells out is no secret from whoever made it.
                 problem = error if _has_variable(given) else str(error)
@@ -59,7 +60,7 @@ class Resolver:
         ]
         return found
 
-    def _value(self, declared: Input, given: Any) -> Any:
+    def _value(self, declared: Input, given: Any, arrays: dict[str, Any]) -> Any:
         expanded = self._located if declared.takes_files else self._expanded
         value = expanded(given)
         if value is None or (isinstance(value, str) and not value and declared.takes_files):
@@ -77,11 +78,15 @@ class Resolver:
             items = [each for item in items for each in self._of_dataset(item)]
         if declared.required and not items:
             raise UserError("it needs at least one value.")
+        if is_array(value) and not declared.takes_files:
+            arrays[declared.name] = value
+            return [None if item is None else self._item(declared, item) for item in items]
         return [self._item(declared, item) for item in items]
 
     def _expanded(self, value: Any) -> Any:
         reference = parse_reference(value)
-        return self.variable(reference.variable) if reference and reference.variable else value
+        name = reference and reference.variable
+        return familiar(self.variable(name)) if name else value
 
     def _located(self, value: Any) -> Any:
         """As `_expanded`, for a value that names files."""
@@ -99,12 +104,12 @@ class Resolver:
             return self._table(declared, value)
         if declared.type == "file":
             return self._file(value)
-        value = plain(value)
+        value = plain_items(value) if declared.type == "json" else plain(value)
         if declared.type in ("string", "text") and type(value) in (int, float):
             value = str(value)  # papermill makes a number of `-p year 2024`
         if problem := declared.problem(value):
             raise UserError(f"it {problem}.")
-        return int(value) if declared.type == "integer" else value
+        return int(value) if declared.type == "integer" and value == int(value) else value
 
     def _file(self, value: Any) -> FileInput:
         if isinstance(value, Mapping):
@@ -193,28 +198,6 @@ def portable(
     return {name: saved(value) if name in files else value for name, value in request.items()}
 
 
-def is_frame(value: Any) -> bool:
-    # A notebook that has a DataFrame has imported its library.
-    pandas, pyarrow = sys.modules.get("pandas"), sys.modules.get("pyarrow")
-    return bool(
-        (pandas and isinstance(value, pandas.DataFrame | pandas.Series))
-        or (pyarrow and isinstance(value, pyarrow.Table))
-    )
-
-
-def plain(value: Any) -> Any:
-    """A variable's value in JSON's terms, where it has an obvious one."""
-    if getattr(getattr(value, "dtype", None), "kind", "") == "M" and not value.shape:
-        return str(value)  # NumPy would give nanoseconds
-    if hasattr(value, "tolist"):
-        value = value.tolist()
-    if isinstance(value, datetime.date | datetime.time):
-        return value.isoformat()
-    if isinstance(value, os.PathLike):
-        return os.fsdecode(value)
-    return float(value) if isinstance(value, decimal.Decimal) else value
-
-
 def _has_variable(value: Any) -> bool:
     if isinstance(value, list | dict):
         return any(map(_has_variable, value.values() if isinstance(value, dict) else value))
@@ -223,8 +206,8 @@ def _has_variable(value: Any) -> bool:
 
 
 def _listed(value: Any) -> list[Any]:
-    if getattr(value, "ndim", 0) == 1:
-        value = plain(value)
+    if is_array(value):
+        return items_of(value)
     if isinstance(value, set | frozenset):
         return sorted(value, key=repr)
     return list(value) if isinstance(value, list | tuple | range) else [value]

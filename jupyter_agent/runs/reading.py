@@ -9,10 +9,13 @@ from jupyter_agent.errors import Quoting, UserError, suggest
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.project.nodes import COMMAND_FILE, PARAMS_FILE, nodes
 from jupyter_agent.runs import records
+from jupyter_agent.runs.diagnosis import EXITED
+from jupyter_agent.runs.log_lines import stopped_at
 from jupyter_agent.runs.logs import TAIL_BYTES, log_tail
 from jupyter_agent.runs.queue import Queue
 from jupyter_agent.runs.records import LOG_FILE, Run
 from jupyter_agent.runs.supervisor import supervisor_of
+from jupyter_agent.runs.values import values_of
 from jupyter_agent.wording import utc_time
 
 NOT_ISOLATED = "The run was not isolated: it could reach all your files and the network."
@@ -82,12 +85,14 @@ def run_result(project: ProjectFolder, run: Run) -> dict[str, Any]:
     """What every tool that runs a node returns. All its paths are within this very run."""
     folder = run.folder(project)
     warnings = [Quoting(*wordings) for wordings in run.warnings]
+    # More than a result keeps, so that a credential is whole when it is looked for.
+    log = log_tail(project, run, TAIL_BYTES + 4096)
     optional = {
         "container_instance_id": run.container_id,
         "duration_seconds": _duration(run),
         "supervised_by": run.supervised_by,
         "cause": run.cause,
-        "error": run.error,
+        "error": _error(run, log),
         "hint": run.hint,
         "exception_type": run.exception_type,
         "output_validation_errors": run.output_validation_errors or None,
@@ -105,14 +110,14 @@ def run_result(project: ProjectFolder, run: Run) -> dict[str, Any]:
         "cached": False,
         "cache_reason": run.cache_reason,
         "isolated": run.isolated,
-        # More than a result keeps, so that a credential is whole when it is looked for.
-        "log": log_tail(project, run, TAIL_BYTES + 4096),
+        "log": log,
         "log_path": str(folder / LOG_FILE),
         "workspace_dir": str(records.node_folder(project, run.node_id)),
         "run_dir": str(folder),
         "command_path": str(folder / COMMAND_FILE),
         "params_path": str(folder / PARAMS_FILE),
         "outputs": run_outputs(project, run),
+        "values": values_of(project, run),
     }
 
 
@@ -127,6 +132,13 @@ def run_outputs(project: ProjectFolder, run: Run) -> list[dict[str, Any]]:
         }
         for output in run.outputs
     ]
+
+
+def _error(run: Run, log: str) -> str | Quoting:
+    """It leads with the script's line and message, which the record lacks: they may quote data."""
+    if not (run.cause == "exit code" and (place := stopped_at(log))):
+        return run.error
+    return place if run.error.startswith(EXITED) else Quoting.join(place, run.error)
 
 
 def _fresh(project: ProjectFolder, node_id: str, run_id: str) -> Run | None:

@@ -22,6 +22,10 @@ from jupyter_agent.runs.work import Work
 
 # Mounts take quadratic time, and bubblewrap allows 3,000. Past this many, small files are copied.
 MANY_FILES = 64
+_SPLIT = (
+    "Input `{}`: an item has a line break in it, so a shell sees more items than there are. "
+    "Take the list from params.json instead."
+)
 
 
 class Staging:
@@ -56,7 +60,7 @@ class Staging:
         if self.cached.is_symlink():
             raise UserError(f"{self.cached} is a link, which a run could write through.")
         self.cached.mkdir(exist_ok=True)
-        files = {**self._work.code, **self._generated(), LOG_FILE: b""}
+        files = {**self._work.code, **self._generated(), **self._for_starter(), LOG_FILE: b""}
         for name, content in files.items():
             path = self._folder / name
             if "/" in name:
@@ -86,6 +90,18 @@ class Staging:
             **self._work.starter.files,
         }
 
+    def _for_starter(self) -> dict[str, bytes]:
+        script, notes = self._work.script, self._work.notes
+        if not (script and script.script.preload):
+            return {}
+        inputs = {
+            each.name: {"kind": each.type if each.takes_files else "value"}
+            | ({"notes": notes[each.name]} if each.name in notes else {})
+            for each in script.schema.inputs
+            if script.script.is_cell or each.type == "table"
+        }
+        return {languages.INPUTS_FILE: json.dumps(inputs).encode()}
+
     def _variables(self) -> Mapping[str, str]:
         variables = {
             "OUTPUT_DIR": str(self.output),
@@ -96,7 +112,12 @@ class Staging:
         if self._work.script is None:
             variables["PROJECT_DIR"] = str(self._project.root)
         if self._work.is_shell:
-            variables |= languages.shell_variables(self.params)
+            declared = self._work.script.schema.inputs if self._work.script else []
+            as_json = [each.name for each in declared if each.type == "json"]
+            variables |= languages.shell_variables(self.params, as_json)
+            for name, value in self.inputs.items():
+                if name not in as_json and languages.splits_in_a_shell(value):
+                    self.warnings.append((_SPLIT.format(name), _SPLIT.format(name)))
             names = [name.upper() for name in self.inputs]
             if len(set(names)) < len(names):
                 self.errors.append("Two inputs differ only in case, so they share a variable.")

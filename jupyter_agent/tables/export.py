@@ -120,15 +120,7 @@ def from_frame(frame: pd.DataFrame | pd.Series[Any]) -> pa.Table:
     import pandas as pd
 
     frame = frame.to_frame() if isinstance(frame, pd.Series) else frame
-    # An index without a name is kept too when it holds labels or dates, and not row numbers.
-    index = frame.index
-    levels = [index.get_level_values(level) for level in range(index.nlevels)]
-    levels = [v for v in levels if v.name is not None or not pd.api.types.is_integer_dtype(v)]
-    levels = [
-        level
-        for level in levels
-        if not (level.name in list(frame.columns) and level.equals(pd.Index(frame[level.name])))
-    ]
+    levels = index_columns(frame)
     columns = [("index" if level.name is None else level.name, level) for level in levels]
     names, arrays = [], []
     for label, values in [*columns, *frame.items()]:
@@ -136,6 +128,19 @@ def from_frame(frame: pd.DataFrame | pd.Series[Any]) -> pa.Table:
         names.append(" ".join(filter(None, map(str, parts))))
         arrays.append(_arrow_column(pd.Series(values)))
     return pa.Table.from_arrays(arrays, names=unique_names(names))
+
+
+def index_columns(frame: pd.DataFrame) -> list[pd.Index[Any]]:
+    """The levels of its index that become columns: all but row numbers, and what a column has."""
+    import pandas as pd
+
+    levels = [frame.index.get_level_values(level) for level in range(frame.index.nlevels)]
+    levels = [v for v in levels if v.name is not None or not pd.api.types.is_integer_dtype(v)]
+    return [
+        level
+        for level in levels
+        if not (level.name in list(frame.columns) and level.equals(pd.Index(frame[level.name])))
+    ]
 
 
 def _arrow_column(values: pd.Series[Any]) -> pa.Array:

@@ -24,7 +24,8 @@ from jupyter_agent.tools.limits import LOG_BYTES, json_safe, within_limits
 from jupyter_agent.tools.registry import find_tool
 from jupyter_agent.wording import shortened
 
-_TEXTS = ("log", "error", "hint", "warnings", "notes")  # the effects that may hold a credential
+# The effects that may hold a credential.
+_TEXTS = ("log", "error", "hint", "warnings", "notes", "values")
 
 
 def call_tool(

@@ -1,7 +1,7 @@
 """What a call did, as its tool tells it. The layers above read this, and never a result's keys."""
 
 import re
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 
@@ -39,6 +39,8 @@ class Effects(BaseModel):
     """The subject's run; for a workflow, those of its last steps."""
     outputs: list[Output] | None = None
     """None unless the run or the workflow succeeded."""
+    values: dict[str, Any] = {}
+    """What a node's run glued, if it succeeded."""
     in_progress: bool = False
     """Whether it looked at work that is still going, so that to look again is no mere repeat."""
     log: str = ""

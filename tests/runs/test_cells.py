@@ -61,6 +61,23 @@ def test_running_a_cell_again_updates_the_same_script_and_node(study):
     assert [path.name for path in study.root.glob("analysis/scripts/*/main.*")] == ["main.py"]
 
 
+def test_names_that_differ_in_a_sign_are_different_scripts(study):
+    def script_id(name):
+        return run_cell(study.ctx(), name, "true", script_type="shell").result["script_id"]
+
+    names = ["growth+5%", "growth-5%", "growth-5", "Growth+5%", "growth-5%"]
+    ids = ["growth-5", "growth-5-2", "growth-5-3", "growth-5", "growth-5-2"]
+    assert list(map(script_id, names)) == ids
+
+
+def test_a_cell_with_a_scripts_own_code_leaves_that_script_as_it_is(study):
+    study.node("print('same')", N, kind="python", name="Sums & counts")
+    folder = study.root / "analysis/scripts/sums-counts"
+    before = {path: path.read_bytes() for path in folder.iterdir()}
+    assert run_cell(study.ctx(), "sums-counts", "print('same')\n", inputs=["n:integer=1"]).ok
+    assert {path: path.read_bytes() for path in folder.iterdir()} == before
+
+
 def test_a_cell_keeps_a_persons_labels_and_a_copy_of_their_code(study):
     cell(study, "n=1")
     labelled = {"inputs": [{"name": "n", "type": "integer", "max": 5}]}

@@ -140,7 +140,7 @@ def test_a_python_cell_has_its_tables_loaded_and_the_cells_line_numbers(study, r
     code = "print(t.zip.tolist(), t.n.sum() * params['k'])\n\n1 / 0\n"
     result = run_cell(study.ctx(), "c", code, inputs=["t=@file:t.csv", "k=2"]).result
     assert result["log"].startswith("['007', '010'] 6\nTraceback")
-    assert re.findall(r'File "(.*)", line (\d+)', result["log"]) == [("main.py", "4")]
+    assert re.findall(r'File "(.*)", line (\d+)', result["log"]) == [("main.py", "3")]
     assert result["exception_type"] == "ZeroDivisionError"
 
 
@@ -149,8 +149,8 @@ def test_an_r_cell_has_its_tables_loaded_and_the_cells_line_numbers(study, rscri
     code = 'cat(t$zip, sum(t[["名 n"]]) * params$k, "\\n")\nplot(1)\nstop("no")\n'
     inputs = ["t=@file:t.csv", "k=2"]
     result = run_cell(study.ctx(), "c", code, script_type="r", inputs=inputs).result
-    assert result["log"].startswith("007 010 6 \nError: no\n")
-    assert 'main.R:4: stop("no")' in result["log"]
+    assert result["log"].startswith("007 010 6 \n[output/figure-1.png]\nError: no\n")
+    assert 'main.R:3: stop("no")' in result["log"]
     assert [each["name"] for each in result["outputs"]] == ["figure-1.png"]
 
 

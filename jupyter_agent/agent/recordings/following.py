@@ -20,7 +20,7 @@ from jupyter_agent.agent.turn import Turn
 from jupyter_agent.errors import UserError
 from jupyter_agent.project.datasets import datasets
 from jupyter_agent.project.references import Reference, find_references, parse_reference
-from jupyter_agent.runs.parameters import is_frame, plain
+from jupyter_agent.runs.variables import is_frame, plain
 from jupyter_agent.tools.context import Context
 
 FILE_ARGUMENTS = ("file_id", "path")

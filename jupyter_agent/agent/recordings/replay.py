@@ -40,7 +40,7 @@ from jupyter_agent.project.scripts import Snapshot, read_script, scripts
 from jupyter_agent.project.settings import Operation
 from jupyter_agent.project.storage import Stored, write_atomic
 from jupyter_agent.project.workflows import DEFINITION_FILE, Workflow, definition_id, workflows
-from jupyter_agent.runs.parameters import plain
+from jupyter_agent.runs.variables import plain
 from jupyter_agent.tools.actions.previews import code_previews
 from jupyter_agent.tools.actions.running import gather, node_action, run_fields, running
 from jupyter_agent.tools.actions.workflows import running_workflow

@@ -12,7 +12,7 @@ from jupyter_agent.errors import UserError
 from jupyter_agent.notebook.widgets import parts
 from jupyter_agent.project.io_schema import Input
 from jupyter_agent.project.references import parse_reference
-from jupyter_agent.runs.parameters import is_frame
+from jupyter_agent.runs.variables import is_frame
 from jupyter_agent.tables import TableError, preview_file
 from jupyter_agent.tools.context import Context
 from jupyter_agent.wording import as_text

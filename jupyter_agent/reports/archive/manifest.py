@@ -84,6 +84,7 @@ class Step(_Part):
     code: str  # one of the manifest's `scripts`
     values: dict[str, Any] = Field(default_factory=dict)
     sources: dict[str, Source | list[Source]] = Field(default_factory=dict)
+    notes: dict[str, Any] = Field(default_factory=dict)  # on its variables, as in `Work.notes`
     outputs: list[str] = Field(default_factory=list)  # by path within its output/
     runtime: Literal["docker", "apptainer", "host"]
     image: str = Field(default="", pattern=r"^([A-Za-z0-9_][^\x00-\x1f]*)?$")

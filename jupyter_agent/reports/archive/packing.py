@@ -1,5 +1,6 @@
 """Gathering a report's runs into an archive."""
 
+import json
 import re
 import zipfile
 from collections import Counter
@@ -154,6 +155,7 @@ class _Packer:
             code=code,
             values=values,
             sources=sources,
+            notes=self._notes_on_inputs(run),
             outputs=[each.path for each in run.outputs],
             runtime="host" if not run.image else "apptainer" if is_apptainer else "docker",
             image=self._redactor.text(lineage.image_name(run)),
@@ -253,14 +255,19 @@ class _Packer:
             fields |= (
                 scripts(self._project)
                 .get(run.script_id)
-                .model_dump(include={"name", "description"})
+                .model_dump(include={"name", "description", "format_version"})
             )
-        script = Script(**self._redactor.value(fields))
-        # Only the line that started it says whether its inputs were loaded for it.
         started = self._project.files.readable(f"{run.folder_id}/{COMMAND_FILE}").read_bytes()
-        plain = languages.starter(script).files[COMMAND_FILE].splitlines()[-1]
-        script.preload = started.splitlines()[-1:] != [plain]
-        return script
+        return languages.started_as(Script(**self._redactor.value(fields)), started)
+
+    def _notes_on_inputs(self, run: Run) -> dict[str, Any]:
+        """They hold the labels of its variables, which are data."""
+        path = run.folder(self._project) / languages.INPUTS_FILE
+        if not (self._with_inputs and path.is_file() and not path.is_symlink()):
+            return {}
+        inputs = json.loads(path.read_bytes())
+        notes = {name: each["notes"] for name, each in inputs.items() if "notes" in each}
+        return dict(self._redactor.value(notes))
 
     def _variables(self, run: Run) -> dict[str, str]:
         """Those of its spec as that is now. If they have changed, the run is reported as stale."""

@@ -142,7 +142,9 @@ class Restored:
         node = Node(name=step.name, type="script", script_id=code.id, network=step.network)
         nodes(self.project).save(step.name, node)
         values = {each.name: self._value(step, each) for each in code.schema.inputs}
-        return Work(step.name, node, target, isolated, code, parameters=Parameters(values))
+        return Work(
+            step.name, node, target, isolated, code, parameters=Parameters(values, notes=step.notes)
+        )
 
     def _pieces(self, path: str) -> Iterable[bytes]:
         if path in self._lent:
@@ -169,7 +171,7 @@ class Restored:
             return self._input(given, declared)
         value = step.values.get(declared.name)
         items = [] if value is None else declared.items(value)
-        if any(declared.takes_files or declared.problem(each) for each in items):
+        if any(declared.takes_files or declared.problem(e) for e in items if e is not None):
             raise UserError(
                 f"The archive gives `{step.name}` a `{declared.name}` that its script cannot take."
             )

@@ -1,19 +1,16 @@
-"""A `%%script --name` cell as a script and a node, with a schema inferred from its options."""
+"""Code as a script that behaves as a cell, with its node. `%%script --name` is one way to this."""
 
-import datetime
-import os
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
-
-from pydantic import ValidationError
 
 from jupyter_agent.errors import UserError, suggest
 from jupyter_agent.project import io_schema, storage
 from jupyter_agent.project.history import keep_in_history
-from jupyter_agent.project.ids import slug
-from jupyter_agent.project.io_schema import InputType, IoSchema
-from jupyter_agent.project.references import parse_reference
+from jupyter_agent.project.ids import numbered, slug
+from jupyter_agent.project.io_schema import IoSchema
+from jupyter_agent.project.nodes import nodes
 from jupyter_agent.project.scripts import (
     MAIN_FILES,
     README_FILE,
@@ -26,7 +23,8 @@ from jupyter_agent.project.scripts import (
 )
 from jupyter_agent.project.scripts_content import main_file, new_files
 from jupyter_agent.runs import records
-from jupyter_agent.runs.parameters import is_frame, plain
+from jupyter_agent.runs.work import Work
+from jupyter_agent.tools.actions.inferring import infer_schema
 from jupyter_agent.tools.actions.running import (
     gather,
     node_action,
@@ -40,56 +38,75 @@ from jupyter_agent.tools.context import Context
 
 _TYPES: dict[str, ScriptType] = {kind: kind for kind in MAIN_FILES}
 _OTHER_NAMES: dict[str, ScriptType] = {"bash": "shell", "sh": "shell", "quarto": "qmd"}
-_INPUT_TYPES = ("string", "text", "number", "integer", "boolean", "file", "table")
-# It stands for the cell's first line, so that a traceback's line numbers are the cell's too.
-_FIRST_LINE = "# Saved from a %%script cell{}. Running that cell again replaces this file.\n"
+_INPUT_TYPES = ("string", "text", "number", "integer", "boolean", "json", "file", "table")
+_FORMAT_1_HEADER = re.compile(rb"\A# Saved from a %%script cell.*\n")
 
 
 @dataclass(frozen=True)
 class ScriptCell:
     name: str
     code: str
-    type: str
-    template: str
-    inputs: Sequence[str]  # NAME=VALUE, or NAME:TYPE=VALUE
-    outputs: Sequence[str]  # NAME=FILE
-    network: bool
-    run: bool
-
-    @property
-    def script_id(self) -> str:
-        return slug(self.name)
+    type: str = "python"
+    inputs: Mapping[str, Any] = field(default_factory=dict)  # as in a request
+    input_types: Mapping[str, str] = field(default_factory=dict)  # the others are inferred
+    outputs: Mapping[str, Sequence[str]] = field(default_factory=dict)  # required paths, by name
+    description: str = ""
+    template: str = ""
+    spec: str = ""
+    network: bool = False
 
 
-def plan(ctx: Context, cell: ScriptCell) -> Action:
-    catalog, script_id = scripts(ctx.project), cell.script_id
-    kind = (_TYPES | _OTHER_NAMES).get(cell.type.lower())
-    if kind is None:
-        hint = suggest(cell.type, _TYPES) or f"There are: {', '.join(_TYPES)}."
-        raise UserError(f"There is no script type `{cell.type}`.", hint=hint)
-    if not cell.name.strip():
-        raise UserError("--name needs a name.")
+@dataclass(frozen=True)
+class Draft:
+    """A cell that is ready to be saved and run. Nothing has been written yet."""
+
+    work: Work
+    replaced: Mapping[str, bytes]  # the files that the script has now, if it exists
+    save: Callable[[], str]  # writes the script and the node, and returns the node's id
+
+
+def plan(
+    ctx: Context, cell: ScriptCell, script_id: str, *, run: bool = True, timeout: float = 600
+) -> Action:
+    """Save a cell as the script of this id, in place of any that has it, and run it."""
+    made = draft(ctx, cell, script_id, run=run)
+    if run:
+        return running(ctx, made.work, save=made.save, timeout=timeout)
+    summary = f"Save the script {script_id}"
+    return node_action(ctx, made.work, summary, run_fields, save=made.save, run=False)
+
+
+def draft(ctx: Context, cell: ScriptCell, script_id: str, *, run: bool = True) -> Draft:
+    catalog, kind = scripts(ctx.project), script_type(cell.type)
     before = catalog.get(script_id) if script_id in catalog else None
     old = read_files(ctx.project, script_id) if before else {}
     script = Script(
         name=before.name if before else cell.name,
-        description=before.description if before else "",
+        description=cell.description or (before.description if before else ""),
         type=kind,
         template_id=cell.template.removeprefix("@container:"),
         preload=kind in ("python", "r"),
     )
-    schema, request = _inferred(ctx, cell, old.get(SCHEMA_FILE))
-    code = cell.code
-    if kind in ("python", "r", "shell"):
-        code = _FIRST_LINE.format(", so `params` is loaded" if script.preload else "") + code
-    written = new_files(script, schema, "") | {MAIN_FILES[kind]: main_file(kind, code)}
+    earlier = _saved_schema(script_id, old)
+    schema = infer_schema(ctx, cell.inputs, cell.input_types, cell.outputs, earlier)
+    main = MAIN_FILES[kind]
+    written = new_files(script, schema, "") | {main: main_file(kind, cell.code)}
+    # Approvals and recordings rest on the exact bytes, so what has not changed is left as it is.
+    if SCHEMA_FILE in old and schema.model_dump() == earlier.model_dump():
+        del written[SCHEMA_FILE]
+    if main in old and _FORMAT_1_HEADER.sub(b"", old[main]).rstrip() == written[main].rstrip():
+        del written[main]
+        if before and not before.preload:  # its code loads its own inputs
+            kept = {"preload": False, "format_version": before.format_version}
+            script = script.model_copy(update=kept)
     if before:
         del written[README_FILE]
-    dropped = {MAIN_FILES[before.type]} - {MAIN_FILES[kind]} if before else set()
+    dropped = {MAIN_FILES[before.type]} - {main} if before else set()
     files = {name: data for name, data in (old | written).items() if name not in dropped}
     node_id, node = node_of_script(ctx, script_id, script)
-    node = node.model_copy(update={"request_param": request, "network": cell.network})
-    work = gather(ctx, node_id, node, script=Snapshot(script_id, script, files), run=cell.run)
+    asked = {"request_param": dict(cell.inputs), "network": cell.network}
+    node = node.model_copy(update=asked | {"spec_id": cell.spec or node.spec_id})
+    work = gather(ctx, node_id, node, script=Snapshot(script_id, script, files), run=run)
 
     def save() -> str:
         folder = catalog.folder / script_id
@@ -108,102 +125,70 @@ def plan(ctx: Context, cell: ScriptCell) -> Action:
             catalog.save(script_id, script)
         return saver(ctx, work)()
 
-    if cell.run:
-        return running(ctx, work, save=save)
-    return node_action(ctx, work, f"Save the script {script_id}", run_fields, save=save, run=False)
+    return Draft(work, old, save)
 
 
-def _inferred(ctx: Context, cell: ScriptCell, old: bytes | None) -> tuple[IoSchema, dict[str, Any]]:
-    """The schema and the request. No value is a default, or a new value would change the code."""
-    try:
-        where = f"analysis/scripts/{cell.script_id}/{SCHEMA_FILE}"
-        earlier = storage.parse(old or b"{}", IoSchema, where).as_written()
-    except UserError as error:  # it holds someone's edits, which must not go unnoticed
-        error.hint = error.hint or "Mend it, or delete it and the cell makes it anew."
-        raise
-    inputs, request = [], {}
-    for key, texts in io_schema.assignments(cell.inputs).items():
+def script_type(name: str) -> ScriptType:
+    if kind := (_TYPES | _OTHER_NAMES).get(name.lower()):
+        return kind
+    hint = suggest(name, _TYPES) or f"There are: {', '.join(_TYPES)}."
+    raise UserError(f"There is no script type `{name}`.", hint=hint)
+
+
+def id_for(ctx: Context, name: str) -> str:
+    """The script that a person means by a name. `growth+5%` and `growth-5%` are two scripts."""
+    catalog, its_nodes = scripts(ctx.project), nodes(ctx.project)
+
+    def is_meant(script_id: str) -> bool:
+        if script_id not in catalog or _essence(catalog.get(script_id).name) == _essence(name):
+            return True
+        # A script that no cell has named goes by its id, as in a frozen turn.
+        source = its_nodes.get(script_id).creation_source if script_id in its_nodes else ""
+        return name == script_id and source != ctx.way_in
+
+    return next(filter(is_meant, numbered(slug(name))))
+
+
+def typed_inputs(
+    options: Sequence[str], code: str, kind: ScriptType
+) -> tuple[dict[str, Any], dict[str, str]]:
+    """The values of NAME=VALUE and NAME:TYPE=VALUE, and the types that they state."""
+    inputs, types = {}, {}
+    for key, texts in io_schema.assignments(options).items():
         name, colon, stated = key.rpartition(":")
         if not (colon and name and stated in _INPUT_TYPES):
             name, stated = key, ""
         as_text = stated in ("string", "text", "file")
         values = [text if as_text else io_schema.literal(text) for text in texts]
-        request[name] = values[0] if len(values) == 1 else values
-        kind, multiple = _type_of(ctx, name, request[name], stated)
-        entry: dict[str, Any] = {"name": name, "type": kind}
-        inputs.append(
-            _enriched(entry | ({"multiple": True} if multiple else {}), earlier["inputs"])
-        )
-    outputs = [
-        _enriched({"name": name, "path": path}, earlier["outputs"])
-        for name, paths in io_schema.assignments(cell.outputs).items()
-        for path in paths
-    ]
+        inputs[name] = values[0] if len(values) == 1 else values
+        # Code that takes text from `params` has always got text, even if a file has that name.
+        if not stated and not _uses_only_variable(code, kind, name):
+            items = values if len(values) > 1 or not isinstance(values[0], list) else values[0]
+            is_text = all(isinstance(each, str) and not each.startswith("@") for each in items)
+            stated = "string" if is_text else ""
+        types[name] = stated
+    return inputs, types
+
+
+def _uses_only_variable(code: str, kind: ScriptType, name: str) -> bool:
+    word = re.escape(name)
+    as_key = re.search(rf"""params\W+(get\W+)?{word}\b""", code)
+    as_variable = re.search(rf"""(?<![\w"'$.]){word}\b""", code)
+    return kind in ("python", "r") and bool(as_variable) and not as_key
+
+
+def _essence(name: str) -> list[str]:
+    """A name without its case, and without the spaces and punctuation between its words."""
+    return re.sub(r"(?<=\w)-(?=\w)|[,:;'\"()?]", " ", name.casefold()).split()
+
+
+def _saved_schema(script_id: str, files: Mapping[str, bytes]) -> IoSchema:
     try:
-        return IoSchema.model_validate({"inputs": inputs, "outputs": outputs}), request
-    except ValidationError as error:
-        raise UserError(f"The cell's -i or -o has a mistake: {storage.explain(error)}.") from error
-
-
-def _enriched(entry: dict[str, Any], earlier: list[dict[str, Any]]) -> dict[str, Any]:
-    """Keep the labels, limits and choices that were added to the schema's file."""
-    for known in earlier:
-        kinds = (known.get("type", "string"), entry.get("type", "string"))
-        fits = kinds[0] == kinds[1] or kinds in (("text", "string"), ("number", "integer"))
-        fits = fits or (kinds[0] == "select" and kinds[1] not in ("file", "table"))
-        same = all(known.get(key) == entry.get(key) for key in ("name", "multiple"))
-        added = known.keys() - entry.keys()
-        if same and fits and added:
-            return known | {key: entry[key] for key in ("path",) if key in entry}
-    return entry
-
-
-def _type_of(ctx: Context, name: str, value: Any, stated: str = "") -> tuple[str, bool]:
-    """An input's type, and whether it takes a list."""
-    reference = parse_reference(value)
-    if reference and reference.variable:
-        value = ctx.variable(reference.variable)
-        if is_frame(value) and (value.__class__.__name__ != "Series" or stated == "table"):
-            return stated or "table", False
-        if getattr(value, "ndim", 0) == 1:
-            value = plain(value)
-    is_path = bool(reference and reference.kind == "file")
-    if not isinstance(value, list | tuple | set | range):
-        return stated or _one_type(ctx, name, value, is_path), False
-    kinds = {
-        _one_type(ctx, name, item, is_path) if reference else _type_of(ctx, name, item)[0]
-        for item in (() if stated else value)
-    }
-    for mixed, widest in (({"integer", "number"}, "number"), ({"file", "table"}, "file")):
-        kinds = {widest} if kinds == mixed else kinds
-    return stated or (kinds.pop() if len(kinds) == 1 else "string"), True
-
-
-def _one_type(ctx: Context, name: str, value: Any, is_path: bool) -> InputType:
-    from jupyter_agent.tables import is_table
-
-    reference = parse_reference(value)
-    if is_frame(value) or (isinstance(value, Mapping) and "file" in value):
-        named = value.get("file") if isinstance(value, Mapping) else None
-        if isinstance(named, str) and not named.startswith("@var:"):
-            ctx.admit(named)
-        return "table"
-    if reference and reference.kind in ("dataset", "analysis_node"):
-        return "file"
-    if isinstance(value, os.PathLike) or (is_path and isinstance(value, str)):
-        named = os.fsdecode(ctx.project.files.held(value))
-        ctx.admit(named)
-        path = ctx.project.files.readable(ctx.file_id(named), must_exist=False)
-        return "table" if path.is_file() and is_table(path) else "file"
-    kinds: dict[Any, InputType] = {bool: "boolean", int: "integer", float: "number", str: "string"}
-    if isinstance(value, str | datetime.date):
-        return "string"
-    if kind := kinds.get(type(plain(value))):
-        return kind
-    raise UserError(
-        f"The input `{name}` is a {type(value).__name__}, which a script cannot take.",
-        hint="Pass text, a number, a boolean, a date, a path, a DataFrame, or a list of these.",
-    )
+        where = f"analysis/scripts/{script_id}/{SCHEMA_FILE}"
+        return storage.parse(files.get(SCHEMA_FILE) or b"{}", IoSchema, where)
+    except UserError as error:  # it holds someone's edits, which must not go unnoticed
+        error.hint = error.hint or "Mend it, or delete it and the cell makes it anew."
+        raise
 
 
 def _keep_in_history(ctx: Context, node_id: str, name: str, content: bytes) -> None:

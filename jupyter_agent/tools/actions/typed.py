@@ -21,6 +21,7 @@ from jupyter_agent.runs import retention
 from jupyter_agent.runs.reading import get_run
 from jupyter_agent.runs.workflows.record import last_run
 from jupyter_agent.tools.actions import cells
+from jupyter_agent.tools.actions.inferring import admit_files
 from jupyter_agent.tools.actions.running import gather, node_of_script, running, saver
 from jupyter_agent.tools.actions.stopping import stopping
 from jupyter_agent.tools.builtin.nodes import run_analysis_node, stop_analysis_node
@@ -114,16 +115,26 @@ def run_cell(
 ) -> Outcome:
     """`%%script --name`: save a cell's body as a script, and run it as a node."""
     ctx = dataclasses.replace(ctx, confirmed=True)
-    cell = cells.ScriptCell(name, code, script_type, template, inputs, outputs, network, run)
-    if not run:
-        return call_tool(ctx, script_cell.standing_in_for(create_script), {"name": name}, cell)
-    arguments = {"analysis_node_id": cell.script_id, "request_param": io_schema.assignments(inputs)}
-    return call_tool(ctx, script_cell.standing_in_for(run_analysis_node), arguments, cell)
+    if not name.strip():
+        raise UserError("--name needs a name.")
+    values, types = cells.typed_inputs(inputs, code, cells.script_type(script_type))
+    made = io_schema.assignments(outputs)
+    cell = cells.ScriptCell(
+        name, code, script_type, values, types, made, template=template, network=network
+    )
+    script_id = cells.id_for(ctx, name)
+    tool = script_cell.standing_in_for(run_analysis_node if run else create_script)
+    request = {"analysis_node_id": script_id, "request_param": io_schema.assignments(inputs)}
+    return call_tool(ctx, tool, request if run else {"name": name}, cell, script_id, run)
 
 
 @internal("write")
-def script_cell(ctx: Context, cell: cells.ScriptCell, /, **shown: Any) -> Action:
-    return cells.plan(ctx, cell)
+def script_cell(
+    ctx: Context, cell: cells.ScriptCell, script_id: str, run: bool, /, **shown: Any
+) -> Action:
+    for name, value in cell.inputs.items():
+        admit_files(ctx, value, is_path=cell.input_types[name] in ("file", "table"))
+    return cells.plan(ctx, cell, script_id, run=run)
 
 
 def stop_run(ctx: Context, run_id: str) -> Outcome:

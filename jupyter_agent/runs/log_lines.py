@@ -1,0 +1,93 @@
+"""What a script tells through its log: its warnings, what it showed, and where it stopped."""
+
+import re
+import textwrap
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from jupyter_agent.errors import Quoting
+from jupyter_agent.project.folder import ProjectFolder
+from jupyter_agent.runs.logs import read_log
+from jupyter_agent.runs.records import Run
+
+MOST_WARNINGS = 20
+LONGEST_MESSAGE = 600
+# The wording without data, which also tells a script's warnings from the others in a run's record.
+SCRIPT_WARNED = "The script gave a warning, whose words may hold data."
+
+_PIECE = 2**20
+_WARNING = re.compile(
+    r"^WARNING:(?:root:)?(?P<line>.*)\n"
+    # Where none of our starters runs, Python's own form: it quotes the line that warned.
+    r"|^ *(?!\S*/lib(?:64)?/python)\S+\.py:\d+: \w+: (?P<python>.*)\n +.*\bwarn\(",
+    re.MULTILINE,
+)
+_SHOWN = re.compile(r"\[output/([^\n]{1,300})\]\n((?:\| .*\n)*)")
+_STOPPED = re.compile(r"^Stopped at line (\d+): (\w+): ?", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Shown:
+    """The place in a log where a cell showed something."""
+
+    path: str  # within output/
+    text: str  # what stands for it in the log
+
+
+def scan(project: ProjectFolder, run: Run) -> tuple[list[tuple[str, str]], list[str]]:
+    """From the whole log: its warnings in both wordings, and the outputs shown, in order."""
+    warnings: dict[str, None] = {}
+    shown: dict[str, None] = {}
+    for text in _pieces(project, run):
+        if len(warnings) <= MOST_WARNINGS and ("WARNING:" in text or "warn(" in text):
+            said = (
+                (each["line"] or each["python"] or "").strip() for each in _WARNING.finditer(text)
+            )
+            warnings |= {_short(each): None for each in said if each}
+        shown |= {each[1]: None for each in _SHOWN.finditer(text)}
+    kept = list(warnings)[:MOST_WARNINGS]
+    if len(warnings) > MOST_WARNINGS:
+        kept.append("The script gave more warnings than these. Its log has them all.")
+    return [(text, SCRIPT_WARNED) for text in kept], list(shown)
+
+
+def script_warnings(run: Run) -> list[Quoting]:
+    """The script's own warnings, without those about its inputs. `run.warnings` has both."""
+    return [Quoting(text, discreet) for text, discreet in run.warnings if discreet == SCRIPT_WARNED]
+
+
+def split(log: str) -> Iterator[str | Shown]:
+    """A log's printed text and what was shown between it, without the line that ends a failure."""
+    if stops := list(_STOPPED.finditer(log)):
+        log = log[: stops[-1].start()]
+    end = 0
+    for match in _SHOWN.finditer(log):
+        yield log[end : match.start()]
+        yield Shown(match[1], re.sub(r"(?m)^\| ", "", match[2]))
+        end = match.end()
+    yield log[end:]
+
+
+def stopped_at(log: str) -> Quoting | None:
+    """The line and the exception at which a starter says that the script stopped."""
+    if not (stops := list(_STOPPED.finditer(log))):
+        return None
+    place = f"line {stops[-1][1]}: {stops[-1][2]}"
+    message = _short(log[stops[-1].end() :])
+    said = f"{place}: {message}" if message else place
+    return Quoting(said if said.endswith((".", "?", "…")) else f"{said}.", f"{place}.")
+
+
+def _short(text: str) -> str:
+    """On one line, and cut between words, since half a credential would not be recognized."""
+    return textwrap.shorten(text[: 10 * LONGEST_MESSAGE], LONGEST_MESSAGE, placeholder="…")
+
+
+def _pieces(project: ProjectFolder, run: Run) -> Iterator[str]:
+    """Each starts with the last lines of the one before, so that no match is cut in two."""
+    offset, carried = 0, ""
+    while (piece := read_log(project, run, offset, _PIECE))[1] > offset:
+        text, offset = carried + piece[0], piece[1]
+        yield text
+        carried = text[-8192:].partition("\n")[2] if len(text) > 8192 else text
+    yield f"{carried}\n"

@@ -1,0 +1,199 @@
+"""A notebook's variables on their way into a script.
+
+A table's clean copies and params.json suit any language, so they cannot hold all that a pandas
+object means. The rest goes into notes, from which a cell's starter puts it back.
+"""
+
+from __future__ import annotations
+
+import datetime
+import decimal
+import math
+import os
+import sys
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Notes = dict[str, Any]
+_NEVER_FRAMES = ("builtins", "datetime", "decimal", "numpy", "pandas", "pathlib")
+
+
+def is_frame(value: Any) -> bool:
+    """Whether it is a table or a Series, of any library."""
+    if is_series(value) or _is(value, "pandas", "DataFrame") or _is(value, "pyarrow", "Table"):
+        return True
+    return _wrapped(value) is not None
+
+
+def is_series(value: Any) -> bool:
+    return _is(value, "pandas", "Series")
+
+
+def familiar(value: Any) -> Any:
+    """Another library's table as an Arrow table, and its column as a Series. All else as it is."""
+    if _is(value, "pyarrow", "Table") or (wrapped := _wrapped(value)) is None:
+        return value
+    import narwhals
+
+    from jupyter_agent.tables.export import to_frame
+
+    if isinstance(wrapped, narwhals.Series):
+        return to_frame(wrapped.to_frame().to_arrow()).iloc[:, 0]
+    return (wrapped.collect() if isinstance(wrapped, narwhals.LazyFrame) else wrapped).to_arrow()
+
+
+def plain(value: Any) -> Any:
+    """A variable's value in JSON's terms, where it has an obvious one."""
+    if getattr(getattr(value, "dtype", None), "kind", "") == "M" and not value.shape:
+        return str(value)  # NumPy would give nanoseconds
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, datetime.date | datetime.time):
+        return value.isoformat()
+    if isinstance(value, os.PathLike):
+        return os.fsdecode(value)
+    return float(value) if isinstance(value, decimal.Decimal) else value
+
+
+def plain_items(value: Any) -> Any:
+    """As `plain`, also within lists and dicts."""
+    value = plain(value)
+    if isinstance(value, dict):
+        return {key: plain_items(item) for key, item in value.items()}
+    return list(map(plain_items, value)) if isinstance(value, list | tuple) else value
+
+
+def is_array(value: Any) -> bool:
+    return getattr(value, "ndim", 0) == 1
+
+
+def items_of(array: Any) -> list[Any]:
+    """The items of a Series or an array, with None for each that is missing."""
+    import pandas as pd
+
+    spelt = (pd.Period, pd.Interval, pd.Timedelta)
+    values = pd.Series(array)
+    return [
+        None if missing else str(item) if isinstance(item, spelt) else item
+        for item, missing in zip(values.tolist(), values.isna().tolist(), strict=True)
+    ]
+
+
+def array_notes(array: Any) -> Notes:
+    """All of a Series or a NumPy array, of which `params` has only the values, as a list."""
+    import pandas as pd
+
+    if not is_series(array):
+        return {"values": _labels(pd.Series(array))} if _is(array, "numpy", "ndarray") else {}
+    return {
+        "values": _labels(array),
+        "name": _scalar(array.name),
+        "index": list(map(_labels, _levels(array.index))),
+        "index_names": list(map(_scalar, array.index.names)),
+    }
+
+
+def frame_notes(frame: Any, *, with_names: bool) -> Notes:
+    """Its categories, periods and unnamed index; `with_names`, also names that are not text."""
+    import pandas as pd
+
+    from jupyter_agent.tables.export import index_columns
+
+    if _is(frame, "pyarrow", "Table"):
+        kinds = enumerate(frame.schema.types)
+        coded = (place for place, kind in kinds if hasattr(kind, "ordered"))
+        columns = [_column(place, frame.column(place).to_pandas()) for place in coded]
+        return {"columns": columns} if columns else {}
+    frame = frame.to_frame() if is_series(frame) else frame
+    in_front = index_columns(frame)
+    every = [*map(pd.Series, in_front), *(values for _, values in frame.items())]
+    places = (place for place, level in enumerate(in_front) if level.name is None)
+    counted = frame.index.equals(pd.RangeIndex(len(frame))) and frame.index.dtype.kind == "i"
+    all_text = all(isinstance(name, str) for name in frame.columns)
+    notes = {
+        "columns": list(filter(None, map(_column, range(len(every)), every))),
+        "index": [
+            _labels(level) if level.dtype.kind in "iu" else {"position": next(places)}
+            for level in ([] if counted else _levels(frame.index))
+            if level.name is None
+        ],
+        "names": list(map(_labels, _levels(frame.columns))) if with_names and not all_text else [],
+    }
+    return {key: value for key, value in notes.items() if value}
+
+
+def _column(position: int, values: pd.Series[Any]) -> Notes:
+    import pandas as pd
+
+    from jupyter_agent.tables.export import from_frame
+
+    kind = values.dtype
+    if isinstance(kind, pd.PeriodDtype):
+        return {"position": position, "type": "period", "frequency": pd.PeriodIndex(values).freqstr}
+    if not isinstance(kind, pd.CategoricalDtype):
+        return {}
+    # As the copies spell each category, which for an interval depends on whether there are gaps.
+    count = len(kind.categories)
+    each_once = pd.Categorical.from_codes([*range(count), *[-1] * values.hasnans], dtype=kind)
+    written = from_frame(pd.Series(each_once)).column(0).to_pylist()[:count]
+    return {
+        "position": position,
+        "type": "category",
+        "levels": _labels(kind.categories),
+        "written": list(map(_scalar, written)),
+        "ordered": bool(kind.ordered),
+    }
+
+
+def _labels(array: Any) -> Notes:
+    """Values in JSON's terms, and how to give them their type again."""
+    import pandas as pd
+    import pyarrow as pa
+
+    kind = array.dtype
+    notes: Notes = {"values": list(map(_scalar, items_of(array)))}
+    if isinstance(kind, pd.CategoricalDtype):
+        order = {"levels": _labels(kind.categories), "ordered": bool(kind.ordered)}
+        return notes | {"type": "category", "codes": array.array.codes.tolist()} | order
+    if isinstance(kind, pd.IntervalDtype):
+        ends = {side: _labels(getattr(array.array, side)) for side in ("left", "right")}
+        return notes | {"type": "interval", "closed": array.array.closed} | ends
+    if isinstance(kind, pd.PeriodDtype):
+        return notes | {"type": "period", "frequency": array.array.freqstr}
+    if isinstance(kind, pd.DatetimeTZDtype):
+        return notes | {"type": "datetime", "zone": pa.timestamp("s", kind.tz).tz}
+    if pd.api.types.infer_dtype(array) == "date":
+        return notes | {"type": "date"}
+    if kind.kind in "Mm":
+        return notes | {"type": "datetime" if kind.kind == "M" else "duration"}
+    return notes | ({"dtype": str(kind).removesuffix("[pyarrow]")} if kind.kind in "biuf" else {})
+
+
+def _levels(index: pd.Index[Any]) -> list[pd.Index[Any]]:
+    return [index.get_level_values(level) for level in range(index.nlevels)]
+
+
+def _scalar(value: Any) -> Any:
+    value = plain(value)
+    if isinstance(value, float) and not math.isfinite(value):
+        return str(value)  # JSON has no such number, and pandas reads this as one
+    return value if isinstance(value, str | int | float | None) else str(value)
+
+
+def _is(value: Any, library: str, name: str) -> bool:
+    # A notebook that has such a value has imported its library.
+    return isinstance(value, getattr(sys.modules.get(library), name, ()))
+
+
+def _wrapped(value: Any) -> Any:
+    if type(value).__module__.partition(".")[0] in _NEVER_FRAMES or isinstance(value, str):
+        return None
+    if _is(value, "pandas", "DataFrame") or is_series(value):  # a subclass, as GeoPandas has
+        return None
+    import narwhals
+
+    wrapped = narwhals.from_native(value, pass_through=True, allow_series=True)
+    is_table = isinstance(wrapped, narwhals.DataFrame | narwhals.LazyFrame | narwhals.Series)
+    return wrapped if is_table else None
