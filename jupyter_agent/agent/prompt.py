@@ -9,12 +9,14 @@ from itertools import takewhile
 from jupyter_agent.agent.layers import render
 from jupyter_agent.agent.messages import Text, note
 from jupyter_agent.agent.variables import outline
+from jupyter_agent.databases.connections import FILE_DIALECTS, find_database
 from jupyter_agent.errors import UserError, suggest
 from jupyter_agent.guard.outbound import Checkpoint
 from jupyter_agent.knowledge.skills import Skills
 from jupyter_agent.project.catalog import Catalog
 from jupyter_agent.project.references import Reference, find_references
 from jupyter_agent.project.storage import Stored
+from jupyter_agent.tables import file_format
 from jupyter_agent.tools.context import Context
 
 _SKILL = re.compile(r"/\w[\w.-]*")
@@ -57,10 +59,14 @@ def _resolve(ctx: Context, checkpoint: Checkpoint, reference: Reference) -> str:
             path = ctx.readable(f"@file:{reference.id}")
             if path.is_dir():
                 return f"the folder `{project.files.id_of(path)}`"
+            if file_format(path) in FILE_DIALECTS:
+                return _database(ctx, reference)
             return f"the file `{project.files.id_of(path)}` ({path.stat().st_size:,} bytes)"
         case "var":
             value = ctx.variable(reference.id)
             return f"a variable: {outline(reference.id, value, checkpoint, with_value=True)}"
+        case "db":
+            return _database(ctx, reference)
         case "container":
             if reference.id not in project.settings.templates:
                 hint = suggest(reference.id, project.settings.templates)
@@ -70,3 +76,8 @@ def _resolve(ctx: Context, checkpoint: Checkpoint, reference: Reference) -> str:
             kind = reference.kind.removeprefix("analysis_")
             folder = Catalog(project, kind, Stored).path(reference.id)
             return f"the {kind} in `{project.files.id_of(folder)}`"
+
+
+def _database(ctx: Context, reference: Reference) -> str:
+    database = find_database(ctx.project, str(reference), ctx.variable)
+    return f"a {database.dialect} database. {database.description}".strip()

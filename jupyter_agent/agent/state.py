@@ -11,6 +11,7 @@ from jupyter_agent.agent.layers import MEMORY, Parts, Warn, read_notes, render, 
 from jupyter_agent.agent.messages import Text
 from jupyter_agent.agent.transcript import clip
 from jupyter_agent.agent.variables import outline
+from jupyter_agent.databases.listing import known_databases
 from jupyter_agent.errors import UserError
 from jupyter_agent.guard.outbound import Checkpoint
 from jupyter_agent.knowledge.memory import Memories
@@ -25,6 +26,7 @@ from jupyter_agent.tools.definition import Tool
 MOST_VARIABLES = 50
 MOST_CELLS = 5
 MOST_RUNS = 20
+MOST_DATABASES = 30
 LONGEST_CELL = 1_500
 LONGEST_NOTES = 12_000
 # Those that a model imports without thinking. A wrong guess costs a failed run and two approvals.
@@ -51,6 +53,8 @@ def gather(ctx: Context, history: History, prompt: str, warn: Warn) -> Parts:
         parts.put("Working notes (analysis/STATE.md)", notes)
     with parts.optional("the templates"):
         parts.put("Usable templates", _templates(ctx.project))
+    with parts.optional("the databases"):
+        parts.put("Databases", _databases(ctx))
     with parts.optional("the running nodes"):
         runs = list_runs(ctx.project, limit=MOST_RUNS, active=True)
         parts.put("Running nodes", "\n".join(f"- {run.node_id}: {run.status}" for run in runs))
@@ -101,6 +105,13 @@ def _permissions(ctx: Context) -> str:
             "say where to look, and state no value. Never try to get at what is withheld."
         )
     return "\n".join(lines)
+
+
+def _databases(ctx: Context) -> str:
+    known = known_databases(ctx.project, ctx.notebook.variables if ctx.notebook else {})
+    lines = [f"- {each.reference} {each.description}".strip() for each in known[:MOST_DATABASES]]
+    advice = "Read the skill `query-database` before you write SQL."
+    return "\n".join([*lines, advice]) if lines else ""
 
 
 def _templates(project: ProjectFolder) -> str:

@@ -104,7 +104,7 @@ def _instructions(project: ProjectFolder) -> str:
 
 
 def _listed(tool: Tool) -> types.Tool:
-    only_reads = tool.needs.only_reads
+    only_reads = tool.needs.only_reads and not tool.may_need
     return types.Tool(
         name=tool.name,
         description=tool.description,

@@ -24,7 +24,6 @@ if TYPE_CHECKING:
     from sqlalchemy import URL
 
 FILE_DIALECTS = ("sqlite", "duckdb")
-FILE_SUFFIXES = (".db", ".sqlite", ".sqlite3", ".db3", ".duckdb", ".ddb")
 SERVER_DIALECTS = ("postgresql", "mysql", "mariadb")
 JUPYSQL_FILE = "~/.jupysql/connections.ini"
 
@@ -47,6 +46,10 @@ class Database:
     def held_to_reading(self) -> bool:
         """Whether we know how to make this database refuse a write."""
         return bool(self.path) or self.dialect in ("sqlite", *SERVER_DIALECTS)
+
+
+class NamedFiles(set[str]):
+    """The ids of the database files that have come up, wherever they are."""
 
 
 def connections(project: ProjectFolder) -> dict[str, Connection]:
@@ -105,6 +108,7 @@ def _file(project: ProjectFolder, file_id: str) -> Database:
     path, file_id = project.files.readable(file_id), project.files.normal_id(file_id)
     if (dialect := file_format(path)) not in FILE_DIALECTS:
         raise UserError(f"`{file_id}` is not a SQLite or DuckDB database.")
+    project.instance(NamedFiles).add(file_id)
     return Database(str(Reference("file", file_id)), dialect, file_id, path, file_id=file_id)
 
 

@@ -82,6 +82,12 @@ class MysqlSession(ServerSession):
             WHERE {_OWN} ORDER BY ordinal_position"""
         return self.listed(tables, columns)
 
+    def close(self) -> None:
+        # PyMySQL would try to read the remaining rows when the cursor is freed, and print an error.
+        if self.engine.dialect.driver == "pymysql" and self.cursor and self.cursor._result:
+            self.cursor._result.unbuffered_active = False
+        super().close()
+
     def quotes_no_data(self, error: Exception) -> bool:
         code = next(iter(error.args), None)
         return code in _ABOUT_NAMES or (code == _SYNTAX_ERROR and not self._has_values)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from jupyter_agent.databases.connections import Database, find_database
 from jupyter_agent.databases.session import Session, open_session
-from jupyter_agent.databases.statements import Statement, parse
+from jupyter_agent.databases.statements import Statement, bindable, parse
 from jupyter_agent.errors import Quoting, UserError
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.project.references import parse_reference
@@ -63,7 +63,7 @@ def make_query(
         return variable(reference.variable) if reference and reference.variable else value
 
     database = find_database(project, given["database"], variable)
-    values = {name: expanded(value) for name, value in params.items()}
+    values = {name: bindable(name, expanded(value)) for name, value in params.items()}
     return Query(database, sql, parse(sql, values, database.dialect), values)
 
 

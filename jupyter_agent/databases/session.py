@@ -79,6 +79,7 @@ class Session(ABC):
     def __init__(self, database: Database, seconds: float) -> None:
         self.database, self.seconds = database, seconds
         self.stopping = threading.Event()
+        self._opened = False
 
     @abstractmethod
     def open(self) -> None:
@@ -136,26 +137,28 @@ class Session(ABC):
         finally:
             if not done.done():
                 self._stop(done)
+        name, limit = self.database.name, duration(self.seconds)
+        if not (in_time or self._opened):
+            raise UserError(f"Cannot connect to {name}: it did not answer within {limit}.")
         if not in_time:
             raise UserError(
-                f"{self.database.name} did not finish within {duration(self.seconds)}, so the "
-                "query was cancelled.",
+                f"The query in {name} did not finish within {limit}, so it was cancelled.",
                 hint="Narrow the query, or raise `query_timeout`.",
             )
         return done.result()
 
     def _work(self, work: Callable[[Session], T]) -> T:
-        name, opened = self.database.name, False
+        name = self.database.name
         try:
             self.open()
-            opened = True
+            self._opened = True
             if self.stopping.is_set():
                 raise InterruptedError
             return work(self)
         except self.errors as error:
             # Its traceback is left behind, as a driver's frames hold the password.
             said = self.said(error)
-            if not opened:
+            if not self._opened:
                 raise UserError(f"Cannot connect to {name}: {said}.") from None
             if self.is_lost(error):
                 lost = f"The connection to {name} was lost before the query ended."

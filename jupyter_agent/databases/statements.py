@@ -82,7 +82,7 @@ def parse(sql: str, params: Mapping[str, Any], dialect: str) -> Statement:
         if name not in params:
             raise UserError(f"The query uses `:{name}`, which `params` does not give.")
         used.add(name)
-        value = _bindable(name, params[name])
+        value = params[name]
         bare, enclosed = code[at - 1] == "in", code[max(at - 2, 0) : at] == ["in", "("]
         items = value if isinstance(value, list) and (bare or enclosed) else [value]
         if not items:
@@ -142,7 +142,7 @@ def _end_of_comment(sql: str, start: int, nests: bool) -> int:
     raise UserError("The query has a comment that starts with /* and never ends.")
 
 
-def _bindable(name: str, value: Any) -> Any:
+def bindable(name: str, value: Any) -> Any:
     """A value in the types that every driver knows. NumPy's would be bound as their bytes."""
     kind = type(value).__name__
     if kind == "datetime64":
@@ -158,7 +158,7 @@ def _bindable(name: str, value: Any) -> Any:
     if isinstance(value, set | frozenset):
         value = sorted(value, key=repr)
     if isinstance(value, list | tuple | range):
-        return [_bindable(name, item) for item in value]
+        return [bindable(name, item) for item in value]
     if value is not None and not isinstance(value, _SCALARS):
         raise UserError(f"`{name}` holds a {kind}, which cannot be a value in a query.")
     return None if isinstance(value, float) and value != value else value

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import lru_cache
 from typing import Any
+from urllib.parse import unquote
 
 from jupyter_agent.errors import Quoting
 from jupyter_agent.project.settings import Settings
@@ -87,7 +88,7 @@ class Redactor:
             if type(value) is str and _SECRET_IN_A_NOTEBOOK.search(name) and " " not in value
         )
         in_process = ((name, os.getenv(name, "")) for name in os.environ if looks_secret(name))
-        own = _secrets([*in_process, *in_notebook])
+        own = _secrets([*in_process, *in_notebook, *_passwords(settings)])
         in_specs = _secrets(
             each for spec in settings.specs.values() for each in spec.variables.items()
         )
@@ -133,6 +134,14 @@ def redacting(remove: Callable[[str], str]) -> Iterator[None]:
 def redact(text: str) -> str:
     """Text that is to be shown. Every block does this, so only code that cuts text first must."""
     return (_shown_through.get(None) or Redactor(Settings()).text)(text)
+
+
+def _passwords(settings: Settings) -> Iterator[tuple[str, str]]:
+    """Those of the named connections, whatever their variables are called."""
+    for each in settings.connections.values():
+        yield "password", os.getenv(each.password_variable or "", "")
+        if in_url := re.search(r"://[^:/]*:(.+)@", each.url.get_secret_value()):
+            yield "password", unquote(in_url[1])
 
 
 def _secrets(variables: Iterable[tuple[str, str]]) -> set[str]:

@@ -114,6 +114,10 @@ class Completer:
     def _ids(self, kind: str, start: str) -> list[str]:
         if kind == "var":
             return _first(self._namespace.variables, start)
+        if kind == "db":
+            from jupyter_agent.databases.connections import connections
+
+            return _first(connections(self._project), start)
         if kind == "container":
             return _first(self._project.settings.templates, start)
         if kind == "file" and start.startswith("$"):

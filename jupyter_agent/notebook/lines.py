@@ -68,6 +68,7 @@ def options_of(magic: str) -> Options:
             options.switch("--form")
         case "agent_show":
             options.add_argument("reference", nargs="?", default="")
+            options.option("--table", default="")
         case "agent_config":
             options.add_argument("values", nargs="*", default=[])
         case "agent_log":

@@ -112,14 +112,17 @@ class AgentMagics(Magics):
     def agent_show(self, line: str) -> None:
         """Show what a reference names; alone, the project's status.
 
-            %agent_show [REF]
+            %agent_show [REF] [--table NAME]
+
+        --table NAME  Of a database: one table in full, or words to search for.
 
         For a node that is running, this follows the run. Interrupting leaves the run going.
         """
         from jupyter_agent.notebook.views.references import show
 
         with self._cell() as cell:
-            show(cell, parse("agent_show", line).reference)
+            options = parse("agent_show", line)
+            show(cell, options.reference, options.table)
 
     @no_var_expand
     @line_magic

@@ -14,7 +14,7 @@ Role = Literal["admin", "operator", "readonly"]
 Share = Literal["sample", "schema"]
 Override = Literal["allow", "ask", "deny"]
 
-Operation = Literal["read", "write", "execute", "analysis_node", "network", "unisolated"]
+Operation = Literal["read", "write", "execute", "analysis_node", "query", "network", "unisolated"]
 Grant = Literal[Operation, "recorded"]
 Name = Annotated[str, Field(pattern=r"^\w[\w-]*$")]
 

@@ -40,8 +40,10 @@ def found(result: Result) -> Done:
     return Done(result, Effects(notes=[f"{result['total'] or 'none'} found"]))
 
 
-def paged(key: str, items: Sequence[T], page: int, describe: Callable[[T], Any]) -> Result:
+def paged(
+    key: str, items: Sequence[T], page: int, describe: Callable[[T], Any], size: int = PAGE_SIZE
+) -> Result:
     """One page of a list. Only that page's items are described."""
-    end = page * PAGE_SIZE
-    result = {"total": len(items), key: [describe(item) for item in items[end - PAGE_SIZE : end]]}
+    end = page * size
+    result = {"total": len(items), key: [describe(item) for item in items[end - size : end]]}
     return result | {"next_page": page + 1} if len(items) > end else result

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 Result = dict[str, Any]
 # How a cell shows a call, beyond its line. A `nested` one holds the calls of a sub-agent.
-View = Literal["", "table", "figures", "graph", "question", "nested", "terminal"]
+View = Literal["", "table", "rows", "figures", "graph", "question", "nested", "terminal"]
 
 
 @dataclass(frozen=True)

@@ -55,6 +55,8 @@ class Tool:
     function: Function
     needs: Plan  # what every call of it needs; a call's own plan may need more
     replay: Replay
+    may_need: Collection[Operation] = ()  # what a tool that may only read needs for some calls
+    offered: Callable[[Context], bool] | None = None  # whether there is any use for it here
     label: str = ""  # its line where its plan has no summary, with arguments in braces
     drafting: str = "Preparing a step…"  # shown while the model writes a call of it
     view: View = ""
@@ -102,11 +104,12 @@ class Tool:
         return plain
 
     def describe(self) -> dict[str, Any]:
+        needs = self.may_need or self.needs.operations
         return {
             "name": self.name,
             "description": self.description,
             "input_schema": self.input_schema,
-            "operations": [each for each in get_args(Operation) if each in self.needs.operations],
+            "operations": [each for each in get_args(Operation) if each in needs],
         }
 
     def evidence_in(self, result: Mapping[str, Any]) -> str:

@@ -49,7 +49,8 @@ def offered_tools(ctx: Context) -> list[Tool]:
         decision = decide(each.needs, ctx.standing(each.name))
         hidden = decision.rule == "role" or ctx.project.settings.tools.get(each.name) == "deny"
         listed = ctx.allowlist is None or each.name in ctx.allowlist
-        return listed and not hidden and (ctx.notebook is not None or not each.needs_notebook)
+        usable = ctx.notebook is not None or not each.needs_notebook
+        return listed and not hidden and usable and (not each.offered or each.offered(ctx))
 
     return [each for each in all_tools(ctx).values() if offered(each)]
 

@@ -1,5 +1,7 @@
 import pyarrow.parquet
 import pytest
+from sqlalchemy.dialects import registry
+from sqlalchemy.dialects.sqlite.pysqlite import SQLiteDialect_pysqlite
 
 from jupyter_agent.databases.queries import make_query, write_rows
 from support.databases import new_shop
@@ -18,6 +20,18 @@ def shop(request, root, home):
     with new_shop(getattr(request, "param", "sqlite"), root, request) as shop:
         (home / "jupyter-agent.toml").write_text(shop.settings())
         yield shop
+
+
+@pytest.fixture
+def unheld(shop, home):
+    """The shop behind a dialect that we know nothing of. Returns the settings' file."""
+    dialect = type("Other", (SQLiteDialect_pysqlite,), {"name": "other"})
+    dialect.supports_statement_cache = True
+    registry.impls["other"] = lambda: dialect
+    path = home / "jupyter-agent.toml"
+    path.write_text(shop.settings().replace("sqlite:", "other:"))
+    yield path
+    del registry.impls["other"]
 
 
 @pytest.fixture

@@ -8,7 +8,6 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from jupyter_agent.databases.statements import parse
 from jupyter_agent.errors import UserError
 from support.databases import SERVERS, in_each
 
@@ -154,9 +153,9 @@ def test_no_rows_is_a_table_with_its_columns(shop, fetch):
         ("select 1 where 1 not in :ids", {"ids": []}, "empty list"),
         ("select :frame", {"frame": pd.DataFrame()}, "holds a DataFrame"),
         ("-- nothing\n;", {}, "empty"),
-        ("select 1 /* /* */ ; delete from t", {}, "never ends"),
+        ("select 1 /* ; delete from t", {}, "never ends"),
     ],
 )
-def test_a_mistake_in_the_placeholders_is_named(sql, params, said):
+def test_a_mistake_in_the_placeholders_is_named(shop, fetch, sql, params, said):
     with pytest.raises(UserError, match=said):
-        parse(sql, params, "postgresql")
+        fetch(sql, **params)

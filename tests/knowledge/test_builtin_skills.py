@@ -61,9 +61,9 @@ def example(call, blocks):
     return example
 
 
-def test_all_six_load_and_fit_in_one_result(project, call):
+def test_all_load_and_fit_in_one_result(project, call):
     skills = Skills(project)
-    assert skills.warnings == [] and len(skills.with_mode("auto")) == 6
+    assert skills.warnings == [] and len(skills.with_mode("auto")) == 7
     for skill in skills:
         assert skill.name == skill.folder.name
         assert call("get_skill", name=skill.name)["instructions"] == skill.body

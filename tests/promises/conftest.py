@@ -1,5 +1,8 @@
 """A project that has one of everything, and a valid call of every tool on it."""
 
+import sqlite3
+from contextlib import closing
+
 import pytest
 
 from support.analyses import make_analyses
@@ -26,6 +29,8 @@ def every_call(analyses, weather):
     analyses.write("analysis/STATE.md", "before")
     analyses.write("analysis/skills/k/SKILL.md", "---\nname: k\ndescription: Count.\n---\nCount.")
     analyses.write("analysis/skills/k/more.md", "More.")
+    with closing(sqlite3.connect("birds.db")) as database:
+        database.execute("CREATE TABLE birds AS SELECT 'MARKER-5' AS species")
     data = {"name": "data", "type": "table", "default": "birds.csv"}
     copy = {"name": "copy", "path": "copy.csv"}
     assert analyses.node(COPY, data, outputs=[copy])["success"]
@@ -50,6 +55,7 @@ def every_call(analyses, weather):
         "create_dataset": {"name": "d2"},
         "create_script": {"name": "s2"},
         "create_script_analysis": script | request,
+        "describe_database": {"database": "birds.db", "table": "birds"},
         "edit_file": {"path": "analysis/STATE.md", "old": "before", "new": "after"},
         "forget_memory": {"memory_id": memory["memory_id"]},
         "get_analysis_node": node,
@@ -69,6 +75,7 @@ def every_call(analyses, weather):
         "list_resources": {"kind": "analysis_node"},
         "load_skill_resource": {"name": "k", "path": "more.md"},
         "project_status": {},
+        "query_database": {"database": "birds.db", "sql": "select * from birds"},
         "read_file_by_id": {"file_id": "birds.csv"},
         "recall_memory": {"query": "grams"},
         "run_analysis_node": node | {"force": True},

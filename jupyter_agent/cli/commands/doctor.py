@@ -3,6 +3,7 @@ import os
 import platform
 import sys
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from importlib.metadata import version
 from importlib.util import cache_from_source, find_spec
@@ -12,10 +13,13 @@ from typing import Literal, get_args
 import click
 
 from jupyter_agent.cli.common import echo_json
+from jupyter_agent.databases.connections import connections, find_database
+from jupyter_agent.databases.session import CONNECT_SECONDS, open_session
 from jupyter_agent.errors import UserError
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.runs import templates
 from jupyter_agent.runs.runtimes.base import Interpreter
+from jupyter_agent.runs.staleness import no_variable
 from jupyter_agent.wording import visible
 
 _COLOURS = {"ok": "green", "note": "yellow", "fail": "red"}
@@ -31,9 +35,10 @@ class Finding:
 @click.command()
 @click.option("--json", "as_json", is_flag=True, help="Print the findings as JSON.")
 def doctor(as_json: bool) -> None:
-    """Check the installation, the settings and each template, and say how to mend them.
+    """Check the installation, the settings, each template and each database connection.
 
-    It pulls no image and calls no model. The exit code is 1 if runs cannot work as things are.
+    It says how to mend what is wrong. It pulls no image and calls no model. The exit code is 1 if
+    runs cannot work as things are.
     """
     findings = [*_installation(), *_project(), *_jupyter()]
     if as_json:
@@ -74,6 +79,35 @@ def _project() -> Iterator[Finding]:
     default = templates.default_template_id(project)
     for template_id in sorted(project.settings.templates, key=lambda each: each != default):
         yield _template(project, template_id, is_default=template_id == default)
+    yield from _connections(project)
+
+
+def _connections(project: ProjectFolder) -> Iterator[Finding]:
+    """Runs work without any of them, so one that is down is only a note."""
+    try:
+        names = connections(project)
+    except UserError as error:
+        yield Finding("connections", "note", str(error))
+        names = project.settings.connections
+    with ThreadPoolExecutor(8) as pool:
+        yield from pool.map(lambda name: _connection(project, f"@db:{name}"), names)
+
+
+def _connection(project: ProjectFolder, reference: str) -> Finding:
+    try:
+        database = find_database(project, reference, no_variable)
+        version = open_session(database, CONNECT_SECONDS + 5).run(lambda each: each.version)
+    except UserError as error:
+        return Finding(reference, "note", str(error))
+    reached = f"{database.place}, {database.dialect} {version}".strip()
+    if database.held_to_reading:
+        return Finding(reference, "ok", f"{reached}. It refuses our writes.")
+    if database.read_only_login:
+        return Finding(
+            reference, "ok", f"{reached}. Your settings say that its login cannot write."
+        )
+    advice = "If its login may only read, set `read_only_login = true`."
+    return Finding(reference, "note", f"{reached}. Each query asks first. {advice}")
 
 
 def _database(project: ProjectFolder) -> Finding:

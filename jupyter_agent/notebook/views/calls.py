@@ -42,7 +42,7 @@ def call_block(
         shown.append(Preview("", log))
     elif log or step.replay == "node":
         folded.append(Preview("Log" if effects.runs else "Output", log))
-    elif step.ok and step.view != "table":
+    elif step.ok and step.view not in ("table", "rows"):
         folded.append(_json("Result", step.result))
     return step_block(
         state,

@@ -3,8 +3,10 @@
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
+from jupyter_agent.databases.connections import FILE_DIALECTS, is_live_database
 from jupyter_agent.errors import UserError, suggest
 from jupyter_agent.notebook.cell import Cell
+from jupyter_agent.notebook.views.databases import show_database
 from jupyter_agent.notebook.views.files import (
     document_block,
     figure_of,
@@ -30,10 +32,14 @@ ROWS = 10
 LINES = 200
 
 
-def show(cell: Cell, typed: str) -> None:
+def show(cell: Cell, typed: str, table: str = "") -> None:
     """A word that is not a reference is taken for a file."""
     if not typed:
         show_status(cell)
+    elif table:
+        if (reference := parse_reference(typed)) is None or reference.kind == "file":
+            cell.context().admit(typed)
+        show_database(cell, typed, table)
     elif reference := parse_reference(typed):
         SHOWS[reference.kind](cell, reference.id)
     elif typed.startswith("@"):
@@ -57,6 +63,9 @@ def _preview(cell: Cell, reference: str) -> None:
     result = cell.call(read_file_by_id, file_id=reference, rows=ROWS)
     if "sheets" in result:
         show_table(cell, result, {})
+        return
+    if result["format"] in FILE_DIALECTS:
+        show_database(cell, reference)
         return
     real = cell.context().readable(reference)
     link = cell.link(real, result["file_id"])
@@ -83,6 +92,9 @@ def _preview(cell: Cell, reference: str) -> None:
 
 
 def _show_variable(cell: Cell, name: str) -> None:
+    if is_live_database(cell.context().variable(name)):
+        show_database(cell, f"@var:{name}")
+        return
     result = cell.call(inspect_variable, name=name)
     shape = " × ".join(f"{length:,}" for length in result.get("shape", []))
     blocks = [heading_block(name, result["type"], shape)]
@@ -161,6 +173,7 @@ def _is_text(real: Path) -> bool:
 SHOWS: Mapping[Kind, Callable[[Cell, str], None]] = {
     "file": _show_file,
     "var": _show_variable,
+    "db": lambda cell, name: show_database(cell, f"@db:{name}"),
     "dataset": _show_dataset,
     "script": show_script,
     "analysis_node": show_node,

@@ -11,7 +11,7 @@ from jupyter_agent.guard.plan import Plan, Preview
 from jupyter_agent.notebook.cell import Cell
 from jupyter_agent.notebook.output import Slot
 from jupyter_agent.notebook.views.calls import call_block
-from jupyter_agent.notebook.views.files import show_table
+from jupyter_agent.notebook.views.files import sheet_block, show_table
 from jupyter_agent.notebook.views.results import result_blocks
 from jupyter_agent.notebook.views.workflow_graph import workflow_blocks
 from jupyter_agent.notebook.widgets.frontend import in_lab
@@ -141,6 +141,8 @@ class Steps(Observer):
             another_view = call.arguments.get("sheet") or call.arguments.get("options")
             if another_view or outcome.effects.id_of("file") not in self._shown:
                 show_table(cell, result, call.arguments)
+        elif call.view == "rows" and outcome.ok:
+            cell.output.add(sheet_block(result))
         elif call.view == "figures":
             cell.output.add(*map(_figure, result.get("images", [])))
         else:

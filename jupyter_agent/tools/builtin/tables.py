@@ -4,6 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
+from jupyter_agent.databases.connections import FILE_DIALECTS
 from jupyter_agent.errors import Quoting, UserError
 from jupyter_agent.tables import (
     ReadOptions,
@@ -61,6 +62,8 @@ def _preview(
         "format": file_format(real),
         "size": real.stat().st_size,
     }
+    if result["format"] in FILE_DIALECTS:
+        return result | {"message": "This is a database: list its tables with describe_database."}
     not_a_table = "This is a folder: use list_files." if real.is_dir() else _NOT_A_TABLE
     expected = is_table(real) or (real.is_file() and bool(options and options.model_fields_set))
     # Only a whole JSON file shows whether it holds a table.

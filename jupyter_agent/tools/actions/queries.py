@@ -1,0 +1,55 @@
+"""What a call's queries add to its plan."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+from jupyter_agent.databases.connections import Database
+from jupyter_agent.databases.queries import Query
+from jupyter_agent.guard.plan import Plan, Preview
+from jupyter_agent.wording import as_text, listed
+
+
+def with_queries(plan: Plan, queries: Mapping[str, Query]) -> Plan:
+    """The plan of a call that also runs these queries, each by the name of its input.
+
+    The SQL and the database's name count as code. The values do not, as they may change.
+    """
+    if not queries:
+        return plan
+    code, previews = dict(plan.code), []
+    for name, query in queries.items():
+        code[f"query:{name}"] = f"{query.database.name}\n{query.sql}".encode()
+        title = f"Query on {query.database.name}{f' for {name}' if name else ''}"
+        previews.append(Preview(title, query.sql, "sql"))
+        if values := [f":{key} = {_shown(value)}" for key, value in query.params.items()]:
+            previews.append(Preview("Its values", "\n".join(values)))
+    databases = {each.database.name: each.database for each in queries.values()}.values()
+    unheld = [each.name for each in databases if not (each.held_to_reading or each.read_only_login)]
+    asks = unheld and (
+        f"{unheld[0]} cannot be held to reading, and its connection does not set `read_only_login`"
+    )
+    return dataclasses.replace(
+        plan,
+        operations=plan.operations
+        | ({"query"} if any(not d.file_id for d in databases) else set()),
+        previews=(*previews, *plan.previews),
+        code=code,
+        isolation=" ".join(filter(None, [*map(_where, databases), plan.isolation])),
+        always_asks=plan.always_asks or asks or "",
+    )
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, list):
+        return f"({listed(map(_shown, value), 20)})"
+    return repr(value) if isinstance(value, str) else str(as_text(value)).strip('"')
+
+
+def _where(database: Database) -> str:
+    place = database.name if database.file_id else f"{database.name} ({database.place})"
+    if database.held_to_reading:
+        return f"The query runs on {place}, which refuses writes."
+    if database.read_only_login:
+        return f"The query runs on {place}, whose login your settings say cannot write."
+    return f"The query runs on {place}, which is NOT held to reading: check that it only reads."
