@@ -66,7 +66,7 @@ class ActiveTurn:
     def listener_of(self, purpose: str) -> Listener:
         return self.listener if purpose == "analyst" else _OnlyNotices(self.listener)
 
-    def notify(self, kind: Literal["compaction", "replay", "warning"], text: str) -> None:
+    def notify(self, kind: Literal["compaction", "replay", "note", "warning"], text: str) -> None:
         notice = Notice(kind=kind, text=text)
         if kind != "warning" or notice not in self.turn.steps:
             self.turn.steps.append(notice)

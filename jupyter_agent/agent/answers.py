@@ -33,7 +33,18 @@ def check_answer(project: ProjectFolder, turns: list[Turn], given: str) -> list[
     return check_numbers(turns[-1].text, texts, "\n".join(asked))
 
 
-def lasting_numbers(answer: str, turns: list[Turn]) -> list[Number]:
+def held_numbers(answer: str, turns: list[Turn]) -> list[str]:
+    """The numbers that an answer took from results. A log is compared only by these."""
+    numbers = _lasting_numbers(answer, turns)
+    return list(dict.fromkeys(each.text for each in numbers if each.source is not None))
+
+
+def still_held(answer: str, held: list[str], turns: list[Turn]) -> bool:
+    numbers = _lasting_numbers(answer, turns)
+    return not any(each.source is None and each.text in held for each in numbers)
+
+
+def _lasting_numbers(answer: str, turns: list[Turn]) -> list[Number]:
     """An answer's numbers, looked up in only those results that a replay gives again."""
     texts: list[str] = []
     for turn in turns:

@@ -15,8 +15,11 @@ from jupyter_agent.agent.history import History
 from jupyter_agent.agent.loop import Agent
 from jupyter_agent.agent.prompt import read_prompt
 from jupyter_agent.agent.providers import model_for
+from jupyter_agent.agent.recap import recap
 from jupyter_agent.agent.repeats import Errors
-from jupyter_agent.agent.replaying import Take
+from jupyter_agent.agent.replay.answer import replay
+from jupyter_agent.agent.replay.find import Asked, find_recording
+from jupyter_agent.agent.replay.record import Recorder
 from jupyter_agent.agent.store import Store
 from jupyter_agent.agent.subagents import run_subagent
 from jupyter_agent.agent.turn import Listener, Trace, Turn
@@ -104,36 +107,40 @@ class Conversation:
         )
         read = read_prompt(ctx, prompt)
         before = list(takewhile(lambda turn: not cell or turn.trace.cell != cell, self.turns))
-        take = Take(ctx, read, before)
-        recording = take.find(fresh)
-        trace = Trace(cell=cell, key=take.key, holds_data=settings.share == "sample")
+        asked = Asked(ctx, read, before)
+        trace = Trace(cell=cell, key=asked.key, holds_data=settings.share == "sample")
         turn = Turn(prompt=read.text, model=settings.model, trace=trace)
         with closing(model_for(settings)) as model:
+            recording = find_recording(asked, fresh=fresh, has_model=model.is_set_up)
             if not recording:
                 model.connect()
             active = ActiveTurn(turn, model, settings, self._store, listener or Listener())
             try:
                 self._store.turns.append(turn)
                 if recording:
-                    take.replay(recording, active)
+                    replay(asked, recording, active)
                 else:
-                    ctx = dataclasses.replace(ctx, delegate=partial(run_subagent, active))
-                    agent = Agent(ctx, active, "analyst", read, turn, self._errors, take.note)
-                    agent.run(self._history, before)
-                    take.record(active)
+                    self._ask_the_model(asked, before, active)
                 if not turn.text:
                     active.warn("The model ended its turn without an answer.")
-                given = str(take.references.values)
-                turn.numbers = check_answer(self.project, [*before, turn], given)
+                turn.numbers = check_answer(self.project, [*before, turn], _given(asked, turn))
                 turn.status = "done"
             except BaseException as error:
                 self._end_early(turn, error)
                 raise
             finally:
-                turn.trace.recap = take.recap(turn)
+                turn.trace.recap = recap(ctx.checkpoint, turn, asked.outcomes)
                 active.save()
                 active.listener.on_end(turn)
         return turn
+
+    def _ask_the_model(self, asked: Asked, before: list[Turn], active: ActiveTurn) -> None:
+        recorder = Recorder(asked, active.turn)
+        delegate = partial(run_subagent, active, recorder.add_read)
+        ctx = dataclasses.replace(asked.ctx, delegate=delegate)
+        agent = Agent(ctx, active, "analyst", asked.prompt, active.turn, self._errors, recorder.add)
+        agent.run(self._history, before)
+        recorder.finish(active)
 
     @property
     def _history(self) -> History | None:
@@ -150,3 +157,11 @@ class Conversation:
         if history and turn.id in history.turns:
             # Not the error's own words, which have not passed the outbound checkpoint.
             history.end_early("It was stopped." if turn.error else "The person interrupted it.")
+
+
+def _given(asked: Asked, turn: Turn) -> str:
+    """What an answer may quote without claiming it: values, and the code that it is about."""
+    given, notebook = [str(asked.references.values)], asked.ctx.notebook
+    if notebook and not turn.trace.runs:
+        given += [*notebook.recent_cells(), str(notebook.last_error() or "")]
+    return "\n".join(given)

@@ -42,6 +42,9 @@ LESSON = (
     "both with save_memory, along with the error's own words, so that it need not be solved again."
 )
 
+OnOutcome = Callable[[Outcome], str]
+"""Hears of each call as it ends, and returns anything that the model should be told."""
+
 
 class Agent:
     """The analyst or a sub-agent, from a prompt to its answer. Its steps go into `turn`."""
@@ -56,7 +59,7 @@ class Agent:
         prompt: Prompt,
         turn: Turn,
         errors: Errors,
-        on_outcome: Callable[[Outcome], None] = lambda outcome: None,
+        on_outcome: OnOutcome,
     ) -> None:
         self._ctx, self._active, self._purpose, self._prompt = ctx, active, purpose, prompt
         self._turn, self._errors, self._on_outcome = turn, errors, on_outcome
@@ -128,13 +131,14 @@ class Agent:
         """Give every call a result, however this ends, since the APIs insist on that."""
         calls = [Call(each.name, each.arguments, each.id) for each in asked]
         outcomes: dict[str, Outcome] = {}
+        advice: list[str] = []
         try:
             with closing(call_many(self._ctx, calls)) as finishing:
                 for outcome in finishing:
                     outcomes[outcome.call.id] = outcome
                     if outcome.stop:
                         self._left_going.append(outcome.stop)
-                    self._on_outcome(outcome)
+                    advice.append(self._on_outcome(outcome))
                     if isinstance(outcome.error, NobodyToAsk):
                         raise outcome.error
         finally:
@@ -144,6 +148,8 @@ class Agent:
             )
             steps = [CallStep.of(outcomes[call.id]) for call in calls if call.id in outcomes]
             self._turn.steps += steps
+        for text in dict.fromkeys(filter(None, advice)):
+            self._tell(text)
         return steps
 
     def _watch(self, steps: list[CallStep]) -> None:

@@ -6,7 +6,9 @@ import json
 from contextlib import suppress
 
 from jupyter_agent.agent.transcript import clip
+from jupyter_agent.agent.turn import Turn
 from jupyter_agent.errors import UserError
+from jupyter_agent.guard.outbound import Checkpoint
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.tools.calls import Outcome
 from jupyter_agent.tools.effects import Effects
@@ -17,6 +19,22 @@ LONGEST_RESULTS = 24_000
 MOST_TABLES = 4
 ROWS = 10
 _NOISE = ("_path", "_dir", "_seconds", "params_json", "resolved_inputs", "cache_reason")
+
+
+def recap(checkpoint: Checkpoint, turn: Turn, outcomes: list[Outcome]) -> str:
+    """What a model needs in order to go on from a turn without having seen it."""
+    # A recorded answer may quote data that a model was allowed to see then, and is not now.
+    answer = checkpoint.data(turn.text) if turn.replayed else turn.text
+    asked = [f"{s.question} {s.answer}" for s in turn.work if s.type == "question"]
+    scripts = [f"`{s.id}`" for s in turn.work if s.type == "script"]
+    lines = [
+        f"The person asked: {turn.prompt}",
+        f"You asked them: {checkpoint.data(' '.join(asked))}" if asked else "",
+        f"Scripts used: {', '.join(dict.fromkeys(scripts))}" if scripts else "",
+        tell_calls(list(map(tell_call, outcomes))),
+        f"You answered: {answer}" if turn.status == "done" else "It ended early.",
+    ]
+    return checkpoint.text("\n".join(filter(None, lines)))
 
 
 def tell_call(outcome: Outcome) -> str:

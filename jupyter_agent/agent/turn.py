@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
 
-from jupyter_agent.agent.recordings.format import Work
 from jupyter_agent.agent.usage import Usage
 from jupyter_agent.errors import Denied, suggest
+from jupyter_agent.project.recordings import Work
 from jupyter_agent.reports.numbers import Number
 from jupyter_agent.tools.calls import View
 from jupyter_agent.tools.definition import Replay
@@ -79,7 +79,7 @@ class Notice(BaseModel, frozen=True):
     """One line from the program to the person."""
 
     type: Literal["notice"] = "notice"
-    kind: Literal["retry", "compaction", "replay", "warning"]
+    kind: Literal["retry", "compaction", "replay", "note", "warning"]
     text: str
 
 

@@ -1,19 +1,12 @@
 """`%agent_freeze`: the work of a turn as cells that need no model."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from jupyter_agent.agent.recordings.format import (
-    CallWork,
-    Content,
-    FileWork,
-    NodeWork,
-    ScriptWork,
-    Work,
-)
-from jupyter_agent.agent.recordings.own_runs import named_in
+from jupyter_agent.agent.replay.own_runs import named_in
 from jupyter_agent.errors import UserError
 from jupyter_agent.guard.plan import Preview
 from jupyter_agent.guard.redaction import redact
@@ -22,11 +15,23 @@ from jupyter_agent.notebook.lines import quoted, run_line
 from jupyter_agent.notebook.widgets.frontend import in_lab
 from jupyter_agent.project import storage
 from jupyter_agent.project.io_schema import Input, IoSchema
+from jupyter_agent.project.recordings import (
+    CallWork,
+    Content,
+    FileWork,
+    NodeWork,
+    ScriptWork,
+    Work,
+)
 from jupyter_agent.project.references import Reference
 from jupyter_agent.project.scripts import MAIN_FILES, SCHEMA_FILE
 from jupyter_agent.project.scripts_content import notebook_source
 from jupyter_agent.rendering.parts import step_block
+from jupyter_agent.tools.builtin.notebook import run_python
+from jupyter_agent.tools.builtin.workflows import run_workflow
 from jupyter_agent.wording import counted
+
+_FREEZE_LINE = re.compile(r"^%agent_freeze\b.*\n?", re.MULTILINE)
 
 
 @dataclass
@@ -53,16 +58,18 @@ def freeze(cell: Cell) -> None:
         step_block(
             "done",
             f"Froze the last turn into {counted(len(sources), 'cell')}",
-            ["they have not been run"],
+            ["not run yet"],
             remarks=frozen.remarks,
             folded=previews if taken else (),
             shown=() if taken else previews,
         )
     )
     if cell.at_frontend:
-        if cell.shell.history_manager.input_hist_raw[-1].strip() == "%agent_freeze":
-            # In this cell's place, or every Run All would add them again.
-            cell.shell.set_next_input(sources.pop(0), replace=True)
+        # In the magic's place, or every Run All would add them again. Its cell keeps its rest.
+        typed = cell.shell.history_manager.input_hist_raw[-1]
+        rest = _FREEZE_LINE.sub("", typed).strip()
+        if rest != typed.strip():
+            cell.shell.set_next_input(rest or sources.pop(0), replace=True)
         for source in sources:
             cell.namespace.insert_cell(source)
 
@@ -83,9 +90,9 @@ def cells_of(work: Sequence[Work]) -> Frozen:
                 script = scripts.get(step.node.script_id)
                 frozen.cells += _node_cells(step, script, step.node.script_id in without_cell)
                 without_cell.discard(step.node.script_id)
-            case CallWork(tool="run_python"):
+            case CallWork(tool=run_python.name):
                 frozen.cells.append(step.arguments["code"].strip("\n"))
-            case CallWork(tool="run_workflow"):
+            case CallWork(tool=run_workflow.name):
                 workflow = step.arguments["workflow_id"].removeprefix("@workflow:")
                 values = step.arguments.get("request_param") or {}
                 frozen.cells.append(run_line(Reference("workflow", workflow), values))

@@ -62,12 +62,14 @@ def files_with_prefix(project: ProjectFolder, prefix: str) -> dict[str, Path]:
     return found
 
 
-def is_copied(source: Path, target: Path) -> bool:
-    """Whether `target` already has this content. Any other content there is an error."""
+def is_copied(source: Path, target: Path, *, may_differ: bool = False) -> bool:
+    """Whether `target` already has this content. Unless it may differ, any other is an error."""
     if not os.path.lexists(target):
         return False
     if target.is_file() and (target.samefile(source) or filecmp.cmp(source, target, shallow=False)):
         return True
+    if may_differ and target.is_file():
+        return False
     raise _taken(target)
 
 

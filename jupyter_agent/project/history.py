@@ -1,6 +1,7 @@
 """Copies of the files that a tool has replaced."""
 
 import secrets
+import shutil
 import time
 from pathlib import Path
 
@@ -9,7 +10,18 @@ from jupyter_agent.project.storage import write_atomic
 
 
 def keep_in_history(project: ProjectFolder, name: str, content: bytes) -> Path:
-    moment = f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
-    path = project.state / "history" / moment / name
+    path = _place(project, name)
     write_atomic(path, content)
     return path
+
+
+def move_to_history(project: ProjectFolder, file: Path) -> Path:
+    """For a file that may be too large to hold in memory."""
+    path = _place(project, file.name)
+    path.parent.mkdir(parents=True)
+    return Path(shutil.move(file, path))
+
+
+def _place(project: ProjectFolder, name: str) -> Path:
+    moment = f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
+    return project.state / "history" / moment / name

@@ -20,6 +20,8 @@ Status = Literal["queued", "running", "success", "failed", "cancelled"]
 RECORD_FILE = "run.json"
 LOG_FILE = "command.log"
 RUN_ID = re.compile(r"\d{8}-\d{6}-\d{3}[0-9a-f]{9}")
+# Where any text names a node's output: the node, and the run if it names one.
+OUTPUT_PATH = re.compile(rf"\bnodes/([\w.-]+)/(?:runs/({RUN_ID.pattern})/)?(?=output\b)")
 _OUTPUT_ID = re.compile(
     rf"analysis/nodes/(?P<node>[^/]+)/(?:runs/(?P<run>{RUN_ID.pattern})/)?output(?P<rest>/.*)?",
     re.DOTALL,

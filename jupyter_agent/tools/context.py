@@ -1,6 +1,7 @@
 """What a call knows besides its arguments. None of it comes from the model."""
 
 import os
+import re
 import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -16,6 +17,7 @@ from jupyter_agent.guard.requests import Person
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.project.references import parse_reference
 from jupyter_agent.project.settings import Grant, Mode
+from jupyter_agent.runs import records
 from jupyter_agent.tools.calls import Call, Outcome, Progress, Result
 
 WayIn = Literal["model", "replay", "magic", "cli", "python", "http", "mcp"]
@@ -57,6 +59,10 @@ class Observer:
 class Delegate(Protocol):
     def __call__(self, ctx: "Context", agent_type: str, task: str) -> str:
         """Run a sub-agent, and return its final text."""
+
+
+class OwnRuns(dict[str, str]):
+    """Run ids by node, for as long as a kernel has its project open."""
 
 
 @dataclass
@@ -105,13 +111,39 @@ class Context:
 
     @property
     def own_runs(self) -> dict[str, str]:
-        """The id of the run that this notebook last made of each node, kept only in a batch.
+        """The id of the run that this notebook last made of each node.
 
-        Other batches may run the same nodes meanwhile, so there the latest run may not be ours.
+        A batch or another notebook may run the same nodes meanwhile, on other data.
         """
-        if self.notebook is None or self.person is not None:
-            return {}
-        return self.project.remember("own runs", dict)
+        return self.project.instance(OwnRuns) if self.notebook or self.permissions else {}
+
+    def latest_run_id(self, node_id: str, *, or_newer: bool = False) -> str:
+        """This notebook's own run of a node, if it made one, and else the node's latest.
+
+        With `or_newer`, an own run that did not succeed, or is gone, yields to the latest: the
+        node may have been mended elsewhere.
+        """
+        own = self.own_runs.get(node_id)
+        if own and or_newer:
+            run = records.load_run(self.project, node_id, own)
+            own = own if run and run.status == "success" else None
+        return own or records.latest_id(self.project, node_id)
+
+    def with_own_runs(self, text: str) -> str:
+        """A path or code in which a node's `output` is not some other notebook's."""
+
+        def own(match: re.Match[str]) -> str:
+            node_id, run_id = match[1], not match[2] and self.own_runs.get(match[1])
+            is_other = run_id and run_id != records.latest_id(self.project, node_id)
+            return f"nodes/{node_id}/runs/{run_id}/" if is_other else match[0]
+
+        return records.OUTPUT_PATH.sub(own, text)
+
+    def following_latest(self, file_id: str) -> str:
+        """For an output of a node's latest run, the id that follows the node to later runs."""
+        made_by = records.producer(file_id)
+        is_latest = made_by and made_by[1] == self.latest_run_id(made_by[0])
+        return records.in_run(file_id, "") if is_latest else file_id
 
     @property
     def _variables(self) -> Mapping[str, Any]:
@@ -141,6 +173,9 @@ class Context:
 
     def file_id(self, value: str) -> str:
         """The id or path in `data/a.csv`, `@file:data/a.csv`, `@file:$name` or `@var:name`."""
+        return self.with_own_runs(self._named_by(value))
+
+    def _named_by(self, value: str) -> str:
         reference = parse_reference(value)
         if reference is None:
             return value

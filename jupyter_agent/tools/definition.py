@@ -14,7 +14,7 @@ from jupyter_agent.errors import UserError, suggest
 from jupyter_agent.guard.plan import Plan
 from jupyter_agent.project.settings import Operation
 from jupyter_agent.project.storage import explain
-from jupyter_agent.tools.calls import Action, View
+from jupyter_agent.tools.calls import Action, Result, View
 from jupyter_agent.tools.context import Context
 from jupyter_agent.tools.images import without_images
 
@@ -34,6 +34,7 @@ Replay = Literal[
     "look",  # It reads its subject's state, on which the answer then depends.
     "preview",  # It shows a file or a variable, and computes nothing.
     "call",  # It is made again, and its result is compared.
+    "cells",  # It reads the notebook, so the answer depends on the cells.
     "question",  # Its answer is recorded, and not asked for again.
     "stop",  # It ends work, so the turn has not got that done.
     "script",  # It writes a script, which is recorded as the later steps used it.
@@ -64,6 +65,8 @@ class Tool:
     structural: Collection[str] = ()  # the result's fields that hold no data
     file_argument: str = ""  # the argument that names a file to read
     code: Mapping[str, str] = field(default_factory=dict)  # by name in its plan, the argument
+    makes: str = ""  # the kind of thing that a `make` tool makes
+    compare: Callable[[Result], Any] | None = None  # the part of a result that a replay compares
     takes_values: bool = False  # it knows no references, so a replay resolves them for it
     subagents: Collection[SubAgent] = ()  # those that may call it
     needs_notebook: bool = False

@@ -25,7 +25,7 @@ from jupyter_agent.tools.registry import find_tool
 from jupyter_agent.wording import shortened
 
 # The effects that may hold a credential.
-_TEXTS = ("log", "error", "hint", "warnings", "notes", "values")
+_TEXTS = ("log", "error", "hint", "warnings", "notes", "values", "request_param")
 
 
 def call_tool(

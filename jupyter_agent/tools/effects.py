@@ -41,6 +41,8 @@ class Effects(BaseModel):
     """None unless the run or the workflow succeeded."""
     values: dict[str, Any] = {}
     """What a node's run glued, if it succeeded."""
+    request_param: dict[str, Any] | None = None
+    """What a node was given, with its references unresolved."""
     in_progress: bool = False
     """Whether it looked at work that is still going, so that to look again is no mere repeat."""
     log: str = ""

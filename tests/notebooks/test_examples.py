@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from jupyter_agent.agent.replaying import OUTDATED
+from jupyter_agent.agent.replay.answer import OUTDATED
 from support.kernels import run_notebook
 from support.recordings import BATCH
 

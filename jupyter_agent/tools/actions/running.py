@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
@@ -80,9 +81,10 @@ def node_action(
         if not run:
             return _built(ctx, saved, describe)
         ctx.project.prepare()
+        command = os.fsencode(ctx.with_own_runs(os.fsdecode(saved.command)))
         [submission] = submit(
             ctx.project,
-            [saved],
+            [dataclasses.replace(saved, command=command)],
             force=force or ctx.force,
             user=ctx.user,
             progress=lambda line: ctx.report(Progress("preparing", line, "", saved.node_id)),
@@ -176,6 +178,7 @@ def _built(ctx: Context, work: Work, describe: Describe) -> Done:
         describe(work, staging.params) | built,
         status="not_run",
         warnings=[each.text for each in warnings],
+        request_param=work.node.request_param,
         notes=["saved, not run"],
         links=script_link(ctx.project, work.node.script_id),
     )

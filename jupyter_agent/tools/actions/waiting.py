@@ -121,7 +121,11 @@ class Wait:
         if warnings := [*map(Quoting.of, own), *result.get("warnings", ())]:
             result["warnings"] = warnings
         done = Done(self._describe(self._work, params) | result, done.effects)
-        return done.adding({}, warnings=[each.text for each in warnings])
+        return done.adding(
+            {},
+            warnings=[each.text for each in warnings],
+            request_param=self._work.node.request_param,
+        )
 
 
 def run_done(project: ProjectFolder, run: Run, *, cached: bool = False, reason: str = "") -> Done:
@@ -188,7 +192,7 @@ def _stale_inputs(ctx: Context, work: Work) -> Iterator[Quoting]:
         if (made_by := records.producer(file.id))
     }
     for (node_id, run_id), name in makers.items():
-        if node_id != work.node_id and run_id == records.latest_id(project, node_id):
+        if node_id != work.node_id and run_id == ctx.latest_run_id(node_id):
             run = records.load_run(project, node_id, run_id)
             if reason := run and staleness.reason(run):
                 stale = f"Input `{name}` comes from `{node_id}`, which is stale"

@@ -17,6 +17,7 @@ from jupyter_agent.project.datasets import (
     record_file,
 )
 from jupyter_agent.project.folder import ProjectFolder
+from jupyter_agent.project.history import move_to_history
 from jupyter_agent.project.ids import slug
 from jupyter_agent.tables import file_format
 from jupyter_agent.tools.arguments import DatasetId, Name, Page, found, paged
@@ -27,7 +28,7 @@ from jupyter_agent.tools.definition import builtin
 DATABASES = "DATABASES"
 
 
-@builtin("write", replay="make")
+@builtin("write", replay="make", makes="dataset")
 def create_dataset(ctx: Context, name: Name, description: str = "") -> Action:
     """Make an empty dataset, a named group of files. Then call add_file_to_dataset."""
     catalog = datasets(ctx.project)
@@ -100,7 +101,9 @@ def add_file_to_dataset(
         place = folder / _plain_name(file_name or origin.name)
         copies = {files.writable(f"{place}{rest}"): source for rest, source in sources.items()}
         copies = {
-            target: source for target, source in copies.items() if not is_copied(source, target)
+            target: source
+            for target, source in copies.items()
+            if not is_copied(source, target, may_differ=ctx.way_in == "replay")
         }
         if not all(target.is_relative_to(folder.resolve()) for target in copies):
             raise UserError(f"`{place.name}` is a link that leads out of the dataset's folder.")
@@ -118,13 +121,18 @@ def add_file_to_dataset(
     )
 
     def perform() -> Done:
+        notes = []
         for target, source in copies.items():
+            # The steps after this one must get today's file, and the earlier one must not be lost.
+            if ctx.way_in == "replay" and target.exists():
+                kept = move_to_history(project, target).relative_to(project.root)
+                notes.append(f"the earlier {target.name} is now {kept}")
             copy_new(source, target)
         added = record_file(project, dataset_id, record)
         did = "Copied and added" if copies else "Added" if added else "Reused the record of"
         message = f"{did} {file_id}" + (f" ({len(sources)} files)." if len(sources) > 1 else ".")
         result = {"dataset_id": dataset_id, **_described(project, record), "message": message}
-        return Done.on("dataset", dataset_id, result)
+        return Done.on("dataset", dataset_id, result, notes=notes)
 
     summary = f"{'Copy' if copies else 'Add'} {files.id_of(origin)} to the dataset {dataset_id}"
     return Action(_writing(summary), perform)

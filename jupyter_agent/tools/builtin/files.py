@@ -3,6 +3,7 @@
 import difflib
 import itertools
 import json
+import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
@@ -28,9 +29,16 @@ LARGEST_EDIT = 10 * 2**20
 IMAGES = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".bmp", ".tif", ".tiff")
 
 
+def _data_files(result: Result) -> list[str]:
+    """Recording and replaying add files of their own."""
+    ids = (each["file_id"] for each in result["files"])
+    return [each for each in ids if not re.match(r"analysis/|.*\.(ipynb|toml)$", each)]
+
+
 @builtin(
     "read",
     replay="list",
+    compare=_data_files,
     label="List files {pattern}",
     evidence=("total", "files"),
     subagents=("explore", "review"),

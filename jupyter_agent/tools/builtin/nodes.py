@@ -10,7 +10,7 @@ from jupyter_agent.project.references import Reference, parse_reference
 from jupyter_agent.project.scripts import read_script
 from jupyter_agent.project.storage import write_atomic
 from jupyter_agent.reports.status import Status
-from jupyter_agent.runs.reading import latest_run, list_runs, summary
+from jupyter_agent.runs.reading import get_run, latest_run, list_runs, summary
 from jupyter_agent.runs.work import Work
 from jupyter_agent.tools.actions.running import (
     RUN_EVIDENCE,
@@ -265,7 +265,12 @@ def get_analysis_node(ctx: Context, analysis_node_id: NodeId) -> Done:
     else:
         result |= {"script_id": node.script_id, "request_param": node.request_param}
     effects = Effects(subject=Reference("analysis_node", analysis_node_id))
-    if run := latest_run(project, analysis_node_id):
+    run = latest_run(project, analysis_node_id)
+    own = ctx.latest_run_id(analysis_node_id, or_newer=True)
+    if run and own != run.id:
+        run = get_run(project, own)
+        result["message"] = "This is this notebook's own run. The node has since run elsewhere."
+    if run:
         done = run_done(project, run)
         last = done.result
         effects = Effects(

@@ -67,7 +67,7 @@ def run_python(ctx: Context, code: Name) -> Action:
     )
 
     def perform() -> Done:
-        result = notebook.run_python(code)
+        result = notebook.run_python(ctx.with_own_runs(code))
         error = Quoting.of(result.get("error", "")).text
         status: Status = "error" if error else "done"
         return Done(result, Effects(status=status, error=error, log=result["output"]))

@@ -10,14 +10,13 @@ from jupyter_agent.project.reports import TEXT_FILE, Item, Report, reports
 from jupyter_agent.project.workflows import workflows
 from jupyter_agent.reports.evidence import OpenReport
 from jupyter_agent.reports.status import Status
-from jupyter_agent.runs import records
 from jupyter_agent.tools.arguments import ReportId
 from jupyter_agent.tools.calls import Action, Done
 from jupyter_agent.tools.context import Context
 from jupyter_agent.tools.definition import builtin
 
 
-@builtin("write", replay="make")
+@builtin("write", replay="make", makes="report")
 def save_report(ctx: Context, title: str, items: list[Item], report_id: ReportId = "") -> Action:
     """Gather results for a report, then call get_report_context.
 
@@ -101,4 +100,4 @@ def _file_id(ctx: Context, value: str) -> str:
             f"`{file_id}` is outside the project, so no clone would find it.",
             hint="Copy it in with add_file_to_dataset.",
         )
-    return records.following_latest(ctx.project, file_id)
+    return ctx.following_latest(file_id)

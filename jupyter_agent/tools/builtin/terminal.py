@@ -74,16 +74,17 @@ def terminal_exec(
     )
 
     def perform() -> Waiting:
+        to_run = ctx.with_own_runs(command)
         if not opened:
             runtime = templates.runtime_for(project, target)
             runtime.prepare(target, lambda line: ctx.report(Progress("preparing", line)))
         if not keep:
-            shot = OneShot(project, target, command, timeout_seconds, probe.isolated)
+            shot = OneShot(project, target, to_run, timeout_seconds, probe.isolated)
             return Waiting(_Following(ctx, shot.launch, shot).poll, shot.interrupt, ("dataset",))
         launch = opened or terminal.open(target, isolated=probe.isolated)
         if (launch.unisolated and probe.isolated) or (launch.network and not network):
             raise UserError("The terminal was just opened with other settings.", hint="Try again.")
-        typed = terminal.run(command, timeout_seconds)
+        typed = terminal.run(to_run, timeout_seconds)
         # The keeper times a command. This bounds only the wait for an earlier one.
         patience = 0 if not wait else float("inf") if command else timeout_seconds
         following = _Following(ctx, launch, typed, time.monotonic() + patience)

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from jupyter_agent.agent.recordings.following import CannotFollow
+from jupyter_agent.agent.replay.references import CannotFollow
 from jupyter_agent.errors import NobodyToAsk
 from jupyter_agent.testing import Call
 from support.recordings import DATA, DOUBLE, TOTAL, made, notices, run, script, total

@@ -8,8 +8,8 @@ import pytest
 
 from jupyter_agent import Project
 from jupyter_agent.agent import rewriter
-from jupyter_agent.agent.recordings.following import CannotFollow
-from jupyter_agent.agent.replaying import OUTDATED
+from jupyter_agent.agent.replay.answer import OUTDATED
+from jupyter_agent.agent.replay.references import CannotFollow
 from jupyter_agent.testing import Call, Fault
 from support.recordings import DATA, MINIMUM, TOTAL, made, notices, run, script, total
 

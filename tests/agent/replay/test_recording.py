@@ -40,8 +40,9 @@ def test_only_the_attempt_that_worked_is_recorded_and_a_clone_repeats_it(analyst
     again = analyst.ask(PROMPT)
     assert again.replayed and not again.outdated and made(again) == {"total": "60"}
     assert again.text == f"The total is 60, from {analyst.root}/a.txt."
-    assert (
-        notices(again) == f"Replay of {live.recording}. Its replies were scripted, not a model's."
+    assert notices(again) == (
+        f"Replay of {live.recording}. Its replies were scripted, not a model's. "
+        "To ask again, add --fresh."
     )
     assert analyst.ids("scripts") == analyst.ids("nodes") == ["total"]
     assert (analyst.root / live.recording).read_text() == text
@@ -218,7 +219,7 @@ def call_step(tool, **arguments):
         (lambda text: f"<<<<<<< HEAD\n{text}", "not valid JSON.*--fresh"),
         (lambda text: "", "not valid JSON"),
         (lambda text: "[]", "has a mistake"),
-        (lambda text: change(text, format_version=2), "format version 2.*Upgrade"),
+        (lambda text: change(text, format_version=9), "format version 9.*Upgrade"),
         (lambda text: change(text, steps=[{"type": "node"}]), "has a mistake.*--fresh"),
         (lambda text: change(text, steps=call_step("no_such_tool")), "stopped at no_such_tool"),
         (lambda text: change(text, steps=call_step("view_file")), "stopped at view_file"),

@@ -11,25 +11,30 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from jupyter_agent.agent.recordings import reading
-from jupyter_agent.agent.recordings.format import Fixed, NodeWork, Work
-from jupyter_agent.agent.recordings.results import digest, sampled
+from jupyter_agent.agent.replay import code_search
+from jupyter_agent.agent.replay.compare import digest, sampled
+from jupyter_agent.agent.replay.portable import map_strings
 from jupyter_agent.agent.turn import Turn
 from jupyter_agent.errors import UserError
 from jupyter_agent.project.datasets import datasets
+from jupyter_agent.project.recordings import Fixed, NodeWork, Work
 from jupyter_agent.project.references import Reference, find_references, parse_reference
 from jupyter_agent.runs.variables import is_frame, plain
 from jupyter_agent.tools.context import Context
 
-FILE_ARGUMENTS = ("file_id", "path")
 ONE_BY_ONE = "its files were passed one by one"
 
 
 class CannotFollow(UserError):
     def __init__(self, message: str, *, hint: str = "", **fields: Any) -> None:
         super().__init__(message, hint=hint or "Ask again with --fresh.", **fields)
+
+
+class Bound(NamedTuple):
+    values: dict[str, Any]
+    unclear: set[str]  # the references that a value equals, perhaps by chance
 
 
 @dataclass(frozen=True)
@@ -104,7 +109,6 @@ class References:
             for name, given in self._given.items()
             if given.reference in own
         }
-        self._unclear: set[str] = set()
         self._passed: set[tuple[Any, str]] = set()  # the inputs that each variable has gone to
         for step in (step for turn in before for step in turn.work if isinstance(step, NodeWork)):
             self._passed |= _passed_in(step.node.request_param)
@@ -119,13 +123,14 @@ class References:
         """Differs whenever one of the prompt's own files or variables does."""
         return list(self._own.values())
 
-    def bind(self, values: dict[str, Any], files_only: bool = False) -> dict[str, Any]:
-        """Arguments or parameters with each reference in place of its value."""
+    def bind(self, values: dict[str, Any], files_only: bool = False) -> Bound:
+        """Arguments or parameters with each reference in place of its value, where that is sure."""
+        unclear = set()
         passed = {variable for _, variable in _passed_in(values)}
         self._passed |= _passed_in(values)
         matches = {
             (path, name)
-            for path, value in reading.places(values)
+            for path, value in code_search.places(values)
             for name, given in self._given.items()
             if given.reference.variable and self._is(given, value)
             if given.file_id or not files_only
@@ -147,20 +152,29 @@ class References:
                     holder = holder[key]
                 holder[path[-1]] = name
             elif not any(self._belongs(*rival) for rival in rivals):
-                self._unclear.add(name)
+                unclear.add(name)
         self._passed |= _passed_in(bound)
-        return bound
+        return Bound(bound, unclear)
 
-    def fixed(self, steps: list[Work]) -> list[Fixed]:
+    def resolved(self, values: dict[str, Any]) -> Any:
+        """The reverse of `bind`, to tell that two calls were given the same."""
+
+        def value(text: str) -> Any:
+            given = self._given.get(text)
+            return text if given is None or given.identity is None else given.identity
+
+        return map_strings(values, value)
+
+    def fixed(self, steps: list[Work], unclear: set[str]) -> list[Fixed]:
         found = []
         for name, given in self._given.items():
-            feeds = reading.feeds(given.reference, given.file_id, steps)
+            feeds = code_search.feeds(given.reference, given.file_id, steps)
             value = given.identity
             typed = self._is_typed(name)
-            where = reading.written_in(given.written, steps, is_passed=feeds, is_typed=typed)
-            if name in self._unclear:
+            where = code_search.written_in(given.written, steps, is_passed=feeds, is_typed=typed)
+            if name in unclear:
                 reason = "it is unclear which input was given its value"
-            elif name in self._own and reading.passes_each(self._members(given), steps):
+            elif name in self._own and code_search.passes_each(self._members(given), steps):
                 reason, value = ONE_BY_ONE, self._members(given)
             # A value that a later prompt spells out is that prompt's own.
             elif where and given.reference.variable and (name in self._own or not typed):
@@ -173,7 +187,7 @@ class References:
         return found + [
             Fixed(reference=name, reason=ONE_BY_ONE, digest=digest(members))
             for name, members in self._datasets().items()
-            if reading.passes_each(members, steps)
+            if code_search.passes_each(members, steps)
         ]
 
     def check(self, fixed: list[Fixed]) -> None:
@@ -220,13 +234,13 @@ class References:
 
     def _is_distinctive(self, name: str) -> bool:
         given = self._given[name]
-        return bool(given.path) or any(map(reading.is_distinctive, given.written))
+        return bool(given.path) or any(map(code_search.is_distinctive, given.written))
 
     def _is_typed(self, name: str) -> bool:
         """Whether the prompt also spells out the variable's value."""
         values = self._given[name].written
         prose = re.sub(r"@var:\w+|@file:\$\w+", " ", self._prompt)
-        return bool(values) and all(reading.says(prose, value) for value in values)
+        return bool(values) and all(code_search.says(prose, value) for value in values)
 
     def _belongs(self, path: tuple[Any, ...], variable: str | None) -> bool:
         return path[-1] == variable or (path, variable) in self._passed
@@ -260,5 +274,5 @@ class References:
 
 
 def _passed_in(values: dict[str, Any]) -> set[tuple[Any, str]]:
-    references = ((path, parse_reference(value)) for path, value in reading.places(values))
+    references = ((path, parse_reference(value)) for path, value in code_search.places(values))
     return {(path, each.variable) for path, each in references if each and each.variable}

@@ -3,17 +3,40 @@
 from __future__ import annotations
 
 import dataclasses
-import os
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any, get_args
+from collections.abc import Iterable, Mapping
+from typing import Any
 
-from jupyter_agent.agent.recordings import shelf
-from jupyter_agent.agent.recordings.following import CannotFollow
-from jupyter_agent.agent.recordings.format import (
+from jupyter_agent.agent.active import ActiveTurn
+from jupyter_agent.agent.repeats import error_line
+from jupyter_agent.agent.replay import files as recording_files
+from jupyter_agent.agent.replay.code_search import kind_of
+from jupyter_agent.agent.replay.compare import results_of, results_of_items
+from jupyter_agent.agent.replay.find import Asked
+from jupyter_agent.agent.replay.own_runs import named_in
+from jupyter_agent.agent.replay.portable import fingerprint, map_strings, restore
+from jupyter_agent.agent.replay.references import CannotFollow
+from jupyter_agent.agent.replay.restore import (
+    Files,
+    make_again,
+    repeat_call,
+    repeat_node,
+    repeat_workflow,
+    restore_script,
+    restore_workflow,
+)
+from jupyter_agent.agent.replay.steps import text_of
+from jupyter_agent.agent.turn import CallStep, Notice
+from jupyter_agent.errors import Denied
+from jupyter_agent.guard.plan import Plan
+from jupyter_agent.guard.policy import Recorded
+from jupyter_agent.guard.redaction import REDACTED
+from jupyter_agent.project import storage
+from jupyter_agent.project.catalog import Catalog
+from jupyter_agent.project.nodes import COMMAND_FILE, command_id, nodes, read_command
+from jupyter_agent.project.recordings import (
     CallWork,
     Content,
     FileWork,
-    NodeTool,
     NodeWork,
     Question,
     Recording,
@@ -22,56 +45,29 @@ from jupyter_agent.agent.recordings.format import (
     Work,
     WorkflowWork,
 )
-from jupyter_agent.agent.recordings.own_runs import OwnRuns, named_in, runs_of
-from jupyter_agent.agent.recordings.portable import fingerprint, map_strings, restore
-from jupyter_agent.agent.recordings.recorder import MAKERS, NEVER_REPLAYED, takes_values, text_of
-from jupyter_agent.agent.recordings.results import results_of, results_of_items
-from jupyter_agent.agent.repeats import error_line
-from jupyter_agent.agent.turn import CallStep
-from jupyter_agent.errors import Denied
-from jupyter_agent.guard.plan import Plan, Preview
-from jupyter_agent.guard.policy import Recorded
-from jupyter_agent.guard.redaction import REDACTED
-from jupyter_agent.project import storage
-from jupyter_agent.project.catalog import Catalog
-from jupyter_agent.project.nodes import COMMAND_FILE, command_id, nodes, read_command
 from jupyter_agent.project.references import parse_reference
 from jupyter_agent.project.scripts import Snapshot, read_script, scripts
 from jupyter_agent.project.settings import Operation
-from jupyter_agent.project.storage import Stored, write_atomic
+from jupyter_agent.project.storage import Stored
 from jupyter_agent.project.workflows import DEFINITION_FILE, Workflow, definition_id, workflows
 from jupyter_agent.runs.variables import plain
-from jupyter_agent.tools.actions.previews import code_previews
-from jupyter_agent.tools.actions.running import gather, node_action, run_fields, running
-from jupyter_agent.tools.actions.workflows import running_workflow
-from jupyter_agent.tools.calls import Action, Call, Done, Outcome, Result, Waiting
-from jupyter_agent.tools.context import Context
-from jupyter_agent.tools.definition import internal
+from jupyter_agent.tools.builtin.files import write_file
+from jupyter_agent.tools.builtin.scripts import create_script
+from jupyter_agent.tools.builtin.workflows import save_workflow
+from jupyter_agent.tools.calls import Outcome
+from jupyter_agent.tools.definition import Tool
 from jupyter_agent.tools.dispatcher import call_tool
-from jupyter_agent.tools.gate import plan_call
-from jupyter_agent.tools.registry import builtin_tool, find_tool
+from jupyter_agent.tools.registry import builtin_tool
 
-Files = Mapping[str, bytes]
+Arguments = Mapping[str, Any]
 Versioned = ScriptWork | WorkflowWork | NodeWork
-
-_PREVIEWS = ("read_file_by_id", "view_file")
-# The argument that is a call's code, and that code's name in its plan.
-_CODE_OF = {"run_python": ("code", "run_python"), "terminal_exec": ("command", "command")}
-_NOT_CALLS = NEVER_REPLAYED | {"write_file", "edit_file", "create_script", "save_workflow"}
 
 
 class Replay:
-    def __init__(
-        self,
-        ctx: Context,
-        recording: Recording,
-        runs: OwnRuns,
-        note: Callable[[Outcome], None],
-        say: Callable[[str], None],
-    ) -> None:
-        self._ctx = dataclasses.replace(ctx, way_in="replay", wait="end")
-        self._project, self._recording, self._runs = ctx.project, recording, runs
-        self._note, self._say = note, say
+    def __init__(self, asked: Asked, recording: Recording, active: ActiveTurn) -> None:
+        self._ctx = dataclasses.replace(asked.ctx, way_in="replay", wait="end")
+        self._asked, self._recording, self._active = asked, recording, active
+        self._project, self._runs = asked.ctx.project, asked.runs
         self._scripts: dict[str, Snapshot] = {}
         self._workflows: dict[str, Workflow] = {}
         self._edited: set[str] = set()  # as in "script `means`"
@@ -87,7 +83,7 @@ class Replay:
                     self._workflow(step)
                 case NodeWork() if self._has_its_outputs(step):
                     self._node(step)
-                case CallWork() if self._has_its_outputs(step):
+                case CallWork() if not step.compared or self._has_its_outputs(step):
                     self._other(step)
                 case FileWork():
                     self._file(step)
@@ -107,7 +103,7 @@ class Replay:
             if use is None and (run or not self._runs.has(node)):
                 self._say(f"This takes the output that `{node}` has from an earlier run.")
             elif use and not self._runs.find(use):
-                if isinstance(step, CallWork) and step.tool in _PREVIEWS and self._runs.now:
+                if isinstance(step, CallWork) and kind_of(step) == "preview" and self._runs.now:
                     return False  # Such as that of a workflow's node for a file that is now gone.
                 raise CannotFollow(
                     f"This turn builds on a run of `{node}` that no turn before it has made.",
@@ -115,7 +111,7 @@ class Replay:
                 )
         return True
 
-    def _followed(self, value: Any) -> Any:
+    def _follow(self, value: Any) -> Any:
         return map_strings(value, lambda text: self._runs.follow(text, self._recording.uses))
 
     def _script(self, step: ScriptWork) -> None:
@@ -133,15 +129,8 @@ class Replay:
                 raise CannotFollow(
                     f"The workflow `{step.id}` is gone, and is not in the recording."
                 )
-            workflow = storage.parse(data, Workflow, f"The recorded workflow `{step.id}`")
-            preview = Preview(DEFINITION_FILE, data.decode(), "json")
-            plan = Plan(frozenset(), f"Save the workflow {step.id}", (preview,), {file_id: data})
-
-            def perform() -> Result:
-                catalog.save(step.id, workflow)
-                return {"workflow_id": step.id}
-
-            self._write("save_workflow", step.id, Action(plan, perform))
+            tool = restore_workflow.standing_in_for(save_workflow)
+            self._call(tool, {"name": step.id}, _recorded(["write"], {file_id: data}), data)
         on_disk = {DEFINITION_FILE: catalog.get(step.id).to_json().encode()}
         files = self._version(f"workflow `{step.id}`", step, on_disk)
         self._workflows[step.id] = storage.parse(files[DEFINITION_FILE], Workflow, file_id)
@@ -152,22 +141,18 @@ class Replay:
         def wrote_it(other: Work) -> bool:
             if not isinstance(other, type(step)) or other.id != step.id:
                 return False
-            wrote = other.tool != "run_analysis_node" if other.type == "node" else other.written
+            wrote = "write" in other.operations if other.type == "node" else other.written
             return wrote and _is_of(other, on_disk)
 
         files = _restored(_files(step), on_disk)
         if files and (_is_of(step, on_disk) or any(map(wrote_it, self._recording.steps))):
             return files
-        if files and any(map(wrote_it, shelf.all_steps(self._project))):
+        if files and any(map(wrote_it, recording_files.all_steps(self._project))):
             self._say(f"Another turn changed the {what}. This one runs its own version.")
             return files
         self._say(f"The {what} was edited after this turn was recorded. The edited one is run.")
         self._edited.add(what)
         return on_disk
-
-    def _write(self, tool: str, name: str, action: Action) -> None:
-        recorded = Recorded(frozenset({"write"}), action.plan.code_hash)
-        self._call(tool, {"name": name}, recorded, lambda _: action)
 
     def _create(self, step: ScriptWork) -> None:
         project = self._project
@@ -183,57 +168,32 @@ class Replay:
             raise CannotFollow(f"The folder of the script `{step.id}` holds a link.")
         if any(path.exists() and path.read_bytes() != data for path, data in paths.items()):
             raise CannotFollow(f"The script `{step.id}` has lost its script.json, and was edited.")
-        summary = f"Create the script {step.id}"
-        plan = Plan(frozenset(), summary, tuple(code_previews(snapshot)), code)
-
-        def perform() -> Result:
-            # Under its own id, manifest last: batches that race here all write the same script.
-            for path, data in paths.items():
-                write_atomic(path, data)
-            scripts(project).save(step.id, step.script)
-            return {"script_id": step.id, "script_name": step.script.name}
-
-        self._write("create_script", step.id, Action(plan, perform))
+        tool = restore_script.standing_in_for(create_script)
+        self._call(tool, {"name": step.id}, _recorded(["write"], code), snapshot)
 
     def _node(self, step: NodeWork) -> None:
-        catalog, node = nodes(self._project), step.node
+        catalog, node, tool = nodes(self._project), step.node, builtin_tool(step.tool)
+        if tool is None or tool.replay != "node":
+            raise CannotFollow(f"The recording of the node `{step.id}` is not valid.")
         saved = catalog.get(step.id) if step.id in catalog else None
         if saved and saved.script_id != node.script_id:  # a command node has none
             raise CannotFollow(f"The node `{step.id}` is now another analysis than was recorded.")
         if saved and not step.run:
             return
         _refuse_redacted(step.tool, node.request_param)
-        script = command = None
+        code: Snapshot | bytes
         if node.type == "agent":
             what = f"command `{step.id}`"
-            command = self._command(what, step, exists=saved is not None)
-            code = {command_id(step.id): command}
+            code = self._command(what, step, exists=saved is not None)
+            files = {command_id(step.id): code}
         elif node.script_id in self._scripts:
-            what, script = f"script `{node.script_id}`", self._scripts[node.script_id]
-            code = script.by_file_id()
+            what, code = f"script `{node.script_id}`", self._scripts[node.script_id]
+            files = code.by_file_id()
         else:
             raise CannotFollow(f"The recording lacks the script of the node `{step.id}`.")
-        to_run = node.model_copy(update={"request_param": self._followed(node.request_param)})
-        followed = command and os.fsencode(self._followed(os.fsdecode(command)))
-
-        def save() -> str:
-            if command is not None:
-                write_atomic(catalog.folder / step.id / COMMAND_FILE, command)
-            catalog.save(step.id, node)
-            return step.id
-
-        def plan(ctx: Context) -> Action:
-            work = gather(ctx, step.id, to_run, script=script, command=followed, run=step.run)
-            # A node that exists keeps its saved parameters: a later turn may have changed them.
-            saving = None if saved else save
-            if step.run:
-                return _known_as(code, running(ctx, work, save=saving))
-            action = node_action(ctx, work, f"Make {step.id}", run_fields, save=saving, run=False)
-            return _known_as(code, action)
-
         arguments = {"analysis_node_id": step.id, "request_param": node.request_param}
-        recorded = _recorded(["write", *step.operations], code)
-        self._call(step.tool, arguments, None if what in self._edited else recorded, plan)
+        recorded = None if what in self._edited else _recorded(["write", *step.operations], files)
+        self._call(repeat_node.standing_in_for(tool), arguments, recorded, step, code, self._follow)
 
     def _command(self, what: str, step: NodeWork, exists: bool) -> bytes:
         if exists:
@@ -243,10 +203,10 @@ class Replay:
             raise CannotFollow(f"The node `{step.id}` is gone, and is not all in the recording.")
         return command
 
-    def _run_workflow(self, step: CallWork) -> None:
+    def _run_workflow(self, tool: Tool, step: CallWork) -> None:
         workflow_id = str(step.arguments.get("workflow_id"))
         workflow = self._workflows.get(workflow_id)
-        request = self._followed(step.arguments.get("request_param") or {})
+        request = self._follow(step.arguments.get("request_param") or {})
         if workflow is None or not isinstance(request, dict):
             raise CannotFollow(f"The recording of the workflow `{workflow_id}` is not valid.")
         used = {each.script_id for each in workflow.steps}
@@ -254,14 +214,9 @@ class Replay:
         for script_id in used & self._scripts.keys():
             code |= self._scripts[script_id].by_file_id()
         edited = self._edited & {f"workflow `{workflow_id}`", *(f"script `{e}`" for e in used)}
-
-        def plan(ctx: Context) -> Action:
-            return running_workflow(
-                ctx, workflow_id, request, 0, False, workflow=workflow, scripts=self._scripts
-            )
-
         recorded = None if edited else _recorded(step.operations, code)
-        self._call(step.tool, step.arguments, recorded, plan)
+        tool = repeat_workflow.standing_in_for(tool)
+        self._call(tool, step.arguments, recorded, workflow, self._scripts, request)
 
     def _file(self, step: FileWork) -> None:
         path = self._project.files.writable(step.id)
@@ -276,54 +231,41 @@ class Replay:
             raise CannotFollow(f"{step.id} is gone, and a recording holds no data to make it from.")
         else:
             recorded = _recorded(["write"], {step.id: data})
-            self._call("write_file", {"path": step.id, "content": data.decode()}, recorded)
+            self._call(write_file, {"path": step.id, "content": data.decode()}, recorded)
 
     def _other(self, step: CallWork) -> None:
-        tool, arguments = step.tool, dict(step.arguments)
-        if tool in _NOT_CALLS or tool in get_args(NodeTool):
-            raise CannotFollow(f"The recording holds a call of {tool}, which is never replayed.")
-        if tool in MAKERS:
-            self._make(step)
-            return
-        _refuse_redacted(tool, arguments)
-        if tool == "run_workflow":
-            self._run_workflow(step)
-            return
+        tool, kind = builtin_tool(step.tool), kind_of(step)
         recorded = Recorded(frozenset(step.operations), step.code_hash)
-        if takes_values(self._ctx, tool):
-            self._call(tool, map_strings(self._followed(arguments), self._value), recorded)
+        if kind not in ("list", "look", "preview", "call", "make", "report", "run workflow"):
+            raise CannotFollow(f"The recording has a call of {step.tool}, which is never replayed.")
+        if tool and tool.makes:
+            self._make(tool, step)
             return
-        code = {}
-        if tool in _CODE_OF:
-            key, name = _CODE_OF[tool]
-            code = {name: str(arguments.get(key, "")).encode(errors="replace")}
-        call = Call(tool, self._followed(arguments))
+        _refuse_redacted(step.tool, step.arguments)
+        if tool is None or tool.takes_values:
+            self._call(step.tool, map_strings(self._follow(step.arguments), self._value), recorded)
+        elif kind == "run workflow":
+            self._run_workflow(tool, step)
+        elif not step.compared:  # If what it looked at is gone, that counts as a change.
+            self._dispatch(tool, step.arguments, recorded)
+        else:
+            code = {
+                name: str(step.arguments.get(argument, "")).encode(errors="replace")
+                for name, argument in tool.code.items()
+            }
+            recorded = _recorded(step.operations, code) if code else recorded
+            repeat = repeat_call.standing_in_for(tool)
+            self._call(repeat, step.arguments, recorded, tool, code, self._follow)
 
-        def plan(ctx: Context) -> Action:
-            action = plan_call(ctx, find_tool(ctx, call.tool), call)
-            return _known_as(code, action) if code else action
+    def _make(self, tool: Tool, step: CallWork) -> None:
+        def exists() -> bool:
+            return step.made in Catalog(self._project, tool.makes, Stored)
 
-        self._call(tool, arguments, _recorded(step.operations, code), plan)
-
-    def _make(self, step: CallWork) -> None:
-        kind = MAKERS[step.tool]
-        catalog = Catalog(self._project, kind, Stored)
-        if step.made in catalog:
-            return
-        arguments = {key: each for key, each in step.arguments.items() if key != "report_id"}
-        _refuse_redacted(step.tool, arguments)
-        call = Call(step.tool, arguments)
-
-        def plan(ctx: Context) -> Action:
-            action = plan_call(ctx, find_tool(ctx, call.tool), call)
-
-            def perform() -> Result | Done | Waiting:
-                with self._project.db.transaction():  # Another batch may be making it too.
-                    return {f"{kind}_id": step.made} if step.made in catalog else action.perform()
-
-            return Action(action.plan, perform)
-
-        self._call(step.tool, arguments, _recorded(step.operations, {}), plan)
+        if not exists():
+            arguments = {k: v for k, v in step.arguments.items() if k != f"{tool.makes}_id"}
+            _refuse_redacted(step.tool, arguments)
+            recorded = _recorded(step.operations, {})
+            self._call(make_again.standing_in_for(tool), arguments, recorded, tool, exists)
 
     def _value(self, text: str) -> Any:
         reference = parse_reference(text)
@@ -331,48 +273,43 @@ class Replay:
         return plain(self._ctx.variable(variable)) if variable else text
 
     def _call(
-        self,
-        tool: str,
-        arguments: dict[str, Any],
-        recorded: Recorded | None,
-        planner: Callable[[Context], Action] | None = None,
+        self, tool: str | Tool, arguments: Arguments, recorded: Recorded | None, *objects: Any
     ) -> None:
-        ctx = dataclasses.replace(self._ctx, recorded=recorded)
-        known = builtin_tool(tool) if planner else None
-        outcome = call_tool(
-            ctx, _planned.standing_in_for(known) if known else tool, arguments, planner
-        )
-        self._note(outcome)
-        if isinstance(outcome.error, Denied):
-            raise outcome.error
-        step = CallStep.of(outcome)
-        if step.ok:
-            self._results += filter(None, [results_of(ctx, outcome)])
+        outcome = self._dispatch(tool, arguments, recorded, *objects)
+        if outcome.ok:
+            self._results += filter(None, [results_of(self._ctx, outcome)])
             if outcome.plan and "analysis_node" in outcome.plan.operations:
-                self._runs.now += runs_of(outcome.whole)
+                self._runs.now += outcome.effects.runs
             return
+        step = CallStep.of(outcome)
         # A script may no longer make a figure that the model once looked at.
-        if tool in _PREVIEWS and any(self._runs.has(node) for node, _ in named_in(str(arguments))):
+        if step.replay == "preview" and any(self._runs.has(n) for n, _ in named_in(str(arguments))):
             return
-        why = dict.fromkeys([str(step.result.get("error", "")), error_line(step).strip()])
+        why = dict.fromkeys([step.effects.error, error_line(step).strip()])
         raise CannotFollow(
-            f"The replay stopped at {tool}. {' '.join(why).strip()}",
+            f"The replay stopped at {step.tool}. {' '.join(why).strip()}",
             hint="Check the data, or ask again with --fresh.",
         )
 
+    def _dispatch(
+        self, tool: str | Tool, arguments: Arguments, recorded: Recorded | None, *objects: Any
+    ) -> Outcome:
+        ctx = dataclasses.replace(self._ctx, recorded=recorded)
+        outcome = call_tool(ctx, tool, arguments, *objects)
+        self._asked.outcomes.append(outcome)
+        self._active.turn.steps.append(CallStep.of(outcome))
+        self._active.save()
+        if isinstance(outcome.error, Denied):
+            raise outcome.error
+        return outcome
 
-@internal()
-def _planned(ctx: Context, planner: Callable[[Context], Action], /, **shown: Any) -> Action:
-    return planner(ctx)
+    def _say(self, text: str) -> None:
+        if Notice(kind="replay", text=text) not in self._active.turn.steps:
+            self._active.notify("replay", text)
 
 
 def _recorded(operations: Iterable[Operation], code: Files) -> Recorded:
     return Recorded(frozenset(operations), Plan(frozenset(), code=code).code_hash)
-
-
-def _known_as(code: Files, action: Action) -> Action:
-    """Which run's output a command reads is an input value, so it takes no new approval."""
-    return Action(dataclasses.replace(action.plan, code=code), action.perform)
 
 
 def _files(step: Versioned) -> Mapping[str, Content]:

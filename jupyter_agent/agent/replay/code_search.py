@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import PurePath
 from typing import Any
 
-from jupyter_agent.agent.recordings.format import (
+from jupyter_agent.project.recordings import (
     CallWork,
     Content,
     FileWork,
@@ -23,11 +23,18 @@ from jupyter_agent.agent.recordings.format import (
 )
 from jupyter_agent.project.references import Reference, parse_reference
 from jupyter_agent.project.scripts import SCHEMA_FILE
+from jupyter_agent.tools.definition import Replay
+from jupyter_agent.tools.registry import builtin_tool
 
 _DIGITS = r"(?<![\w.])(-?\d[\d_]*\.?\d*(?:e-?\d+)?)L?(?!\w|\.\d)"
 _NUMBER = re.compile(rf"([<>=!]=|[<>])?[ \t]*{_DIGITS}[ \t]*([<>](?!-))?")
 _ASSIGNED = re.compile(rf"^\s*[\w.]+\s*(?:=|<-)\s*{_DIGITS}\s*(?:#.*)?$", re.MULTILINE)
-_LOOKS = ("read_file_by_id", "view_file", "inspect_variable")
+
+
+def kind_of(step: CallWork) -> Replay:
+    """How a recorded call's tool replays."""
+    tool = builtin_tool(step.tool)
+    return tool.replay if tool else "call"
 
 
 def places(value: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Any]]:
@@ -77,12 +84,12 @@ def feeds(reference: Reference, file_id: str, steps: list[Work]) -> bool:
     """Whether the work takes a reference. A mere look counts only where no run gave the answer."""
     calls = [step for step in steps if isinstance(step, CallWork)]
     nodes = [step for step in steps if isinstance(step, NodeWork) and step.run]
-    acting = [step for step in calls if step.tool not in _LOOKS and step.operations != ["write"]]
+    acting = [step for step in calls if _computes(step)]
     if acting or nodes or any("analysis/nodes/" in str(step.arguments) for step in calls):
         calls = acting
     scripts = {step.id: step for step in steps if isinstance(step, ScriptWork)}
     texts = [text for step in calls for text in _texts(step.arguments)]
-    if any(step.tool == "run_workflow" for step in calls):
+    if any(kind_of(step) == "run workflow" for step in calls):
         texts += _texts([_json(s.definition) for s in steps if isinstance(s, WorkflowWork)])
     for node in nodes:
         texts.append(_code(node))
@@ -93,9 +100,10 @@ def feeds(reference: Reference, file_id: str, steps: list[Work]) -> bool:
     if not variable:
         return any(file_id.rpartition("/")[2] in text or reference.id in text for text in texts)
     in_kernel = [
-        str(step.arguments.get("code") or step.arguments.get("name"))
+        text
         for step in calls
-        if step.tool in ("run_python", "inspect_variable")
+        if (tool := builtin_tool(step.tool)) and tool.needs_notebook
+        for text in _texts(step.arguments)
     ]
     passed = (parse_reference(text) for text in texts)
     return any(each and each.variable == variable for each in passed) or any(
@@ -110,6 +118,10 @@ def passes_each(file_ids: list[str], steps: list[Work]) -> bool:
     passed = {found.id if (found := parse_reference(e)) else e for e in _texts(requests)}
     left_out = {PurePath(each).suffix for each in file_ids if each not in passed}
     return any(PurePath(each).suffix not in left_out for each in file_ids)
+
+
+def _computes(step: CallWork) -> bool:
+    return kind_of(step) != "preview" and step.compared and step.operations != ["write"]
 
 
 def _reads(script: ScriptWork | None, name: str) -> bool:
@@ -146,7 +158,10 @@ def _code(step: Work) -> str:
     elif isinstance(step, FileWork) and not step.id.endswith(".md"):
         texts = [step.content]
     elif isinstance(step, CallWork):
-        texts = [str(step.arguments.get(key, "")).split("\n") for key in ("code", "command")]
+        tool = builtin_tool(step.tool)
+        # Another author's tool does not say which of its arguments are code.
+        names = tool.code.values() if tool else ("code", "command")
+        texts = [str(step.arguments.get(name, "")).split("\n") for name in names]
     lines = (line for text in texts if isinstance(text, list) for line in text)
     return "\n".join(line for line in lines if not line.lstrip().startswith("#"))
 
@@ -159,7 +174,7 @@ def _constants(step: Work, steps: list[Work]) -> Iterator[str]:
         scripts = (s for s in steps if isinstance(s, ScriptWork) and s.id == script_id)
         schemas = [_json(script.files.get(SCHEMA_FILE, "")) for script in scripts]
         values = [request, *(_defaults(schema, request) for schema in schemas)]
-    elif isinstance(step, CallWork) and step.tool == "run_workflow":
+    elif isinstance(step, CallWork) and kind_of(step) == "run workflow":
         workflow_id = step.arguments["workflow_id"]
         request = step.arguments.get("request_param") or {}
         values = [request]

@@ -8,8 +8,8 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from jupyter_agent.agent.recordings.format import Content
 from jupyter_agent.project.folder import ProjectFolder
+from jupyter_agent.project.recordings import Content
 from jupyter_agent.project.references import find_references
 from jupyter_agent.runs.hashes import digest
 from jupyter_agent.tools.context import Context

@@ -3,32 +3,22 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from collections.abc import Iterable, Iterator
 
-from jupyter_agent.agent.recordings.format import Use
-from jupyter_agent.runs.records import RUN_ID, latest_id, producer
+from jupyter_agent.project.recordings import Use
+from jupyter_agent.runs.records import OUTPUT_PATH
 from jupyter_agent.tools.context import Context
 
-_PATH = re.compile(rf"\bnodes/([\w.-]+)/(?:runs/({RUN_ID.pattern})/)?(?=output\b)")
 _REFERENCE = re.compile(r"@analysis_node:([\w.-]*\w)")
-
-
-def runs_of(result: Mapping[str, Any]) -> list[tuple[str, str]]:
-    """The node and run of a result; for a workflow's, those of its last steps."""
-    if result.get("analysis_node_id") and result.get("run_id"):
-        return [(result["analysis_node_id"], result["run_id"])]
-    outputs = result.get("outputs", ()) if "workflow_id" in result else ()
-    return list(dict.fromkeys(filter(None, (producer(each["file_id"]) for each in outputs))))
 
 
 def named_in(text: str) -> Iterator[tuple[str, str]]:
     """Each node whose output a text names, with the run if it names one."""
-    yield from _PATH.findall(text)
+    yield from OUTPUT_PATH.findall(text)
     yield from ((node, "") for node in _REFERENCE.findall(text))
 
 
-class OwnRuns:
+class ConversationRuns:
     """`earlier` has each earlier turn's recording id and runs."""
 
     def __init__(self, ctx: Context, earlier: Iterable[tuple[str, list[tuple[str, str]]]]) -> None:
@@ -50,7 +40,7 @@ class OwnRuns:
             if turn is not None:
                 number = self._of(turn, node).index(run) + 1
                 found.append(Use(node=node, run=run, turn=turn, number=number))
-            elif run == latest_id(self._ctx.project, node) if run else self.has(node):
+            elif run == self._ctx.latest_run_id(node) if run else self.has(node):
                 found.append(Use(node=node, run=run))
         return found
 
@@ -60,7 +50,7 @@ class OwnRuns:
             return "".join(self._of(use.turn, use.node)[use.number - 1 : use.number])
         if not use.run and not self.has(use.node):
             return ""
-        return self._latest(use.node) or latest_id(self._ctx.project, use.node)
+        return self._latest(use.node) or self._ctx.latest_run_id(use.node)
 
     def follow(self, text: str, uses: Iterable[Use]) -> str:
         now = {(use.node, use.run): self.find(use) for use in uses if use.run}
@@ -70,7 +60,7 @@ class OwnRuns:
             run = now.get((node, match[2])) if match[2] else self._latest(node)
             return f"nodes/{node}/runs/{run}/" if run else match[0]
 
-        return _PATH.sub(followed, text)
+        return OUTPUT_PATH.sub(followed, text)
 
     def _latest(self, node: str) -> str:
         """A node's `output` link may by now lead to the run of another batch."""

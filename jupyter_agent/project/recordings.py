@@ -12,17 +12,11 @@ from jupyter_agent.project.scripts import Script
 from jupyter_agent.project.settings import Operation
 from jupyter_agent.project.storage import Stored
 
+FOLDER = "analysis/recordings"
+
 Id = Annotated[str, Field(pattern=r"^[^./\\\x00][^/\\\x00]{0,199}$")]
 Content = list[str] | str
 """A file's lines, which read well in a diff; or only its SHA-256, if it is data or holds a key."""
-NodeTool = Literal[
-    "build_analysis_node_params",
-    "create_agent_analysis",
-    "create_script_analysis",
-    "run_analysis_node",
-    "update_agent_analysis",
-    "update_script_analysis",
-]
 
 
 class _Step(BaseModel):
@@ -55,7 +49,7 @@ class NodeWork(_Step):
     """A node as it ran, however many calls it took to get there."""
 
     type: Literal["node"] = "node"
-    tool: NodeTool
+    tool: str
     id: Id
     node: Node
     command: Content | None = None
@@ -81,9 +75,11 @@ class CallWork(_Step):
     arguments: dict[str, Any]
     operations: list[Operation] = Field(default_factory=list)
     code_hash: str = ""
-    """Of a tool of the user's own."""
+    """Of code that is not among the arguments, such as that of a tool of the user's own."""
     made: str = ""
     """The id of the dataset or report that it made."""
+    compared: bool = True
+    """False for a look at something whose state the recording has under `read`."""
 
 
 class ReportWork(_Step):
@@ -131,19 +127,37 @@ class Use(_Step):
 
 
 class Recording(Stored):
+    format_version: int = 2
+
     prompt: list[str]
     after: str = ""
     """The recording of the earlier turn that this one follows from, if any."""
     error: str = ""
     """A digest of the notebook's last error, if the turn may be about that."""
+    cells: list[str] | None = None
+    """A digest of each cell that the model was shown, if the turn may be about those."""
     model: str
     scripted: bool = False
     """Whether the replies were scripted, and not a model's."""
+    has_result: bool = True
+    """False if the model only looked about and talked."""
     steps: list[Work]
     fixed: list[Fixed] = Field(default_factory=list)
     uses: list[Use] = Field(default_factory=list)
+    read: dict[str, str] = Field(default_factory=dict)
+    """By reference, a digest of the state of what the turn read and did not change."""
+    failed: list[Id] = Field(default_factory=list)
+    """The nodes that the turn tried and left failed, which the answer may speak of."""
     results: str
     """A digest of what the steps gave, to tell whether the answer still holds."""
     answer: list[str]
     checked: list[str] = Field(default_factory=list)
     """The answer's numbers that a result held. If one of them no longer is, it is out of date."""
+
+    @property
+    def acts(self) -> bool:
+        """Whether its steps write or run anything."""
+        return any(
+            step.operations if step.type == "call" else step.type not in ("report", "question")
+            for step in self.steps
+        )

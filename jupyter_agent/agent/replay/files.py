@@ -1,4 +1,4 @@
-"""The folder of recordings, and how a prompt finds its own."""
+"""Naming, reading and writing the files of recordings."""
 
 from __future__ import annotations
 
@@ -7,15 +7,15 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 
-from jupyter_agent.agent.recordings.format import NodeWork, Recording, ScriptWork, Work
-from jupyter_agent.agent.recordings.portable import Places, fingerprint, map_strings
+from jupyter_agent.agent.replay.portable import Places, fingerprint, map_strings
 from jupyter_agent.errors import UserError
 from jupyter_agent.project import storage
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.project.ids import slug
 from jupyter_agent.project.nodes import COMMAND_FILE
+from jupyter_agent.project.recordings import FOLDER, NodeWork, Recording, ScriptWork, Work
+from jupyter_agent.tools.context import Context
 
-FOLDER = "analysis/recordings"
 LARGEST = 20 * 2**20
 
 
@@ -40,7 +40,9 @@ def load(project: ProjectFolder, file_id: str, prompt: str = "") -> Recording | 
     return Recording.model_validate(map_strings(stored, Places(project, prompt).show))
 
 
-def save(project: ProjectFolder, file_id: str, recording: Recording) -> None:
+def save(ctx: Context, file_id: str, recording: Recording) -> None:
+    """Write it without credentials or this machine's paths, since it goes into git."""
+    project = ctx.project
     hide = Places(project, "\n".join(recording.prompt)).hide
     for step in recording.steps:
         if isinstance(step, ScriptWork | NodeWork):
@@ -49,6 +51,7 @@ def save(project: ProjectFolder, file_id: str, recording: Recording) -> None:
     stored = map_strings(
         recording.model_dump(mode="json"), lambda text: hide(text).encode(errors="replace").decode()
     )
+    stored["answer"] = ctx.redactor.text("\n".join(stored["answer"])).split("\n")
     project.files.readable(FOLDER, must_exist=False)  # Not through a link that leads outside.
     project.prepare()
     storage.save(project.root / file_id, Recording.model_validate(stored))

@@ -1,1 +1,0 @@
-"""Saving a finished turn, and doing its work again with no model."""

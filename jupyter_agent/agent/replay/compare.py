@@ -1,0 +1,195 @@
+"""Telling whether all that an answer rested on is as it was, on whatever machine."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from jupyter_agent.agent.replay.portable import Places, fingerprint, map_strings
+from jupyter_agent.errors import UserError
+from jupyter_agent.project.datasets import datasets
+from jupyter_agent.project.nodes import nodes
+from jupyter_agent.project.recordings import Recording
+from jupyter_agent.project.references import Reference, parse_reference
+from jupyter_agent.project.reports import TEXT_FILE, Item, Report, reports
+from jupyter_agent.project.scripts import read_script
+from jupyter_agent.project.workflows import workflows
+from jupyter_agent.reports import contents
+from jupyter_agent.reports.evidence import Evidence, OpenReport
+from jupyter_agent.reports.lineage import given_to
+from jupyter_agent.reports.status import Status
+from jupyter_agent.runs import hashes
+from jupyter_agent.runs.logs import log_tail
+from jupyter_agent.runs.reading import get_run
+from jupyter_agent.runs.records import RUN_ID, Run, load_run, producer
+from jupyter_agent.runs.staleness import Staleness
+from jupyter_agent.runs.workflows.record import last_run
+from jupyter_agent.tools.calls import Outcome
+from jupyter_agent.tools.context import Context
+
+# The bytes of a figure, a workbook or a rendered page differ with the library that wrote them.
+_COMPARABLE = (".csv", ".tsv", ".txt", ".json")
+UNFINISHED = "unfinished"
+SAMPLE = 32 * 2**20
+LARGEST_ROUNDED = 2 * 2**20
+_LONG_DECIMAL = re.compile(rb"\d+\.\d{9,}")
+_PASSING = re.compile(rf"(runs/)?{RUN_ID.pattern}/?| at 0x[0-9a-f]+")
+_INCIDENTAL = re.compile(
+    r"(.*_)?(path|dir|seconds|id)|message|isolated|supervised_by|images|variables|history"
+)
+# A cell that only sets up the agent, and the one that papermill adds to every notebook.
+_NOT_THE_SUBJECT = re.compile(r"(%(agent\w*|(re)?load_ext)\b.*+\s*+)+|(?s:# Parameters(\n.*)?)")
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:16]
+
+
+def sampled(path: Path) -> str:
+    """A file's size and both its ends, so that naming a huge one costs little."""
+    size = path.stat().st_size
+    with path.open("rb") as file:
+        found = hashlib.sha256(file.read(SAMPLE))
+        file.seek(max(SAMPLE, size - SAMPLE))
+        found.update(file.read(SAMPLE))
+    return digest([size, found.hexdigest()])
+
+
+def results_of(ctx: Context, outcome: Outcome) -> str:
+    """A digest of all in an outcome that an answer could rest on; empty if there is nothing.
+
+    Users' recordings hold these digests, so any change to one outdates their answers.
+    """
+    tool, effects = outcome.tool, outcome.effects
+    assert tool and outcome.plan
+    if not tool.builtin:
+        return digest(outcome.whole)
+    if effects.status == "timeout":
+        return UNFINISHED
+    if outcome.plan.needs == ["write"]:
+        return ""
+    if file_id := effects.id_of("file"):
+        # The file and not its preview, whose form may change from one release to the next.
+        path = ctx.readable(file_id)
+        if producer(file_id):
+            return _file(path) if path.suffix.lower() in _COMPARABLE else ""
+        if path.is_file():
+            return sampled(path)
+    if effects.outputs is not None:
+        if effects.run_id:
+            return _of_run(ctx, get_run(ctx.project, effects.run_id), effects.log)
+        paths = [Path(each.path) for each in effects.outputs]
+        return digest(_comparable(paths) or sorted(map(_file, paths)))
+    if tool.compare:
+        return digest(tool.compare(outcome.whole))
+    kept = {key: each for key, each in outcome.whole.items() if not _INCIDENTAL.fullmatch(key)}
+    return digest(map_strings(kept, lambda text: _steady(ctx, text)))
+
+
+def state_of(ctx: Context, reference: Reference) -> str:
+    """A digest of how something stands, alike in every clone; empty if it is not there."""
+    project, name = ctx.project, reference.id
+    state: Any = None
+    try:
+        match reference.kind:
+            case "script":
+                state = fingerprint(read_script(project, name).files)
+            case "analysis_node":
+                node = nodes(project).get(name)
+                state = [node.script_id, node.request_param, _how_it_ran(ctx, name)]
+            case "workflow":
+                record = last_run(project, name)
+                members = [n.id for each in record.steps.values() for n in each] if record else []
+                ran = [_how_it_ran(ctx, each) for each in members]
+                state = [workflows(project).get(name).to_json(), record and record.status, ran]
+            case "dataset":
+                state = datasets(project).get(name).to_json()
+            case "report":
+                state = sampled(reports(project).path(name) / TEXT_FILE)
+            case "file":
+                state = sampled(ctx.readable(name))
+    except (UserError, OSError):
+        return ""
+    return digest(state)
+
+
+def changed_since(ctx: Context, recording: Recording) -> list[str]:
+    """The references of what a turn read, or left failed, that is now otherwise."""
+    changed = [
+        name
+        for name, state in recording.read.items()
+        if (reference := parse_reference(name)) and state_of(ctx, reference) != state
+    ]
+    for node_id in recording.failed:
+        run = load_run(ctx.project, node_id, ctx.latest_run_id(node_id, or_newer=True))
+        if run and run.status == "success":
+            changed.append(str(Reference("analysis_node", node_id)))
+    return changed
+
+
+def shown_cells(ctx: Context) -> list[str] | None:
+    """A digest of each recent cell that a prompt may be about; None if the model sees none."""
+    if ctx.notebook is None or not ctx.checkpoint.shares_data:
+        return None
+    cells = (ctx.redactor.text(cell).strip() for cell in ctx.notebook.recent_cells())
+    return [digest(cell) for cell in cells if not _NOT_THE_SUBJECT.fullmatch(cell)]
+
+
+def results_of_items(ctx: Context, items: list[Item]) -> list[str]:
+    """A digest for each of a report's items; empty for one that has no result here."""
+    opened = OpenReport(Status(ctx.project), "", Report(title="", items=items), ctx.own_runs)
+
+    def of(each: Evidence) -> str:
+        paths = filter(None, (contents.find(ctx.project, file_id) for file_id in each.files))
+        if not each.runs:
+            return "".join(map(sampled, paths))
+        made = _comparable(paths)
+        return digest([[_inputs(ctx, run) for run in each.runs], made or each.runs[0].facts.code])
+
+    return list(map(of, opened.items))
+
+
+def _how_it_ran(ctx: Context, node_id: str) -> Any:
+    run_id = ctx.latest_run_id(node_id, or_newer=True)
+    if not run_id:
+        return None
+    run = get_run(ctx.project, run_id)
+    is_stale = bool(Staleness(ctx.project).reason(run))
+    return [run.status, is_stale, run.facts.code, _of_run(ctx, run, log_tail(ctx.project, run))]
+
+
+def _of_run(ctx: Context, run: Run, log: str) -> str:
+    made = _comparable(ctx.project.root / run.output_id(each.path) for each in run.outputs)
+    if run.node_type == "agent" or run.network:  # Its inputs don't tell what went in.
+        return digest([_inputs(ctx, run), made, _steady(ctx, log)])
+    return digest([_inputs(ctx, run), made or run.facts.code])
+
+
+def _comparable(paths: Iterable[Path]) -> list[str]:
+    return sorted(_file(path) for path in paths if path.suffix.lower() in _COMPARABLE)
+
+
+def _inputs(ctx: Context, run: Run) -> dict[str, str]:
+    """With 2.0 as 2: a model writes a variable's value either way, and a replay passes its own."""
+    return run.facts.inputs | {
+        name: hashes.digest(int(value))
+        for name, value in given_to(ctx.project, run).items()
+        if isinstance(value, float) and value.is_integer()
+    }
+
+
+def _steady(ctx: Context, text: str) -> str:
+    return _PASSING.sub("", Places(ctx.project).hide(text))
+
+
+def _file(path: Path) -> str:
+    with path.open("rb") as file:
+        if path.stat().st_size > LARGEST_ROUNDED:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+        # The last digits of a float differ between processors.
+        rounded = _LONG_DECIMAL.sub(lambda match: b"%.9g" % float(match[0]), file.read())
+    return hashlib.sha256(rounded).hexdigest()
