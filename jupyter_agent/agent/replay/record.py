@@ -168,7 +168,7 @@ class Recorder:
 
 def _weight(outcome: Outcome) -> int:
     """0 for a call that only reads, 1 for one that writes or edits, and 2 for one that runs."""
-    plan = outcome.plan or (outcome.tool and outcome.tool.needs)
+    plan = outcome.plan or (outcome.tool.needs if outcome.tool else None)
     if plan is None or plan.only_reads:
         return 0
     return 2 if set(plan.needs) - {"write"} else 1
