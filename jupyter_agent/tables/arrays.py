@@ -54,6 +54,11 @@ def matches(column: pa.ChunkedArray, pattern: str) -> pa.ChunkedArray:
     return pc.match_substring_regex(column, f"^(?:{pattern})$")
 
 
+def first_with(column: pa.ChunkedArray, pattern: str) -> int:
+    """The position of the first value that has the pattern in it. One must."""
+    return int(where(pc.match_substring_regex(column, pattern))[0])
+
+
 def any_true(flags: pa.ChunkedArray) -> bool:
     return bool(pc.any(flags).as_py())
 

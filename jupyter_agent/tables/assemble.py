@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from jupyter_agent.tables import limits
 from jupyter_agent.tables.arrays import any_true, spread, where
-from jupyter_agent.tables.body import clean_body
+from jupyter_agent.tables.body import clean_body, within_range
 from jupyter_agent.tables.cells import kind_of
 from jupyter_agent.tables.column import Column
 from jupyter_agent.tables.grid import Grid
@@ -42,13 +42,16 @@ class Origin:
     ends_mid_line: bool = False
     # Every row is known to be data, and some columns may have their types already.
     cleaned: bool = False
+    quotes_na: bool = False
 
 
 def assemble(grid: Grid, layout: Layout, options: ReadOptions, origin: Origin) -> LoadedTable:
+    """`grid` goes on below a range's last row, so that a range that cuts a table is noticed."""
     dialect, cells = origin.dialect, options.cells
     find_end = origin.complete and cells.bottom is None
     named = max((index for index, name in enumerate(layout.names, 1) if name), default=0)
-    grid, warnings = grid.narrowed().widened(named), list(layout.warnings)
+    grid, misfit = within_range(grid, layout, cells)
+    grid, warnings = grid.narrowed().widened(named), [*layout.warnings, *misfit]
     if not origin.cleaned:
         grid, left_out = clean_body(grid, layout, find_end=find_end)
         warnings += left_out
@@ -64,16 +67,17 @@ def assemble(grid: Grid, layout: Layout, options: ReadOptions, origin: Origin) -
     warnings += _renamed(layout, [given[index] for index in kept], names)
     warnings += _side_by_side([index for index in kept if given[index]], kept, cells.left)
     warnings += _unsplit(names, grid.columns[kept[0]])
-    check_named_columns(options, names)
+    names = final_names(names, options)
 
     clues = gather_clues([grid.columns[index] for index in kept], dialect.delimiter)
+    clues.quotes_na = origin.quotes_na
     remarks: list[Notice] = []
     typed = []
     for position, (index, name) in enumerate(zip(kept, names, strict=True), 1):
-        column = Column(name, position, grid.columns[index], grid.numbers, clues, dialect, remarks)
-        column.forced = (options.types or {}).get(name)
-        column.decimal = "." if index in origin.native_numbers else options.decimal
-        column.dayfirst = options.dayfirst
+        text, native = grid.columns[index], index in origin.native_numbers
+        column = Column(
+            name, position, text, grid.numbers, clues, dialect, remarks, options, native
+        )
         typed.append(infer(column))
     table = pa.Table.from_arrays(typed, names=names)
     warnings += first_warnings(remarks)
@@ -94,12 +98,16 @@ def assemble(grid: Grid, layout: Layout, options: ReadOptions, origin: Origin) -
     )
 
 
-def check_named_columns(options: ReadOptions, names: list[str]) -> None:
+def final_names(names: list[str], options: ReadOptions) -> list[str]:
+    """The names after `rename`, which does nothing to a file that has the new name already."""
     limits.check_columns(len(names))
+    renames = {old: new for old, new in (options.rename or {}).items() if new not in names}
+    names = unique_names([renames.get(name, name) for name in names])
     for name in set(options.types or ()) - set(names):
         problem = f"`types` names {quote(name)}, which is not a column"
         nearest = get_close_matches(name, names, 3, cutoff=0.3) or names[:3]
         raise TableError(f"{problem}; the nearest are {_listed(nearest)}", problem)
+    return names
 
 
 def first_warnings(remarks: list[Notice]) -> list[Notice]:
@@ -161,7 +169,8 @@ def _unsplit(names: list[str], column: pa.ChunkedArray) -> list[Notice]:
         )
         if like_header or numbers > max(len(sample) / 2, 2):
             wording = f"There is one column, though most rows have {mark!r} in them. "
-            return [Notice.of(wording + "If it separates fields, give `delimiter` and `header`.")]
+            wording += "If it separates fields, give `delimiter` and `header`."
+            return [Notice.of(wording, delimiter=[mark])]
     return []
 
 
@@ -172,5 +181,6 @@ def _side_by_side(named: list[int], kept: list[int], left: int) -> list[Notice]:
         if index - 1 not in used and index + 1 in used:
             gap, first = column_letters(left + index), column_letters(left + index + 1)
             wording = f"Column {gap} is empty, so a second table may start at column {first}. "
-            return [Notice.of(wording + "Both sides were read as one; to read one, give `range`.")]
+            wording += "Both sides were read as one; to read one, give `range`."
+            return [Notice.of(wording, range=[f"{column_letters(left + 1)}:{gap}", first])]
     return []

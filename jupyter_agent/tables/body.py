@@ -11,7 +11,8 @@ from jupyter_agent.tables.cells import TOTAL, filled, kind_of
 from jupyter_agent.tables.grid import Grid
 from jupyter_agent.tables.header import Row, Verdict
 from jupyter_agent.tables.layout import RULE, Layout
-from jupyter_agent.tables.results import Notice, name_rows
+from jupyter_agent.tables.options import CellRange
+from jupyter_agent.tables.results import RANGE_MISFIT, Notice, name_rows
 
 _NOTE = re.compile(
     r"(?:sources?|notes?|footnotes?|quelle|fuente|fonte|key|legend|注|来源|数据来源)"
@@ -53,6 +54,35 @@ def clean_body(grid: Grid, layout: Layout, *, find_end: bool) -> tuple[Grid, lis
     if 0 < len(empty) < max(len(grid) - 1, 2):
         warnings.append(Notice.of(f"Left out empty {name_rows(empty.tolist())} among the data."))
     return grid, warnings
+
+
+def within_range(grid: Grid, layout: Layout, cells: CellRange) -> tuple[Grid, list[Notice]]:
+    """The rows down to a range's end, and a warning unless the table ends there too."""
+    if cells.bottom is None:
+        return grid, []
+    inside = grid.head(int(grid.numbers.searchsorted(cells.bottom, "right")))
+    if not (whole := grid.narrowed()).columns:
+        return inside, []
+    ending = clean_body(whole, layout, find_end=True)[0]
+    if not len(ending) or (end := int(ending.numbers[-1])) == cells.bottom:
+        return inside, []
+    # To leave out the totals at the foot of a table is a good reason for a range.
+    for number, row in zip(
+        ending.numbers[::-1], ending.rows(len(ending) - 5, len(ending))[::-1], strict=False
+    ):
+        end = int(number)
+        if not any(map(TOTAL.search, row[:4])):
+            break
+    last = whole.without(whole.find(repeat(RULE))).numbers
+    if end == last[last <= cells.bottom].max(initial=0):
+        return inside, []
+    further = f"goes on to row {end}" + (
+        " or more" if end >= cells.bottom + limits.EDGE_ROWS else ""
+    )
+    wording = f"{RANGE_MISFIT} It ends at row {cells.bottom}, but the data "
+    wording += further if end > cells.bottom else f"ends at row {end}"
+    advice = f". To read the table to its end, set `range` to {cells.open_ended()}."
+    return inside, [Notice.of(wording + advice, range=[cells.open_ended()])]
 
 
 def _drop(grid: Grid, positions: Positions, what: str, warnings: list[Notice]) -> Grid:
@@ -100,7 +130,7 @@ def _second_table(grid: Grid, position: int) -> Notice:
     number = grid.numbers[position]
     wording = f"A second table starts at row {number}{{}}, and was left out. "
     text = " ".join(filled(grid.rows(position, position + 1)[0]))
-    return Notice.of(wording + f"To read it, set `range` to A{number}.", text)
+    return Notice.of(wording + f"To read it, set `range` to A{number}.", text, range=[f"A{number}"])
 
 
 def _has_title(grid: Grid, position: int, gaps: Positions) -> bool:

@@ -25,13 +25,20 @@ from jupyter_agent.tables.body import clean_body
 from jupyter_agent.tables.cells import MISSING, kind_of
 from jupyter_agent.tables.grid import Grid
 from jupyter_agent.tables.layout import Layout
-from jupyter_agent.tables.numbers import EXACT_IN_FLOAT, IDENTIFIER_NAME, count_leading_zeros
+from jupyter_agent.tables.losses import (
+    EITHER_WAY,
+    EXACT_IN_FLOAT,
+    IDENTIFIER_NAME,
+    Padding,
+    count_leading_zeros,
+)
 from jupyter_agent.tables.splitting import read_columns
 from jupyter_agent.tables.syntax import Syntax
 
 _PIECE_BYTES = limits.MB
 _CACHED_BYTES = 64 * 1024
 _MOST_THREADS = 8
+_AFTER_WHOLE_NUMBERS = Padding(1, 0)
 _SPELLINGS = (
     (r"-?(?:0|[1-9]\d{0,17})", pa.int64()),
     (r"-?(?:0|[1-9]\d{0,14})(?:\.\d+(?:[eE][-+]?\d\d?)?|e-\d+)?", pa.float64()),
@@ -51,6 +58,8 @@ class _Reader:
     # For the columns that are converted early, their types, and the missing values seen in them.
     types: dict[int, pa.DataType] = field(default_factory=dict)
     markers: set[str] = field(default_factory=set)
+    # How each piece of a column pads its numbers.
+    paddings: list[tuple[int, Padding]] = field(default_factory=list)
 
     def split(self, piece: bytes, types: dict[int, pa.DataType]) -> list[pa.ChunkedArray] | None:
         verify = not piece.isascii()
@@ -67,8 +76,9 @@ class _Reader:
             sample = [cell for cell in spread(cells) if cell not in MISSING]
             fitting = (t for p, t in _SPELLINGS if all(re.fullmatch(p, cell) for cell in sample))
             kind = next(fitting, None) if sample and index not in forced else None
-            # Beside semicolons, 1.234 needs the other columns to say what it is.
+            # 1.234 needs the other columns to say what it is.
             doubtful = self.syntax.delimiter == ";" or self._is_identifier(index)
+            doubtful |= all(re.fullmatch(EITHER_WAY, cell) for cell in sample)
             if kind is not None and (kind != pa.float64() or not doubtful):
                 self.types[index] = kind
 
@@ -78,12 +88,14 @@ class _Reader:
     def convert(self, piece: bytes, last: bool) -> list[pa.ChunkedArray]:
         if not _quotes_pair_up(piece, self.syntax) or piece.endswith((b"\0", b"\x1a")):
             raise _NotClean
-        columns = None if self.markers else self.split(piece, self.types)
+        # Decimals come as text first, which alone shows how they are padded.
+        direct = {index: kind for index, kind in self.types.items() if kind != pa.float64()}
+        columns = None if self.markers else self.split(piece, direct)
         # Arrow reads 007 as 7, so each field that starts so must have gone to a column of text.
         if columns is None or _has_padded_number(piece, self.syntax, columns):
-            columns = self.text(piece)
-            for index, kind in self.types.items():
-                columns[index] = self._typed(columns[index], kind)
+            columns, direct = self.text(piece), {}
+        for index in self.types.keys() - direct.keys():
+            columns[index] = self._typed(index, columns[index])
         for column in columns:
             _check(column, self.syntax)
         # A row with a number or date in it is no gap, comment or header.
@@ -102,7 +114,8 @@ class _Reader:
     def _has_word_for_name(self, index: int) -> bool:
         return all(kind_of(name) == "text" for name in self.layout.names[index : index + 1])
 
-    def _typed(self, cells: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray:
+    def _typed(self, index: int, cells: pa.ChunkedArray) -> pa.ChunkedArray:
+        kind = self.types[index]
         values = None if self.markers else try_cast(cells, kind)
         if values is None:
             marked = pc.is_in(cells, texts(list(MISSING)).chunk(0))
@@ -115,7 +128,17 @@ class _Reader:
             values = try_cast(cells, pa.float64())
         if values is None or (not pa.types.is_temporal(kind) and count_leading_zeros(cells)):
             raise _NotClean
+        if values.type == pa.float64():
+            # After whole numbers, the first decimals may be 1.290, or 250.0 beside an earlier 250.
+            padding = Padding.of(cells) if kind == pa.float64() else _AFTER_WHOLE_NUMBERS
+            self.paddings.append((index, padding))
         return values
+
+    def unevenly_padded(self) -> set[int]:
+        whole: dict[int, Padding] = {}
+        for index, padding in self.paddings:
+            whole[index] = whole.get(index, padding).joined(padding)
+        return {index for index, padding in whole.items() if padding.is_uneven}
 
 
 def _end_of(piece: bytes) -> bytes:
@@ -157,7 +180,7 @@ def read_clean(
     file: BinaryIO, syntax: Syntax, layout: Layout, forced: set[int]
 ) -> tuple[list[pa.ChunkedArray], list[str]] | None:
     """The columns of the rest of `file`, and the markers read as missing; None if in doubt."""
-    reader = _Reader(syntax, layout)
+    reader, start = _Reader(syntax, layout), file.tell()
     threads = min(pa.cpu_count(), _MOST_THREADS)
     pending: deque[Future[list[pa.ChunkedArray]]] = deque()
     size = min(max(_PIECE_BYTES, layout.width * 16_000), limits.MAX_CELL_BYTES // 2)
@@ -182,6 +205,11 @@ def read_clean(
         return None
     if not gathered[0].chunks:
         return None
+    if uneven := reader.unevenly_padded():
+        # Only the whole column's text can show whether two spellings have become one number.
+        gathered.clear()
+        file.seek(start)
+        return read_clean(file, syntax, layout, forced | uneven)
     return [column.whole() for column in gathered], sorted(reader.markers)
 
 

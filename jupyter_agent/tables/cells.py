@@ -14,6 +14,9 @@ MISSING = frozenset(MISSING_ANYWHERE) | frozenset(
     "#DIV/0! #VALUE! #REF! #NUM! #NAME? #NULL!".split()
 )
 
+# How pandas writes a date in JSON, from 1973 to 2096.
+EPOCH_MILLISECONDS = r"[1-3]?\d{9}000"
+
 # What laboratories write where there was too little to measure.
 UNDETECTED = re.compile(r"(?i)n\.?d\.?|bdl|blq|lo[dq]|[<>].*")
 
@@ -48,16 +51,19 @@ CURRENCY = (
     r"(?:(?:US|R|A|C|NZ|HK)?\$|[£€¥₹₩₽₺₪฿]"
     f"|{_CURRENCY_CODE}[ \u00a0]|[ \u00a0]{_CURRENCY_CODE})"
 )
+# A ledger's format shows nothing as a dash, beside the currency sign and padded with spaces.
+LEDGER_DASH = f"{CURRENCY}[ \u00a0]*[-–—]+(?:\\?\\?)?|[-–—]+[ \u00a0]*{CURRENCY}"
 GROUPING = " \u00a0\u202f\u2009'’"
 FULL_WIDTH = "０１２３４５６７８９．，－＋％"
 _FROM_FULL_WIDTH = str.maketrans(FULL_WIDTH, "0123456789.,-+%")
 _DIGITS = rf"(?:\d+(?:[.,{GROUPING}]\d{{2,3}})*[.,{GROUPING}]\d{{3}}|\d+)"
 _NUMBER = re.compile(
-    rf"\(?[-+−–]?(?:{CURRENCY}\s?)?[-(]?(?:{_DIGITS}(?:[.,]\d*)?|[.,]\d+)(?:[eED][-+]?\d+)?"
-    rf"(?:[ \u00a0]?(?:%|{CURRENCY}))?[-)]?|[-+]?(?i:inf|infinity)",
+    rf"\(?[-+−–]?(?:{CURRENCY}\s*)?[-(]?(?:{_DIGITS}(?:[.,]\d*)?|[.,]\d+)(?:[eED][-+]?\d+)?"
+    rf"(?:[ \u00a0]*(?:%|{CURRENCY}))?[-)]?|[-+]?(?i:inf|infinity)",
     re.ASCII,
 )
 
+_LEDGER_DASH = re.compile(LEDGER_DASH)
 _IP_ADDRESS = re.compile(r"(?:(?:[01]?\d?\d|2[0-4]\d|25[0-5])\b\.?){4}")
 
 _TIME = (
@@ -100,6 +106,8 @@ def kind_of(cell: str) -> Kind:
         return "missing"
     if _NUMBER.fullmatch(text if text.isascii() else text.translate(_FROM_FULL_WIDTH)):
         return "text" if text.count(".") == 3 and _IP_ADDRESS.fullmatch(text) else "number"
+    if _LEDGER_DASH.fullmatch(text):
+        return "missing"
     if text.lower() in ("true", "false"):
         return "boolean"
     return "date" if 6 <= len(text) <= 50 and date_parts(text) else "text"

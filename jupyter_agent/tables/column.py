@@ -1,13 +1,22 @@
 """One column while it is being given a type."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from jupyter_agent.tables.arrays import Positions, where, without
-from jupyter_agent.tables.options import ColumnType
-from jupyter_agent.tables.results import Dialect, Notice, TableError, quote
+from jupyter_agent.tables.options import ColumnType, ReadOptions
+from jupyter_agent.tables.results import Dialect, Notice, TableError, quote, remedies
+
+_EXPECTED = {
+    "integer": "a whole number",
+    "number": "a number",
+    "boolean": "true or false",
+    "date": "a date",
+}
 
 
 class KeepAsText(Exception):
@@ -22,6 +31,10 @@ class Clues:
     decimal: str | None = None
     # For each separator of dates, whether the day comes first.
     dayfirst: dict[str, bool] = field(default_factory=dict)
+    # False while `decimal` rests only on values such as 1,3, which might be lists.
+    decimal_is_proven: bool = False
+    # Whether the file has "NA" in quotes, as R writes a value that is not missing.
+    quotes_na: bool = False
 
     @property
     def points_are_decimal(self) -> bool:
@@ -38,15 +51,23 @@ class Column:
     clues: Clues
     dialect: Dialect
     warnings: list[Notice]
-    forced: ColumnType | None = None
-    decimal: str | None = None
-    dayfirst: bool | None = None
+    options: ReadOptions
+    # The file holds numbers as such, so their text is our own spelling, with a point.
+    native: bool = False
+
+    @property
+    def forced(self) -> ColumnType | None:
+        return (self.options.types or {}).get(self.name)
+
+    @property
+    def decimal(self) -> str | None:
+        return "." if self.native else self.options.decimal
 
     @property
     def points_are_decimal(self) -> bool:
         return self.decimal == "." or (self.decimal is None and self.clues.points_are_decimal)
 
-    def notice(self, wording: str, row: int | None = None) -> Notice:
+    def notice(self, wording: str, row: int | None = None, **choices: Sequence[Any]) -> Notice:
         """`wording` follows the column's name. `{}` marks the place to point at `row`."""
         quoted = place = ""
         if row is not None:
@@ -54,39 +75,41 @@ class Column:
             if self.row_numbers[row] != row + 1:
                 place = f"row {self.row_numbers[row]} of the file, {place}"
             quoted, place = f" ({quote(str(self.cells[row].as_py()))} in {place})", f" (in {place})"
+        if "types" in choices:
+            choices["types"] = [{self.name: kind} for kind in choices["types"]]
         return Notice(
             f"Column {quote(self.name)} {wording.replace('{}', quoted)}",
             f"Column {self.position} {wording.replace('{}', place)}",
+            remedies(choices),
         )
 
-    def warn(self, wording: str, row: int | None = None) -> None:
-        self.warnings.append(self.notice(wording, row))
+    def warn(self, wording: str, row: int | None = None, **choices: Sequence[Any]) -> None:
+        self.warnings.append(self.notice(wording, row, **choices))
 
-    def refusal(
-        self, problem: str, values: pa.ChunkedArray, example: str, option: str
-    ) -> Exception:
-        """What to raise to give up on a type. It points at the first value that has `example`."""
-        row = int(where(pc.match_substring_regex(values, example))[0])
+    def refusal(self, problem: str, row: int, **choices: Sequence[Any]) -> Exception:
+        """What to raise to give up on a type. `choices` has the option that would settle it."""
+        option = next(iter(choices))
         if self.forced:
             notice = self.notice(f"{problem}; give `{option}`", row)
             # Both start with "Column", and an error's message goes on from the file's name.
             return TableError("c" + notice.text[1:], "c" + notice.discreet[1:])
-        self.warn(f"{problem}, so it stays text. To convert it, give `{option}`.", row)
+        self.warn(f"{problem}, so it stays text. To convert it, give `{option}`.", row, **choices)
         return KeepAsText()
 
     def keep_fitting(
-        self, values: pa.ChunkedArray, fits: pa.ChunkedArray, expected: str
+        self, values: pa.ChunkedArray, fits: pa.ChunkedArray, kind: str, expected: str = ""
     ) -> pa.ChunkedArray:
         """The values, if all fit. Under a forced type, those that don't become missing."""
         misfits = where(pc.invert(fits))
         if not len(misfits):
             return values
         count = "a value that is" if len(misfits) == 1 else f"{len(misfits)} values that are"
-        problem = f"has {count} not {expected}{{}}"
+        problem = f"has {count} not {expected or _EXPECTED[kind]}{{}}"
         if self.forced:
             self.warn(f"{problem}, now missing.", int(misfits[0]))
             return without(values, pc.invert(fits))
         if len(misfits) * 2 <= len(values) - values.null_count:
             advice = "To make such values missing instead, give `types`."
-            self.warn(f"{problem}, so the whole column is text. {advice}", int(misfits[0]))
+            wording = f"{problem}, so the whole column is text. {advice}"
+            self.warn(wording, int(misfits[0]), types=[kind, "text"])
         raise KeepAsText

@@ -5,7 +5,8 @@ import json
 import numpy as np
 import pyarrow as pa
 
-from jupyter_agent.tables.assemble import check_named_columns
+from jupyter_agent.tables.arrays import indices
+from jupyter_agent.tables.assemble import final_names
 from jupyter_agent.tables.column import Clues, Column
 from jupyter_agent.tables.formats import Source
 from jupyter_agent.tables.header import unique_names
@@ -14,7 +15,7 @@ from jupyter_agent.tables.options import ReadOptions
 from jupyter_agent.tables.results import LoadedTable, TableError
 
 
-def read_columnar(source: Source, kind: str, options: ReadOptions, rows: int | None) -> LoadedTable:
+def read_columnar(source: Source, kind: str, rows: int | None, options: ReadOptions) -> LoadedTable:
     read = _read_parquet if kind == "parquet" else _read_feather
     try:
         with (
@@ -27,22 +28,28 @@ def read_columnar(source: Source, kind: str, options: ReadOptions, rows: int | N
         if "ncrypt" in str(error):
             raise TableError("it is an encrypted Parquet file") from error
         raise TableError(f"it is a truncated or damaged {kind.capitalize()} file") from error
-    table = _index_first(table)
-    names = unique_names(table.column_names)
-    check_named_columns(options, names)
-    loaded = LoadedTable(table, complete=len(table) == count, stated_rows=count)
-    columns = table.columns
+    loaded = LoadedTable(
+        _index_first(table, count), complete=len(table) == count, stated_rows=count
+    )
+    return with_options(loaded, options)
+
+
+def with_options(loaded: LoadedTable, options: ReadOptions) -> LoadedTable:
+    """A table that came with types of its own, under the names and types that were asked for."""
+    names = final_names(unique_names(loaded.table.column_names), options)
+    columns, numbers = loaded.table.columns, np.arange(1, len(loaded.table) + 1)
     for name, forced in (options.types or {}).items():
         index = names.index(name)
         try:
             cells = columns[index].cast(pa.large_string())
         except pa.ArrowException as error:
             raise TableError(f"column {index + 1} can't be converted to {forced}") from error
-        numbers = np.arange(1, len(table) + 1)
-        column = Column(name, index + 1, cells, numbers, Clues(), loaded.dialect, loaded.warnings)
-        column.forced, column.dayfirst = forced, options.dayfirst
-        column.decimal = "." if pa.types.is_floating(columns[index].type) else options.decimal
-        columns[index] = infer(column)
+        dialect, native = loaded.dialect, pa.types.is_floating(columns[index].type)
+        columns[index] = infer(
+            Column(
+                name, index + 1, cells, numbers, Clues(), dialect, loaded.warnings, options, native
+            )
+        )
     loaded.table = pa.Table.from_arrays(columns, names=names)
     return loaded
 
@@ -84,13 +91,25 @@ def _read_feather(file: pa.NativeFile, rows: int | None) -> tuple[pa.Table, int 
     return pa.Table.from_batches(batches, reader.schema), count
 
 
-def _index_first(table: pa.Table) -> pa.Table:
-    """pandas stores an index after the columns. Put it first, as it was shown."""
+def _index_first(table: pa.Table, count: int | None) -> pa.Table:
+    """pandas stores an index after the columns, or as a range. Put it first, as it was shown."""
     try:
         stored = json.loads((table.schema.metadata or {})[b"pandas"])["index_columns"]
+        ranges = [
+            (each["name"], range(each["start"], each["stop"], each["step"]))
+            for each in stored
+            if isinstance(each, dict)
+        ]
     except (KeyError, TypeError, ValueError):
         return table
     names = table.column_names
     order = sorted(range(len(names)), key=lambda index: names[index] not in stored)
     shown = ["index" if names[index] == "__index_level_0__" else names[index] for index in order]
-    return table.select(order).rename_columns(shown)
+    table = table.select(order).rename_columns(shown)
+    for name, labels in ranges:
+        # Row numbers say nothing, and other tools leave the note when they change the rows.
+        fits = len(labels) == count or (count is None and len(labels) >= len(table))
+        if fits and (name is not None or labels != range(len(labels))) and name not in names:
+            values = indices(np.arange(len(table)) * labels.step + labels.start)
+            table = table.add_column(0, "index" if name is None else str(name), values)
+    return table

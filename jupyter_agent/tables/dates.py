@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Iterable
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from jupyter_agent.tables.arrays import any_true, matches, texts, try_cast
-from jupyter_agent.tables.cells import MONTHS, date_parts
+from jupyter_agent.tables.arrays import any_true, first_with, matches, texts, try_cast
+from jupyter_agent.tables.cells import EPOCH_MILLISECONDS, MONTHS, date_parts
 from jupyter_agent.tables.column import Column
 
 Parts = dict[str, str]
@@ -58,13 +58,15 @@ def _read_spelled(column: Column, values: pa.ChunkedArray) -> pa.ChunkedArray:
     standard = texts([_standard(parts, bool(dayfirst)) if parts else None for parts in parsed])
     standard = standard.take(pc.index_in(values, distinct))
     fits = pc.if_else(pc.is_valid(values), pc.is_valid(standard), pa.nulls(1, pa.bool_())[0])
-    column.keep_fitting(values, fits, "a date")
+    timed = any(parts and parts["hour"] for parts in parsed)
+    column.keep_fitting(values, fits, "datetime" if timed else "date", "a date")
     dates = read_iso(column, standard)
     if dates is None:
         zoned = matches(standard, r".*T.*[-+Z].*")
-        dates = read_iso(column, column.keep_fitting(standard, zoned, "in a known time zone"))
+        standard = column.keep_fitting(standard, zoned, "datetime", "in a known time zone")
+        dates = read_iso(column, standard)
     if dates is None:
-        raise column.refusal("has times out of range{}", values, ".", "types")
+        raise column.refusal("has times out of range{}", first_with(values, "."), types=["text"])
     if dayfirst is not None:
         column.dialect.dayfirst = dayfirst
     others = [parts for parts in parsed if parts and "first" not in parts]
@@ -80,6 +82,8 @@ def _read_spelled(column: Column, values: pa.ChunkedArray) -> pa.ChunkedArray:
 def _parse(text: str, forced: bool) -> Parts | None:
     if forced and len(text) == 8 and text.isdigit():
         text = f"{text[:4]}-{text[4:6]}-{text[6:]}"
+    elif forced and re.fullmatch(EPOCH_MILLISECONDS, text):
+        text = (datetime(1970, 1, 1) + timedelta(milliseconds=int(text))).isoformat()
     return date_parts(text)
 
 
@@ -89,30 +93,30 @@ def _choose_order(
     open_ended = [parts for parts in parsed if parts and "first" in parts]
     if not open_ended:
         return None
-    if column.dayfirst is not None:
-        return column.dayfirst
-    example = r"^\d\d?[-/.]"
+    if column.options.dayfirst is not None:
+        return column.options.dayfirst
+
+    def refusal(problem: str) -> Exception:
+        row = first_with(values, r"^\d\d?[-/.]")
+        return column.refusal(f"has dates {problem}{{}}", row, dayfirst=[True, False])
+
     if all(p["mark"] == "-" and len(p["year"]) == 2 and _could_end_in_day(p) for p in open_ended):
-        problem = "has dates whose year could come first or last{}"
-        raise column.refusal(problem, values, example, "dayfirst")
+        raise refusal("whose year could come first or last")
     needed = set().union(*day_orders(open_ended).values())
     if len(needed) == 1:
         return needed.pop()
     if needed:
-        raise column.refusal(
-            "has dates with the day first, and with the month first{}", values, example, "dayfirst"
-        )
+        raise refusal("with the day first, and with the month first")
     if stated := re.search(r"(?i)(dd)\W?mm\W?yy|mm\W?dd\W?yy", column.name):
         return bool(stated[1])
     if (known := column.clues.dayfirst.get(open_ended[0]["mark"])) is not None:
         return known
     european = column.clues.delimiter == ";" or column.clues.decimal == ","
     if european and all(parts["mark"].startswith(".") for parts in open_ended):
-        column.warn("has dates with points, read with the day first. If not, give `dayfirst`.")
+        wording = "has dates with points, read with the day first. If not, give `dayfirst`."
+        column.warn(wording, dayfirst=[True, False])
         return True
-    raise column.refusal(
-        "has dates whose day can't be told from their month{}", values, example, "dayfirst"
-    )
+    raise refusal("whose day can't be told from their month")
 
 
 def _could_end_in_day(parts: Parts) -> bool:

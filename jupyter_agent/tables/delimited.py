@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -67,7 +68,7 @@ def _find_start(head: bytes, source: Source, options: ReadOptions) -> tuple[Synt
     top = list(islice(split_rows(text, syntax), min(count, cells.bottom or count)))
     limits.check_columns(max((len(row) for row, _ in top), default=0))
     rows = [row[cells.left : cells.right] for row, _ in top[cells.top :]]
-    layout = find_layout(rows, options, frozenset())
+    layout = find_layout(rows, options)
     offset = max((end for _, end in top[: cells.top + layout.start]), default=0)
     return syntax, layout, len(text[:offset].encode())
 
@@ -82,13 +83,15 @@ def _read(data: bytes, source: Source, options: ReadOptions, complete: bool) -> 
         raise TableError("it is truncated: it ends inside a quoted value")
     cells = options.cells
     first = cells.top + layout.start + 1
-    grid, warnings = split_body(data, min(offset, len(data)), syntax, layout.width, first, cells)
+    beyond = replace(cells, bottom=cells.bottom and cells.bottom + limits.EDGE_ROWS)
+    grid, warnings = split_body(data, min(offset, len(data)), syntax, layout.width, first, beyond)
     if len(data) > limits.MAX_CELL_BYTES:
         for column in grid.columns:
             limits.check_cell(pc.max(pc.binary_length(column)).as_py() or 0)
-    complete = complete or first + len(grid) - 1 == cells.bottom
+    complete = complete or first + len(grid) - 1 == beyond.bottom
     dialect = Dialect(source.compression, None, syntax.delimiter, syntax.quote, syntax.escape)
-    loaded = assemble(grid, layout, options, Origin(dialect, complete, ends_mid_line=ends_mid_line))
+    origin = Origin(dialect, complete, ends_mid_line=ends_mid_line, quotes_na=b'"NA"' in head)
+    loaded = assemble(grid, layout, options, origin)
     loaded.warnings += warnings
     return loaded
 
@@ -111,7 +114,12 @@ def _read_large(source: Source, options: ReadOptions) -> LoadedTable | None:
     ):
         return None
     names = unique_names(layout.names + [""] * (layout.width - len(layout.names)))
-    forced = {index for index, name in enumerate(names) if name in (options.types or ())}
+    renamed = ((options.rename or {}).get(name, name) for name in names)
+    forced = {
+        n
+        for n, both in enumerate(zip(names, renamed, strict=True))
+        if {*both} & {*(options.types or ())}
+    }
     with source.path.open("rb") as file:
         file.seek(offset + (len(codecs.BOM_UTF8) if decoded.encoding == "utf-8-sig" else 0))
         if (found := read_clean(file, syntax, layout, forced)) is None:
@@ -121,7 +129,8 @@ def _read_large(source: Source, options: ReadOptions) -> LoadedTable | None:
     grid = Grid(columns, numbers, np.broadcast_to(layout.width, len(numbers)))
     dialect = Dialect(None, decoded.encoding, syntax.delimiter, syntax.quote)
     dialect.missing = markers or None
-    return assemble(grid, layout, options, Origin(dialect, complete=True, cleaned=True))
+    origin = Origin(dialect, complete=True, cleaned=True, quotes_na=b'"NA"' in head)
+    return assemble(grid, layout, options, origin)
 
 
 def _head(data: bytes, lines: int) -> bytes:

@@ -41,12 +41,15 @@ class Decoded:
     warning: Notice | None = None
 
 
-def looks_binary(head: bytes) -> bool:
-    if _unicode_encoding(head) not in (None, "utf-8-sig"):
-        return False
-    head = head.rstrip(b"\0") or head
-    controls = len(re.findall(rb"[\0\x02-\x08\x0e-\x19]", head))
-    return controls > max(len(head) // 100, 1)
+def text_encoding(start: bytes) -> str | None:
+    """The encoding of a file that starts with these bytes, or None if it is not text."""
+    if name := _unicode_encoding(start):
+        return name
+    unpadded = start.rstrip(b"\0") or start
+    controls = len(re.findall(rb"[\0\x02-\x08\x0e-\x19]", unpadded))
+    if controls > max(len(unpadded) // 100, 1) or start.startswith(b"%PDF-"):
+        return None
+    return decode(start, None, complete=False).encoding
 
 
 def decode(data: bytes, encoding: str | None, *, complete: bool) -> Decoded:
@@ -124,7 +127,9 @@ def _decode_legacy(data: bytes, complete: bool) -> Decoded:
     else:
         name, text = "cp1252", _windows_text(data.decode("ascii", "surrogateescape"))
     wording = f"The file is not UTF-8, and was read as {name}. If letters look wrong, "
-    return Decoded(text.encode(), name, Notice.of(wording + "give `encoding`."))
+    others = [other for other in sorted(scores, key=lambda n: -scores[n]) if other != name][:2]
+    notice = Notice.of(wording + "give `encoding`.", encoding=[*others, name])
+    return Decoded(text.encode(), name, notice)
 
 
 def _windows_text(escaped: str) -> str:
@@ -132,7 +137,12 @@ def _windows_text(escaped: str) -> str:
 
 
 def _encoding_scores(lines: list[bytes]) -> dict[str, float]:
-    """For each likely encoding, the share of characters beyond ASCII that make sense in it."""
+    """For each likely encoding, the share of characters beyond ASCII that make sense in it.
+
+    A library should do this, but chardet, charset-normalizer, cchardet and chardetng each misread
+    files that read right here, such as Windows-1252 with only £ or ° in it. Add no encodings:
+    `encoding` is there for the rest.
+    """
     scores = {}
     for rank, name in enumerate([*_ALPHABETS, "cp1251", *_EVERYDAY, "cp949"]):
         decoded = [_decodes(line, name) for line in lines]

@@ -94,7 +94,16 @@ def to_frame(table: pa.Table) -> pd.DataFrame:
     # pandas is slow, and warns, with many columns that each have a block of their own.
     shared = table.num_columns <= 50
     columns = dict(zip(table.column_names, map(_pandas_column, table.columns), strict=True))
-    return pd.DataFrame(columns, copy=not shared)
+    frame = pd.DataFrame(columns, copy=not shared)
+    if notes := labels_of(table):
+        frame.attrs["labels"] = notes["labels"]
+        frame.attrs["value_labels"] = {k: dict(pairs) for k, pairs in notes["value_labels"].items()}
+    return frame
+
+
+def labels_of(table: pa.Table) -> dict[str, Any]:
+    """The `labels` of the variables and the `value_labels`, if a statistics package gave any."""
+    return dict(json.loads((table.schema.metadata or {}).get(b"variable_labels", "{}")))
 
 
 def _pandas_column(column: pa.ChunkedArray) -> Any:
@@ -195,4 +204,4 @@ def _with_gaps(table: pa.Table) -> pa.Table:
         pa.nulls(1, column.type) if column.null_count else column.slice(0, 1)
         for column in table.columns
     ]
-    return pa.Table.from_arrays(columns, names=table.column_names)
+    return pa.Table.from_arrays(columns, table.column_names, metadata=table.schema.metadata)

@@ -104,7 +104,8 @@ def _judge_text(row: Row, below: list[Row], labelled: bool) -> Verdict:
         return Verdict.HEADER
     blends_in = all(_case(cell) in map(_case, _column(index, below)) for index, cell in cells)
     plain = labels or len(cells) < 2 or all(cell.islower() for _, cell in cells)
-    return Verdict.DOUBTFUL if blends_in and not plain else Verdict.LIKELY
+    numbered = re.match(r"#[A-Z-]*\d", row[0])
+    return Verdict.DOUBTFUL if numbered or (blends_in and not plain) else Verdict.LIKELY
 
 
 def _is_kin(cell: str, column: list[str]) -> bool:
@@ -220,15 +221,16 @@ def _unlike(cells: list[tuple[int, str]], below: list[Row]) -> bool:
     return len(cells) > 5 or (len(cells) > 1 and sum("." in c for c in others) > len(others) * 0.8)
 
 
-def join_names(rows: list[Row]) -> list[str]:
+def join_names(rows: list[Row], *, spread: bool = True) -> list[str]:
     """One name for each column. In an upper row, a group's name spreads to its right."""
     width = max(map(len, rows), default=0)
     levels = [[" ".join(cell.split()) for cell in row] + [""] * (width - len(row)) for row in rows]
     starts: set[int] = set()
-    for upper, lower in pairwise(levels):
+    for depth, upper in enumerate(levels[:-1] if spread else (), 1):
         starts |= {index for index, name in enumerate(upper) if name}
+        named_below = [any(names) for names in zip(*levels[depth:], strict=True)]
         for index in range(1, width):
-            if index not in starts and lower[index] and lower[index - 1]:
+            if index not in starts and named_below[index] and named_below[index - 1]:
                 upper[index] = upper[index - 1]
     return [" ".join(dict.fromkeys(filter(None, parts))) for parts in zip(*levels, strict=True)]
 

@@ -6,7 +6,7 @@ from collections import Counter
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from jupyter_agent.tables import dates, numbers
+from jupyter_agent.tables import dates, losses, numbers
 from jupyter_agent.tables.arrays import (
     any_starts_with,
     any_true,
@@ -18,7 +18,15 @@ from jupyter_agent.tables.arrays import (
     where,
     without,
 )
-from jupyter_agent.tables.cells import MISSING, MISSING_ANYWHERE, date_parts, kind_of
+from jupyter_agent.tables.cells import (
+    CURRENCY,
+    EPOCH_MILLISECONDS,
+    LEDGER_DASH,
+    MISSING,
+    MISSING_ANYWHERE,
+    date_parts,
+    kind_of,
+)
 from jupyter_agent.tables.column import Clues, Column, KeepAsText
 
 _REGIONS = frozenset(["EMEA", "APAC", "LATAM", "APJ", "ANZ", "EU"])
@@ -31,11 +39,13 @@ _CLUE_COLUMNS = 200
 def gather_clues(columns: list[pa.ChunkedArray], delimiter: str | None) -> Clues:
     samples = [_sample(column) for column in columns[:_CLUE_COLUMNS]]
     marks: Counter[str] = Counter()
-    dated = []
+    dated, proven = [], set()
     for sample in samples:
         kinds = Counter(kind_of(cell) for cell in sample[:20])
         if kinds["number"] > kinds["text"]:
-            marks.update(mark for mark, _ in numbers.decimal_votes(sample).most_common(1))
+            for mark, _ in numbers.decimal_votes(sample).most_common(1):
+                marks[mark] += 1
+                proven |= set() if losses.could_be_lists(sample, delimiter) else {mark}
         elif kinds["date"]:
             dated += [date_parts(cell.strip()) for cell in sample]
     orders = dates.day_orders(dated)
@@ -43,7 +53,7 @@ def gather_clues(columns: list[pa.ChunkedArray], delimiter: str | None) -> Clues
         marks, key=lambda mark: (marks[mark], (mark == ",") == (delimiter == ";")), default=None
     )
     agreed = {mark: needed.pop() for mark, needed in orders.items() if len(needed) == 1}
-    return Clues(delimiter, decimal, agreed)
+    return Clues(delimiter, decimal, agreed, decimal in proven)
 
 
 def _sample(column: pa.ChunkedArray) -> list[str]:
@@ -62,15 +72,22 @@ def infer(column: Column) -> pa.ChunkedArray:
             column.dialect.decimal = column.dialect.decimal or "."
     except KeepAsText:
         return _read_text(column, sample)
-    if not column.forced and _DATE_NAME.search(column.name) and _are_day_numbers(sample):
-        wording = "seems to hold dates as a spreadsheet's day numbers{}, counted from 1899-12-30; "
-        column.warn(wording + "they were kept as numbers.", int(where(pc.is_valid(typed))[0]))
+    if sample and not column.forced:
+        _warn_of_dates_turned_numbers(column, sample)
     return typed
 
 
-def _are_day_numbers(sample: list[str]) -> bool:
-    """Whether all lie between 1954 and 2064, as a spreadsheet counts days."""
-    return bool(sample) and all(re.fullmatch(r"[2-5]\d{4}([.,]\d+)?", cell) for cell in sample)
+def _warn_of_dates_turned_numbers(column: Column, sample: list[str]) -> None:
+    def all_are(pattern: str) -> bool:
+        return all(re.fullmatch(pattern, cell) for cell in sample)
+
+    # From 1954 to 2064, as a spreadsheet counts days.
+    if _DATE_NAME.search(column.name) and all_are(r"[2-5]\d{4}([.,]\d+)?"):
+        wording = "seems to hold dates as a spreadsheet's day numbers{}, counted from 1899-12-30; "
+        column.warn(wording + "they were kept as numbers.", int(where(column.cells.is_valid())[0]))
+    elif column.clues.delimiter is None and all_are(EPOCH_MILLISECONDS):
+        wording = "may hold dates as milliseconds since 1970. To convert it, give `types`."
+        column.warn(wording, types=["datetime", "integer"])
 
 
 def _read_typed(column: Column, sample: list[str]) -> pa.ChunkedArray:
@@ -79,6 +96,8 @@ def _read_typed(column: Column, sample: list[str]) -> pa.ChunkedArray:
         raise KeepAsText
     values = trimmed(column.cells)
     marked = pc.is_in(values, texts(list(MISSING)).chunk(0))
+    if any(re.search(CURRENCY, cell) for cell in sample):
+        marked = pc.or_kleene(marked, matches(values, LEDGER_DASH))
     markers = pc.unique(values.filter(marked)).drop_null().to_pylist()
     values = without(values, marked)
     if kinds["missing"]:
@@ -94,12 +113,17 @@ def _read_typed(column: Column, sample: list[str]) -> pa.ChunkedArray:
     else:
         raise KeepAsText
     _report_missing(column, markers)
+    money = any(re.search(CURRENCY, cell) for cell in spread(values, 5))
+    if money and any(re.search("[-–—]", marker) for marker in markers):
+        column.warn(
+            "has dashes, read as missing. If they stand for 0, fill them in before averaging."
+        )
     return typed
 
 
 def _read_booleans(column: Column, values: pa.ChunkedArray) -> pa.ChunkedArray:
     yes, no = ("true|t|yes|y|1", "false|f|no|n|0") if column.forced else ("true", "false")
-    values = column.keep_fitting(values, matches(values, f"(?i:{yes}|{no})"), "true or false")
+    values = column.keep_fitting(values, matches(values, f"(?i:{yes}|{no})"), "boolean")
     return matches(values, f"(?i:{yes})")
 
 
@@ -117,6 +141,7 @@ def _read_text(column: Column, sample: list[str]) -> pa.ChunkedArray:
     marked = pc.is_in(cells, texts(markers).chunk(0))
     if not any_true(marked):
         return cells
+    losses.check_missing(column, marked, sample)
     _report_missing(column, pc.unique(cells.filter(marked)).to_pylist())
     return without(cells, marked)
 

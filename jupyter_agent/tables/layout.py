@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from jupyter_agent.tables import header
@@ -19,6 +20,9 @@ _DIRECTIVE = re.compile(r"@(?:(?i:relation|attribute|data|type)(?: |$)| )")
 _ROWS_BELOW = 30
 _HEADER_ROWS = 3
 
+# Merged cells: the first and the last, each as a row and a column that count from 0.
+Area = tuple[tuple[int, int], tuple[int, int]]
+
 
 @dataclass
 class Layout:
@@ -35,14 +39,20 @@ class Layout:
     warnings: list[Notice] = field(default_factory=list)
 
 
-def find_layout(rows: list[Row], options: ReadOptions, grouped: frozenset[int]) -> Layout:
-    """`rows` begin where the range does. `grouped` are those that hold cells merged sideways."""
-    top = _Top(rows, options.cells.top + 1, grouped)
+def find_layout(rows: list[Row], options: ReadOptions, merged: Sequence[Area] = ()) -> Layout:
+    """`rows` begin where the range does. `merged` counts from the top of the sheet."""
+    top = _Top(rows, options.cells.top + 1, merged)
     if not top.live:
         return Layout(len(rows))
     if options.header_rows:
         return _given_header(top, options.header_rows)
+    layout = _search(top, options)
+    top.report_comments(layout)
+    return layout
 
+
+def _search(top: "_Top", options: ReadOptions) -> Layout:
+    rows = list(top.rows)
     commented = top.skip_comments()
     fixed_top = bool(re.match(r"\$?[A-Za-z]*\$?\d", options.range or ""))
     first = top.live[0] if fixed_top else top.first_table_row()
@@ -75,8 +85,12 @@ def find_layout(rows: list[Row], options: ReadOptions, grouped: frozenset[int]) 
 class _Top:
     """The first rows of a file or sheet."""
 
-    def __init__(self, rows: list[Row], first_number: int, grouped: frozenset[int]) -> None:
-        self.rows, self.first_number, self.grouped = list(rows), first_number, grouped
+    def __init__(self, rows: list[Row], first_number: int, merged: Sequence[Area]) -> None:
+        self.rows, self.first_number = list(rows), first_number
+        above = first_number - 1
+        # The rows that hold cells merged sideways, and the runs of rows that a cell is merged down.
+        self.grouped = {a[0] - above for a, b in merged if b[1] > a[1]}
+        self.tall = {range(a[0] - above, b[0] - above + 1) for a, b in merged if b[0] > a[0]}
         self.counts = [len(filled(row)) for row in rows]
         self.live = [
             index
@@ -84,6 +98,8 @@ class _Top:
             if not all(re.fullmatch(RULE, cell) for cell in row)
         ]
         self.comment: str | None = None
+        # Comments that have as many fields as the table, and so may be rows of it.
+        self.wide_comments: list[int] = []
         # Rows above this one are known to be a preamble, and so name no groups of columns.
         self.highest_header = 0
 
@@ -140,14 +156,54 @@ class _Top:
             plain = not re.match(r"#\s*[A-Za-z_]", self.rows[last][0]) or any(marked[1:])
             if plain and self.judge(rest[0]) is not Verdict.HEADER:
                 return None
-        self.comment, self.live = found[1], self.live[count:]
-        return last
+        if self.judge(self.live[count]) is not Verdict.HEADER:
+            while count and self._is_marked_data(self.live[count - 1], found[1], width):
+                count -= 1
+        if not count:
+            return None
+        comments, self.comment, self.live = self.live[:count], found[1], self.live[count:]
+        # In a single column, only the space after its sign tells a comment from a value.
+        self.wide_comments = [
+            index
+            for index, cell in zip(comments, starts, strict=False)
+            if len(self.rows[index]) == width
+            if width > 1 or cell.removeprefix(found[1])[:1].isalnum()
+        ]
+        return comments[-1]
+
+    def _is_marked_data(self, position: int, mark: str, width: int) -> bool:
+        """Whether a row such as `#101,Ann,open` only starts with the sign of a comment."""
+        row, below = self.rows[position], self.below(position)
+        cell = row[0].strip().removeprefix(mark)
+        if len(row) != width or not cell[:1].isalnum():
+            return False
+        # Over plain numbers, it is a row that someone has turned off.
+        if header.column_kinds([each for each in below if mark not in each[0]])[:1] != ["text"]:
+            return False
+        verdict = self.judge(position)
+        if re.fullmatch(r"[A-Z-]*\d\S*", cell) and verdict is not Verdict.HEADER:
+            return True
+        return width > 1 and verdict is Verdict.DATA
+
+    def starts_marked(self) -> bool:
+        return bool(self.comment and self.rows[self.live[0]][0].lstrip().startswith(self.comment))
+
+    def report_comments(self, layout: Layout) -> None:
+        """Warn of comments that could be rows of data, or the real header."""
+        # Above a header that is beyond doubt, nothing belongs to the table.
+        settled = layout.header and layout.certain and layout.header[0] not in self.wide_comments
+        if not settled and (rows := [n for n in self.wide_comments if n not in layout.header]):
+            wording = f"Left out {self.name(rows)} as comments{{}}, though as wide as the table. "
+            wording += "To read from there, give `header`."
+            text = " ".join(filled(self.rows[rows[0]]))
+            layout.warnings.append(Notice.of(wording, text, header=[rows[0] + self.first_number]))
 
     def names_columns(self, position: int, next_row: Verdict) -> bool:
         """Whether this last comment is the header, as in VCF. If so, take its mark off."""
         row, width = self.rows[position], self.width(position + 1)
         first = row[0].lstrip().lstrip(self.comment or "").strip()
         names = [first, *row[1:]] if first or len(row) == width else row[1:]
+        next_row = Verdict.DATA if self.starts_marked() else next_row
         if width == 1:
             fits = next_row is Verdict.DATA and len(first.split()) == 1
         else:
@@ -277,6 +333,11 @@ class _Top:
             if not merged and not header.groups_header(upper, self.rows[lines[0]]):
                 break
             lines.insert(0, lines[0] - 1)
+        for run in sorted(self.tall, key=len):
+            # A name that is merged down shows how far the header reaches.
+            upper_rows_group = self.grouped.issuperset(run[:-1])
+            if upper_rows_group and set(run) & set(lines) and set(run) <= set(self.live):
+                lines = sorted({*lines, *run})
         return lines
 
     def _names_index(self, position: int) -> bool:
@@ -302,7 +363,8 @@ class _Top:
         layout = self.layout([], first)
         self.report_titles(layout, first)
         wording = f"No header was found: row {first + self.first_number} looks like data, so the "
-        layout.warnings.append(Notice.of(wording + "columns are numbered. If not, give `header`."))
+        wording += "columns are numbered. If not, give `header`."
+        layout.warnings.append(Notice.of(wording, header=[first + self.first_number, False]))
         return layout
 
     def layout(self, lines: list[int], start: int, certain: bool = True) -> Layout:
@@ -323,10 +385,13 @@ class _Top:
         if titles and not re.fullmatch(r"(?i)sep=.?", "".join(self.rows[titles[-1]])):
             wording = f"Left out {self.name(titles)} above the table{{}}. "
             wide = [self.rows[index] for index in titles if self.counts[index] > 1]
+            ranges = []
             if len(wide) > 2 and header.stands_out(wide[0], wide[1:]):
                 wording += "They may hold a second table. "
+                ranges = [f"A{self.rows.index(wide[0]) + self.first_number}"]
             text = " ".join(filled(self.rows[titles[0]]))
-            layout.warnings.insert(0, Notice.of(wording + "To read more, give `range`.", text))
+            wording += "To read more, give `range`."
+            layout.warnings.insert(0, Notice.of(wording, text, range=ranges))
 
 
 def _given_header(top: _Top, numbers: list[int]) -> Layout:
@@ -354,14 +419,18 @@ def _found_header(top: _Top, first: int, block: list[int], verdict: Verdict) -> 
                 f"the names, without the groups or units in {top.name(others)}{{}}. "
                 f"To join them, set `header` to {numbers}.",
                 " ".join(filled(top.rows[others[0]])),
+                header=[numbers],
             )
         )
     if verdict is Verdict.DOUBTFUL:
         wording = (
             f"Row {first + top.first_number} looks much like data, but was taken for the header."
         )
-        layout.warnings.append(Notice.of(wording + " If it is data, set `header` to false."))
+        wording += " If it is data, set `header` to false."
+        layout.warnings.append(Notice.of(wording, header=[False, first + top.first_number]))
     if len(lines) > 1:
         wording = f"The header takes {top.name(lines)}, which were joined into one name for each "
-        layout.warnings.append(Notice.of(wording + "column. To choose other rows, give `header`."))
+        wording += "column. To choose other rows, give `header`."
+        rows = [index + top.first_number for index in lines]
+        layout.warnings.append(Notice.of(wording, header=[rows[0], rows[-1]]))
     return layout

@@ -1,13 +1,18 @@
 """What the reader refuses, set well above real use, and how much a preview looks at."""
 
+from zipfile import ZipFile
+
+from jupyter_agent.tables.options import column_letters
 from jupyter_agent.tables.results import TableError
 
 MB = 1024 * 1024
+PROTECTED = "it is password-protected; save a copy without the password"
 
 MAX_COLUMNS = 100_000
 MAX_CELL_BYTES = 16 * MB
 MAX_ROW_BYTES = 64 * MB
-MAX_WORKBOOK_BYTES = 2048 * MB
+MAX_ARCHIVE_BYTES = 2048 * MB
+MAX_ARCHIVE_TABLES = 1000
 # A sheet is held as a full rectangle, however few of its cells are filled.
 MAX_SHEET_CELLS = 100_000_000
 # Real tables pack 5 to 100 times. This applies once they have unpacked to UNPACKED_FREELY.
@@ -22,6 +27,25 @@ EDGE_ROWS = 200
 
 def most_unpacked(packed_bytes: int) -> int:
     return max(UNPACKED_FREELY, MAX_PACKING_RATIO * packed_bytes)
+
+
+def check_archive(archive: ZipFile) -> None:
+    """Its directory is enough to go by, since `zipfile` unpacks no more than that states."""
+    members = archive.infolist()
+    if any(member.flag_bits & 1 for member in members):
+        raise TableError(PROTECTED)
+    size = sum(member.file_size for member in members)
+    most = min(most_unpacked(sum(member.compress_size for member in members)), MAX_ARCHIVE_BYTES)
+    if size > most:
+        raise TableError(f"it unpacks to {size // MB:,} MB, over the limit of {most // MB:,} MB")
+
+
+def check_sheet(height: int, width: int) -> None:
+    if height * width > MAX_SHEET_CELLS:
+        raise TableError(
+            f"a sheet reaches cell {column_letters(width)}{height}, "
+            f"which is over the limit of {MAX_SHEET_CELLS:,} cells"
+        )
 
 
 def check_columns(count: int) -> None:

@@ -4,29 +4,13 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from jupyter_agent.tables.arrays import (
-    any_true,
-    contains,
-    matches,
-    raw_text,
-    spread,
-    try_cast,
-    where,
-    without,
-)
+from jupyter_agent.tables.arrays import any_true, first_with, matches, spread, try_cast, where
 from jupyter_agent.tables.cells import CURRENCY, FULL_WIDTH, GROUPING
 from jupyter_agent.tables.column import Column, KeepAsText
-
-EXACT_IN_FLOAT = 2**53
-# In such a column, 555 123 456 is no quantity.
-IDENTIFIER_NAME = re.compile(
-    r"(?i)phone|mobile|barcode"
-    r"|(?<![a-z])(?:version|tel|fax|id|code|zip|ean|upc|isbn|sku|item|section)(?![a-z])"
-)
+from jupyter_agent.tables.losses import IDENTIFIER_NAME, check_numbers
 
 
 def _spelling(decimal: str) -> str:
@@ -67,7 +51,7 @@ def read_plain(column: Column, sample: list[str]) -> pa.ChunkedArray | None:
     else:
         return None
     if numbers is not None:
-        _refuse_identifiers(column, column.cells, numbers)
+        check_numbers(column, column.cells, column.cells, numbers)
         if "." in text:
             column.dialect.decimal = column.dialect.decimal or "."
     return numbers
@@ -75,7 +59,7 @@ def read_plain(column: Column, sample: list[str]) -> pa.ChunkedArray | None:
 
 def read_numbers(column: Column, values: pa.ChunkedArray) -> pa.ChunkedArray:
     """`values` are the column's cells, trimmed, and missing where they say so."""
-    numbers = None
+    written, numbers = values, None
     if column.points_are_decimal:
         numbers = None if column.forced else try_cast(values, pa.int64())
     remarks: list[str] = []
@@ -86,15 +70,15 @@ def read_numbers(column: Column, values: pa.ChunkedArray) -> pa.ChunkedArray:
         values = pc.utf8_ltrim(values, "+")
         if column.forced == "integer":
             values = pc.replace_substring_regex(values, r"\.0*$", "")
-            values = column.keep_fitting(values, matches(values, r"-?\d+"), "a whole number")
+            values = column.keep_fitting(values, matches(values, r"-?\d+"), "integer")
         whole = column.forced != "number" and not any_true(pc.invert(matches(values, r"-?\d+")))
         numbers = try_cast(values, pa.int64(), pa.uint64()) if whole else None
         if numbers is None and column.forced == "integer":
-            values = column.keep_fitting(values, matches(values, r"-?\d{1,18}"), "within 64 bits")
+            fits = matches(values, r"-?\d{1,18}")
+            values = column.keep_fitting(values, fits, "integer", "within 64 bits")
             numbers = values.cast(pa.int64())
         numbers = values.cast(pa.float64()) if numbers is None else numbers
-    if not column.forced:
-        _refuse_identifiers(column, values, numbers)
+    check_numbers(column, written, values, numbers)
     for remark in remarks:
         column.warn(remark)
     return numbers
@@ -127,7 +111,7 @@ def _respell(column: Column, values: pa.ChunkedArray) -> pa.ChunkedArray:
     """The values with a decimal point and no thousands separators."""
     fits = {mark: matches(values, spelling) for mark, spelling in _SPELLINGS.items()}
     decimal = column.decimal or _choose_decimal(column, values, fits)
-    values = column.keep_fitting(values, fits[decimal], "a number")
+    values = column.keep_fitting(values, fits[decimal], "number")
     if any_true(pc.match_substring(values, decimal)):
         column.dialect.decimal = decimal if column.dialect.decimal != "," else ","
     separators = f"[{',' if decimal == '.' else '.'}{GROUPING}]"
@@ -146,9 +130,8 @@ def _choose_decimal(
     clues = column.clues
     if comma > point and clues.decimal == "." and not column.forced:
         # Beside decimal points, `1,2` may be a list.
-        raise column.refusal(
-            "has commas{} where other columns have decimal points", values, ",", "decimal"
-        )
+        problem = "has commas{} where other columns have decimal points"
+        raise column.refusal(problem, first_with(values, ","), decimal=[","])
     if point != comma:
         return "." if point > comma else ","
     marked = where(pc.and_(fits["."], pc.match_substring_regex(values, "[.,]")))
@@ -161,59 +144,5 @@ def _choose_decimal(
         return "."
     # Beside semicolons, a comma is too likely to be the decimal mark.
     if (mark == ".") == (clues.delimiter == ";") and any_true(matches(values, r"-?[1-9]\d\d")):
-        marks = "commas" if mark == "," else "points"
-        column.warn(f"has {marks} before three digits, read as thousands. If not, give `decimal`.")
         return "." if mark == "," else ","
-    raise column.refusal("could hold decimals or thousands{}", values, f"[{mark}]", "decimal")
-
-
-def count_leading_zeros(values: pa.ChunkedArray) -> int:
-    """How many values start like 007 or 0x1F. A regular expression is ten times slower."""
-    count = 0
-    for data, offsets in raw_text(values):
-        zero = np.flatnonzero(data.take(offsets[:-1], mode="clip") == ord("0"))
-        second = offsets[zero] + 1
-        following = data[second[second < offsets[zero + 1]]]
-        digit = (following >= ord("0")) & (following <= ord("9"))
-        count += int(np.count_nonzero(digit | (following | 0x20 == ord("x"))))
-    return count
-
-
-def _refuse_identifiers(column: Column, values: pa.ChunkedArray, numbers: pa.ChunkedArray) -> None:
-    """Keep as text whatever would lose something as a number."""
-    if count_leading_zeros(values):
-        raise KeepAsText
-    if not pa.types.is_floating(numbers.type):
-        return
-    if IDENTIFIER_NAME.search(column.name):
-        _check_fractional_identifiers(column, values, numbers)
-    largest = pc.max(pc.abs(numbers)).as_py() or 0
-    if largest >= EXACT_IN_FLOAT:
-        long = values.filter(matches(values, r"-?\d{16,}")).to_pylist()
-        measured = any_true(pc.match_substring_regex(values, "[.eE]"))
-        for text in long:
-            if not measured or len(text) > 300 or int(float(text)) != int(text):
-                problem = "has whole numbers too long to keep exactly{}"
-                raise column.refusal(problem, values, f"^{text[:300]}", "types")
-    if largest == float("inf"):
-        overflowed = without(values, pc.is_finite(numbers))
-        if any_true(pc.match_substring_regex(overflowed, r"\d")):
-            raise column.refusal("has numbers too large to hold{}", overflowed, r"\d", "types")
-    if not contains(values, b"."):
-        codes = matches(values, r"\d\d+[eE]\d+|\dE\d+")
-        if any_true(codes) and not any_true(pc.match_substring_regex(values, "[eE][-+]")):
-            raise column.refusal("has codes that look like exponents{}", values, "[eE]", "types")
-
-
-def _check_fractional_identifiers(
-    column: Column, values: pa.ChunkedArray, numbers: pa.ChunkedArray
-) -> None:
-    if len(rounded := where(matches(values, r"\d\.\d{1,5}E\+1\d"))):
-        wording = "has long numbers that a spreadsheet seems to have rounded{}. "
-        column.warn(wording + "If they are identifiers, they are damaged.", int(rounded[0]))
-    shortened = r"\.\d+0$"
-    if pc.count_distinct(values) != pc.count_distinct(numbers) and any_true(
-        pc.match_substring_regex(values, shortened)
-    ):
-        problem = "has codes that would become equal as numbers{}"
-        raise column.refusal(problem, values, shortened, "types")
+    raise column.refusal("could hold decimals or thousands{}", int(marked[0]), decimal=[".", ","])

@@ -48,12 +48,17 @@ class ReadOptions(BaseModel):
         description="The row with the names, counting from 1; several rows; or false for none.",
     )
     range: str | None = Field(
-        default=None, description="The cells to read, header included: B3:F40, B3:F or 3:40."
+        default=None,
+        description="The cells to read, header included: B3:F. B3:F40 cannot follow new data.",
     )
     decimal: Literal[".", ","] | None = Field(default=None, description="The decimal mark.")
     dayfirst: bool | None = Field(default=None, description="Whether 03/04/2025 is 3 April.")
     types: dict[str, ColumnType] | None = Field(
         default=None, description="A type for each named column. What doesn't fit becomes missing."
+    )
+    rename: dict[str, str] | None = Field(default=None, description="New names, by the file's.")
+    orient: Literal["columns", "index"] | None = Field(
+        default=None, description="What the outer keys of a JSON object are: columns or rows."
     )
 
     @field_validator("encoding")
@@ -97,6 +102,19 @@ class ReadOptions(BaseModel):
         return {str(key): _TYPE_NAMES.get(name, name) for key, name in names.items()}
 
     @property
+    def given(self) -> dict[str, Any]:
+        return self.model_dump(exclude_none=True)
+
+    def over(self, earlier: ReadOptions) -> ReadOptions:
+        """These options, and for whatever they leave out, the earlier ones."""
+        old, new = earlier.given, self.given
+        for name in old.keys() & new.keys() & {"types", "rename"}:
+            new[name] = old[name] | new[name]
+        if self.range and min(earlier.header_rows, default=self.cells.top + 1) <= self.cells.top:
+            del old["header"]  # It belongs to another table.
+        return ReadOptions(**old | new)
+
+    @property
     def header_rows(self) -> list[int]:
         """The rows that `header` gives by number."""
         if self.header is None or isinstance(self.header, bool):
@@ -138,6 +156,11 @@ class CellRange:
         if (bottom and int(bottom) <= found.top) or (right and column_number(right) <= found.left):
             raise ValueError(f"the range {text!r} ends before it starts")
         return found
+
+    def open_ended(self) -> str:
+        """The same cells down to wherever the table ends, as in B3:F."""
+        right = f":{column_letters(self.right)}" if self.right else ""
+        return f"{column_letters(self.left + 1)}{self.top + 1}{right}"
 
 
 def column_number(letters: str) -> int:

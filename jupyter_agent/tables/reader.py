@@ -4,16 +4,24 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import ValidationError
 
-from jupyter_agent.tables.formats import WORKBOOKS, Source, content_format, delimited_format
+from jupyter_agent.tables.corrections import FILE_ID, Saved
+from jupyter_agent.tables.formats import (
+    PACKAGES,
+    WORKBOOKS,
+    Source,
+    content_format,
+    delimited_format,
+    tables_in_zip,
+)
 from jupyter_agent.tables.options import ReadOptions
 from jupyter_agent.tables.results import (
     LoadedTable,
@@ -31,13 +39,13 @@ if TYPE_CHECKING:
 
 FilePath = str | os.PathLike[str]
 Options = ReadOptions | Mapping[str, Any] | None
+# Each sheet is read when called, and gives None if it is empty.
+Sheets = Mapping[str, Callable[[ReadOptions], LoadedTable | None]]
 
 _NOT_TABLES = {
     "empty": "it is empty",
     "binary": "it is a binary file, not a table",
-    "zip": "it is a zip archive, not a workbook; unpack it first",
     "zstd": "it is compressed with Zstandard; unpack it first",
-    "html": "it is a web page (HTML), not a table; save it as xlsx or CSV",
     "xml": "it is XML, not a table; save it as xlsx or CSV",
 }
 
@@ -53,10 +61,13 @@ def read_table(
     decimal: Literal[".", ","] | None = None,
     dayfirst: bool | None = None,
     types: Mapping[str, str | type] | None = None,
+    rename: Mapping[str, str] | None = None,
+    orient: Literal["columns", "index"] | None = None,
 ) -> pd.DataFrame:
-    """Read delimited text, a workbook, Parquet, Feather or JSON records into a DataFrame.
+    """Read a table into a DataFrame, from text, a workbook, a zip archive or a file of data.
 
-    Whatever is left out is detected, and each guess that deserves a look is a `TableWarning`.
+    An option that is left out comes from the project's saved corrections, or else is detected.
+    Each guess that deserves a look is a `TableWarning`.
 
     Args:
         path: The file. Its content decides the format, not its name.
@@ -68,6 +79,8 @@ def read_table(
         decimal: The decimal mark.
         dayfirst: Whether 03/04/2025 is 3 April.
         types: "text", "integer", "number", "boolean", "date" or "datetime", by column name.
+        rename: New names for columns, by their names in the file. `types` uses the new ones.
+        orient: Whether the outer keys of a JSON object of objects are "columns" or the "index".
 
     Raises:
         TableError: The file can't be read as a table, or an option is invalid.
@@ -82,6 +95,8 @@ def read_table(
         "decimal": decimal,
         "dayfirst": dayfirst,
         "types": types and dict(types),
+        "rename": rename and dict(rename),
+        "orient": orient,
     }
     loaded = load_table(path, sheet, options)
     for notice in loaded.warnings:
@@ -90,41 +105,62 @@ def read_table(
 
 
 def load_table(
-    path: FilePath, sheet: str | int | None = None, options: Options = None
+    path: FilePath,
+    sheet: str | int | None = None,
+    options: Options = None,
+    *,
+    root: Path | None = None,
 ) -> LoadedTable:
-    """One whole sheet as an Arrow table, with how it was read."""
+    """One whole sheet as an Arrow table, with how it was read.
+
+    `root` is the project whose saved corrections apply. By default it is looked for.
+    """
     with _naming(path):
-        file = _open(Path(path).expanduser(), _validated(options), None)
-        if sheet not in (None, ""):
-            name = file.choose(sheet)
-            if (loaded := file.sheets[name]()) is None:
+        file = _open(path, options, None, root)
+        if (chosen := file.saved.sheet if sheet in (None, "") else sheet) != "":
+            name = file.choose(chosen)
+            if (loaded := file.read(name)) is None:
                 raise TableError(f"the sheet {quote(name)} is empty")
-            return replace(loaded, name=name)
-        return _main_sheet(file)
+            return loaded
+        if (loaded := _main_sheet(map(file.read, file.by_rank))) is None:
+            raise TableError("it is empty")
+        if others := ", ".join(
+            quote(name) for name in list(file.sheets)[:10] if name != loaded.name
+        ):
+            wording = f"Read the sheet {quote(loaded.name)}. For another ({others}), give `sheet`."
+            loaded.warnings.append(Notice(wording, wording))
+        return loaded
 
 
 def preview_file(
-    path: FilePath, sheet: str | int | None = None, rows: int = 5, options: Options = None
+    path: FilePath,
+    sheet: str | int | None = None,
+    rows: int = 5,
+    options: Options = None,
+    *,
+    root: Path | None = None,
 ) -> Preview:
     """The first rows of every sheet, or of one, from a bounded sample of the file."""
     with _naming(path):
-        file = _open(Path(path).expanduser(), _validated(options), max(rows, 0))
+        file = _open(path, options, max(rows, 0), root)
         names = list(file.sheets) if sheet in (None, "") else [file.choose(sheet)]
-        previews, errors = [], []
+        previews, errors, tables = [], [], {}
         for name in names:
             try:
-                loaded = file.sheets[name]()
-                if loaded is None:
+                if (loaded := file.read(name)) is None:
                     raise TableError("it is empty")
-                previews.append(_preview(name, loaded, max(rows, 0)))
+                previews.append(_preview(loaded, max(rows, 0)))
+                tables[name] = loaded
             except TableError as error:
                 # One bad sheet, or options that suit only another, must not hide the rest.
                 errors.append(error)
                 notice = Notice(f"Not read: {error}.", f"Not read: {error.discreet}.")
                 previews.append(SheetPreview(name, [], [], [], {}, [notice], 0, None, True))
-        if len(errors) == len(names):
+        main = tables.get(file.saved.sheet) or _main_sheet(map(tables.get, file.by_rank))
+        if main is None:
             raise errors[0] if errors else TableError("it has no worksheets")
-        return Preview(file.format, previews)
+        kind = delimited_format(main.dialect.delimiter) if file.format == "text" else file.format
+        return Preview(kind, previews, main.name)
 
 
 def write_clean_copies(
@@ -148,9 +184,26 @@ def write_clean_copies(
 @dataclass
 class _OpenFile:
     format: str
-    # Each sheet is read when called, and gives None if it is empty.
-    sheets: dict[str, Callable[[], LoadedTable | None]]
-    hidden: frozenset[str] = frozenset()
+    sheets: Sheets
+    # Sheets that are read by default only if no other has a table.
+    minor: frozenset[str] = frozenset()
+    options: ReadOptions = field(default_factory=ReadOptions)
+    saved: Saved = field(default_factory=Saved)
+
+    @property
+    def by_rank(self) -> list[str]:
+        return sorted(self.sheets, key=lambda name: name in self.minor)
+
+    def read(self, name: str) -> LoadedTable | None:
+        patterns = [each.files for each in self.saved.of_sheet(name) if each.options.given]
+        try:
+            loaded = self.sheets[name](self.saved.under(self.options, name))
+        except TableError as error:
+            note = f" (with the corrections saved in {FILE_ID})" if patterns else ""
+            raise TableError(f"{error}{note}", f"{error.discreet}{note}") from error
+        if loaded:
+            loaded.name, loaded.dialect.corrections = name, list(dict.fromkeys(patterns)) or None
+        return loaded
 
     def choose(self, sheet: str | int | None) -> str:
         names = list(self.sheets)
@@ -176,7 +229,7 @@ def _naming(path: FilePath) -> Iterator[None]:
         raise TableError(f"{start} {(error.strerror or 'it is unreadable').lower()}.") from None
 
 
-def _validated(options: Options) -> ReadOptions:
+def validated(options: Options) -> ReadOptions:
     try:
         return ReadOptions.model_validate(options or {})
     except ValidationError as error:
@@ -187,66 +240,99 @@ def _validated(options: Options) -> ReadOptions:
         ) from None
 
 
-def _open(path: Path, options: ReadOptions, rows: int | None) -> _OpenFile:
-    source = Source.of(path)
+def _open(path: FilePath, options: Options, rows: int | None, root: Path | None) -> _OpenFile:
+    source = Source.of(Path(path).expanduser())
+    given, saved = validated(options), Saved.of(source.path, root)
+    file = _open_source(source, saved.under(given), rows)
+    file.options, file.saved = given, saved
+    return file
+
+
+def _open_source(source: Source, options: ReadOptions, rows: int | None) -> _OpenFile:
     kind = content_format(source)
+    stem = source.path.name.partition(".")[0] or source.path.name
+    if kind == "zip":
+        return _open_zip(source, options, rows)
     if kind in (*WORKBOOKS, "ole"):
         from jupyter_agent.tables.workbook import Workbook
 
-        book = Workbook(path)
-        sheets = {name: partial(book.read, name, options, rows) for name in book.names}
-        return _OpenFile("xls" if kind == "ole" else kind, dict(sheets), frozenset(book.hidden))
-    if kind in ("parquet", "feather", "json", "jsonl") and (options.range or options.header_rows):
-        raise TableError(f"`range` and `header` don't apply to a {kind} file")
-    if kind in ("parquet", "feather"):
-        from jupyter_agent.tables.columnar import read_columnar
+        book = Workbook(source)
+        sheets = {name: partial(book.read, name, rows) for name in book.names}
+        return _OpenFile("xls" if kind == "ole" else kind, sheets, frozenset(book.hidden))
+    if kind in ("html", "mhtml"):
+        from jupyter_agent.tables.pages import page_tables
 
-        tables = {"": read_columnar(source, kind, options, rows)}
-    elif kind in ("json", "jsonl"):
-        from jupyter_agent.tables.records import read_json
-
-        tables = read_json(source, options, rows, lines=kind == "jsonl")
-    elif kind == "text" or (kind == "binary" and options.encoding):
+        # A statement has its address and its balance in small tables above the main one.
+        tables = page_tables(source, kind, options.encoding)
+        sizes = {name: sum(map(len, each.rows)) for name, each in tables.items()}
+        minor = frozenset(sizes) - {max(sizes, key=sizes.__getitem__)}
+        return _OpenFile(kind, {name: each.read for name, each in tables.items()}, minor)
+    if kind == "text" or (kind == "binary" and options.encoding):
         from jupyter_agent.tables.delimited import read_delimited
 
-        tables = {"": read_delimited(source, options, rows)}
-        kind = delimited_format(tables[""].dialect.delimiter)
-    else:
+        return _OpenFile("text", {stem: partial(read_delimited, source, rows=rows)})
+    if kind not in ("parquet", "feather", "json", "jsonl", *PACKAGES):
         raise TableError(_NOT_TABLES.get(kind, f"it is a {kind.upper()} file, not a table"))
-    stem = path.name.partition(".")[0] or path.name
-    return _OpenFile(kind, {name or stem: partial(tables.get, name) for name in tables})
+    if options.range or options.header_rows:
+        raise TableError(f"`range` and `header` don't apply to a {kind} file")
+    if kind in ("json", "jsonl"):
+        from jupyter_agent.tables.records import json_tables
+
+        found = json_tables(source, rows, options, lines=kind == "jsonl")
+        return _OpenFile(kind, {name or stem: read for name, read in found.items()})
+    if kind in PACKAGES:
+        from jupyter_agent.tables.labelled import read_labelled
+
+        return _OpenFile(kind, {stem: partial(read_labelled, source, kind, rows)})
+    from jupyter_agent.tables.columnar import read_columnar
+
+    return _OpenFile(kind, {stem: partial(read_columnar, source, kind, rows)})
 
 
-def _main_sheet(file: _OpenFile) -> LoadedTable:
-    """The first visible sheet that has a table, and not only a cover's few lines of text."""
-    chosen = None
-    for name in sorted(file.sheets, key=lambda name: name in file.hidden):
-        if (loaded := file.sheets[name]()) is None:
+def _open_zip(source: Source, options: ReadOptions, rows: int | None) -> _OpenFile:
+    """Each table is a sheet that is named as its file. One of a workbook is `file/sheet`."""
+
+    def read_only_table(member: Source, options: ReadOptions) -> LoadedTable | None:
+        [read] = _open_source(member, options, rows).sheets.values()
+        return read(options)
+
+    sheets: dict[str, Callable[[ReadOptions], LoadedTable | None]] = {}
+    minor = set()
+    for member in tables_in_zip(source):
+        try:
+            file = _open_source(member, options, rows)
+        except TableError:
+            # Reading it says what is wrong, and the others stay within reach.
+            sheets[member.member] = partial(read_only_table, member)
             continue
-        loaded.name = name
-        chosen = chosen or loaded
-        table = loaded.table
+        for name, read in file.sheets.items():
+            title = f"{member.member}/{name}" if len(file.sheets) > 1 else member.member
+            sheets[title] = read
+            minor |= {title} if name in file.minor else set()
+    if not sheets:
+        raise TableError("it is a zip archive with no table in it")
+    return _OpenFile("zip", sheets, frozenset(minor))
+
+
+def _main_sheet(sheets: Iterable[LoadedTable | None]) -> LoadedTable | None:
+    """The first sheet that has a table, and not only a cover's few lines of text."""
+    first = None
+    for loaded in filter(None, sheets):
+        first, table = first or loaded, loaded.table
         if len(table) and (
             table.num_columns > 1 or len(table) > 20 or table.schema.types != ["large_string"]
         ):
-            chosen = loaded
-            break
-    if chosen is None:
-        raise TableError("it is empty")
-    if len(file.sheets) > 1:
-        others = ", ".join(quote(name) for name in list(file.sheets)[:10] if name != chosen.name)
-        wording = f"Read the sheet {quote(chosen.name)}. For another ({others}), give `sheet`."
-        chosen.warnings.append(Notice(wording, wording))
-    return chosen
+            return loaded
+    return first
 
 
-def _preview(name: str, loaded: LoadedTable, rows: int) -> SheetPreview:
-    from jupyter_agent.tables.export import json_rows, type_name
+def _preview(loaded: LoadedTable, rows: int) -> SheetPreview:
+    from jupyter_agent.tables.export import json_rows, labels_of, type_name
 
     table = loaded.table
     stated = loaded.stated_rows is not None
     return SheetPreview(
-        name=name,
+        name=loaded.name,
         columns=table.column_names,
         types=[type_name(kind) for kind in table.schema.types],
         rows=json_rows(table.slice(0, rows)),
@@ -255,4 +341,5 @@ def _preview(name: str, loaded: LoadedTable, rows: int) -> SheetPreview:
         row_count=len(table) if loaded.complete else loaded.stated_rows,
         sampled_rows=None if loaded.complete or stated else len(table),
         header_is_certain=loaded.header_is_certain,
+        labels=labels_of(table).get("labels", {}),
     )

@@ -6,16 +6,18 @@ floats, and fails when a field changes its type.
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from jupyter_agent.tables import limits
 from jupyter_agent.tables.arrays import spread, texts
-from jupyter_agent.tables.assemble import Origin, assemble, check_named_columns, first_warnings
+from jupyter_agent.tables.assemble import Origin, assemble, final_names, first_warnings
 from jupyter_agent.tables.cells import kind_of
 from jupyter_agent.tables.column import Clues, Column
 from jupyter_agent.tables.encoding import decode
@@ -24,17 +26,17 @@ from jupyter_agent.tables.grid import Grid
 from jupyter_agent.tables.header import unique_names
 from jupyter_agent.tables.inference import infer
 from jupyter_agent.tables.layout import find_layout
+from jupyter_agent.tables.objects import DEEPEST, Content, records_of_object, tables_within
 from jupyter_agent.tables.options import ReadOptions
 from jupyter_agent.tables.results import Dialect, LoadedTable, Notice, TableError
 
 # Comments and Markdown's fences are not JSON, but people leave them between records.
 _SEPARATORS = re.compile(r"(?>(?:[\s,\x1e\ufeff]|(?:#|//|```).*)*)")
-_DEEPEST = 4
 
 
-def read_json(
-    source: Source, options: ReadOptions, rows: int | None, *, lines: bool
-) -> dict[str, LoadedTable]:
+def json_tables(
+    source: Source, rows: int | None, options: ReadOptions, *, lines: bool
+) -> dict[str, Callable[[ReadOptions], LoadedTable]]:
     """Each table in the file by name. An object has one for each of its lists of records."""
     size = limits.SAMPLE_BYTES
     while True:
@@ -47,26 +49,31 @@ def read_json(
         if size >= limits.MAX_ROW_BYTES:
             raise TableError(f"no record ends within its first {size // limits.MB} MB")
         size *= 4
-    tables = {
-        name: _table(records, options, complete) for name, records in found.items() if records
-    }
-    if not tables:
-        raise TableError("it is JSON, but holds no records")
-    for loaded in tables.values():
+
+    def read(content: Content, options: ReadOptions) -> LoadedTable:
+        warnings = [decoded.warning] if decoded.warning else []
+        if isinstance(content, dict):
+            content = records_of_object(content, options.orient, warnings)
+        loaded = _table(content, options, complete)
         loaded.dialect = replace(
             loaded.dialect, compression=source.compression, encoding=decoded.encoding, decimal=None
         )
-        loaded.warnings[:0] = [decoded.warning] if decoded.warning else []
-    return tables
+        loaded.warnings[:0] = warnings
+        return loaded
+
+    if not any(found.values()):
+        raise TableError("it is JSON, but holds no records")
+    return {name: partial(read, content) for name, content in found.items() if content}
 
 
-def _parse(text: str, complete: bool, lines: bool) -> dict[str, list[Any]]:
+def _parse(text: str, complete: bool, lines: bool) -> dict[str, Content]:
     text = text.rstrip()
     try:
         if not complete:
             # A sample ends anywhere, so read single records from where the first list opens.
             opening = re.match(r"\s*\[(?=\s*[\[{])", text)
-            inner = None if lines or opening else re.search(r'"([^"]*)"\s*:\s*\[(?=\s*\{)', text)
+            key = "data" if re.match(r'\s*\{\s*"schema"', text) else '[^"]*'
+            inner = None if lines or opening else re.search(rf'"({key})"\s*:\s*\[(?=\s*\{{)', text)
             start = found.end() if (found := opening or inner) else 0
             return {inner[1] if inner else "": list(_values(text, start, complete))}
         values = list(_values(text, 0, complete))
@@ -81,7 +88,7 @@ def _parse(text: str, complete: bool, lines: bool) -> dict[str, list[Any]]:
         raise TableError("its JSON is nested too deeply, or holds too long a number") from None
     if len(values) != 1 or (lines and isinstance(values[0], dict)):
         return {"": values}
-    return {"": values[0]} if isinstance(values[0], list) else _tables_within(values[0])
+    return {"": values[0]} if isinstance(values[0], list) else tables_within(values[0])
 
 
 def _values(text: str, position: int, complete: bool) -> Iterator[Any]:
@@ -97,34 +104,10 @@ def _values(text: str, position: int, complete: bool) -> Iterator[Any]:
         yield value
 
 
-def _tables_within(document: Any, prefix: str = "") -> dict[str, list[Any]]:
-    if not isinstance(document, dict):
-        return {}
-    names, data = document.get("columns"), document.get("data")
-    if isinstance(names, list) and isinstance(data, list) and all(type(r) is list for r in data):
-        return {prefix: [dict(zip(map(str, names), row, strict=False)) for row in data]}
-    tables = {}
-    for key, value in document.items():
-        if isinstance(value, list) and value and isinstance(value[0], dict | list):
-            tables[prefix + key] = value
-        elif prefix.count(".") < _DEEPEST and isinstance(value, dict):
-            tables |= _tables_within(value, f"{prefix}{key}.") if len(value) < 50 else {}
-    if tables or prefix:
-        return tables
-    # One list of values for each column, or pandas' default of one object for each.
-    columns = [
-        list(value.values()) if isinstance(value, dict) and all(map(str.isdigit, value)) else value
-        for value in document.values()
-    ]
-    if all(isinstance(c, list) for c in columns) and len({len(c) for c in columns}) == 1:
-        return {"": [dict(zip(document, row, strict=True)) for row in zip(*columns, strict=True)]}
-    return {}
-
-
 def _table(records: list[Any], options: ReadOptions, complete: bool) -> LoadedTable:
     if all(isinstance(record, list) for record in records):
         rows = [[_text(value) or "" for value in record] for record in records]
-        layout = find_layout(rows[: limits.EDGE_ROWS], options, frozenset())
+        layout = find_layout(rows[: limits.EDGE_ROWS], options)
         grid = Grid.from_rows(rows[layout.start :], range(layout.start + 1, len(rows) + 1))
         return assemble(grid, layout, options, Origin(Dialect(), complete))
     flat = [
@@ -137,17 +120,14 @@ def _table(records: list[Any], options: ReadOptions, complete: bool) -> LoadedTa
     # A null where other records have an object needs no column of its own.
     parents = {key.rpartition(".")[0] for key in keys if "." in key}
     keys = [k for k in keys if k not in parents or any(r.get(k) is not None for r in flat)]
-    names = unique_names(keys)
-    check_named_columns(options, names)
+    names = final_names(unique_names(keys), options)
     dialect, numbers = Dialect(), np.arange(1, len(flat) + 1)
     warnings: list[Notice] = []
     columns = []
     for position, (key, name) in enumerate(zip(keys, names, strict=True), 1):
         values = [record.get(key) for record in flat]
         cells = texts([_text(value) for value in values])
-        column = Column(name, position, cells, numbers, Clues(), dialect, warnings)
-        column.forced = (options.types or {}).get(name)
-        column.decimal, column.dayfirst = options.decimal, options.dayfirst
+        column = Column(name, position, cells, numbers, Clues(), dialect, warnings, options)
         columns.append(_typed(column, values))
     if not columns:
         raise TableError("its records are empty")
@@ -156,7 +136,7 @@ def _table(records: list[Any], options: ReadOptions, complete: bool) -> LoadedTa
 
 
 def _flatten(record: dict[str, Any], depth: int = 0) -> dict[str, Any]:
-    if depth == _DEEPEST or dict not in map(type, record.values()):
+    if depth == DEEPEST or dict not in map(type, record.values()):
         return record
     flat = {}
     for key, value in record.items():
@@ -176,8 +156,10 @@ def _text(value: Any) -> str | None:
 
 def _typed(column: Column, values: list[Any]) -> pa.ChunkedArray:
     kinds = set(map(type, values)) - {type(None)}
-    if float in kinds:
-        column.decimal = "."
+    column.native = float in kinds
+    if kinds == {int, float} and not column.forced:
+        # JSON has one kind of number, so 1 and 1.0 are not two spellings to be told apart.
+        column.cells = pc.replace_substring_regex(column.cells, r"^(-?\d{1,15})$", r"\1.0")
     if column.forced or kinds & {int, float, bool}:
         known = len(column.warnings)
         typed = infer(column)

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     import pyarrow as pa
+
+# How the warning starts that a replay on new data stops for.
+RANGE_MISFIT = "The range does not fit the table."
 
 
 class TableError(ValueError):
@@ -29,15 +32,24 @@ class Notice:
 
     text: str
     discreet: str
+    # Each is a set of the reader's options that would settle the matter in one way.
+    remedies: tuple[Mapping[str, Any], ...] = ()
 
     @classmethod
-    def of(cls, wording: str, quoting: str | None = None) -> Notice:
-        """Make both wordings from one, in which `{}` marks the place for the quoted text."""
+    def of(cls, wording: str, quoting: str | None = None, **choices: Sequence[Any]) -> Notice:
+        """Make both wordings from one, in which `{}` marks the place for the quoted text.
+
+        `choices` gives, by an option's name, the values that are worth trying.
+        """
         quotation = "" if quoting is None else f" ({quote(quoting)})"
-        return cls(wording.replace("{}", quotation), wording.replace("{}", ""))
+        return cls(wording.replace("{}", quotation), wording.replace("{}", ""), remedies(choices))
 
     def __str__(self) -> str:
         return self.text
+
+
+def remedies(choices: Mapping[str, Sequence[Any]]) -> tuple[Mapping[str, Any], ...]:
+    return tuple({option: value} for option, values in choices.items() for value in values)
 
 
 @dataclass
@@ -56,6 +68,8 @@ class Dialect:
     thousands: str | None = None
     dayfirst: bool | None = None
     missing: list[str] | None = None
+    # The patterns of files whose saved corrections were applied.
+    corrections: list[str] | None = None
 
     def as_dict(self) -> dict[str, Any]:
         """The fields that apply to this file."""
@@ -92,6 +106,8 @@ class SheetPreview:
     # How many rows the types and warnings rest on, when that is not all of them.
     sampled_rows: int | None
     header_is_certain: bool
+    # What a statistics package's file says that each column holds.
+    labels: dict[str, str] = field(default_factory=dict)
 
     @property
     def discreet_columns(self) -> list[str]:
@@ -113,6 +129,8 @@ class SheetPreview:
         }
         if self.sampled_rows is not None:
             result["sampled_rows"] = self.sampled_rows
+        if self.labels:
+            result["labels"] = self.labels
         return result
 
 
@@ -120,6 +138,8 @@ class SheetPreview:
 class Preview:
     format: str
     sheets: list[SheetPreview]
+    # The name of the sheet that is read when none is chosen.
+    main: str
 
 
 def quote(text: str, limit: int = 60) -> str:

@@ -51,3 +51,44 @@ def test_a_late_misfit_makes_the_whole_column_text(tmp_path):
     with pytest.warns(TableWarning, match="'12a' in row 1000002 of the file, data row 1000001"):
         frame = read_table(path)
     assert frame["n"].iloc[[0, -2, -1]].tolist() == ["0", "999999", "12a"]
+
+
+@pytest.mark.parametrize(
+    ("name", "column", "values", "warning"),
+    [
+        ("ledger.csv", "Amount", [-1200, None, 3400.5], "'Amount' has dashes, read as missing"),
+        ("revenue.parquet", "year", [2021, 2022, 2023], ""),
+        ("visits.csv", "icd9", [345.1, 345.1, 250, 250, 401.9], "'icd9' has different texts"),
+        ("survey.csv", "transport_used", [1.3, 2, 2.4, 3.1, 4, 3.1], "'transport_used' could hold"),
+        ("precios.csv", "Precio", [1.29, 12.99, 590, 85], "'Precio' could hold decimals or thou"),
+        ("tickets.csv", "Ticket", ["#101", "#102", "EXT-7", "EXT-8", "EXT-9"], ""),
+        ("html.xls", "Amount", [-4.5, 1200], ""),
+        ("mhtml.xls", "Amount", [-4.5, 1200], ""),
+        ("columns.json", "units", [10, 30], "`orient`"),
+        ("split.json", "index", ["north", "south"], ""),
+        ("census.xlsx", "2024 Women share", [0.4, 0.8, 0.4], "rows 1 to 3"),
+        ("fuels.csv", "fuel", [None, "MGTC", "DFTC", "NG"], "'fuel' has a value that could be a"),
+        ("panel.dta", "income", [10.5, 20, 30], ""),
+        ("sales.csv.zip", "units", [40, 2], ""),
+    ],
+)
+def test_troubles_that_people_have_reported(read, name, column, values, warning):
+    result = read(CASES / "reported" / name)
+    assert result.loaded.table[column].to_pylist() == values
+    assert warning in result.warnings and bool(warning) == bool(result.warnings)
+
+
+@pytest.mark.parametrize(
+    ("name", "column", "values"),
+    [
+        ("visits.csv", "icd9", ["345.1", "345.10", "250.0", "250.00", "401.9"]),
+        ("survey.csv", "transport_used", ["1,3", "2", "2,4", "3,1", "4", "3,10"]),
+        ("precios.csv", "Precio", [1290, 12990, 590, 85]),
+        ("fuels.csv", "fuel", ["NA", "MGTC", "DFTC", "NG"]),
+    ],
+)
+def test_the_first_remedy_gives_what_was_meant(read, name, column, values):
+    warning = read(CASES / "reported" / name).loaded.warnings[0]
+    mended = read(CASES / "reported" / name, **warning.remedies[0]).loaded
+    assert mended.table[column].to_pylist() == values
+    assert not any(each.remedies for each in mended.warnings)

@@ -219,6 +219,57 @@ def test_no_header(read, text):
     assert "No header" in result.warnings
 
 
+@pytest.mark.parametrize(
+    ("text", "firsts"),
+    [
+        ("#tag,n\n#python,5\n#rust,7\njava,3\ngo,4\n", ["tag", "#python", "#rust", "java", "go"]),
+        ("#Rank,Pts\n#1,30\n#2,28\nT3,20\nT3,20\n", ["Rank", "#1", "#2", "T3", "T3"]),
+        ("# Ticket\n#101\n#102\nEXT-7\n", ["Ticket", "#101", "#102", "EXT-7"]),
+        ("//srv/a,5\n//srv/b,6\nC:/x,7\n", ["column_1", "//srv/a", "//srv/b", "C:/x"]),
+    ],
+)
+def test_rows_that_start_like_comments_are_kept(read, text, firsts):
+    assert [row[0] for row in read(text).cells] == firsts
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "# Order,Amount\n#1001,5.5\n1003,7\n1004,8\n",
+        "# Ticket,Owner\n# 101,Ann\nEXT-7,Cy\nEXT-8,Di\n",
+        "#name,n\n#unit,kg\na,1\nb,3\n",
+    ],
+)
+def test_comments_that_could_be_rows_are_reported(read, text):
+    [warning] = [each for each in read(text).loaded.warnings if "as comments" in each.text]
+    assert len(read(text, **warning.remedies[0]).rows) == 3
+
+
+@pytest.mark.parametrize(
+    ("below", "cells", "problem"),
+    [
+        ("\nSource: us\n", "A3:B6", ""),
+        ("Total,300\n", "A3:B6", ""),
+        ("", "A3:B99", ""),
+        ("b,100\n" * 7 + "\nSource: us\n", "A3:B6", "goes on to row 13."),
+        ("b,100\n" * 900, "A3:B6", "goes on to row 206 or more."),
+        ("\nSource: us\n", "A3:B13", "the data ends at row 6."),
+        ("Total,300\n", "A3:B13", "the data ends at row 6."),
+    ],
+)
+def test_a_range_that_does_not_fit_the_table_suggests_an_open_one(read, below, cells, problem):
+    result = read("Sales\n\nshop,units\n" + "a,100\n" * 3 + below, range=cells)
+    assert problem in result.warnings and bool(problem) == bool(result.warnings)
+    if problem:
+        assert result.loaded.warnings[0].remedies == ({"range": "A3:B"},)
+
+
+def test_renaming_suits_files_with_either_name(read):
+    options = {"rename": {"Umsatz": "sales"}, "types": {"sales": "text"}}
+    assert read("Umsatz,n\n1,2\n", **options).cells == [["sales", "n"], ["1", 2]]
+    assert read("sales,Umsatz\n1,2\n", **options).cells == [["sales", "Umsatz"], ["1", 2]]
+
+
 def test_text_that_could_be_a_header_or_data_is_reported(read):
     assert "looks much like data" in read("Ann,Oslo\nBo,Rome\n").warnings
     assert read("fruit,colour\nApple,Red\n").warnings == ""

@@ -101,3 +101,54 @@ def test_columnar_files(read, tmp_path, write):
 def test_a_stored_index_comes_first(read, tmp_path):
     pd.DataFrame({"n": [1]}, pd.Index(["g1"], name="gene")).to_parquet(tmp_path / "a.parquet")
     assert read(tmp_path / "a.parquet").cells == [["gene", "n"], ["g1", 1]]
+
+
+@pytest.mark.parametrize(
+    ("index", "first"),
+    [
+        (pd.RangeIndex(2021, 2024, name="year"), {"year": 2021}),
+        (pd.RangeIndex(3, name="step"), {"step": 0}),
+        (pd.RangeIndex(30, 0, -10), {"index": 30}),
+        (pd.RangeIndex(3), {}),
+    ],
+)
+def test_an_index_that_is_stored_as_a_range(read, tmp_path, index, first):
+    pd.DataFrame({"n": [5, 6, 7]}, index).to_parquet(path := tmp_path / "a.parquet")
+    assert preview_file(path, rows=1).sheets[0].rows == [first | {"n": 5}]
+    assert read(path).columns == [*first, "n"]
+    # Another tool keeps the note of pandas, though the rows are no longer those.
+    parquet.write_table(parquet.read_table(path).slice(1), path)
+    assert read(path).cells == [["n"], [6], [7]]
+
+
+@pytest.mark.parametrize("orient", ["split", "columns", "index", "table"])
+@pytest.mark.parametrize("labels", [["north", "south"], [2021, 2022], ["007", "012"]])
+def test_each_orientation_of_pandas_keeps_its_labels(read, orient, labels):
+    frame = pd.DataFrame({"units": [10, 30], "owner": ["Ann", "Bo"]}, labels)
+    result = read(frame.to_json(orient=orient), "data.json")
+    assert result.cells[0] == ["index", "units", "owner"]
+    assert result.rows == [[labels[0], 10, "Ann"], [labels[1], 30, "Bo"]]
+
+
+@pytest.mark.parametrize("orient", ["split", "index", "table"])
+def test_a_series(read, orient):
+    text = pd.Series([10, 30], ["north", "south"]).to_json(orient=orient)
+    assert read(text, "data.json").rows == [["north", 10], ["south", 30]]
+
+
+def test_an_orientation_that_cannot_be_told_is_reported(read):
+    text = pd.DataFrame({"a": [1, 2], "b": [3, 4]}, ["x", "y"]).to_json(orient="index")
+    assert "set `orient` to index" in read(text, "data.json").warnings
+    result = read(text, "data.json", orient="index")
+    assert (result.cells, result.warnings) == ([["index", "a", "b"], ["x", 1, 3], ["y", 2, 4]], "")
+
+
+def test_dates_as_milliseconds_are_reported(read):
+    text = '[{"at": 1704153600000}, {"at": 1704240000000}]'
+    assert "'at' may hold dates as milliseconds" in read(text, "data.json").warnings
+    assert read(text, "data.json", types={"at": "date"}).rows == [["2024-01-02"], ["2024-01-03"]]
+
+
+def test_a_preview_of_a_long_frame_skips_its_schema(tmp_path):
+    pd.DataFrame({"n": range(40_000)}).to_json(tmp_path / "a.json", orient="table")
+    assert preview_file(tmp_path / "a.json").sheets[0].rows[1] == {"index": 1, "n": 1}

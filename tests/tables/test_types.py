@@ -128,6 +128,59 @@ def test_a_conversion_that_changes_the_spelling_is_reported(column, cells, value
     assert warning in warnings
 
 
+@pytest.mark.parametrize(
+    ("cells", "delimiter", "warning"),
+    [
+        ("250|250.0|401.9", ",", "become equal as numbers ('250.0' in row 3"),
+        ("1,1|1,10|2,5", ";", "become equal as numbers ('1,10' in row 3"),
+        ("0.12345678901234567891|0.12345678901234567892", ",", "become equal"),
+        ("1,3|2,4", ",", "could hold lists ('1,3' in row 2"),
+        ("1001,1002|1003", ",", "could hold lists"),
+        ("1,3|2|2,4", ";", "could hold lists"),
+        ("2|3,11|1", "\t", "could hold lists"),
+        ("12.990|1.290", ",", "decimals or thousands ('12.990' in row 2"),
+        ("$ 590|$ 1.295", "|", "decimals or thousands"),
+        ("0.52|(0.11)|1.30|(0.25)", ",", "may not be minus signs ('(0.11)' in row 3"),
+        ("1,794.3|(1,632.9)", ",", "may not be minus signs"),
+        ("1|2-|3", ",", "may not be minus signs ('2-' in row 3"),
+        ("K|NA|CL|MG2|FE3", ",", "could be a code ('NA' in row 3"),
+        ("SMITH|NULL|JONES", ",", "could be a code ('NULL' in row 3"),
+    ],
+)
+def test_a_conversion_that_may_lose_something_names_its_column(column, cells, delimiter, warning):
+    warnings = column(cells, delimiter)[1]
+    assert warnings.startswith("Column 'v'") and warning in warnings
+    assert column(cells, delimiter, types={"v": "text"}) == (cells.split("|"), "")
+
+
+@pytest.mark.parametrize(
+    ("cells", "delimiter"),
+    [
+        ("1.50|2.25|1.50", ","),
+        ("0|0.00|-0.0|1.5", ","),
+        ("0.125|1.290", ","),
+        ("1,200|3,400", ","),
+        ("12,05|3,50", ","),
+        ("1,5|2|2,5", ";"),
+        ("21,3|22|23,4", ";"),
+        ("1,200.00-|45.00-|3.00", ","),
+    ],
+)
+def test_ordinary_numbers_raise_no_alarm(column, cells, delimiter):
+    assert column(cells, delimiter)[1] == ""
+
+
+def test_na_in_quotes_is_doubted_among_any_text(read):
+    assert "'r' has a value that could be a code" in read('r,n\n"North",1\n"NA",2\n').warnings
+    assert read('r,n\n"North",1\nNA,2\n').warnings == ""
+
+
+@pytest.mark.parametrize("dash", [" $ -   ", "$-", " $   –  ", "- $", " $ -??"])
+def test_the_accountants_dash(column, dash):
+    values, warnings = column(f" $   1,200.00 |{dash}|{dash}| $ (3.50)")
+    assert (values, "has dashes" in warnings) == ([1200, None, None, -3.5], True)
+
+
 def test_a_phone_number_is_no_quantity(column):
     assert column("555 123 456|666 777 888", name="phone")[0] == ["555 123 456", "666 777 888"]
 
@@ -140,7 +193,8 @@ def test_a_name_can_state_the_order_of_dates(column):
 def test_codes_that_look_like_decimals(column):
     values, warning = column("1.1|1.2|1.10", name="version")
     assert (values, "would become equal" in warning) == (["1.1", "1.2", "1.10"], True)
-    assert column("1.1|1.2|1.10", name="mass") == ([1.1, 1.2, 1.1], "")
+    values, warning = column("1.1|1.2|1.10", name="mass")
+    assert (values, "would become equal" in warning) == ([1.1, 1.2, 1.1], True)
     assert "damaged" in column("4.00638E+12|4.00639E+12", name="EAN")[1]
     assert column("4.00638E+12|4.00639E+12", name="GDP")[1] == ""
 

@@ -90,7 +90,7 @@ def test_the_default_sheet_is_the_first_visible_table(book, read):
     path = book(change=hide, Empty=[], Cover=[["Report"], ["By us"]], Lookup=ROWS, Data=ROWS)
     assert "Read the sheet 'Data'" in read(path).warnings
     assert "hidden" in read(path, sheet="Lookup").warnings
-    assert len(preview_file(path).sheets) == 4
+    assert (len(preview_file(path).sheets), preview_file(path).main) == (4, "Data")
     with pytest.raises(TableError, match="no sheet 'Dta'; it has 'Empty', 'Cover'"):
         read(path, sheet="Dta")
 
@@ -105,6 +105,33 @@ def test_merged_header(book, read):
     assert result.columns == ["id", "2023 lo", "2023 hi", "2024 lo", "2024 hi"]
     assert "header takes rows 1 and 2" in result.warnings
     assert "merged cells (A1:A2, B1:C1, D1:E1)" in result.warnings
+
+
+@pytest.mark.parametrize(
+    ("header", "areas", "names"),
+    [
+        (
+            ["id|2023|||", "|Men||Women|", "|n|%|n|%"],
+            "A1:A3 B1:E1 B2:C2 D2:E2",
+            "id|2023 Men n|2023 Men %|2023 Women n|2023 Women %",
+        ),
+        (
+            ["id|Sales|||Total", "|Home||Away|", "|Q1|Q2|Q1|"],
+            "A1:A3 B1:D1 E1:E3 B2:C2",
+            "id|Sales Home Q1|Sales Home Q2|Sales Away Q1|Total",
+        ),
+        (
+            ["|Men||Women|", "id|lo|hi|lo|note"],
+            "B1:C1",
+            "id|Men lo|Men hi|Women lo|note",
+        ),
+    ],
+)
+def test_merged_cells_say_how_far_a_name_reaches(book, read, header, areas, names):
+    rows = [[cell or None for cell in line.split("|")] for line in header]
+    rows += [["x", 1, 2, 3, 4], ["y", 5, 6, 7, 8]]
+    path = book(rows, lambda each: [each.active.merge_cells(area) for area in areas.split()])
+    assert (read(path).columns, len(read(path).rows)) == (names.split("|"), 2)
 
 
 @pytest.mark.parametrize(

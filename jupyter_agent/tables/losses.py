@@ -1,0 +1,222 @@
+"""The rule for every column: a conversion that may lose something is not made silently.
+
+If it would surely damage values, the column stays text. If it only rests on one of two readings,
+it is made, and a warning names the column, a row, and the options that would settle it.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from jupyter_agent.tables.arrays import (
+    any_true,
+    contains,
+    first_with,
+    matches,
+    raw_text,
+    spread,
+    where,
+    without,
+)
+from jupyter_agent.tables.cells import CURRENCY, MISSING
+from jupyter_agent.tables.column import Column, KeepAsText
+
+EXACT_IN_FLOAT = 2**53
+# In such a column, 555 123 456 is no quantity.
+IDENTIFIER_NAME = re.compile(
+    r"(?i)phone|mobile|barcode"
+    r"|(?<![a-z])(?:version|tel|fax|id|code|zip|ean|upc|isbn|sku|item|section)(?![a-z])"
+)
+# No mark at all, or one that could stand before decimals or between thousands.
+EITHER_WAY = r"[^.,]*|[^\d.,]*[1-9]\d{0,2}[.,]\d{3}[^\d.,]*"
+_COMPARED_ALWAYS = 50_000
+
+
+class Loss(NamedTuple):
+    problem: str
+    row: int
+    choices: dict[str, Sequence[Any]]
+    # What was done in spite of it. If empty, the column stays text.
+    outcome: str = ""
+
+
+def check_numbers(
+    column: Column, written: pa.ChunkedArray, plain: pa.ChunkedArray, numbers: pa.ChunkedArray
+) -> None:
+    """`written` is the file's text, and `plain` is that text with a point and no other marks."""
+    if not column.forced and count_leading_zeros(plain):
+        raise KeepAsText
+    losses = list(_decimals_or_thousands(column, written, plain))
+    if not column.forced:
+        floats = pa.types.is_floating(numbers.type)
+        losses += _lists(column, written) if floats and plain is not written else ()
+        losses += _signs(written) if plain is not written else ()
+        losses += _digits(column, plain, numbers) if floats else ()
+        losses += _merged(column, plain, numbers) if floats else ()
+    _report(column, losses)
+
+
+def check_missing(column: Column, marked: pa.ChunkedArray, sample: list[str]) -> None:
+    """`marked` are the cells of text that are about to become missing, such as NA."""
+    others = {cell.strip() for cell in sample} - MISSING - {"YES", "NO"}
+    among_codes = sum(cell.isupper() for cell in others) * 2 > len(others)
+    if among_codes or column.clues.quotes_na:
+        alike = matches(column.cells, "NA|NULL" if among_codes else "NA")
+        if len(rows := where(pc.and_(marked, alike))):
+            problem = "has a value that could be a code{}"
+            _report(column, [Loss(problem, int(rows[0]), {"types": ["text"]}, "read as missing")])
+
+
+def _report(column: Column, losses: list[Loss]) -> None:
+    for problem, row, choices, outcome in sorted(losses, key=lambda loss: bool(loss.outcome))[:1]:
+        if not outcome:
+            raise column.refusal(problem, row, **choices)
+        advice = f"If that is wrong, give `{next(iter(choices))}`."
+        column.warn(f"{problem}, {outcome}. {advice}", row, **choices)
+
+
+def _decimals_or_thousands(
+    column: Column, written: pa.ChunkedArray, plain: pa.ChunkedArray
+) -> Iterator[Loss]:
+    """12.990, where nothing else in the file shows which mark is the decimal one."""
+    if column.decimal or not all(re.fullmatch(EITHER_WAY, cell) for cell in spread(written)):
+        return
+    # In a comma-separated file, a comma that was worth quoting is nearly always for thousands.
+    marks = "." if column.clues.delimiter == "," else ".,"
+    if not any(contains(written, mark.encode()) for mark in marks):
+        return
+    if any_true(pc.invert(matches(written, EITHER_WAY))):
+        return
+    # Whoever wrote 590 without decimals would not have padded 12.99 with a zero.
+    uneven = any_true(matches(plain, r"-?[1-9]\d*")) and any_true(matches(plain, r".*\.\d\d0"))
+    if uneven or not column.clues.decimal_is_proven:
+        reading = "read as decimals" if contains(plain, b".") else "read as thousands"
+        row = first_with(written, f"[{marks}]")
+        yield Loss("could hold decimals or thousands{}", row, {"decimal": [",", "."]}, reading)
+
+
+def could_be_lists(cells: Sequence[str], delimiter: str | None) -> bool:
+    """Whether 1,3 might be two choices that were ticked. Decimal commas seldom get quoted."""
+    if delimiter == ",":
+        return all(re.fullmatch(r"\d+(,(0|[1-9]\d*))?", cell) for cell in cells)
+    return _are_choices(cells)
+
+
+def _are_choices(cells: Sequence[str]) -> bool:
+    """Small numbers, alone or in pairs, that are not just halves and quarters."""
+    pairs = {cell.partition(",")[2] for cell in cells}
+    small = all(re.fullmatch(r"([1-9]|1\d)(,(?!\1$)([1-9]|1\d))?", cell) for cell in cells)
+    return small and "" in pairs and bool(pairs - {"", "5"})
+
+
+def _lists(column: Column, written: pa.ChunkedArray) -> Iterator[Loss]:
+    if column.decimal or not any_true(matches(written, r"\d+,(?:\d\d?|\d{4,})")):
+        return
+    sample, clues = spread(written, 1000), column.clues
+    if _are_choices(sample) or (
+        not clues.decimal_is_proven and could_be_lists(sample, clues.delimiter)
+    ):
+        choices: dict[str, Sequence[Any]] = {"types": ["text"], "decimal": [","]}
+        yield Loss("could hold lists{}", first_with(written, ","), choices, "read as decimals")
+
+
+def _signs(written: pa.ChunkedArray) -> Iterator[Loss]:
+    """(0.11) and 2- are negative in a ledger, but may be a standard error and a grade."""
+    signed = pc.match_substring_regex(written, r"\d.*[-)]$")
+    rows = where(signed)
+    if not len(rows) or any_true(pc.match_substring_regex(written, CURRENCY)):
+        return
+    # Only money is written with thousands and just two decimals.
+    grouped = pc.match_substring_regex(written.filter(signed), r"\d\D\d{3}[.,]\d\d\D")
+    if not any_true(grouped):
+        problem = "has parentheses or dashes that may not be minus signs{}"
+        yield Loss(problem, int(rows[0]), {"types": ["text", "number"]}, "read as negative")
+
+
+def _digits(column: Column, plain: pa.ChunkedArray, numbers: pa.ChunkedArray) -> Iterator[Loss]:
+    """What a float cannot hold, or what only looks like one."""
+    kinds: dict[str, Sequence[Any]] = {"types": ["number", "text"]}
+    largest = pc.max(pc.abs(numbers)).as_py() or 0
+    if largest >= EXACT_IN_FLOAT:
+        measured = any_true(pc.match_substring_regex(plain, "[.eE]"))
+        for text in plain.filter(matches(plain, r"-?\d{16,}")).to_pylist():
+            if not measured or len(text) > 300 or int(float(text)) != int(text):
+                row = first_with(plain, f"^{text[:300]}")
+                yield Loss("has whole numbers too long to keep exactly{}", row, kinds)
+                return
+    if largest == float("inf"):
+        overflowed = pc.match_substring_regex(without(plain, pc.is_finite(numbers)), r"\d")
+        for row in where(overflowed)[:1].tolist():
+            yield Loss("has numbers too large to hold{}", row, kinds)
+    if not contains(plain, b"."):
+        codes = matches(plain, r"\d\d+[eE]\d+|\dE\d+")
+        if any_true(codes) and not any_true(pc.match_substring_regex(plain, "[eE][-+]")):
+            yield Loss("has codes that look like exponents{}", first_with(plain, "[eE]"), kinds)
+    if IDENTIFIER_NAME.search(column.name):
+        for row in where(matches(plain, r"\d\.\d{1,5}E\+1\d"))[:1].tolist():
+            wording = "has long numbers that a spreadsheet seems to have rounded{}. "
+            column.warn(wording + "If they are identifiers, they are damaged.", row)
+
+
+def _merged(column: Column, plain: pa.ChunkedArray, numbers: pa.ChunkedArray) -> Iterator[Loss]:
+    """Two texts that would be one number, as 345.1 and 345.10. Zero has many harmless spellings."""
+    if len(plain) > _COMPARED_ALWAYS and not Padding.of(plain).is_uneven:
+        return
+    nonzero = numbers.cast(pa.bool_())
+    spellings = pc.unique(plain.filter(nonzero))
+    if len(spellings) == pc.count_distinct(numbers.filter(nonzero)).as_py():
+        return
+    seen: dict[float, str] = {}
+    for text in spellings.to_pylist():
+        other = seen.setdefault(float(text), text)
+        if other.partition(".")[2] != text.partition(".")[2]:
+            row = first_with(plain, f"^{re.escape(max(text, other, key=len))}$")
+            problem = "has different texts that would become equal as numbers{}"
+            outcome = "" if IDENTIFIER_NAME.search(column.name) else "and was read as numbers"
+            yield Loss(problem, row, {"types": ["text", "number"]}, outcome)
+            return
+
+
+class Padding(NamedTuple):
+    """A quick test for a long column. Programs pad to the same length, if they pad at all."""
+
+    # The most decimals in a value that ends in a zero, and the fewest in any value.
+    padded: int
+    fewest: int
+
+    @classmethod
+    def of(cls, plain: pa.ChunkedArray) -> "Padding":
+        padded, fewest = 0, 1000
+        for data, ends in raw_text(plain):
+            points = np.flatnonzero(data[ends[0] : ends[-1]] == ord(".")) + ends[0]
+            stops = ends[1:]
+            if len(points) < len(stops):
+                fewest = 0 if len(points) < np.count_nonzero(np.diff(ends)) else fewest
+                stops = ends[ends.searchsorted(points, "right")]
+            decimals = stops - points - 1
+            padded = max(padded, int(decimals[data[stops - 1] == ord("0")].max(initial=0)))
+            fewest = min(fewest, int(decimals.min(initial=fewest)))
+        return cls(padded, fewest)
+
+    def joined(self, other: "Padding") -> "Padding":
+        return Padding(max(self.padded, other.padded), min(self.fewest, other.fewest))
+
+    @property
+    def is_uneven(self) -> bool:
+        return self.padded > self.fewest
+
+
+def count_leading_zeros(values: pa.ChunkedArray) -> int:
+    """How many values start like 007 or 0x1F. A regular expression is ten times slower."""
+    count = 0
+    for data, offsets in raw_text(values):
+        zero = np.flatnonzero(data.take(offsets[:-1], mode="clip") == ord("0"))
+        second = offsets[zero] + 1
+        following = data[second[second < offsets[zero + 1]]]
+        digit = (following >= ord("0")) & (following <= ord("9"))
+        count += int(np.count_nonzero(digit | (following | 0x20 == ord("x"))))
+    return count
