@@ -96,6 +96,8 @@ class Completer:
                 return ("@script:", "@analysis_node:", "@workflow:")
             case "agent_run", _:
                 return self._inputs(before)
+            case "agent_export", []:
+                return ("@report:", "@analysis_node:", "@workflow:")
             case "agent_show", []:
                 return self._references(None, None, None, "")
         return ()

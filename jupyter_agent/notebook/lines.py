@@ -69,6 +69,10 @@ def options_of(magic: str) -> Options:
         case "agent_show":
             options.add_argument("reference", nargs="?", default="")
             options.option("--table", default="")
+        case "agent_export":
+            options.add_argument("reference", metavar="REF")
+            options.option("-o", "--output", metavar="FILE", required=True)
+            options.switch("--no-inputs")
         case "agent_config":
             options.add_argument("values", nargs="*", default=[])
         case "agent_log":

@@ -126,6 +126,21 @@ class AgentMagics(Magics):
 
     @no_var_expand
     @line_magic
+    def agent_export(self, line: str) -> None:
+        """Write a report, a node or a workflow as one page to send, or as an archive.
+
+            %agent_export REF -o FILE [--no-inputs]
+
+        -o FILE      NAME.html for a page, or NAME.zip for an archive that can be run again.
+        --no-inputs  Leave the raw inputs out, but for their hashes.
+        """
+        from jupyter_agent.notebook.views.reports import export
+
+        with self._cell() as cell:
+            export(cell, parse("agent_export", line))
+
+    @no_var_expand
+    @line_magic
     def agent_config(self, line: str) -> None:
         """Show the settings, or change them for this kernel.
 

@@ -1,5 +1,6 @@
 """Reports: the results that one is written from. Its text is output.md, beside the manifest."""
 
+import math
 from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
@@ -73,6 +74,18 @@ class Written(BaseModel):
     results: list[str] = Field(default_factory=list)  # the numbers and labels that it writes out
     parameters: list[str] = Field(default_factory=list)  # the parameters' values that it does
 
+    def without_values(self) -> "Written":
+        """With only each number's sign and its nearest power of two."""
+
+        def rough(number: float | None) -> float | None:
+            return number and math.copysign(2.0 ** min(round(math.log2(abs(number))), 1023), number)
+
+        shown = {
+            key: Shown(text="", numbers=list(map(rough, each.numbers)))
+            for key, each in self.shown.items()
+        }
+        return self.model_copy(update={"shown": shown})
+
 
 class Basis(BaseModel):
     """What a tool last wrote the text from. The runs that it names are never cleaned away."""
@@ -82,15 +95,22 @@ class Basis(BaseModel):
     text: str  # its hash
     results: dict[str, str]  # a hash for each node, workflow and file, by reference
     runs: dict[str, str]  # by node
+    # As `results`, but the same on a machine whose libraries draw a figure a little differently.
+    portable: dict[str, str] = Field(default_factory=dict)
+    written: Written | None = None  # if the text is a template
 
 
 class Report(Stored):
+    format_version: int = 2
+
     title: str
     items: list[Item]
+    template: bool = False  # whether its text may be one; in version 1, none was
     basis: Basis | None = None
 
     def to_json(self) -> str:
-        return self.model_dump_json(indent=2, exclude_none=True) + "\n"
+        current = self.model_copy(update={"format_version": 2})
+        return current.model_dump_json(indent=2, exclude_none=True) + "\n"
 
 
 def reports(project: ProjectFolder) -> Catalog[Report]:

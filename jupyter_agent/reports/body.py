@@ -5,7 +5,6 @@ import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 
 from markupsafe import Markup
@@ -17,10 +16,11 @@ from jupyter_agent.rendering.documents import as_markdown
 from jupyter_agent.rendering.parts import code_block, data_address, quiet_block
 from jupyter_agent.rendering.prose import Mark, prose_block
 from jupyter_agent.rendering.tables import listing_block
-from jupyter_agent.reports import contents, writing
+from jupyter_agent.reports import contents
 from jupyter_agent.reports.evidence import Evidence, OpenReport, id_from
 from jupyter_agent.reports.lineage import short_name
-from jupyter_agent.reports.numbers import Number, unheld
+from jupyter_agent.reports.numbers import unheld
+from jupyter_agent.reports.text import ReportText
 from jupyter_agent.wording import listed
 
 ROWS = 30
@@ -34,7 +34,7 @@ _CAPTION = Markup('<figcaption class="ja-remark">{}</figcaption>')
 
 @dataclass
 class Body:
-    current: OpenReport
+    text: ReportText
     room: int  # in bytes, for all its figures
     href: Callable[[str], str] = lambda file_id: ""  # a file's address, where there can be one
     withheld: Collection[str] = ()  # files not to show
@@ -42,36 +42,28 @@ class Body:
     _counts: Counter[str] = field(default_factory=Counter, init=False)
     _twins: list[str] = field(default_factory=list, init=False)
 
-    @cached_property
+    @property
     def opened(self) -> OpenReport:
-        """An outdated text stays beside the results that it was written from."""
-        return self.current.as_written()
-
-    @cached_property
-    def text(self) -> str:
-        return redact(self.opened.text)
-
-    @cached_property
-    def numbers(self) -> list[Number]:
-        return writing.check(self.opened, self.text) if self.text else []
+        return self.text.opened
 
     @property
     def notices(self) -> list[str]:
         """What a reader must know before relying on it."""
-        found = self.current.problems
-        if self.current.outdated:
-            found.append(f"The text is outdated: {self.current.outdated}.")
-        if names := unheld(self.numbers):
+        found = [*self.text.current.problems, *(each.text for each in self.text.warnings)]
+        if names := unheld(self.text.numbers):
             noun = "number" if len(names) == 1 else "numbers"
             found.append(f"No result holds the marked {noun}: {listed(names, 10)}.")
         return found
 
     def block(self) -> Block:
-        """Without a text, each item's results in turn."""
-        if not self.text:
-            return Block.join(block for each in self.opened.items for block in self._item(each))
-        marks = [Mark(e.start, e.end, e.source and self.href(e.source)) for e in self.numbers]
-        return self._prose(self.text, self.opened.folder_id, marks, nested=False)
+        """Without a text to show, each item's results in turn."""
+        filled = self.text.filled
+        if filled.text:
+            marks = filled.marks(self.text.numbers, self.href)
+            return self._prose(filled.text, self.opened.folder_id, marks, nested=False)
+        # Notes were written for the same results as a text that is withheld.
+        items = (each for each in self.opened.items if not (each.item.content and self.opened.text))
+        return Block.join(block for each in items for block in self._item(each))
 
     def _item(self, each: Evidence) -> Iterator[Block]:
         if self.opened.id:
@@ -129,7 +121,7 @@ class Body:
             name = short_name(file_id) or "This image"
             shown = fragment("quiet", items=[f"{name} {why}."])
         kind = contents.kind_of(file_id)
-        numbered = self.text and not nested and kind in ("figure", "table")
+        numbered = self.text.filled.text and not nested and kind in ("figure", "table")
         if (
             numbered
             and caption

@@ -2,11 +2,13 @@
 
 import csv
 import io
+import json
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
 from jupyter_agent.guard.redaction import Redactor
@@ -15,9 +17,10 @@ from jupyter_agent.rendering import jinja
 from jupyter_agent.rendering.documents import as_markdown
 from jupyter_agent.reports import contents, lineage
 from jupyter_agent.reports.evidence import Evidence, OpenReport, link_to, linked_id
+from jupyter_agent.reports.text import ReportText
 from jupyter_agent.runs.logs import log_tail
 from jupyter_agent.runs.records import Run, in_run
-from jupyter_agent.wording import counted
+from jupyter_agent.wording import counted, listed
 
 # In bytes. A tool's result is cut at 24 KiB, and the last item deserves as much room as the first.
 ROOM = 19_000
@@ -31,6 +34,7 @@ _MARGIN = 4096
 def report_context(opened: OpenReport, redactor: Redactor, *, shares_data: bool) -> str:
     """Without `shares_data` it holds only names, types, counts and statuses."""
     environment = jinja.environment(Path(__file__).parent, html=False)
+    text = ReportText(opened, redactor)
     root = opened.status.project.root
     writer = _Writer(opened, redactor, shares_data)
     texts: dict[int, str] = {}
@@ -45,10 +49,18 @@ def report_context(opened: OpenReport, redactor: Redactor, *, shares_data: bool)
         folder=root / opened.folder_id,
         output_file=root / opened.text_id,
         written=bool(opened.text),
-        outdated=opened.outdated,
+        outdated=text.outdated,
+        glued=[(step.node, _glued(step.values, shares_data)) for step in text.steps if step.values],
         shares_data=shares_data,
         items=[(each, texts[index]) for index, each in enumerate(opened.items)],
     )
+
+
+def _glued(values: Mapping[str, Any], shares_data: bool) -> str:
+    """A short value in full, and of any other only its name. The items have them all."""
+    texts = {name: json.dumps(each, ensure_ascii=False) for name, each in values.items()}
+    short = {name: text for name, text in texts.items() if shares_data and len(text) <= 40}
+    return listed((f"`{e}` = {short[e]}" if e in short else f"`{e}`" for e in values), 40)
 
 
 @dataclass(frozen=True)
@@ -66,15 +78,15 @@ class _Writer:
         if each.runs[MOST_RUNS:]:
             lines.append(f"- And {counted(len(each.runs) - MOST_RUNS, 'more run')}.")
         files = sorted(each.files, key=lambda file_id: contents.kind_of(file_id) != "document")
-        listed = files[: max(1, min(MOST_FILES, room // 300))]
-        quoting = [e for e in listed if contents.kind_of(e) in ("document", "table", "text")]
+        named = files[: max(1, min(MOST_FILES, room // 300))]
+        quoting = [e for e in named if contents.kind_of(e) in ("document", "table", "text")]
         run = each.runs[0] if len(each.runs) == 1 and not each.item.file_id else None
         log = log_tail(project, run).strip() if run and self.shares_data else ""
-        share = (room - len("".join(lines)) - 200 * len(listed)) // (len(quoting) + bool(log) or 1)
-        for file_id in listed:
+        share = (room - len("".join(lines)) - 200 * len(named)) // (len(quoting) + bool(log) or 1)
+        for file_id in named:
             lines += self._file(file_id, share)
-        if files[len(listed) :]:
-            lines.append(f"\nAnd {counted(len(files) - len(listed), 'more file')}.")
+        if files[len(named) :]:
+            lines.append(f"\nAnd {counted(len(files) - len(named), 'more file')}.")
         if run and log:
             lines += ["\nIt printed:", self._quoted(log, share, f"{run.folder_id}/command.log")]
         return "\n".join(filter(None, lines))

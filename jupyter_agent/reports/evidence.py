@@ -13,7 +13,7 @@ from jupyter_agent.errors import UserError, suggest
 from jupyter_agent.project.catalog import Catalog
 from jupyter_agent.project.nodes import nodes
 from jupyter_agent.project.references import parse_reference
-from jupyter_agent.project.reports import EMBED, TEXT_FILE, Basis, Item, Report, reports
+from jupyter_agent.project.reports import EMBED, TEXT_FILE, Basis, Item, Report, Written, reports
 from jupyter_agent.project.workflows import workflows
 from jupyter_agent.reports.lineage import maker, short_name
 from jupyter_agent.reports.status import NodeStatus, Status
@@ -23,10 +23,10 @@ from jupyter_agent.runs.logs import log_tail
 from jupyter_agent.runs.records import Run
 from jupyter_agent.runs.staleness import clause
 from jupyter_agent.runs.workflows.record import last_run, last_runs
-from jupyter_agent.wording import listed
 
 State = Literal["current", "stale", "failed", "never ran", "running", "missing"]
 
+_PLAIN = (".csv", ".tsv", ".txt", ".json", ".md")
 LONGEST_TEXT = 2 * 10**6
 FENCE = r"^ {0,3}(?P<fence>`{3,}|~{3,})(?s:.*?)(?:^ {0,3}(?P=fence)|\Z)"
 
@@ -53,6 +53,19 @@ class Evidence:
         return digest(files or self.printed)
 
     @property
+    def portable(self) -> str:
+        """What its runs took, and their outputs of plain text. Empty if no run made it."""
+        facts = [(run.facts.code, run.facts.inputs) for run in self.runs]
+        texts = [e for name, e in sorted(self.files.items()) if name.lower().endswith(_PLAIN)]
+        return digest([facts, texts, self.printed]) if texts and facts else ""
+
+    def is_that_of(self, basis: Basis | None) -> bool:
+        return basis is not None and (
+            basis.results.get(self.reference) == self.digest
+            or basis.portable.get(self.reference) == self.portable
+        )
+
+    @property
     def problem(self) -> str:
         verb = {"failed": "failed", "never ran": "never ran"}.get(self.state, f"is {self.state}")
         return f"`{self.item.name}` {verb}" + (f": {self.reason}" if self.reason else "")
@@ -66,11 +79,11 @@ class OpenReport:
     pinned: Mapping[str, str] = field(default_factory=dict)  # runs to show in place of the latest
 
     @classmethod
-    def saved(cls, status: Status, report_id: str) -> Self:
-        return cls(status, report_id, reports(status.project).get(report_id))
+    def saved(cls, status: Status, report_id: str, pinned: Mapping[str, str] | None = None) -> Self:
+        return cls(status, report_id, reports(status.project).get(report_id), pinned or {})
 
     @classmethod
-    def of(cls, status: Status, typed: str) -> Self:
+    def of(cls, status: Status, typed: str, pinned: Mapping[str, str]) -> Self:
         """A report, or one that has only this node or workflow. A plain id may be of any."""
         project, reference = status.project, parse_reference(typed)
         catalogs: dict[str, Catalog[Any]] = {
@@ -90,11 +103,10 @@ class OpenReport:
                 hint=suggest(name, known),
             )
         if kinds[0] == "report":
-            return cls.saved(status, name)
+            return cls.saved(status, name, pinned)
         title = catalogs[kinds[0]].get(name).name or name
-        return cls(
-            status, "", Report(title=title, items=[Item(name=title, **{f"{kinds[0]}_id": name})])
-        )
+        item = Item(name=title, **{f"{kinds[0]}_id": name})
+        return cls(status, "", Report(title=title, items=[item]), pinned)
 
     @property
     def folder_id(self) -> str:
@@ -127,13 +139,17 @@ class OpenReport:
             for each in self.items
             for file_id in each.files
         }
-        shown = (
-            file_id if file_id in named else records.in_run(file_id, "")
-            for match in re.finditer(f"{FENCE}|{EMBED}", self.text, re.MULTILINE)
-            if not match["fence"] and (file_id := linked_id(self.folder_id, match))
-        )
+        shown = (each if each in named else records.in_run(each, "") for each in self._embedded)
         others = [each for each in dict.fromkeys(shown) if each not in named and each not in known]
         return [*self.items, *(self._evidence(Item(name=short_name(e), file_id=e)) for e in others)]
+
+    @cached_property
+    def _embedded(self) -> list[str]:
+        return [
+            file_id
+            for match in re.finditer(f"{FENCE}|{EMBED}", self.text, re.MULTILINE)
+            if not match["fence"] and (file_id := linked_id(self.folder_id, match))
+        ]
 
     @property
     def runs(self) -> list[Run]:
@@ -158,55 +174,71 @@ class OpenReport:
         return [f"{each.problem}." for each in self.evidence if each.state != "current"]
 
     @property
-    def stale(self) -> str:
-        """Why it is, if it is. Running the nodes clears this."""
-        stale = [each.problem for each in self.evidence if each.state == "stale"]
-        # No run stands between the text and a plain file, so only writing again clears that.
-        stale += (f"`{each.item.name}` changed" for each in self._changed if not each.runs)
-        return _first_of(stale)
+    def untouched(self) -> bool:
+        """Whether the text is as a tool last wrote it."""
+        return self.report.basis is not None and self.report.basis.text == digest(self.text)
 
-    @property
-    def outdated(self) -> str:
-        """Why its text must be written again, if it must."""
-        names = [f"`{each.item.name}`" for each in self._changed]
-        return f"the results of {listed(names, 3)} changed after it was written" if names else ""
+    @cached_property
+    def changed(self) -> list[Evidence]:
+        """The results that are not those that the text was written from."""
+        if not self.text:
+            return []
+        return [
+            each
+            for each, earlier in zip(self.evidence, self._earlier.evidence, strict=False)
+            if each.state in ("current", "stale") and (each.runs or each.files)
+            if not self._was_seen(each, earlier)
+        ]
 
-    def as_written(self) -> "OpenReport":
-        """With the runs that an outdated text was written from, where those are known."""
-        basis = self.report.basis
-        if basis is None or not self._changed:
+    def as_written(self) -> "OpenReport | None":
+        """With the runs that the text was written from. None if they are gone, as in a clone."""
+        if not self.changed:
             return self
-        return OpenReport(self.status, self.id, self.report, basis.runs)
+        known = self.report.basis.results if self.report.basis and self.untouched else {}
+        for each, earlier in zip(self.evidence, self._earlier.evidence, strict=False):
+            if known and each.reference not in known:  # The item was added later.
+                continue
+            is_shown = each.runs or any(file_id in self._embedded for file_id in each.files)
+            if is_shown and each in self.changed and not self._was_seen(earlier, earlier):
+                return None
+        return self._earlier
 
-    def basis(self) -> Basis:
+    def basis(self, written: Written | None = None) -> Basis:
         results = [each for each in self.evidence if each.item.source_type != "content"]
         return Basis(
             text=digest(self.text),
             results={each.reference: each.digest for each in results},
             runs={run.node_id: run.id for run in self.runs},
+            portable={each.reference: each.portable for each in results if each.portable},
+            written=written,
         )
 
     @cached_property
-    def _changed(self) -> list[Evidence]:
-        if not self.text:
-            return []
-        basis, project = self.report.basis, self.status.project
-        untouched = basis is not None and basis.text == digest(self.text)
-        written = project.files.readable(self.text_id).stat().st_mtime
+    def _earlier(self) -> "OpenReport":
+        runs = self.report.basis.runs if self.report.basis else {}
+        return OpenReport(self.status, self.id, self.report, {**runs, **self._runs_when_edited})
 
-        def arrived(each: Evidence) -> float:
-            if each.runs:
-                return max(run.finished or 0 for run in each.runs)
-            return max(project.files.readable(file_id).stat().st_mtime for file_id in each.files)
+    @cached_property
+    def _runs_when_edited(self) -> dict[str, str]:
+        """A text that a person edited is taken to be about the runs that were shown by then."""
+        if self.untouched:
+            return {}
+        project, edited = self.status.project, self._modified(self.text_id)
+        found = {run.node_id: records.shown_at(project, run.node_id, edited) for run in self.runs}
+        return {node_id: run_id for node_id, run_id in found.items() if run_id}
 
-        # A text that a person edited after the results came is taken to be about them.
-        return [
-            each
-            for each in self.evidence
-            if each.state in ("current", "stale") and (each.runs or each.files)
-            if basis is None or basis.results.get(each.reference) != each.digest
-            if untouched or arrived(each) > written
-        ]
+    def _was_seen(self, now: Evidence, earlier: Evidence) -> bool:
+        """Whether the text's author had these results."""
+        if now.runs and all(run.node_id in self._runs_when_edited for run in now.runs):
+            return now.digest == earlier.digest
+        if now.is_that_of(self.report.basis):
+            return True
+        if self.untouched or now.runs:
+            return False
+        return max(map(self._modified, now.files), default=0) <= self._modified(self.text_id)
+
+    def _modified(self, file_id: str) -> float:
+        return self.status.project.files.readable(file_id).stat().st_mtime
 
     def _evidence(self, item: Item) -> Evidence:
         try:
@@ -246,7 +278,7 @@ class OpenReport:
         elif changed := self.status.of_workflow(item.source).stale:
             found.state, found.reason = "stale", changed
         elif stale := [f"`{name}`: {node.stale}" for name, node in members.items() if node.stale]:
-            found.state, found.reason = "stale", _first_of(stale)
+            found.state, found.reason = "stale", first_of(stale)
         # A node that was run by itself since shows that run, and is judged by it.
         ends = last_runs(project, item.source, outputs_only=True)
         return self._with_runs(found, [members[run.node_id].run or run for run in ends])
@@ -312,5 +344,5 @@ def _state(node: NodeStatus) -> tuple[State, str]:
     return ("stale" if node.stale else "current"), node.stale
 
 
-def _first_of(reasons: list[str]) -> str:
+def first_of(reasons: list[str]) -> str:
     return "".join(reasons[:1]) + (f" (and {len(reasons) - 1:,} more)" if reasons[1:] else "")

@@ -5,12 +5,14 @@ from contextlib import suppress
 from typing import Any, get_args
 
 from jupyter_agent.errors import UserError
+from jupyter_agent.guard.redaction import Redactor
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.project.nodes import nodes
 from jupyter_agent.project.reports import reports
 from jupyter_agent.project.workflows import workflows
 from jupyter_agent.reports.evidence import OpenReport
 from jupyter_agent.reports.status import NodeStatus, Status
+from jupyter_agent.reports.text import ReportText
 from jupyter_agent.runs import records, templates
 from jupyter_agent.runs.staleness import clause
 
@@ -30,11 +32,11 @@ def overview(project: ProjectFolder) -> dict[str, Any]:
     stale_reports, outdated = [], []
     for report_id in reports(project).ids():
         try:
-            opened = OpenReport.saved(status, report_id)
-            if opened.stale:
-                stale_reports.append({"report_id": report_id, "reason": opened.stale})
-            elif opened.outdated:
-                outdated.append({"report_id": report_id, "reason": opened.outdated})
+            text = ReportText(OpenReport.saved(status, report_id), Redactor(project.settings))
+            if text.stale:
+                stale_reports.append({"report_id": report_id, "reason": text.stale})
+            elif text.outdated:
+                outdated.append({"report_id": report_id, "reason": text.outdated})
         except (UserError, OSError) as error:  # one broken report must not hide the others
             reason = f"it cannot be read: {clause(error)}"
             stale_reports.append({"report_id": report_id, "reason": reason})

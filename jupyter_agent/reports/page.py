@@ -8,14 +8,14 @@ from pathlib import Path
 
 from markupsafe import Markup
 
-from jupyter_agent.guard.redaction import Redactor, redact, redacting
+from jupyter_agent.guard.redaction import redact, redacting
 from jupyter_agent.rendering import jinja
 from jupyter_agent.rendering.block import fragment, plain, redacted, stylesheet
 from jupyter_agent.rendering.code import highlighted
 from jupyter_agent.reports import lineage
 from jupyter_agent.reports.body import Body
-from jupyter_agent.reports.evidence import OpenReport
 from jupyter_agent.reports.methods import stages
+from jupyter_agent.reports.text import ReportText
 from jupyter_agent.wording import size
 
 ROOM = 50 * 10**6
@@ -25,46 +25,41 @@ _TITLE = re.compile(r"<h1>(.*?)</h1>", re.DOTALL)
 
 
 def page(
-    current: OpenReport,
-    redactor: Redactor,
+    text: ReportText,
     withheld: Collection[str] = (),
     *,
     with_inputs: bool = True,
 ) -> tuple[str, list[str]]:
     """The page, and the notices at its top."""
-    with redacting(redactor.text):
-        return _page(current, withheld, with_inputs)
+    with redacting(text.redactor.text):
+        return _page(text, withheld, with_inputs)
 
 
-def _page(
-    current: OpenReport, withheld: Collection[str], with_inputs: bool
-) -> tuple[str, list[str]]:
-    body = Body(current, ROOM)
-    opened, project = body.opened, current.status.project
+def _page(text: ReportText, withheld: Collection[str], with_inputs: bool) -> tuple[str, list[str]]:
+    body = Body(text, ROOM)
+    opened, project = text.opened, text.opened.status.project
     runs = lineage.with_upstream(project, opened.runs)
     inputs = lineage.raw_inputs(runs)
     body.withheld = {*withheld, *(each.file_id for each in inputs if not with_inputs)}
-    html, title = body.block().html, Markup("{}").format(redact(opened.report.title))
-    if body.text.startswith("# ") and (own := _TITLE.search(html)):
+    html, title = body.block().html, Markup("{}").format(redact(text.title))
+    if text.filled.text.startswith("# ") and (own := _TITLE.search(html)):
         html, title = _TITLE.sub("", html, count=1), Markup(own[1])
     environment = jinja.environment(_HERE, html=True)
     environment.finalize = redacted
     environment.filters |= {"size": size, "short_name": lineage.short_name}
-    text = environment.get_template("page.html.j2").render(
+    whole = environment.get_template("page.html.j2").render(
         title=title,
         style=Markup(stylesheet() + (_HERE / "page.css").read_text("utf-8")),
         project=project.root.name,
         today=time.strftime("%Y-%m-%d"),
         notices=[fragment("message", text=each) for each in body.notices],
         body=Markup(html),
-        numbers=len(body.numbers),
-        held=sum(each.source is not None for each in body.numbers),
-        inputs=[
-            (e, lineage.since(project, e, current.status.hashes)) for e in inputs[:MOST_INPUTS]
-        ],
+        numbers=len(text.numbers),
+        held=sum(each.source is not None for each in text.numbers),
+        inputs=[(e, lineage.since(project, e, opened.status.hashes)) for e in inputs[:MOST_INPUTS]],
         more_inputs=len(inputs[MOST_INPUTS:]),
         stages=stages(project, runs),
         highlighted=highlighted,
         version=version("jupyter-agent"),
     )
-    return plain(text), body.notices
+    return plain(whole), body.notices

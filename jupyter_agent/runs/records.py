@@ -190,6 +190,18 @@ def latest_id(project: ProjectFolder, node_id: str) -> str:
     return ""
 
 
+def shown_at(project: ProjectFolder, node_id: str, moment: float) -> str:
+    """The successful run that a node had last made or served by then; empty if there is none."""
+    times = []
+    for run_id in run_ids(project, node_id):
+        with suppress(UserError, OSError):
+            run = load_run(project, node_id, run_id)
+            if run and run.status == "success" and run.finished and run.finished <= moment:
+                served = (run.folder(project) / RECORD_FILE).stat().st_mtime
+                times.append((served if served <= moment else run.finished, run_id))
+    return max(times, default=(0, ""))[1]
+
+
 def show_as_latest(project: ProjectFolder, run: Run) -> None:
     """Point the node's output/ and command.log at this run."""
     node = node_folder(project, run.node_id)

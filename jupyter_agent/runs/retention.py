@@ -8,8 +8,10 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
+from jupyter_agent.errors import UserError
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.project.nodes import nodes
+from jupyter_agent.project.reports import TEXT_FILE, reports
 from jupyter_agent.runs import records
 from jupyter_agent.runs.records import RECORD_FILE, Run
 from jupyter_agent.runs.runtimes.control import remove_folder
@@ -142,7 +144,17 @@ def _named_runs(project: ProjectFolder, kinds: Iterable[str]) -> set[str]:
             patterns.append("reports/*/*.md")
         for path in (each for pattern in patterns for each in project.analysis.glob(pattern)):
             named.update(records.RUN_ID.findall(path.read_text(errors="replace")))
-    return named
+    return named | set(_runs_of_edited_texts(project))
+
+
+def _runs_of_edited_texts(project: ProjectFolder) -> Iterator[str]:
+    """A report's text that a person edited is about the runs that its nodes showed by then."""
+    for text in project.analysis.glob(f"reports/*/{TEXT_FILE}"):
+        with suppress(UserError):
+            report, edited = reports(project).get(text.parent.name), _changed(text, 0)
+            taken = [*(report.basis.runs if report.basis else ())]
+            taken += filter(None, (item.analysis_node_id for item in report.items))
+            yield from (records.shown_at(project, node_id, edited) for node_id in set(taken))
 
 
 def _unused_tables(project: ProjectFolder) -> Iterator[Removable]:

@@ -10,7 +10,7 @@ from jupyter_core.paths import jupyter_path, jupyter_runtime_dir
 from jupyter_server.extension.application import ExtensionApp
 
 from jupyter_agent.guard import browsers
-from jupyter_agent.server import lab, requests, runs, tools
+from jupyter_agent.server import lab, reports, requests, runs, tools
 from jupyter_agent.server.supervising import ServerSupervisor
 
 PREFIX = "/jupyter-agent/api/"
@@ -25,6 +25,8 @@ ROUTES = (
     ("requests/([^/]+)/answer", requests.AnswerRequest),
     # These serve the lab extension alone, and change with it.
     ("lab/overview", lab.Overview),
+    ("lab/report", reports.ReadReport),
+    ("lab/export", reports.ExportReport),
     ("lab/reference", lab.FileReference),
     ("lab/browsers/([^/]+)", lab.Introduce),
     ("lab/terminal", lab.OpenTerminal),

@@ -40,7 +40,7 @@ class Overview(Handler):
     def get(self) -> Json:
         ctx = self.context()
         project = ctx.project
-        view = _View(project, self.served, self.folder())
+        view = View(project, self.served, self.folder())
         with redacting(ctx.redactor.text):
             turns = [view.turn(turn) for turn in recent_turns(project)]
         return {
@@ -52,7 +52,7 @@ class Overview(Handler):
         }
 
 
-class _View:
+class View:
     def __init__(self, project: ProjectFolder, served: Path, folder: Path) -> None:
         self._project = project
         # Real folders with their paths in Lab, which may have reached the project through a link.

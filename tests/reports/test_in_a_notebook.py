@@ -39,6 +39,9 @@ def test_a_report_is_written_checked_shown_and_followed_to_its_raw_input(chain, 
         )
         assert "data:image/png" in shown.html and ">Gentoo</td>" in shown.html
         assert "marked number: 35.4%" in shown.text and "Gentoo" in shown.text
+        hint = re.search("`(%agent_export .*)`", shown.text)[1]
+        assert 'href="mass.html"' in run(hint).html
+        assert "It weighed 5,076 g" in (root / "mass.html").read_text()
         assert "Nothing is stale" in run("%agent_show").text
 
         def lineage():

@@ -3,7 +3,7 @@ import re
 import pytest
 
 from support.browser import open_browser
-from support.reports import BIRDS, COUNT, command
+from support.reports import BIRDS, COUNT, command, exported, words
 from support.workflows import make_yearly
 
 KEY = "sk-ant-api03-" + "a1B2c3D4" * 5
@@ -14,15 +14,6 @@ It weighed 5,076 g.
 
 ![The top](../../nodes/heaviest/output/top.csv)
 """
-
-
-def exported(root, reference="@report:mass", *options):
-    printed = command("export", reference, "-o", "out.html", *options)
-    return (root / "out.html").read_text().partition("</style>")[2], printed
-
-
-def words(html):
-    return " ".join(re.sub(r"<[^>]*>", "", html).split())
 
 
 def test_a_page_has_the_text_its_figures_and_tables_and_the_methods(chain, root):

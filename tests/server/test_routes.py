@@ -12,6 +12,7 @@ from jupyter_agent.guard.requests import Request, Requests
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.server.app import ROUTES
 from jupyter_agent.tools.registry import builtin_tools
+from support.reports import Study
 from support.servers import Server
 from support.waiting import eventually
 
@@ -228,3 +229,22 @@ def test_the_panel_opens_files_of_a_project_reached_through_a_link(api, server, 
     [script] = api("GET", "lab/overview", path="linked")[1]["scripts"]
 
     assert script["place"]["path"] == "linked/analysis/scripts/tidy/main.py"
+
+
+def test_the_panel_reads_a_report_filled_and_checked_and_exports_it(api, project):
+    sales = Study(project.root)
+    sales.node("""echo '{"total": 1200}' > output/values.json""")
+    sales.report("Mass", "s")
+    assert api("GET", "lab/report", report_id="mass")[1]["text"] == {"path": None}
+    sales.text("It came to {{ total | number }}, or 35.4% more.")
+
+    _, read = api("GET", "lab/report", report_id="mass", user="viewer")
+    _, made = api("POST", "lab/export", {"reference": "@report:mass"})
+
+    folder = f"{project.root.name}/analysis/reports/mass"
+    assert "It came to 1,200, or <mark" in read["html"] and "35.4%" in read["warnings"][0]
+    assert (read["text"]["path"], made["path"]) == (f"{folder}/output.md", f"{folder}/mass.html")
+    assert (project.root.parent / made["path"]).read_text() == read["html"]
+    assert api("POST", "lab/export", {"reference": "mass"}, user="viewer")[0] == 403
+    for wrong in ({"reference": "../mass"}, {"reference": "mass", "format": "../x"}):
+        assert api("POST", "lab/export", wrong)[0] == 400

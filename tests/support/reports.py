@@ -73,6 +73,15 @@ def command(*arguments, exits=0):
     return result.output
 
 
+def exported(root, reference="@report:mass", *options, exits=0):
+    printed = command("export", reference, "-o", "out.html", *options, exits=exits)
+    return (root / "out.html").read_text().partition("</style>")[2], printed
+
+
+def words(html):
+    return " ".join(re.sub(r"<[^>]*>", "", html).split())
+
+
 def verdicts(printed):
     """The table of a rerun, by `step/output`."""
     rows = printed.partition("RESULT\n")[2].partition("\n\n")[0].splitlines()

@@ -18,7 +18,8 @@ from jupyter_agent.wording import counted, size, visible
     help="The file to write: NAME.html for a page, or NAME.zip for an archive.",
 )
 @click.option("--no-inputs", is_flag=True, help="Leave the raw inputs out, but for their hashes.")
-def export(reference: str, output: Path, no_inputs: bool) -> None:
+@click.option("--check", is_flag=True, help="Exit with 3 if what was written has a warning.")
+def export(reference: str, output: Path, no_inputs: bool, check: bool) -> None:
     """Write results as one page to read, or as an archive that can be run again.
 
     REF is an id, or @report:ID, @workflow:ID or @analysis_node:ID. The archive is an RO-Crate with
@@ -33,3 +34,5 @@ def export(reference: str, output: Path, no_inputs: bool) -> None:
             f"It holds {counted(result['steps'], 'step')} and {counted(result['files'], 'file')}."
         )
         click.echo(f"Fingerprint: {result['fingerprint']}")
+    if check and result["warnings"]:
+        raise click.exceptions.Exit(3)

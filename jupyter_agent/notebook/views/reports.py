@@ -1,11 +1,12 @@
-"""A report, and where an output came from."""
+"""A report, its export, and where an output came from."""
 
+from argparse import Namespace
 from pathlib import Path
 
 from jupyter_agent.notebook.cell import Cell
 from jupyter_agent.notebook.views.files import LARGEST_EMBEDDED
 from jupyter_agent.project.references import Reference
-from jupyter_agent.rendering.block import Block
+from jupyter_agent.rendering.block import Block, Link
 from jupyter_agent.rendering.parts import heading_block, quiet_block, step_block, warning_block
 from jupyter_agent.rendering.tables import listing_block
 from jupyter_agent.reports import contents, lineage
@@ -13,7 +14,9 @@ from jupyter_agent.reports.body import Body
 from jupyter_agent.reports.evidence import OpenReport
 from jupyter_agent.reports.methods import Stage, stages
 from jupyter_agent.reports.status import Status
+from jupyter_agent.reports.text import ReportText
 from jupyter_agent.runs.records import LOG_FILE, Run
+from jupyter_agent.tools.actions.export import export_to
 from jupyter_agent.tools.builtin.reports import get_report_context
 from jupyter_agent.wording import size
 
@@ -24,24 +27,35 @@ MOST_INPUTS = 10
 def show_report(cell: Cell, report_id: str) -> None:
     """Its text once that is written, and until then the results that it will be written from."""
     cell.call(get_report_context, report_id=report_id)  # so that denials and the audit apply
-    opened = OpenReport.saved(Status(cell.project), report_id)
+    opened = OpenReport.saved(Status(cell.project), report_id, cell.context().own_runs)
 
     def href(file_id: str) -> str:
         real = contents.find(cell.project, file_id)
         return cell.link(real).href if real else ""
 
-    body = Body(opened, LARGEST_EMBEDDED, href)
+    text = ReportText(opened, cell.redactor)
+    body = Body(text, LARGEST_EMBEDDED, href)
     reference = Reference("report", report_id)
-    if opened.text:
-        title = cell.link(opened.text_id, opened.report.title)
-        then = f"Make a page to send with: jupyter-agent export {reference} -o report.html"
+    if not opened.text:
+        then = f"It has no text yet. Have it written with: `%agent write {reference}`"
+    elif text.outdated:
+        then = f"Have it written again with: `%agent --fresh write {reference}`"
     else:
-        title = cell.link(opened.folder_id, opened.report.title)
-        then = f"It has no text yet. Have it written with: %agent write {reference}"
-    if opened.text and opened.outdated:
-        then = f"Have it written again with: %agent --fresh write {reference}"
+        then = f"Make a page to send with: `%agent_export {reference} -o {report_id}.html`"
+    title = cell.link(opened.text_id if opened.text else opened.folder_id, text.title)
     notices = map(warning_block, body.notices)
     cell.output.add(heading_block(title, "report"), *notices, body.block(), quiet_block(then))
+
+
+def export(cell: Cell, options: Namespace) -> None:
+    """`%agent_export`. The file's path starts at the kernel's folder, as in any other cell."""
+    path = Path(options.output).expanduser().absolute()
+    result = export_to(cell.context(), options.reference, path, with_inputs=not options.no_inputs)
+    for warning in result["warnings"]:
+        cell.warn(warning)
+    notes: list[str | Link] = [cell.link(path.resolve(), options.output), size(path.stat().st_size)]
+    remarks = [f"Fingerprint: {result['fingerprint']}"] if "fingerprint" in result else []
+    cell.output.add(step_block("done", f"Exported {options.reference}", notes, remarks=remarks))
 
 
 def show_lineage(cell: Cell, real: Path) -> None:

@@ -12,7 +12,7 @@ from typing import IO, Any
 from urllib.parse import quote
 
 from jupyter_agent.errors import UserError
-from jupyter_agent.guard.redaction import Redactor, looks_secret
+from jupyter_agent.guard.redaction import looks_secret
 from jupyter_agent.project.nodes import COMMAND_FILE, PARAMS_FILE
 from jupyter_agent.project.reports import EMBED
 from jupyter_agent.project.scripts import Script, Snapshot, scripts
@@ -32,8 +32,9 @@ from jupyter_agent.reports.archive.manifest import (
 from jupyter_agent.reports.archive.packages import packages_of
 from jupyter_agent.reports.archive.sources import Places, sources_of
 from jupyter_agent.reports.archive.zipping import COMPRESSED, Zipper, check_name, pieces
-from jupyter_agent.reports.evidence import OpenReport, linked_id
+from jupyter_agent.reports.evidence import linked_id
 from jupyter_agent.reports.page import page
+from jupyter_agent.reports.text import ReportText
 from jupyter_agent.runs import languages, templates
 from jupyter_agent.runs.hashes import digest
 from jupyter_agent.runs.records import LOG_FILE, Run
@@ -58,10 +59,10 @@ class Packed:
     warnings: list[str]
 
 
-def pack(current: OpenReport, redactor: Redactor, file: IO[bytes], *, with_inputs: bool) -> Packed:
+def pack(text: ReportText, file: IO[bytes], *, with_inputs: bool) -> Packed:
     """Without `with_inputs`, the raw inputs have only their hashes."""
     crate.require_library()
-    opened = current.as_written()
+    current, opened = text.current, text.opened
     if unfit := [
         each.problem for each in opened.evidence if each.state not in ("current", "stale")
     ]:
@@ -70,18 +71,18 @@ def pack(current: OpenReport, redactor: Redactor, file: IO[bytes], *, with_input
             hint="Mend that, or export a page, which says what is missing.",
         )
     with zipfile.ZipFile(file, "w") as archive:
-        packer = _Packer(opened, redactor, Zipper(archive), with_inputs)
+        packer = _Packer(text, Zipper(archive), with_inputs)
         try:
             zipper, manifest = packer.zipper, packer.gather()
         except _Changed as error:
             if opened is current:
                 raise
             raise UserError(
-                f"The report's text is outdated: {current.outdated}. {error.message}",
+                f"The report's text is outdated: {text.outdated}. {error.message}",
                 hint=f"Edit {current.text_id}, or have it written again: "
                 f"%agent --fresh write @report:{current.id}",
             ) from error
-        html, notices = page(current, redactor, packer.withheld)
+        html, notices = page(text, packer.withheld)
         zipper.add(PAGE_FILE, html)
         zipper.add(MANIFEST_FILE, manifest.to_json())
         zipper.add(CRATE_FILE, crate.metadata(manifest, zipper.written))
@@ -91,10 +92,9 @@ def pack(current: OpenReport, redactor: Redactor, file: IO[bytes], *, with_input
 
 
 class _Packer:
-    def __init__(
-        self, opened: OpenReport, redactor: Redactor, zipper: Zipper, with_inputs: bool
-    ) -> None:
-        self._opened, self._project, self._redactor = opened, opened.status.project, redactor
+    def __init__(self, text: ReportText, zipper: Zipper, with_inputs: bool) -> None:
+        opened, self._text, self._redactor = text.opened, text, text.redactor
+        self._opened, self._project = opened, opened.status.project
         self.zipper, self._with_inputs = zipper, with_inputs
         self._runs = lineage.with_upstream(self._project, opened.runs)
         self._names: Counter[str] = Counter()
@@ -120,12 +120,10 @@ class _Packer:
         ):
             definition = workflows(self._project).get(workflow_id).to_json()
             self.zipper.add(f"workflows/{workflow_id}.json", self._redactor.text(definition))
-        if opened.text:
-            self.zipper.add(
-                "report.md", self._redactor.text(re.sub(EMBED, self._moved, opened.text))
-            )
+        if text := self._text.filled.markdown:
+            self.zipper.add("report.md", re.sub(EMBED, self._moved, text))
         return Manifest(
-            title=self._redactor.text(opened.report.title),
+            title=self._redactor.text(self._text.title),
             made_with=f"jupyter-agent {version('jupyter-agent')}",
             files=self._files,
             scripts=self._scripts,

@@ -12,6 +12,7 @@ from jupyter_agent.reports.archive.packing import pack
 from jupyter_agent.reports.evidence import OpenReport
 from jupyter_agent.reports.page import page
 from jupyter_agent.reports.status import Status
+from jupyter_agent.reports.text import ReportText
 from jupyter_agent.tools.calls import Action, Result
 from jupyter_agent.tools.context import Context
 from jupyter_agent.tools.definition import internal
@@ -31,13 +32,13 @@ def export(ctx: Context, reference: str, path: str, with_inputs: bool) -> Action
     is_archive = target.suffix.lower() == ".zip"
     if not is_archive and target.suffix.lower() not in (".html", ".htm"):
         raise UserError(f"{path} must end in .html, for a page, or in .zip, for an archive.")
-    opened = OpenReport.of(Status(ctx.project), reference)
+    text = ReportText(OpenReport.of(Status(ctx.project), reference, ctx.own_runs), ctx.redactor)
 
     def perform() -> Result:
         with _replacing(target) as file:
             if is_archive:
-                return vars(pack(opened, ctx.redactor, file, with_inputs=with_inputs))
-            html, notices = page(opened, ctx.redactor, with_inputs=with_inputs)
+                return vars(pack(text, file, with_inputs=with_inputs))
+            html, notices = page(text, with_inputs=with_inputs)
             file.write(html.encode())
             return {"warnings": notices}
 

@@ -166,7 +166,9 @@ def _writing(ctx: Context, real: Path, before: bytes | None, content: str) -> Ac
         if before is not None and before != after:
             result["history_path"] = str(keep_in_history(project, real.name, before))
         write_atomic(real, after)
-        result |= after_write(project, real, replayed=ctx.way_in == "replay")
+        result |= after_write(
+            project, real, ctx.redactor, ctx.own_runs, replayed=ctx.way_in == "replay"
+        )
         result |= _if_never_run(ctx, real) | {"created": before is None}
         return Done.on("file", file_id, result, links={"open": file_id})
 

@@ -28,9 +28,10 @@ def save_report(ctx: Context, title: str, items: list[Item], report_id: ReportId
     title = " ".join(title.split()) or (report_id and catalog.get(report_id).title)
     if not (title and items):
         raise UserError("A report needs a title and at least one item.")
-    report = Report(title=title, items=[_checked(ctx, item) for item in items])
+    report = Report(title=title, items=[_checked(ctx, item) for item in items], template=True)
     if report_id:
-        report.basis = catalog.get(report_id).basis
+        before = catalog.get(report_id)
+        report.basis, report.template = before.basis, before.template
 
     def perform() -> Done:
         if report_id:
@@ -64,7 +65,7 @@ def get_report_context(ctx: Context, report_id: ReportId) -> Done:
     """
     from jupyter_agent.reports.context import report_context
 
-    opened = OpenReport.saved(Status(ctx.project), report_id)
+    opened = OpenReport.saved(Status(ctx.project), report_id, ctx.own_runs)
     context = report_context(opened, ctx.redactor, shares_data=True)
     discreet = ""
     if not ctx.checkpoint.shares_data:
