@@ -45,7 +45,7 @@ def now() -> dict[str, float]:
 
 def main(folder: Path, model: ScriptedModel) -> None:
     os.environ.update(model.environ)
-    (folder / "jupyter-agent.toml").write_text(f"max_steps = {LAST_STEP}\nmax_cost = 1000\n")
+    os.environ.update(JUPYTER_AGENT_MAX_STEPS=str(LAST_STEP), JUPYTER_AGENT_MAX_COST="1000")
     sdk = anthropic.Anthropic()
     called, returned = {}, {}
 

@@ -10,9 +10,15 @@ from jupyter_agent.tools.dispatcher import call_tool
 pytest_plugins = ["support.services"]
 
 
+MODEL_VARIABLES = (
+    *("JUPYTER_AGENT_", "ANTHROPIC_", "OPENAI_", "AZURE_OPENAI_", "GEMINI_", "OLLAMA_"),
+    *("GOOGLE_", "AWS_", "CLOUD_ML_"),
+)
+
+
 def forget_settings(patch):
     for name in list(os.environ):
-        if name.startswith(("JUPYTER_AGENT_", "ANTHROPIC_")):
+        if name.startswith(MODEL_VARIABLES):
             patch.delenv(name)
 
 

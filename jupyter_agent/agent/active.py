@@ -2,18 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import contextvars
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 from jupyter_agent.agent.history import History
 from jupyter_agent.agent.messages import ToolSpec
-from jupyter_agent.agent.model import ATTEMPTS, SILENCE, Model, Reply, Request, reply_with_retries
+from jupyter_agent.agent.model import ATTEMPTS, Reply, Request, TooLong, with_retries
+from jupyter_agent.agent.providers.base import Model
+from jupyter_agent.agent.providers.prices import context_window
 from jupyter_agent.agent.store import Store
 from jupyter_agent.agent.turn import Listener, Notice, Turn
-from jupyter_agent.agent.usage import Usage, context_window
+from jupyter_agent.agent.usage import Usage
 from jupyter_agent.errors import UserError
 from jupyter_agent.project.settings import Settings
+
+REPLY_TOKENS = {"high": 64_000, "xhigh": 64_000, "max": 128_000}  # Thinking counts toward them.
+USUAL_REPLY_TOKENS = 32_000
+SMALLEST_WINDOW = 2_000  # A server that reports fewer tokens has miscounted, and cut nothing.
+SLOW_SECONDS = 20
 
 
 class Stopped(UserError):
@@ -28,19 +39,26 @@ class ActiveTurn:
     store: Store
     listener: Listener
 
-    @property
+    _said_slow: bool = False
+
+    @cached_property
     def window(self) -> int:
-        return self.settings.context_window or context_window(self.settings.model)
+        return context_window(self.settings)
 
     def new_history(
         self, purpose: str, system: list[str], tools: Sequence[ToolSpec] = ()
     ) -> History:
-        history = History(purpose, self.settings.model, self.settings.role, system, list(tools))
+        settings = self.settings
+        history = History(
+            purpose, settings.model, settings.role, system, [*tools], settings.provider
+        )
         history.holds_data = self.settings.share == "sample"
         self.store.histories.append(history)
         return history
 
-    def ask(self, history: History, attempts: int = ATTEMPTS, silence: float = SILENCE) -> Reply:
+    def ask(
+        self, history: History, attempts: int = ATTEMPTS, silence: float | None = None
+    ) -> Reply:
         """Send a history, and return the reply without adding it."""
         cost = self.turn.usage.cost
         if cost is not None and cost >= self.settings.max_cost:
@@ -48,20 +66,82 @@ class ActiveTurn:
                 f"Stopped at ${cost:.2f}, as `max_cost` for a turn is ${self.settings.max_cost:g}.",
                 hint="Ask to continue, or raise the setting.",
             )
-        request = Request(
-            history.system,
-            history.tools,
-            history.messages,
-            max_tokens=min(self.settings.max_tokens, self.window // 4),
-            cache=history.purpose not in ("summarizer", "rewriter"),
-            silence=silence,
-        )
         history.sent = len(history.messages)
         self.save()
-        listener = self.listener_of(history.purpose)
-        reply = reply_with_retries(self.model, request, listener, self._spend, attempts)
+        try:
+            reply = self._request(history, attempts, silence)
+        except TooLong as error:
+            window = error.fields.get("window")
+            if not window or window >= self.window:
+                raise
+            self.window = window  # The request may fit once it asks for a shorter reply.
+            reply = self._request(history, attempts, silence)
         self.turn.scripted = reply.scripted
+        self._check_reply(history, reply)
         return reply
+
+    def _request(self, history: History, attempts: int, silence: float | None) -> Reply:
+        settings, window = self.settings, self.window
+        wanted = settings.max_tokens or REPLY_TOKENS.get(settings.effort, USUAL_REPLY_TOKENS)
+        # vLLM refuses a request unless its longest reply would fit in the window too.
+        free = int(0.97 * window) - history.tokens  # The count is partly an estimate.
+        room = min(window // 4, max(free, window // 16))
+        cache = history.purpose not in ("summarizer", "rewriter")
+        request = Request(
+            history.system, history.tools, history.messages, min(wanted, room), cache, silence
+        )
+        listener = self.listener_of(history.purpose)
+
+        def attempt() -> Reply:
+            with self._saying_if_slow(history):
+                return self.model.reply(request, listener, self._spend)
+
+        return with_retries(attempt, listener, attempts)
+
+    def _check_reply(self, history: History, reply: Reply) -> None:
+        read = reply.usage.total_input_tokens
+        if self.model.is_local and SMALLEST_WINDOW <= read < history.fewest_tokens:
+            cut = f"The model's server cut the request short: it read only {read:,} tokens."
+            cure = "Give the model a larger window there, and set `context_window` to match."
+            if self.settings.provider == "ollama":  # Another server may only be counting badly.
+                self.listener_of(history.purpose).on_discard()
+                raise TooLong(cut, hint=f"{cure} OLLAMA_CONTEXT_LENGTH=32768 does it in Ollama.")
+            self.warn(f"{cut} {cure}")
+        if read:
+            history.read = (len(history.messages), read)
+        if reply.usage.cost is None:
+            self.warn_once(
+                f"{self.settings.model} has no known price, so `max_cost` does not apply. "
+                "To give it one, set `prices` in your own settings."
+            )
+        elif not read:
+            self.warn_once("The model's server counts no tokens, so `max_cost` does not apply.")
+        if reply.stop_reason == "max_tokens" and not (reply.calls or reply.step.text):
+            self.warn(
+                "The model used a whole reply for thinking. Raise `max_tokens`, or lower `effort`."
+            )
+
+    @contextmanager
+    def _saying_if_slow(self, history: History) -> Iterator[None]:
+        """A local model is given all the time it takes, so the person must know why they wait."""
+
+        def say() -> None:
+            self._said_slow = True
+            text = (
+                f"The model is still working through about {history.tokens:,} tokens. A local "
+                "model can need many minutes, so there is no time limit. Interrupt to stop."
+            )
+            self.listener.on_notice(Notice(kind="retry", text=text))
+
+        # The context tells the kernel which cell the thread speaks for.
+        timer = threading.Timer(SLOW_SECONDS, contextvars.copy_context().run, [say])
+        timer.daemon = True
+        try:
+            if self.model.is_local and not self._said_slow:
+                timer.start()
+            yield
+        finally:
+            timer.cancel()
 
     def listener_of(self, purpose: str) -> Listener:
         return self.listener if purpose == "analyst" else _OnlyNotices(self.listener)
@@ -74,6 +154,12 @@ class ActiveTurn:
 
     def warn(self, text: str) -> None:
         self.notify("warning", text)
+
+    def warn_once(self, text: str) -> None:
+        """Unless an earlier turn of the conversation has."""
+        notice = Notice(kind="warning", text=text)
+        if not any(notice in turn.steps for turn in self.store.turns):
+            self.warn(text)
 
     def save(self) -> None:
         try:

@@ -23,6 +23,7 @@ def carry_over(ctx: Context, active: ActiveTurn, earlier: History) -> str | None
         )
         return ""
     changes = {
+        "provider": earlier.provider != settings.provider,
         "model": earlier.model != settings.model,
         "role": earlier.role != settings.role,
         "tools": earlier.tools != tool_list(ctx),

@@ -7,6 +7,7 @@ it cannot go on, another begins.
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
@@ -29,6 +30,7 @@ CHARACTERS_PER_TOKEN = 3
 IMAGE_TOKENS = 2_500
 LOST = {"error": "No result was kept. Check what the call did before you repeat it."}
 FIXED_FIELDS = ("purpose", "model", "role", "system", "tools", "provider")
+_WORD = re.compile(r"[A-Za-z]{3,}")
 
 
 @dataclass
@@ -52,6 +54,8 @@ class History:
     """The ids of the turns that it accounts for."""
     measured: tuple[int, int] = (0, 0)
     """A number of messages, and the tokens that the API counted up to there."""
+    read: tuple[int, int] = (0, 0)
+    """The number of messages in the last request that was answered, and its count of tokens."""
 
     def add_user(self, parts: Iterable[Text | ToolResult]) -> None:
         """Add to the user's last message if that is yet to be sent, and else begin another.
@@ -90,6 +94,23 @@ class History:
         count, tokens = self.measured
         later = (part for message in self.messages[count:] for part in message.parts)
         return (tokens or self.fixed_tokens) + sum(map(_estimate, later))
+
+    @property
+    def fewest_tokens(self) -> int:
+        """What a server must count at least for the next request, if it reads it all.
+
+        No tokenizer puts two words in a token, and a server may leave out earlier thinking.
+        """
+        count, tokens = self.read
+        texts = [] if count else [*self.system, *(tool.description for tool in self.tools)]
+        for number, message in enumerate(self.messages):
+            for part in message.parts:
+                if isinstance(part, Thinking) and number < count:
+                    tokens -= len(json.dumps(part.raw))
+                elif isinstance(part, Text | ToolResult) and number >= count:
+                    content = part.content if isinstance(part, ToolResult) else [part]
+                    texts += (each.text for each in content if isinstance(each, Text))
+        return tokens + sum(len(_WORD.findall(text)) for text in texts)
 
     @property
     def fixed_tokens(self) -> int:

@@ -13,7 +13,7 @@ from jupyter_agent.agent.messages import Text, ToolCall, note, tool_result
 from jupyter_agent.agent.model import ModelError, Reply, TooLong, Unsigned
 from jupyter_agent.agent.prompt import Prompt
 from jupyter_agent.agent.repeats import Cycles, Errors, error_line
-from jupyter_agent.agent.turn import CallStep, Notice, Turn
+from jupyter_agent.agent.turn import CallStep, Turn
 from jupyter_agent.errors import NobodyToAsk
 from jupyter_agent.guard.policy import decide
 from jupyter_agent.knowledge.memory import Memories
@@ -32,6 +32,9 @@ GO_ON = {
     "If you were writing a call, make it again in smaller pieces. If you were still thinking, "
     "take a smaller step.",
     "pause_turn": "Go on.",
+    "unreadable_call": "Your call could not be read, so nothing was run. Make it again as a tool "
+    'call of the form {"name": "TOOL", "arguments": {"ARGUMENT": "value"}}. It must be valid JSON: '
+    'in a string, write a line break as \\n and a quote as \\".',
 }
 REPEATING = (
     "You have made the same calls three times, to the same effect. Try something else, or tell "
@@ -94,7 +97,7 @@ class Agent:
             if unfinished > MOST_UNFINISHED:
                 raise Stopped(
                     f"Stopped after {unfinished} unfinished replies ({reply.stop_reason}).",
-                    hint="Ask for less at once, or raise `max_tokens`.",
+                    hint="Ask for less at once, raise `max_tokens`, or try a larger model.",
                 )
             self._tell(GO_ON[reply.stop_reason])
         raise Stopped(
@@ -180,7 +183,7 @@ class Agent:
 
     def _recall(self, text: str) -> None:
         """Add the memories that bear on something met along the way, such as an error."""
-        parts = layers.Parts(self._ctx, self._warn_once)
+        parts = layers.Parts(self._ctx, self._active.warn_once)
         with parts.optional("your memories"):
             parts.remember(Memories(self._ctx.project).relevant(text))
         state.tell(self._history, parts)
@@ -211,7 +214,7 @@ class Agent:
         self._tell("That is the current request. Go on from where the summary leaves it.")
 
     def _begin(self, summary: str, turns: list[str]) -> None:
-        parts = layers.standing_parts(self._ctx, self._purpose, self._warn_once)
+        parts = layers.standing_parts(self._ctx, self._purpose, self._active.warn_once)
         system, tools = layers.system_prompt(self._purpose, parts), layers.tool_list(self._ctx)
         self._history = history = self._active.new_history(self._purpose, system, tools)
         # The system prompt is fixed, so a later edit to one of its parts is a change of state.
@@ -222,13 +225,10 @@ class Agent:
 
     def _add_prompt(self) -> None:
         history = self._history
-        state.tell(history, state.gather(self._ctx, history, self._prompt.text, self._warn_once))
+        state.tell(
+            history, state.gather(self._ctx, history, self._prompt.text, self._active.warn_once)
+        )
         history.add_user(self._prompt.parts)
-
-    def _warn_once(self, text: str) -> None:
-        notice = Notice(kind="warning", text=text)
-        if not any(notice in turn.steps for turn in self._active.store.turns):
-            self._active.warn(text)
 
 
 def _unusable(reply: Reply) -> Stopped:

@@ -1,24 +1,21 @@
-"""What the loop needs from a model, and the retries that any model gets."""
+"""A request to a model, its reply, the ways in which it fails, and the retries."""
 
 from __future__ import annotations
 
 import math
 import random
 import time
-from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from jupyter_agent.agent.messages import Message, ReplyPart, Text, Thinking, ToolCall, ToolSpec
 from jupyter_agent.agent.turn import Listener, Notice, ReplyStep
 from jupyter_agent.agent.usage import Usage
 from jupyter_agent.errors import UserError
-from jupyter_agent.project.settings import Settings
 
 ATTEMPTS = 7
 FIRST_WAIT = 0.5
 LONGEST_WAIT = 120
-SILENCE = 300
 
 
 class ModelError(UserError):
@@ -30,7 +27,7 @@ class NoKey(ModelError):
 
 
 class TooLong(ModelError):
-    """The request does not fit in the model's window."""
+    """The request does not fit in the model's window. Its field `window` may give the true one."""
 
 
 class Unsigned(ModelError):
@@ -40,8 +37,8 @@ class Unsigned(ModelError):
 class Transient(ModelError):
     """A failure that may pass. Its message has no full stop, as it is quoted in others."""
 
-    def __init__(self, message: str, retry_after: float | None = None) -> None:
-        super().__init__(message)
+    def __init__(self, message: str, retry_after: float | None = None, hint: str = "") -> None:
+        super().__init__(message, hint=hint)
         self.retry_after = retry_after
 
 
@@ -53,16 +50,16 @@ class Request:
     max_tokens: int
     cache: bool = True
     """False where no later request will begin with this one, since writing to cache costs more."""
-    silence: float = SILENCE
-    """The seconds without a word after which the model is given up on."""
+    silence: float | None = None
+    """The seconds without a word after which the model is given up on, if not the usual."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Reply:
     parts: list[ReplyPart]
     stop_reason: str
-    """`end_turn`, `tool_use`, `max_tokens`, `pause_turn`, `refusal`, or a vendor's own word."""
-    usage: Usage
+    """`end_turn`, `tool_use`, `max_tokens`, `unreadable_call`, `refusal`, or the vendor's own."""
+    usage: Usage = field(default_factory=Usage)
     explanation: str = ""
     """Of a refusal."""
     scripted: bool = False
@@ -83,43 +80,12 @@ class Reply:
         return ReplyStep(text=text, thinking=thinking, stop_reason=self.stop_reason)
 
 
-class Model(ABC):
-    """The model of one turn, so that a key set in the meantime counts and no socket lingers.
-
-    Making one is free. Its SDK is imported when it connects, which a replay never needs.
-    """
-
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
-
-    @abstractmethod
-    def is_set_up(self) -> bool:
-        """Whether the settings or variables name a key or a server. It does not connect."""
-
-    @abstractmethod
-    def connect(self) -> None:
-        """Make the client if there is none yet, or raise what is wrong with the set-up."""
-
-    @abstractmethod
-    def close(self) -> None: ...
-
-    @abstractmethod
-    def reply(self, request: Request, listener: Listener, spend: Callable[[Usage], None]) -> Reply:
-        """Try once. `spend` is told what was used even if the reply fails or is interrupted."""
-
-
-def reply_with_retries(
-    model: Model,
-    request: Request,
-    listener: Listener,
-    spend: Callable[[Usage], None],
-    attempts: int = ATTEMPTS,
-) -> Reply:
+def with_retries(ask: Callable[[], Reply], listener: Listener, attempts: int = ATTEMPTS) -> Reply:
     """Ask until a whole reply comes. Nothing of a broken one is kept, so no call runs twice."""
     attempt = 1
     while True:
         try:
-            return model.reply(request, listener, spend)
+            return ask()
         except Transient as failure:
             listener.on_discard()
             wait = failure.retry_after
@@ -128,7 +94,7 @@ def reply_with_retries(
             if attempt >= attempts:
                 raise ModelError(
                     failure.message + (f", after {attempt} attempts." if attempt > 1 else "."),
-                    hint="The conversation is kept; ask again when you are ready.",
+                    hint=failure.hint or "The conversation is kept; ask again when you are ready.",
                 ) from None
             if wait > LONGEST_WAIT:
                 raise ModelError(

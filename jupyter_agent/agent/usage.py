@@ -2,26 +2,7 @@
 
 from __future__ import annotations
 
-import re
-from typing import NamedTuple
-
 from pydantic import BaseModel
-
-CACHE_READ_FACTOR = 0.1
-CACHE_WRITE_FACTOR = 1.25
-DEFAULT_WINDOW = 200_000
-
-
-class _Facts(NamedTuple):
-    input_price: float  # Dollars for a million tokens.
-    output_price: float
-    window: int
-
-
-_MODELS = {
-    "claude-opus-5-6": _Facts(4, 20, 1_000_000),
-    "claude-sonnet-5-6": _Facts(2, 10, 1_000_000),
-}
 
 
 class Usage(BaseModel, frozen=True):
@@ -43,17 +24,6 @@ class Usage(BaseModel, frozen=True):
     def cache_share(self) -> float:
         return self.cache_read_tokens / (self.total_input_tokens or 1)
 
-    def priced(self, model: str) -> Usage:
-        cost = None
-        if facts := _facts(model):
-            weighted = (
-                self.input_tokens
-                + self.cache_read_tokens * CACHE_READ_FACTOR
-                + self.cache_write_tokens * CACHE_WRITE_FACTOR
-            )
-            cost = (weighted * facts.input_price + self.output_tokens * facts.output_price) / 1e6
-        return self.model_copy(update={"cost": cost})
-
     def __add__(self, other: Usage) -> Usage:
         counts = {name: count + getattr(other, name) for name, count in self if name != "cost"}
         cost = None if self.cost is None or other.cost is None else self.cost + other.cost
@@ -69,15 +39,6 @@ class Usage(BaseModel, frozen=True):
         if self.cost is not None:
             parts.append(f"${self.cost:.3f}" if self.cost < 0.1 else f"${self.cost:.2f}")
         return " · ".join(parts)
-
-
-def context_window(model: str) -> int:
-    facts = _facts(model)
-    return facts.window if facts else DEFAULT_WINDOW
-
-
-def _facts(model: str) -> _Facts | None:
-    return _MODELS.get(re.sub(r"-\d{8}$", "", model))
 
 
 def _short(count: int) -> str:

@@ -10,7 +10,15 @@ from typing import Any, get_args
 from pydantic import ValidationError
 
 from jupyter_agent.errors import Denied, UserError, suggest
-from jupyter_agent.project.settings import SETTINGS_FILE, Connection, Mode, Role, Settings, Share
+from jupyter_agent.project.settings import (
+    SETTINGS_FILE,
+    Connection,
+    Mode,
+    Prices,
+    Role,
+    Settings,
+    Share,
+)
 from jupyter_agent.project.storage import check_version, explain
 from jupyter_agent.project.templates import (
     Section,
@@ -23,9 +31,11 @@ from jupyter_agent.project.templates import (
 
 PREFIX = "JUPYTER_AGENT_"
 TABLES = ("tools", "data_roots", "connections", "specs", "templates")
+_PRIVATE = ("provider", "base_url", "prices", "data_roots", "connections")
 Layer = dict[str, Any]
 _SECTIONS: dict[tuple[str, ...], type[Section]] = {
     ("connections",): Connection,
+    ("prices",): Prices,
     ("specs",): Spec,
     ("specs", "slurm"): Slurm,
     ("templates",): Template,
@@ -139,7 +149,7 @@ def _refuse_private_keys(layer: Layer, earlier: Settings, path: Path, own: Path)
 
     These are errors: going on without `base_url` would send data elsewhere than was meant.
     """
-    private: list[str] = [key for key in ("base_url", "data_roots", "connections") if key in layer]
+    private: list[str] = [key for key in _PRIVATE if key in layer]
     for table, keys in (("templates", ("mounts", "setup")), ("specs", ("pass_variables",))):
         for name, section in layer.get(table, {}).items():
             private += [f"{table}.{name}.{key}" for key in keys if getattr(section, key)]
@@ -162,8 +172,8 @@ def _only_tighter(layer: Layer, earlier: Settings, warnings: list[str]) -> Layer
         for key, scale in (("mode", Mode), ("role", Role), ("share", Share))
         if key in layer and _looser(scale, layer[key], getattr(earlier, key))
     ]
-    if layer.get("approval_timeout", 0) > earlier.approval_timeout:
-        ignored.append("approval_timeout")
+    limits = ("approval_timeout", "max_cost", "max_steps")
+    ignored += [key for key in limits if layer.get(key, 0) > getattr(earlier, key)]
     for key in ignored:
         del layer[key]
     if "allow" in layer:

@@ -1,5 +1,6 @@
 """Every setting, as one typed model."""
 
+import tomllib
 from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, ByteSize, Field, SecretStr, model_validator
@@ -15,6 +16,17 @@ Share = Literal["sample", "schema"]
 Override = Literal["allow", "ask", "deny"]
 
 Operation = Literal["read", "write", "execute", "analysis_node", "query", "network", "unisolated"]
+Provider = Literal[
+    "anthropic",
+    "bedrock",
+    "vertex",
+    "foundry",
+    "openai",
+    "azure",
+    "gemini",
+    "ollama",
+    "openai-compatible",
+]
 Grant = Literal[Operation, "recorded"]
 Name = Annotated[str, Field(pattern=r"^\w[\w-]*$")]
 
@@ -29,6 +41,18 @@ def _listed(value: object) -> object:
     return [word for part in value.strip("[]").split(",") if (word := part.strip(" '\""))]
 
 
+def _inline_table(value: object) -> object:
+    return tomllib.loads(f"table = {value}")["table"] if isinstance(value, str) else value
+
+
+class Prices(Section):
+    """In dollars for a million tokens."""
+
+    input: float = Field(ge=0, allow_inf_nan=False)
+    output: float = Field(ge=0, allow_inf_nan=False)
+    cache_read: float | None = Field(default=None, ge=0, allow_inf_nan=False)
+
+
 class Connection(Section):
     url: SecretStr  # as SQLAlchemy writes them; it may hold the password
     password_variable: VariableName | None = None
@@ -40,10 +64,12 @@ class Connection(Section):
 class Settings(Section):
     format_version: int = 1
 
+    provider: Provider = "anthropic"
     model: str = Field(default="claude-sonnet-5-6", min_length=1)
     base_url: str = ""
+    prices: Annotated[Prices | None, BeforeValidator(_inline_table)] = None
     effort: Literal["", "low", "medium", "high", "xhigh", "max"] = ""
-    max_tokens: int = Field(default=32_000, gt=0)
+    max_tokens: int | None = Field(default=None, gt=0)
     context_window: int | None = Field(default=None, gt=0)
     compact_at: float = Field(default=0.8, gt=0, le=1)
     max_steps: int = Field(default=50, gt=0)

@@ -1,6 +1,6 @@
 """A scripted stand-in for the model, for testing notebooks and tools with no key.
 
-The real SDK talks to it over loopback, and it rejects the histories that Anthropic rejects::
+The real SDKs talk to it over loopback, and it rejects the histories that their vendors reject::
 
     with ScriptedModel(Call("list_files"), "There are two files.") as model:
         os.environ.update(model.environ)

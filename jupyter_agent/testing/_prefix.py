@@ -30,6 +30,13 @@ class Cache:
     def __init__(self) -> None:
         self._written: set[str] = set()
 
+    def longest(self, prefixes: Prefixes) -> int:
+        """For a cache with no breakpoints: the tokens of the longest request that this extends."""
+        pairs = zip(prefixes.digests, prefixes.tokens, strict=True)
+        read = max((tokens for digest, tokens in pairs if digest in self._written), default=0)
+        self._written.add(prefixes.digests[-1])
+        return read
+
     def use(self, prefixes: Prefixes) -> dict[str, int]:
         """Read the longest prefix that a breakpoint can see, and write at each breakpoint."""
         hits = (

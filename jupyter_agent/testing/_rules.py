@@ -18,15 +18,7 @@ MAX_IMAGE_SIDE = 2_000
 IMAGE_TYPES = ("image/jpeg", "image/png", "image/gif", "image/webp")
 
 
-def rejection(body: Json, context_window: int) -> str | None:
-    """The first thing wrong with a request, if anything is."""
-    try:
-        return next(_problems(body, context_window), None)
-    except (AttributeError, KeyError, TypeError, ValueError, OSError) as error:
-        return f"malformed request: {error!r}"
-
-
-def _problems(body: Json, context_window: int) -> Iterator[str]:
+def problems(body: Json, context_window: int) -> Iterator[str]:
     yield from _options(body)
     yield from _tools(body.get("tools", []))
     yield from _messages(body["messages"])
@@ -116,15 +108,23 @@ def _block(block: Json) -> Iterator[str]:
                 yield from _block(inner)
 
 
-def _image(source: Json) -> Iterator[str]:
+def image_problems(messages: list[Json]) -> Iterator[str]:
+    """For the other wire formats, whose limits on size are far looser."""
+    blocks = [block for message in messages for block in message["content"]]
+    for block in [*blocks, *(inner for each in blocks for inner in each.get("content") or [])]:
+        if block["type"] == "image":
+            yield from _image(block["source"], limited=False)
+
+
+def _image(source: Json, limited: bool = True) -> Iterator[str]:
     from PIL import Image
 
     if source["media_type"] not in IMAGE_TYPES:
         yield f"image: media_type must be one of {IMAGE_TYPES}"
-    if len(source["data"]) > MAX_IMAGE_BYTES:
+    if limited and len(source["data"]) > MAX_IMAGE_BYTES:
         yield "image: exceeds 5 MB"
     with Image.open(io.BytesIO(base64.b64decode(source["data"], validate=True))) as image:
         if image.get_format_mimetype() != source["media_type"]:
             yield f"image: the data is not {source['media_type']}"
-        if max(image.size) > MAX_IMAGE_SIDE:
+        if limited and max(image.size) > MAX_IMAGE_SIDE:
             yield f"image: a side exceeds {MAX_IMAGE_SIDE} pixels"

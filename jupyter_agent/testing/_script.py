@@ -77,6 +77,14 @@ class Request:
     """Why it was answered with 400, if it was."""
     usage: dict[str, int] = field(default_factory=dict)
     """The input tokens reported for it, under the API's names."""
+    headers: dict[str, str] = field(default_factory=dict, repr=False)
+    """By their names in lower case."""
+    _translated: Json | None = field(default=None, repr=False)
+
+    @property
+    def _as_messages(self) -> Json:
+        """In the form of the Messages API, so that one script serves every wire format."""
+        return self._translated or self.body
 
     @property
     def text(self) -> str:
@@ -85,16 +93,17 @@ class Request:
 
     @property
     def system(self) -> str:
-        return _text(self.body.get("system", []))
+        return _text(self._as_messages.get("system", []))
 
     @property
     def tools(self) -> list[str]:
         """The names of the tools offered."""
-        return [tool["name"] for tool in self.body.get("tools", [])]
+        return [tool["name"] for tool in self._as_messages.get("tools", [])]
 
     @property
     def messages(self) -> list[Json]:
-        return list(self.body["messages"])
+        """In the form of the Messages API, whichever format they came in."""
+        return list(self._as_messages["messages"])
 
     @property
     def prompt(self) -> str:
@@ -112,8 +121,8 @@ class Request:
 
     def extends(self, earlier: Request) -> bool:
         """Whether this begins with all of `earlier`, unchanged but for cache breakpoints."""
-        before = [unmarked(block) for block in flatten(earlier.body)]
-        return [unmarked(block) for block in flatten(self.body)][: len(before)] == before
+        before = [unmarked(block) for block in flatten(earlier._as_messages)]
+        return [unmarked(block) for block in flatten(self._as_messages)][: len(before)] == before
 
 
 Scripted: TypeAlias = str | Call | Reply | Fault

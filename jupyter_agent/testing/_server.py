@@ -1,4 +1,4 @@
-"""The scripted Messages API, served on loopback."""
+"""The scripted model's server, on loopback."""
 
 from __future__ import annotations
 
@@ -10,12 +10,28 @@ from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self
 
-from jupyter_agent.testing import _wire
+from jupyter_agent.testing._chat import Chat
+from jupyter_agent.testing._messages import Messages
 from jupyter_agent.testing._prefix import Cache, Prefixes
-from jupyter_agent.testing._rules import rejection
+from jupyter_agent.testing._responses import Responses
 from jupyter_agent.testing._script import Call, Entry, Fault, Json, Reply, Request
+from jupyter_agent.testing._wire import Wire
 
 MAX_REQUEST_BYTES = 32 * 1024 * 1024
+_WIRES: dict[str, type[Wire]] = {
+    "/v1/messages": Messages,
+    "/v1/responses": Responses,
+    "/openai/v1/responses": Responses,
+    "/v1/chat/completions": Chat,
+}
+_KEYS = {
+    "anthropic": "ANTHROPIC_API_KEY",
+    "openai": "OPENAI_API_KEY",
+    "azure": "AZURE_OPENAI_API_KEY",
+    "gemini": "GEMINI_API_KEY",
+    "ollama": "OLLAMA_API_KEY",
+    "openai-compatible": "OPENAI_COMPATIBLE_API_KEY",
+}
 
 
 class ScriptedModel:
@@ -23,7 +39,8 @@ class ScriptedModel:
 
     An entry is text, a `Call`, a `Reply`, a `Fault`, or a function that makes one of those from
     the `Request`. Once the script is used up, `default` answers; without one, the answer is 400.
-    `delay` is the pause, in seconds, between the events of a stream.
+    `delay` is the pause, in seconds, between the events of a stream. It serves every wire
+    format; `provider` says which one `environ` chooses, and whose habits it has.
     """
 
     def __init__(
@@ -32,7 +49,11 @@ class ScriptedModel:
         default: Entry | None = None,
         context_window: int = 1_000_000,
         delay: float = 0,
+        provider: str = "anthropic",
     ) -> None:
+        if provider not in _KEYS:
+            raise ValueError(f"`provider` must be one of {', '.join(_KEYS)}.")
+        self.provider = provider
         self.requests: list[Request] = []
         self.default = default
         self.context_window = context_window
@@ -52,11 +73,13 @@ class ScriptedModel:
     @property
     def environ(self) -> dict[str, str]:
         """The variables that point a process, and the kernels that it starts, at this server."""
+        is_anthropic = self.provider == "anthropic"
         return {
-            "ANTHROPIC_API_KEY": "scripted-model-key",
-            "ANTHROPIC_BASE_URL": self.url,
-            # Beats a `base_url` in the user's settings, which would send a test to a real model.
-            "JUPYTER_AGENT_BASE_URL": self.url,
+            _KEYS[self.provider]: "scripted-model-key",
+            **({"ANTHROPIC_BASE_URL": self.url} if is_anthropic else {}),
+            # These beat the user's settings, which would send a test to a real model.
+            "JUPYTER_AGENT_PROVIDER": self.provider,
+            "JUPYTER_AGENT_BASE_URL": self.url if is_anthropic else f"{self.url}/v1",
         }
 
     @property
@@ -87,10 +110,14 @@ class ScriptedModel:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _answer(self, request: Request) -> Reply | Fault:
+    def _answer(self, request: Request, wire: Wire) -> Reply | Fault:
         with self._lock:
             self.requests.append(request)
-            request.rejection = rejection(request.body, self.context_window)
+            try:
+                request._translated = wire.read(request.body)
+                request.rejection = next(wire.problems(request), None)
+            except (AttributeError, LookupError, TypeError, ValueError, OSError) as error:
+                request.rejection = f"malformed request: {error!r}"
             if request.rejection:
                 return Fault.status(400, request.rejection)
             entry = self._script.popleft() if self._script else self.default
@@ -105,11 +132,11 @@ class ScriptedModel:
             return Fault.status(400, request.rejection)
         return Reply(scripted) if isinstance(scripted, str | Call) else scripted
 
-    def _message(self, reply: Reply, request: Request) -> Json:
-        prefixes = Prefixes(request.body)
+    def _whole(self, reply: Reply, request: Request, wire: Wire) -> Json:
+        prefixes = Prefixes(request._as_messages)
         with self._lock:
-            request.usage = self._cache.use(prefixes)
-        return _wire.message(reply, request, prefixes)
+            request.usage = wire.usage(prefixes, self._cache)
+        return wire.whole(reply, request, prefixes)
 
 
 class _Server(ThreadingHTTPServer):
@@ -122,50 +149,53 @@ class _Handler(BaseHTTPRequestHandler):
     server: _Server
 
     def do_GET(self) -> None:
-        self._send_error(404, "Only POST /v1/messages is served")
+        self._send(404, Messages("", 0).error(404, f"Only POST {', '.join(_WIRES)} is served"))
 
     def do_POST(self) -> None:
-        data = self.rfile.read(int(self.headers.get("content-length", 0)))
-        if self.path.partition("?")[0] != "/v1/messages":
-            return self.do_GET()
-        if len(data) > MAX_REQUEST_BYTES:
-            return self._send_error(413, "Request exceeds 32 MB")
-        try:
-            request = Request(json.loads(data))
-        except ValueError:
-            return self._send_error(400, "The body is not JSON")
-        with suppress(ConnectionError):  # An interrupted client hangs up.
-            return self._respond(request)
-
-    def _respond(self, request: Request) -> None:
         model = self.server.model
-        answer = model._answer(request)
+        data = self.rfile.read(int(self.headers.get("content-length", 0)))
+        if not (kind := _WIRES.get(self.path.partition("?")[0])):
+            return self.do_GET()
+        wire = kind(model.provider, model.context_window)
+        if len(data) > MAX_REQUEST_BYTES:
+            return self._send(413, wire.error(413, "Request exceeds 32 MB"))
+        try:
+            body = json.loads(data)
+        except ValueError:
+            return self._send(400, wire.error(400, "The body is not JSON"))
+        request = Request(body, headers={k.lower(): v for k, v in self.headers.items()})
+        with suppress(ConnectionError):  # An interrupted client hangs up.
+            return self._respond(request, wire)
+
+    def _respond(self, request: Request, wire: Wire) -> None:
+        model = self.server.model
+        answer = model._answer(request, wire)
         if isinstance(answer, Reply):
-            message = model._message(answer, request)
+            whole = model._whole(answer, request, wire)
             if request.body.get("stream"):
-                self._stream([*_wire.content_events(message), *_wire.closing_events(message)])
+                self._stream([*wire.events(whole), *wire.closing(whole, request)])
             else:
-                self._send(200, message)
+                self._send(200, whole)
         elif answer._kind == "status":
-            self._send_error(answer._status, answer._message, answer._retry_after)
+            error = wire.error(answer._status, answer._message)
+            self._send(answer._status, error, answer._retry_after)
         else:
-            events = list(_wire.content_events(model._message(Reply(*answer._after), request)))
-            if answer._kind == "error":
-                events.append(_wire.error(529, "Overloaded"))
-            self._stream(events)
+            events = list(wire.events(model._whole(Reply(*answer._after), request, wire)))
+            self._stream([*events, wire.error_event()] if answer._kind == "error" else events)
             if answer._kind == "stall":
                 model._closed.wait()
 
-    def _stream(self, events: Iterable[Json]) -> None:
+    def _stream(self, events: Iterable[Json | str]) -> None:
         self.send_response(200)
         self.send_header("content-type", "text/event-stream")
         self.end_headers()
         for event in events:
-            self.wfile.write(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n".encode())
+            name = (
+                f"event: {event['type']}\n" if isinstance(event, dict) and "type" in event else ""
+            )
+            data = event if isinstance(event, str) else json.dumps(event)
+            self.wfile.write(f"{name}data: {data}\n\n".encode())
             self.server.model._closed.wait(self.server.model.delay)
-
-    def _send_error(self, status: int, text: str, retry_after: float | None = None) -> None:
-        self._send(status, _wire.error(status, text), retry_after)
 
     def _send(self, status: int, body: Json, retry_after: float | None = None) -> None:
         data = json.dumps(body).encode()

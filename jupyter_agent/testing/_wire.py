@@ -1,104 +1,85 @@
-"""A scripted reply as the Messages API would send it."""
+"""What the scripted server needs of a wire format."""
 
 from __future__ import annotations
 
 import json
 import re
-import secrets
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 
-from jupyter_agent.testing._prefix import Prefixes, count_tokens
-from jupyter_agent.testing._rules import CALL_ID_PREFIX
+from jupyter_agent.testing._prefix import Cache, Prefixes
 from jupyter_agent.testing._script import Call, Json, Reply, Request
 
-ERROR_TYPES = {
-    400: "invalid_request_error",
-    401: "authentication_error",
-    402: "billing_error",
-    403: "permission_error",
-    404: "not_found_error",
-    413: "request_too_large",
-    429: "rate_limit_error",
-    529: "overloaded_error",
-}
+MAX_OPENAI_TOOLS = 128
 
 
-def error(status: int, text: str) -> Json:
-    return {
-        "type": "error",
-        "error": {"type": ERROR_TYPES.get(status, "api_error"), "message": text},
-    }
+class Wire(ABC):
+    """One request's format. Its body is read, checked and answered in the same script's terms."""
+
+    def __init__(self, provider: str, context_window: int) -> None:
+        self.provider, self.context_window = provider, context_window
+
+    @abstractmethod
+    def read(self, body: Json) -> Json:
+        """The request in the form of the Messages API, which is how a script sees every request."""
+
+    @abstractmethod
+    def problems(self, request: Request) -> Iterator[str]:
+        """Why the vendor would reject it."""
+
+    @abstractmethod
+    def usage(self, prefixes: Prefixes, cache: Cache) -> dict[str, int]:
+        """The input tokens to report."""
+
+    @abstractmethod
+    def whole(self, reply: Reply, request: Request, prefixes: Prefixes) -> Json:
+        """The reply as it is sent when it is not streamed."""
+
+    @abstractmethod
+    def events(self, whole: Json) -> Iterator[Json]:
+        """Its stream, up to where its stop reason would come."""
+
+    @abstractmethod
+    def closing(self, whole: Json, request: Request) -> Iterator[Json | str]: ...
+
+    def error(self, status: int, text: str) -> Json:
+        kind = "server_error" if status >= 500 else "invalid_request_error"
+        return {"error": {"message": text, "type": kind, "param": None, "code": None}}
+
+    def error_event(self) -> Json:
+        return self.error(529, "The model is overloaded")
 
 
-def message(reply: Reply, request: Request, prefixes: Prefixes) -> Json:
-    shown = request.body.get("thinking", {}).get("display") == "summarized"
-    thinking = reply.thinking if shown else ""
-    # Even a reply with nothing to think about is signed, so that every history is checked.
-    signature = prefixes.signature(len(prefixes.blocks), thinking)
-    content: list[Json] = [{"type": "thinking", "thinking": thinking, "signature": signature}]
-    content += map(_block, reply.parts)
-    if reply.stop_reason == "max_tokens" and content[-1]["type"] == "tool_use":
-        content[-1]["input"] = dict(list(content[-1]["input"].items())[:-1])
-    return {
-        "id": f"msg_scripted_{secrets.token_hex(8)}",
-        "type": "message",
-        "role": "assistant",
-        "model": request.body["model"],
-        "content": content,
-        "stop_reason": reply.stop_reason,
-        "stop_sequence": None,
-        "usage": {**request.usage, "output_tokens": sum(map(count_tokens, content))},
-    }
-
-
-def content_events(whole: Json) -> Iterator[Json]:
-    """A message's stream, up to where its stop reason would come."""
-    start: Json = {
-        "content": [],
-        "stop_reason": None,
-        "usage": {**whole["usage"], "output_tokens": 1},
-    }
-    yield {"type": "message_start", "message": whole | start}
-    yield {"type": "ping"}
-    for index, block in enumerate(whole["content"]):
-        cut = whole["stop_reason"] == "max_tokens" and block is whole["content"][-1]
-        empty, deltas = _deltas(block, cut)
-        yield {"type": "content_block_start", "index": index, "content_block": block | empty}
-        for delta in deltas:
-            yield {"type": "content_block_delta", "index": index, "delta": delta}
-        yield {"type": "content_block_stop", "index": index}
-
-
-def closing_events(whole: Json) -> Iterator[Json]:
-    yield {
-        "type": "message_delta",
-        "delta": {"stop_reason": whole["stop_reason"], "stop_sequence": None},
-        "usage": {"output_tokens": whole["usage"]["output_tokens"]},
-    }
-    yield {"type": "message_stop"}
-
-
-def _block(part: str | Call) -> Json:
-    if isinstance(part, str):
-        return {"type": "text", "text": part}
-    call_id = CALL_ID_PREFIX + secrets.token_hex(8)
-    return {"type": "tool_use", "id": call_id, "name": part.tool, "input": part.arguments}
-
-
-def _deltas(block: Json, cut: bool) -> tuple[Json, list[Json]]:
-    """The fields that a block starts without, and the deltas that fill them."""
-    if block["type"] == "text":
-        return {"text": ""}, _pieces("text_delta", "text", block["text"])
-    if block["type"] == "thinking":
-        signed = {"type": "signature_delta", "signature": block["signature"]}
-        pieces = _pieces("thinking_delta", "thinking", block["thinking"])
-        return {"thinking": "", "signature": ""}, [*pieces, signed]
-    written = json.dumps(block["input"])
-    return {"input": {}}, _pieces(
-        "input_json_delta", "partial_json", written[:-1] if cut else written
-    )
-
-
-def _pieces(kind: str, key: str, text: str) -> list[Json]:
+def pieces(text: str) -> list[str]:
     size = max(16, len(text) // 40)
-    return [{"type": kind, key: piece} for piece in re.findall(f"(?s).{{1,{size}}}", text)]
+    return re.findall(f"(?s).{{1,{size}}}", text)
+
+
+def written(call: Call, reply: Reply) -> str:
+    """A call's arguments as JSON, which `max_tokens` cuts off before the last one."""
+    if reply.stop_reason == "max_tokens" and call is reply.parts[-1]:
+        return json.dumps(dict(list(call.arguments.items())[:-1]))[:-1]
+    return json.dumps(call.arguments)
+
+
+def add_block(messages: list[Json], role: str, block: Json) -> None:
+    """OpenAI's formats have no one message for a reply, or for the results that follow it."""
+    last: Json = messages[-1] if messages else {"role": ""}
+    if last["role"] != role or (role == "user" and last["content"][-1]["type"] != "tool_result"):
+        messages.append({"role": role, "content": []})
+    messages[-1]["content"].append(block)
+
+
+def image_block(url: str) -> Json:
+    media_type, data = url.removeprefix("data:").split(";base64,")
+    return {"type": "image", "source": {"type": "base64", "media_type": media_type, "data": data}}
+
+
+def function_problems(functions: list[Json]) -> Iterator[str]:
+    if len(functions) > MAX_OPENAI_TOOLS:
+        yield f"tools: at most {MAX_OPENAI_TOOLS} are allowed"
+    for function in functions:
+        if not re.fullmatch(r"[a-zA-Z0-9_-]{1,64}", function["name"]):
+            yield f"tools: {function['name']!r} is not a valid name"
+        if function["parameters"].get("type") != "object":
+            yield f"tools: the parameters of {function['name']} must be an object"

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from jupyter_agent.tools.definition import Tool
 
 Result = dict[str, Any]
+UNREADABLE = "INVALID_JSON"  # The one argument of a call whose arguments were no JSON object.
 # How a cell shows a call, beyond its line. A `nested` one holds the calls of a sub-agent.
 View = Literal["", "table", "rows", "figures", "graph", "question", "nested", "terminal"]
 

@@ -14,7 +14,7 @@ from jupyter_agent.errors import UserError, suggest
 from jupyter_agent.guard.plan import Plan
 from jupyter_agent.project.settings import Operation
 from jupyter_agent.project.storage import explain
-from jupyter_agent.tools.calls import Action, Result, View
+from jupyter_agent.tools.calls import UNREADABLE, Action, Result, View
 from jupyter_agent.tools.context import Context
 from jupyter_agent.tools.images import without_images
 
@@ -122,6 +122,34 @@ class Tool:
 
     def bind(self, ctx: Context, arguments: Mapping[str, Any]) -> Callable[[], Any]:
         """Check the arguments, and return the call, not yet made."""
+        try:
+            values = self._checked(arguments)
+        except UserError as error:
+            if ctx.way_in == "model":  # A small model learns more from an example than a schema.
+                error.hint = f"{error.hint} {self._form()}".strip()
+            raise
+        values |= {name: ctx for name, hint in self._hints.items() if hint is Context}
+        return lambda: self.function(**values)
+
+    def _form(self) -> str:
+        properties, required = (
+            self.input_schema["properties"],
+            self.input_schema.get("required", []),
+        )
+        form = ", ".join(f'"{name}": {_placeholder(properties[name])}' for name in required)
+        optional = [
+            f'"{n}": {_placeholder(each)}' for n, each in properties.items() if n not in required
+        ]
+        return f"The form is {{{form}}}." + (
+            f" Optional: {', '.join(optional)}." if optional else ""
+        )
+
+    def _checked(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        if UNREADABLE in arguments:
+            raise UserError(
+                f"The arguments of {self.name} were not a valid JSON object.",
+                hint='In a string, write a line break as \\n and a quote as \\".',
+            )
         names = {each.alias: key for key, each in self._model.model_fields.items()}
         for name in arguments:
             if name not in names:
@@ -145,9 +173,7 @@ class Tool:
             checked = self._model.model_validate(given)
         except ValidationError as error:
             raise UserError(f"Wrong arguments for {self.name}: {explain(error)}.") from error
-        values = {str(name): getattr(checked, key) for name, key in names.items()}
-        values |= {name: ctx for name, hint in self._hints.items() if hint is Context}
-        return lambda: self.function(**values)
+        return {str(name): getattr(checked, key) for name, key in names.items()}
 
     @cached_property
     def _doc(self) -> "Docstring":
@@ -258,6 +284,14 @@ def _check(made: Tool) -> None:
             f"The tool `{made.name}` has an argument whose type cannot be written in JSON.",
             hint="Use str, int, float, bool, list, dict, Literal or a pydantic model.",
         ) from error
+
+
+def _placeholder(schema: dict[str, Any]) -> str:
+    if "enum" in schema:
+        return " or ".join(map(json.dumps, schema["enum"]))
+    shapes = {"string": '"text"', "array": "[...]", "object": "{...}", "boolean": "true or false"}
+    kind = schema.get("type", "value")
+    return shapes.get(kind, f"<{kind}>")
 
 
 def _texts(value: Any) -> Iterator[str]:

@@ -4,7 +4,10 @@ import base64
 import io
 from collections.abc import Mapping
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from PIL import Image
 
 IMAGE_FIELDS = ("image", "images")
 # The API's limits are 2,000 pixels and 5 MB. Every later request carries the image again, and a
@@ -41,6 +44,8 @@ def read_image(file: Path | IO[bytes]) -> tuple[dict[str, str], tuple[int, int]]
             upright = ImageOps.exif_transpose(original)
     except (OSError, SyntaxError, Image.DecompressionBombError) as error:
         raise ValueError(str(error)) from error
+    if upright.mode.startswith(("I", "F")):
+        upright = _stretched(upright)
     image = upright.convert("RGBA")
     image.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
     # Black labels on a clear background are invisible if the model is shown it on black.
@@ -53,3 +58,15 @@ def read_image(file: Path | IO[bytes]) -> tuple[dict[str, str], tuple[int, int]]
             break
     data = base64.b64encode(encoded.getvalue()).decode()
     return {"media_type": f"image/{kind}", "data": data}, upright.size
+
+
+def _stretched(image: "Image.Image") -> "Image.Image":
+    """Greys of 16 or 32 bits, from the darkest to the lightest. Pillow would clip them to white."""
+    import numpy as np
+    from PIL import Image
+
+    values = np.nan_to_num(np.asarray(image, dtype=np.float32), posinf=0, neginf=0)
+    darkest, lightest = values.min(), values.max()
+    if darkest == lightest:
+        darkest, lightest = 0, max(lightest, 2**16 - 1)
+    return Image.fromarray(((values - darkest) / (lightest - darkest) * 255).astype(np.uint8))

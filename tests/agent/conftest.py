@@ -1,8 +1,24 @@
+import os
+
 import pytest
 
 from jupyter_agent.agent import model as model_module
 from jupyter_agent.agent.conversation import Conversation
 from jupyter_agent.testing import ScriptedModel
+
+# `TEST_PROVIDER=openai pytest tests/agent` runs all of these tests on another wire format.
+PROVIDER = os.environ.get("TEST_PROVIDER", "anthropic")
+WIRES = ["anthropic", "openai", "openai-compatible"]
+
+
+def pytest_generate_tests(metafunc):
+    if metafunc.definition.get_closest_marker("every_wire") and "TEST_PROVIDER" not in os.environ:
+        metafunc.parametrize("provider", WIRES)
+
+
+@pytest.fixture
+def provider():
+    return PROVIDER
 
 
 class Kernel:
@@ -19,9 +35,9 @@ class Kernel:
 
 
 @pytest.fixture
-def model(home, monkeypatch):
+def model(home, monkeypatch, provider):
     monkeypatch.setattr(model_module, "FIRST_WAIT", 0.001)
-    with ScriptedModel() as model:
+    with ScriptedModel(provider=provider) as model:
         for name, value in model.environ.items():
             monkeypatch.setenv(name, value)
         yield model

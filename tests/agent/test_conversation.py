@@ -29,6 +29,7 @@ def small_window(ask, conversation, model, room):
     conversation.configure({"context_window": model.context_window})
 
 
+@pytest.mark.every_wire
 def test_compaction_in_the_middle_of_a_turn(ask, conversation, model, ticks):
     small_window(ask, conversation, model, room=5_000)
     calls = [Call("tick", label=label, size=8_000) for label in "abc"]
@@ -105,16 +106,19 @@ def test_tightening_share_starts_an_empty_history(ask, conversation, model, root
     assert ["MARKER" in request.text for request in model.requests[2:]] == [True, False, False]
 
 
+@pytest.mark.every_wire
 def test_sent_is_what_the_server_got(ask, conversation, model):
     ask("go", Call("run_subagent", agent_type="explore", task="look"), "Report.", "Done.")
     analyst, explorer = conversation.sent()
     for sent, request in ((analyst, model.requests[2]), (explorer, model.requests[1])):
-        got = json.loads(request.text.replace(', "cache_control": {"type": "ephemeral"}', ""))
         assert [tool.name for tool in sent.tools] == request.tools
         assert "\n\n".join(sent.system) == request.system
-        assert [len(m.parts) for m in sent.messages] == [len(m["content"]) for m in got["messages"]]
+        assert len(sent.messages) == len(request.messages)
+        for part in (part for message in sent.messages for part in message.parts):
+            assert json.dumps(getattr(part, "text", ""), ensure_ascii=False)[1:-1] in request.text
 
 
+@pytest.mark.every_wire
 def test_a_subagent_is_fresh_and_can_only_read(ask, conversation, model, root):
     conversation.configure({"allow": "write"})
     turn = ask(
@@ -200,6 +204,7 @@ def test_a_conversation_that_cannot_be_stored_still_works(ask, project):
     assert ["not being stored" in step.text for step in turn.steps] == [True, False]
 
 
+@pytest.mark.every_wire
 def test_a_key_reaches_neither_the_model_nor_the_database(ask, model, kernel, project, root):
     (root / "analysis").mkdir()
     for name in ("a.txt", "analysis/STATE.md", "analysis/PROFILE.md"):
@@ -215,17 +220,18 @@ def test_a_key_reaches_neither_the_model_nor_the_database(ask, model, kernel, pr
 def test_making_a_conversation_imports_nothing_heavy(root):
     code = (
         "import sys; from jupyter_agent.agent.conversation import *; Conversation(ProjectFolder());"
-        "print({'anthropic', 'pandas', 'jinja2', 'docker', 'PIL'} & set(sys.modules))"
+        "print({'anthropic', 'openai', 'genai_prices', 'pandas', 'jinja2', 'docker', 'PIL'}"
+        " & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 
 @pytest.mark.slow
-def test_the_command_with_no_key_prints_one_line(root, tmp_path):
+def test_the_command_with_no_key_says_what_to_do(root, tmp_path):
     done = cli("ask", "hello", HOME=str(tmp_path), XDG_CONFIG_HOME=str(tmp_path))
     assert done.returncode == 1
     assert done.stderr.startswith("Error: No API key")
-    assert done.stderr.count("\n") == 1
+    assert done.stderr.count("\n") == 3
 
 
 def test_a_password_in_a_variable_is_removed_wherever_it_shows(ask, model, kernel):

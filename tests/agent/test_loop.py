@@ -19,6 +19,7 @@ from jupyter_agent.tools.context import Observer
 from support.people import Typist
 
 
+@pytest.mark.every_wire
 def test_several_calls_in_one_reply_and_a_follow_up(ask, model, root):
     (root / "a.txt").write_text("alpha")
     turn = ask(
@@ -45,17 +46,20 @@ def test_several_calls_in_one_reply_and_a_follow_up(ask, model, root):
         Fault.early_close("So", Call("tick", label="b")),
     ],
 )
+@pytest.mark.every_wire
 def test_a_fault_is_survived_with_no_tool_run_twice(ask, ticks, fault):
     turn = ask("go", Call("tick", label="a"), fault, Call("tick", label="b"), fault, "Done.")
     assert (ticks, turn.text) == (["a", "b"], "Done.")
 
 
+@pytest.mark.every_wire
 def test_a_whole_call_runs_though_a_gateway_ends_it_with_end_turn(ask, ticks):
     turn = ask("go", Reply("Let me look.", Call("tick", label="a"), stop_reason="end_turn"), "One.")
     assert (ticks, turn.text) == (["a"], "One.")
 
 
 @pytest.mark.parametrize("reason", ["max_tokens", "pause_turn"])
+@pytest.mark.every_wire
 def test_a_cut_off_call_never_runs(ask, model, ticks, reason):
     cut = Reply(Call("tick", label="whole"), Call("tick", size=1, label="cut"), stop_reason=reason)
     ask("go", cut, Call("tick", label="again"), "Done.")
@@ -73,6 +77,7 @@ def test_a_cut_off_answer_is_continued_but_not_for_ever(ask):
     ("reason", "words"),
     [("refusal", "declined"), ("schema_enforcement_failed", "schema_"), ("novel", "novel")],
 )
+@pytest.mark.every_wire
 def test_other_stop_reasons_run_nothing_and_say_why(ask, ticks, reason, words):
     with pytest.raises(Stopped, match=words):
         ask("go", Reply(Call("tick"), stop_reason=reason))
@@ -81,6 +86,7 @@ def test_other_stop_reasons_run_nothing_and_say_why(ask, ticks, reason, words):
 
 
 @pytest.mark.parametrize("reply", [Reply(), Reply(" "), Reply(stop_reason="tool_use")])
+@pytest.mark.every_wire
 def test_an_empty_reply_ends_the_turn_with_a_warning(ask, reply):
     assert "without an answer" in ask("go", reply).steps[-1].text
     assert ask("again", "Here.").text == "Here."
@@ -237,6 +243,7 @@ def test_a_second_interrupt_during_the_clean_up_spoils_nothing(ask, model, monke
     assert ask("again", lambda request: request.results[0]["error"]).text.startswith("No result")
 
 
+@pytest.mark.every_wire
 def test_an_interrupt_ends_a_stall_and_a_wait(ask):
     def stall(request):
         os.kill(os.getpid(), signal.SIGINT)
@@ -261,6 +268,7 @@ def test_a_bug_in_a_tool_propagates_and_spoils_nothing(ask, kernel):
     assert ask("again", "Here.").text == "Here."
 
 
+@pytest.mark.every_wire
 def test_images_arrive_as_images_within_the_limits(ask, model, kernel, root):
     Image.new("RGBA", (3000, 40)).save(root / "wide.png")
 
@@ -273,9 +281,10 @@ def test_images_arrive_as_images_within_the_limits(ask, model, kernel, root):
 
     kernel.variables["draw"] = draw
     turn = ask("look", Reply(Call("view_file", path="wide.png"), Call("draw")), "Blank.")
-    viewed, drawn = (block["content"] for block in model.requests[1].messages[-1]["content"])
-    assert [block["type"] for block in viewed] == ["text", "image"]
-    assert "could not be read" in drawn[2]["text"]
-    sent = Image.open(io.BytesIO(base64.b64decode(drawn[1]["source"]["data"])))
+    blocks = model.requests[1].messages[-1]["content"]
+    parts = [part for block in blocks for part in block.get("content", [block])]
+    _, drawn = (part["source"]["data"] for part in parts if part["type"] == "image")
+    assert "could not be read" in model.requests[1].text
+    sent = Image.open(io.BytesIO(base64.b64decode(drawn)))
     assert sent.getpixel((0, 0)) == (255, 255, 255)
     assert "image" not in turn.calls[0].result

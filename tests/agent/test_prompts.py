@@ -2,10 +2,12 @@ import importlib.util
 import itertools
 import json
 import re
+from collections.abc import Iterator
 from typing import get_args
 
 import jsonschema
 import pandas as pd
+import pydantic
 import pytest
 from anthropic import types
 from anthropic.types.message_create_params import MessageCreateParamsStreaming
@@ -55,6 +57,7 @@ def test_tools_and_system_layers_stay_under_40000_characters(ask, model):
     assert len(json.dumps(request.body["tools"], ensure_ascii=False) + request.system) < 40_000
 
 
+@pytest.mark.parametrize("provider", ["anthropic"])
 def test_requests_hold_only_what_the_sdk_declares(ask, conversation, model, root):
     Image.new("RGB", (1, 1)).save(root / "dot.png")
     conversation.configure({"effort": "low"})
@@ -76,6 +79,30 @@ def test_requests_hold_only_what_the_sdk_declares(ask, conversation, model, root
     for block in blocks:
         check(block, getattr(types, block["type"].title().replace("_", "") + "BlockParam"))
     assert len({block["type"] for block in blocks}) == 5
+
+
+@pytest.mark.parametrize("provider", ["openai", "openai-compatible"])
+def test_requests_are_of_the_types_that_openais_sdk_declares(
+    ask, conversation, model, root, provider
+):
+    from openai.types.chat.completion_create_params import CompletionCreateParamsStreaming
+    from openai.types.responses.response_create_params import ResponseCreateParamsStreaming
+
+    Image.new("RGB", (1, 1)).save(root / "dot.png")
+    conversation.configure({"effort": "low"})
+    ask("look", Reply("Looking.", Call("view_file", path="dot.png"), Call("get_script")), "A dot.")
+    body = model.requests[-1].body
+    declared = (
+        ResponseCreateParamsStreaming if provider == "openai" else CompletionCreateParamsStreaming
+    )
+
+    def whole(value):  # Pydantic checks an Iterable only as it is read, and drops unknown keys.
+        if isinstance(value, dict):
+            return {key: whole(each) for key, each in value.items()}
+        return [*map(whole, value)] if isinstance(value, list | Iterator) else value
+
+    adapter = pydantic.TypeAdapter(declared)
+    assert whole(adapter.validate_python(body)) == body
 
 
 def test_the_state_says_what_a_script_can_import_and_what_a_frame_holds(ask, model, kernel):

@@ -253,7 +253,7 @@ def test_tab_completes(shared, typed, offered):
     assert kernel.complete(typed) == offered
 
 
-def test_without_a_key_one_line_says_what_to_do(root):
+def test_without_a_key_it_says_what_to_do(root):
     with Kernel(root) as kernel:
         [line] = kernel.run("%agent hello", fails=True).error["traceback"]
     assert "ANTHROPIC_API_KEY" in line and "demo" in line

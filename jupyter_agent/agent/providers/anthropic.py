@@ -1,12 +1,11 @@
-"""The model behind Anthropic's Messages API, or any server that speaks it."""
+"""The Messages API: Anthropic's own, its three clouds', and that of any server that speaks it."""
 
 from __future__ import annotations
 
-import json
 import os
 import re
-from collections.abc import Callable
-from typing import TYPE_CHECKING
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
 
 from jupyter_agent.agent.messages import (
     Image,
@@ -19,117 +18,28 @@ from jupyter_agent.agent.messages import (
     ToolCall,
     ToolResult,
 )
-from jupyter_agent.agent.model import (
-    Model,
-    ModelError,
-    NoKey,
-    Reply,
-    Request,
-    TooLong,
-    Transient,
-    Unsigned,
-)
+from jupyter_agent.agent.model import ModelError, Reply, Request
+from jupyter_agent.agent.providers.base import Draft, Model, read_arguments
+from jupyter_agent.agent.providers.vendors import no_key
 from jupyter_agent.agent.turn import Listener
 from jupyter_agent.agent.usage import Usage
 from jupyter_agent.project.settings import Settings
 
 if TYPE_CHECKING:
-    import anthropic
+    import httpx2
 
-# An error event in mid-stream comes with status 200, so only its type tells what it is.
-_STATUS_OF_TYPE = {
-    "invalid_request_error": 400,
-    "authentication_error": 401,
-    "billing_error": 402,
-    "permission_error": 403,
-    "not_found_error": 404,
-    "rate_limit_error": 429,
-    "overloaded_error": 529,
+OWN_ADDRESS = "https://api.anthropic.com"
+# For each cloud: its client, a module that its sign-in needs, and the variables that place it.
+_CLOUDS = {
+    "bedrock": ("AnthropicBedrock", "boto3", "AWS_REGION"),
+    "vertex": ("AnthropicVertex", "google.auth", "CLOUD_ML_REGION and ANTHROPIC_VERTEX_PROJECT_ID"),
+    "foundry": ("AnthropicFoundry", "anthropic", "ANTHROPIC_FOUNDRY_RESOURCE"),
 }
-# The API has no error code for these, and other servers have their own words.
-_TOO_LONG = re.compile(
-    r"prompt is too long|exceeds?\b.*\bcontext|too (much media|many images)", re.IGNORECASE
-)
-_ADDRESS = re.compile(r"https?://([^\s/]*@)?(\[[\da-f:.]+\]|[\w.-]+)(:\d{1,5})?(/\S*)?", re.I)
-_TOO_LARGE_CODES = ("request_body_too_large_after_decoding", "request_json_values_limit_exceeded")
 
 
-class AnthropicModel(Model):
-    _client: anthropic.Anthropic | None = None
-
-    def is_set_up(self) -> bool:
-        names = ("API_KEY", "AUTH_TOKEN", "BASE_URL", "PROFILE", "FEDERATION_RULE_ID")
-        return bool(self.settings.base_url) or any(os.getenv(f"ANTHROPIC_{n}") for n in names)
-
-    def connect(self) -> None:
-        if self._client:
-            return
-        import anthropic
-
-        base_url = self.settings.base_url or None
-        address = base_url or os.environ.get("ANTHROPIC_BASE_URL")
-        if address and not _ADDRESS.fullmatch(address):
-            raise ModelError(
-                f"{'`base_url`' if base_url else 'ANTHROPIC_BASE_URL'} is not a web address.",
-                hint="Write it as in http://127.0.0.1:8080, without /v1.",
-            )
-        try:
-            sdk = anthropic.Anthropic(base_url=base_url, max_retries=0)
-        except anthropic.AnthropicError as error:
-            raise ModelError(f"Your Anthropic credentials could not be loaded: {error}") from None
-        if not (sdk.api_key or sdk.auth_token or sdk.credentials):
-            sdk.close()
-            if not address:
-                raise NoKey(
-                    "No API key: set ANTHROPIC_API_KEY before starting Jupyter,",
-                    hint="or try the demo, which needs none: jupyter-agent demo DIR",
-                )
-            # A local server wants no key, but the SDK insists on one.
-            sdk = anthropic.Anthropic(api_key="none", base_url=base_url, max_retries=0)
-        self._client = sdk
-
-    def close(self) -> None:
-        if self._client:
-            self._client.close()
-
-    def reply(self, request: Request, listener: Listener, spend: Callable[[Usage], None]) -> Reply:
-        import anthropic
-
-        self.connect()
-        assert self._client
-        body, draft = _body(request, self.settings), _Draft(listener)
-        timeout = anthropic.Timeout(request.silence, connect=min(10, request.silence / 5))
-        try:
-            with self._client.messages.create(stream=True, timeout=timeout, **body) as events:
-                for event in events:
-                    draft.add(event.to_dict(warnings=False))
-            return draft.finish()
-        except anthropic.APIStatusError as error:
-            raise _explain(error, self.settings.model) from None
-        except anthropic.APITimeoutError:
-            raise Transient("The model went silent") from None
-        except anthropic.APIConnectionError:
-            raise Transient(f"The connection to {self._client.base_url.host} failed") from None
-        except anthropic.AnthropicError as error:
-            raise ModelError(f"The model could not be asked: {error}") from None
-        except json.JSONDecodeError:
-            raise Transient("The model's reply was garbled") from None
-        finally:
-            if draft.model is not None:
-                spend(draft.usage)
-
-
-class _Draft:
-    """A reply being put together.
-
-    The SDK's own accumulator parses a call's arguments leniently, so a broken call would look
-    whole. Here they must be complete JSON before the call can run.
-    """
-
-    def __init__(self, listener: Listener) -> None:
-        self.model: str | None = None
-        self._scripted = False
-        self._listener = listener
+class _Draft(Draft):
+    def __init__(self, request: Request, listener: Listener) -> None:
+        super().__init__(request, listener)
         self._blocks: dict[int, Json] = {}
         self._stop: Json = {}
         self._counts: Json = {}
@@ -137,14 +47,13 @@ class _Draft:
     def add(self, event: Json) -> None:
         match event:
             case {"type": "message_start", "message": message}:
-                self.model = message.get("model") or ""
-                self._scripted = str(message.get("id")).startswith("msg_scripted_")
-                self._counts = message.get("usage") or {}
+                self.id, self.model = message.get("id") or "", message.get("model") or ""
+                self._count(message.get("usage"))
             case {"type": "content_block_start", "index": index, "content_block": block}:
                 if block["type"] == "tool_use":
-                    self._listener.on_drafting(block["name"])
+                    self.listener.on_drafting(block["name"])
                 elif block["type"] == "text" and any(b.get("text") for b in self._blocks.values()):
-                    self._listener.on_text("\n\n")
+                    self.listener.on_text("\n\n")
                 self._blocks[index] = block
             case {"type": "content_block_delta", "index": index, "delta": delta}:
                 block = self._blocks[index]
@@ -153,46 +62,88 @@ class _Draft:
                 if "signature" in delta:  # It comes whole.
                     block["signature"] = delta["signature"]
                 if delta.get("text"):
-                    self._listener.on_text(delta["text"])
+                    self.listener.on_text(delta["text"])
                 if delta.get("thinking"):
-                    self._listener.on_thinking(delta["thinking"])
+                    self.listener.on_thinking(delta["thinking"])
             case {"type": "message_delta", "delta": delta}:
                 self._stop = delta
-                self._counts |= {key: n for key, n in (event.get("usage") or {}).items() if n}
+                self._count(event.get("usage"))
 
-    @property
-    def usage(self) -> Usage:
-        # Priced by the model that answered: a local server answers to any name.
-        return Usage(
-            requests=1,
-            input_tokens=self._counts.get("input_tokens") or 0,
-            output_tokens=self._counts.get("output_tokens") or 0,
-            cache_read_tokens=self._counts.get("cache_read_input_tokens") or 0,
-            cache_write_tokens=self._counts.get("cache_creation_input_tokens") or 0,
-        ).priced(self.model or "")
+    def _count(self, counts: Json | None) -> None:
+        self._counts |= {key: count for key, count in (counts or {}).items() if count}
+        self.usage = Usage(
+            input_tokens=self._counts.get("input_tokens", 0),
+            output_tokens=self._counts.get("output_tokens", 0),
+            cache_read_tokens=self._counts.get("cache_read_input_tokens", 0),
+            cache_write_tokens=self._counts.get("cache_creation_input_tokens", 0),
+        )
 
-    def finish(self) -> Reply:
-        reason = self._stop.get("stop_reason")
-        if not reason:
-            raise Transient("The model's reply broke off")
-        if reason == "model_context_window_exceeded":
-            self._listener.on_discard()
-            raise TooLong(
-                "The model's window filled up before its reply was whole.",
-                hint="Ask for less at once, or choose a model with a larger window.",
-            )
+    def finish(self) -> Reply | None:
+        if not (reason := self._stop.get("stop_reason")):
+            return None
         for block in self._blocks.values():
-            written = block.pop("partial_json", "")
-            if block["type"] == "tool_use":
-                # Under any other stop reason the call never runs, and its JSON may be cut.
-                whole = written if reason in ("tool_use", "end_turn") else ""
-                # A NaN could never be sent back.
-                block["input"] = json.loads(whole or "{}", parse_constant=str)
-                if not isinstance(block["input"], dict):
-                    raise Transient("The model's reply was garbled")
+            if written := block.pop("partial_json", ""):
+                block["input"] = read_arguments(written)
         content = [{k: v for k, v in b.items() if v is not None} for b in self._blocks.values()]
         explanation = (self._stop.get("stop_details") or {}).get("explanation") or ""
-        return Reply([*map(_read_part, content)], reason, self.usage, explanation, self._scripted)
+        return Reply([*map(_read_part, content)], reason, explanation=explanation)
+
+
+class AnthropicModel(Model):
+    sdk = "anthropic"
+    draft = _Draft
+
+    def is_set_up(self) -> bool:
+        signs_in = os.getenv("ANTHROPIC_PROFILE") or os.getenv("ANTHROPIC_FEDERATION_RULE_ID")
+        return bool(signs_in) or super().is_set_up()
+
+    def _make_client(self, http_client: httpx2.Client) -> Any:
+        import anthropic
+
+        options: Json = {"base_url": self.address or None, "http_client": http_client}
+        if not self.address and self.vendor.address_variable in os.environ:
+            del os.environ[self.vendor.address_variable]  # The SDK takes "" for an address.
+        if self.settings.provider in _CLOUDS:
+            return self._cloud_client(options)
+        if not self.vendor.key_variable and self.address.rstrip("/") not in ("", OWN_ADDRESS):
+            # Or the SDK would find the user's login, and send its tokens to that other server.
+            options["api_key"] = "none"
+        try:
+            client = anthropic.Anthropic(max_retries=0, **options)
+        except anthropic.AnthropicError as error:
+            raise ModelError(f"Your Anthropic credentials could not be loaded: {error}") from None
+        if not (client.api_key or client.auth_token or client.credentials):
+            raise no_key("anthropic")
+        return client
+
+    def _cloud_client(self, options: Json) -> Any:
+        import anthropic
+
+        provider = self.settings.provider
+        client, module, variables = _CLOUDS[provider]
+        if not (find_spec(module.partition(".")[0]) and find_spec(module)):
+            raise ModelError(
+                f"The provider {provider} needs more packages.",
+                hint=f'Run `pip install "jupyter-agent[{provider}]"`.',
+            )
+        if provider == "foundry" and not self.vendor.key_variable:
+            raise no_key(provider)
+        try:
+            return getattr(anthropic, client)(max_retries=0, **options)
+        except Exception as error:  # Each cloud's library has errors of its own.
+            hint = f"Set {variables} before starting Jupyter."
+            raise ModelError(f"{provider} is not set up: {error}", hint=hint) from None
+
+    def _send(self, request: Request, timeout: httpx2.Timeout) -> Any:
+        import anthropic
+
+        body = _body(request, self.settings)
+        try:
+            return self._client.messages.create(stream=True, timeout=timeout, **body)
+        except anthropic.APIError:
+            raise
+        except Exception as error:  # Signing in happens here, in each cloud's own library.
+            raise ModelError(f"{self.settings.provider} could not be asked: {error}") from None
 
 
 def read_message(message: Json) -> Message:
@@ -270,37 +221,3 @@ def _thinks(model: str) -> bool:
     """Whether it takes adaptive thinking, as Claude does from 4.6 on."""
     version = re.search(r"claude-[a-z]+-(\d+)(?:-(\d\d?)\b)?", model)
     return version is not None and (int(version[1]), int(version[2] or 0)) >= (4, 6)
-
-
-def _explain(error: anthropic.APIStatusError, model: str) -> ModelError:
-    status = error.status_code
-    if status == 200:
-        status = _STATUS_OF_TYPE.get(str(error.type), 500)
-    said = " ".join(str(error.api_message or error.message).split())[:300].rstrip(".")
-    code = error.error_code or ""
-    # A rate limit may speak of exceeding and of context too, and a summary would not cure it.
-    if status == 413 or code in _TOO_LARGE_CODES or (status != 429 and _TOO_LONG.search(said)):
-        return TooLong(
-            f"The conversation does not fit in the model's window ({said}).",
-            hint="Start another with --new, or choose a model with a larger window.",
-        )
-    if status == 400 and "signature" in said and "thinking" in said:
-        return Unsigned(
-            f"The model's server does not accept this conversation ({said}).",
-            hint="Start another with --new.",
-        )
-    headers = error.response.headers
-    lasts = headers.get("x-should-retry") == "false" or code.endswith("spend_limit_reached")
-    if (status in (408, 409, 429) or status >= 500) and not lasts:
-        reasons = {429: "The model's rate limit was reached", 529: "The model is overloaded"}
-        asked = re.fullmatch(r"\d+(\.\d+)?", headers.get("retry-after", ""))
-        reason = reasons.get(status, f"The model's server failed ({status}: {said})")
-        return Transient(reason, float(asked[0]) if asked else None)
-    hints = {
-        400: "" if lasts else "If this goes on, start another conversation with --new.",
-        401: "Check ANTHROPIC_API_KEY.",
-        404: f"Check the settings `model` ({model}) and `base_url`, which goes without /v1.",
-    }
-    return ModelError(
-        f"The model's server refused the request ({status}: {said}).", hint=hints.get(status, "")
-    )
