@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -45,9 +46,18 @@ class Origin:
     quotes_na: bool = False
 
 
-def assemble(grid: Grid, layout: Layout, options: ReadOptions, origin: Origin) -> LoadedTable:
+class Arranged(NamedTuple):
+    """A table's rows and columns, still as text."""
+
+    grid: Grid
+    kept: list[int]  # which of the grid's columns it has
+    names: list[str]
+    warnings: list[Notice]
+
+
+def arrange(grid: Grid, layout: Layout, options: ReadOptions, origin: Origin) -> Arranged:
     """`grid` goes on below a range's last row, so that a range that cuts a table is noticed."""
-    dialect, cells = origin.dialect, options.cells
+    cells = options.cells
     find_end = origin.complete and cells.bottom is None
     named = max((index for index, name in enumerate(layout.names, 1) if name), default=0)
     grid, misfit = within_range(grid, layout, cells)
@@ -67,8 +77,12 @@ def assemble(grid: Grid, layout: Layout, options: ReadOptions, origin: Origin) -
     warnings += _renamed(layout, [given[index] for index in kept], names)
     warnings += _side_by_side([index for index in kept if given[index]], kept, cells.left)
     warnings += _unsplit(names, grid.columns[kept[0]])
-    names = final_names(names, options)
+    return Arranged(grid, kept, final_names(names, options), warnings)
 
+
+def assemble(grid: Grid, layout: Layout, options: ReadOptions, origin: Origin) -> LoadedTable:
+    dialect, cells = origin.dialect, options.cells
+    grid, kept, names, warnings = arrange(grid, layout, options, origin)
     clues = gather_clues([grid.columns[index] for index in kept], dialect.delimiter)
     clues.quotes_na = origin.quotes_na
     remarks: list[Notice] = []

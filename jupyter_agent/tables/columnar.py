@@ -28,9 +28,7 @@ def read_columnar(source: Source, kind: str, rows: int | None, options: ReadOpti
         if "ncrypt" in str(error):
             raise TableError("it is an encrypted Parquet file") from error
         raise TableError(f"it is a truncated or damaged {kind.capitalize()} file") from error
-    loaded = LoadedTable(
-        _index_first(table, count), complete=len(table) == count, stated_rows=count
-    )
+    loaded = LoadedTable(index_first(table, count), complete=len(table) == count, stated_rows=count)
     return with_options(loaded, options)
 
 
@@ -91,7 +89,7 @@ def _read_feather(file: pa.NativeFile, rows: int | None) -> tuple[pa.Table, int 
     return pa.Table.from_batches(batches, reader.schema), count
 
 
-def _index_first(table: pa.Table, count: int | None) -> pa.Table:
+def index_first(table: pa.Table, count: int | None) -> pa.Table:
     """pandas stores an index after the columns, or as a range. Put it first, as it was shown."""
     try:
         stored = json.loads((table.schema.metadata or {})[b"pandas"])["index_columns"]

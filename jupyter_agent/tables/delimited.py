@@ -58,6 +58,16 @@ def _count_lines(data: bytes) -> int:
     return max(data.count(b"\n"), data.count(b"\r")) - data.count(b"\n#")
 
 
+def find_start(
+    start: bytes, source: Source, options: ReadOptions
+) -> tuple[bytes, Syntax, Layout, int]:
+    """For the start of a large file: its first lines, and what `_find_start` finds in them."""
+    head, lines = _whole_lines(start), options.rows_above + _FEWEST_LINES
+    if _count_lines(head) < lines:
+        raise TableError("its first rows are very long")
+    return head, *_find_start(_head(head, lines), source, options)
+
+
 def _find_start(head: bytes, source: Source, options: ReadOptions) -> tuple[Syntax, Layout, int]:
     """The syntax, the layout, and the offset of the first row of data."""
     text, cells = head.decode(), options.cells

@@ -15,10 +15,10 @@ from jupyter_agent.tables.assemble import Origin
 from jupyter_agent.tables.encoding import Decoded, decode
 from jupyter_agent.tables.formats import Source
 from jupyter_agent.tables.header import Row, unique_names
+from jupyter_agent.tables.layout import Area
 from jupyter_agent.tables.options import ReadOptions
 from jupyter_agent.tables.results import Dialect, LoadedTable, Notice, TableError
 from jupyter_agent.tables.sheets import read_sheet
-from jupyter_agent.tables.layout import Area
 
 _CHARSET = re.compile(rb"""(?i)<meta[^>]*charset=["']?([\w-]+)""")
 # The HTML standard's own bound.

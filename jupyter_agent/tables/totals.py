@@ -16,13 +16,13 @@ _MOST_ROWS = 20_000
 _SUMMARY = re.compile(r"(?i)average|mean|median|overall|all")
 
 
-def find_totals(table: pa.Table, row_numbers: Positions) -> list[Notice]:
+def find_totals(table: pa.Table, row_numbers: Positions, only_ends: bool = False) -> list[Notice]:
     columns = table.columns[:200]
     amounts = [c for c in columns if pa.types.is_integer(c.type) or pa.types.is_floating(c.type)]
     if not amounts or len(table) < 2:
         return []
     labels = [column for column in columns[:4] if pa.types.is_large_string(column.type)]
-    rows = set(_subtotals(labels, amounts)) if len(table) <= _MOST_ROWS else set()
+    rows = set(_subtotals(labels, amounts)) if len(table) <= _MOST_ROWS and not only_ends else set()
     apart = bool(row_numbers[-1] - row_numbers[-2] > 1)
     rows |= {row for row in (0, len(table) - 1) if _is_total(row, labels, amounts, apart)}
     if not rows:
