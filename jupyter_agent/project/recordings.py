@@ -148,6 +148,8 @@ class Recording(Stored):
     """By reference, a digest of the state of what the turn read and did not change."""
     failed: list[Id] = Field(default_factory=list)
     """The nodes that the turn tried and left failed, which the answer may speak of."""
+    cuts: list[str] = Field(default_factory=list)
+    """The warnings that a `range` did not fit its table. Any other stops a replay on new data."""
     results: str
     """A digest of what the steps gave, to tell whether the answer still holds."""
     answer: list[str]

@@ -117,7 +117,7 @@ def _worded(value: Any) -> str:
     if isinstance(value, list):
         more = f" and {len(value) - MOST_LISTED:,} more" if value[MOST_LISTED:] else ""
         return ", ".join(map(_worded, value[:MOST_LISTED])) + more
-    if not isinstance(value, dict):
+    if not isinstance(value, dict) or "id" not in value:
         return value if isinstance(value, str) else json.dumps(value)
     choices = [f"{key}: {_worded(each)}" for key, each in value.items() if key not in FILE_KEYS]
     name = short_name(value.get("id", "")) or "a DataFrame of the notebook"

@@ -14,7 +14,7 @@ from jupyter_agent.runs.parameters import TableInput
 from jupyter_agent.runs.records import Facts, InputFile, Run
 from jupyter_agent.runs.runtimes.base import Target
 from jupyter_agent.runs.runtimes.environment import Environment
-from jupyter_agent.runs.table_inputs import READER_VERSION, TableStore
+from jupyter_agent.runs.table_inputs import TableStore
 from jupyter_agent.runs.templates import passed_variables, runtime_for
 from jupyter_agent.runs.work import Work
 
@@ -37,8 +37,14 @@ class Cache:
         variables = spec.variables | passed_variables(spec)
         # The same from any folder, so that a project can move.
         mounts = [each.removeprefix(f"{self._project.root}/") for each in template.mounts]
-        values = (item for value in work.parameters.values.values() for item in _items(value))
-        reads = any(isinstance(item, TableInput) and item.file for item in values)
+        tables = {
+            name: [
+                item.file.path
+                for item in _items(value)
+                if isinstance(item, TableInput) and item.file
+            ]
+            for name, value in work.parameters.values.items()
+        }
         return Facts(
             code={name: digest(content) for name, content in work.code.items()},
             inputs={
@@ -49,7 +55,7 @@ class Cache:
             environment=self._environment(work),
             settings=digest([template.setup, mounts, variables]),
             starter=digest([*map(digest, work.starter.files.values()), *work.format]),
-            reader=READER_VERSION if reads else 1,
+            readings={name: self.tables.reading(paths) for name, paths in tables.items() if paths},
         )
 
     def identity(self, target: Target) -> str:
@@ -144,8 +150,8 @@ def differences(run: Run, now: Facts) -> str:
             found.append("the environment's packages changed" if packages else "the image changed")
     if then.settings != now.settings:
         found.append("the template's setup or the spec's variables changed")
-    if then.reader != now.reader and not found:
-        found.append("the table reader changed")
+    for name in () if found else _changed(then.readings, now.readings):
+        found.append(f"the table reader, or the corrections saved for `{name}`, changed")
     if then.starter != now.starter and not found:
         found.append("the way the script is started changed")
     return ", ".join(found[:3]) + (f", and {len(found) - 3} more" if len(found) > 3 else "")

@@ -18,7 +18,7 @@ from jupyter_agent.wording import as_text
 LONGEST_EXPORT = 100_000
 # In a run's folder: each input's kind and notes, from which a starter makes its variable.
 INPUTS_FILE = ".start/inputs.json"
-_NOT_COLUMNS = (*FILE_KEYS, "sheet")
+_NOT_COLUMNS = (*FILE_KEYS, "sheet", "options")
 
 
 @dataclass(frozen=True)

@@ -46,7 +46,8 @@ class Facts(_Part):
     environment: str  # the image's digest, or a fingerprint of the packages
     settings: str  # the template's setup and mounts, and the spec's variables
     starter: str  # the files of ours that start the code
-    reader: int = 1  # the table reader's version, if an input is a table's file
+    # By each input that is a table's file: the reader's version, and any saved corrections.
+    readings: dict[str, str] = Field(default_factory=dict)
 
 
 class InputFile(_Part):

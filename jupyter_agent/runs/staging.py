@@ -155,7 +155,7 @@ class Staging:
         ]
         frame = {"id": "", "path": str(folder / PARQUET), "name": name, "format": "dataframe"}
         source = self._file(table.file) if table.file else frame
-        sheet = {} if table.sheet is None else {"sheet": table.sheet}
+        sheet = ({} if table.sheet is None else {"sheet": table.sheet}) | clean.copies.corrected
         paths = {"path": folder / CSV, "parquet": folder / PARQUET, "source": source["path"]}
         copies = {key: str(path) for key, path in paths.items()}
         return source | copies | sheet | chosen | {"types": clean.copies.types}

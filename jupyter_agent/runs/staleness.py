@@ -61,6 +61,7 @@ class Staleness:
             return gone
         values: dict[str, Any] = {}
         assumed: dict[str, str] = {}
+        readings: dict[str, str] = {}
         for declared in script.schema.inputs if script else ():
             name = declared.name
             try:
@@ -69,6 +70,9 @@ class Staleness:
                 asked = node.request_param.get(name) == run.request_param.get(name)
                 same = asked and self._same_files(run, name)
                 assumed[name] = run.facts.inputs.get(name, "") if same else ""
+                ids = [each.file_id for each in run.input_files if each.input == name]
+                if ids and declared.type == "table":
+                    readings[name] = self.cache.tables.reading(map(project.files.locate, ids))
                 continue
             if found.errors:
                 return str(found.errors[name]).replace("Input", "input", 1).removesuffix(".")
@@ -76,7 +80,8 @@ class Staleness:
         command = b"" if script else read_command(project, run.node_id)
         work = Work(run.node_id, node, target, run.isolated, script, command)
         facts = self.cache.facts(dataclasses.replace(work, parameters=Parameters(values)))
-        return differences(run, facts.model_copy(update={"inputs": facts.inputs | assumed}))
+        known = {"inputs": facts.inputs | assumed, "readings": facts.readings | readings}
+        return differences(run, facts.model_copy(update=known))
 
     def _as_run(self, node: Node, run: Run) -> Node:
         """A replay passes a variable where the node has its first value, and saves nothing."""

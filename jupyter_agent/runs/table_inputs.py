@@ -4,7 +4,7 @@ import errno
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,6 +24,7 @@ CSV, PARQUET = "table.csv", "table.parquet"
 # It is a fact of a run, and no part of an input's hash: a recorded answer rests on those hashes,
 # and must stay current for as long as its results are the same.
 READER_VERSION = 2
+_WHERE = " To choose, and save the choice, use %agent_show on the file."
 
 
 class Copies(storage.Stored):
@@ -31,6 +32,8 @@ class Copies(storage.Stored):
     # Each with a wording that quotes no cell.
     warnings: list[tuple[str, str]] = Field(default_factory=list)
     header_is_certain: bool = True
+    # The sheet and the options that it was read with, if saved corrections gave any of them.
+    corrected: dict[str, Any] = Field(default_factory=dict)
     # Each copy's size and time, which an edit changes.
     written: dict[str, tuple[int, int]] = Field(default_factory=dict)
 
@@ -45,7 +48,7 @@ class TableStore:
     """For one piece of work: a DataFrame that several runs take is written once."""
 
     def __init__(self, project: ProjectFolder, hashes: Hashes) -> None:
-        self._store = table_store(project)
+        self._root, self._store = project.root, table_store(project)
         self._hashes = hashes
         self._frames: dict[int, str] = {}
 
@@ -62,15 +65,32 @@ class TableStore:
                 self._keep(draft, key, copies)
         return self._frames[id(table.frame)]
 
+    def reading(self, paths: Iterable[Path]) -> str:
+        """Stands for all that decides how these files are read, other than the request."""
+        from jupyter_agent.tables import TableError
+        from jupyter_agent.tables.corrections import Saved
+        from jupyter_agent.tables.formats import Source
+
+        try:
+            others = [
+                [Saved.of(path, self._root).content(), catalog and self._hashes.of(catalog)[0]]
+                for path in paths
+                for catalog in [Source(path, None).catalog]
+            ]
+        except TableError as error:
+            raise UserError(f"{error}.") from error
+        return f"{READER_VERSION}:{digest(others) if any(map(any, others)) else ''}"
+
     def clean(self, table: TableInput) -> CleanTable:
         from jupyter_agent.tables import TableError, load_table
 
-        key = digest([self.key(table), READER_VERSION]) if table.file else self.key(table)
+        key = self.key(table)
+        key = digest([key, self.reading([table.file.path])]) if table.file else key
         if found := self._stored(key):
             return found
         assert table.file
         try:
-            loaded = load_table(table.file.path, table.sheet, table.options)
+            loaded = load_table(table.file.path, table.sheet, table.options, root=self._root)
         except TableError as error:
             raise UserError(str(error), discreet=error.discreet) from error
         if stamp(table.file.path) != self._hashes.stamps[table.file.path]:
@@ -78,7 +98,11 @@ class TableStore:
         with self._draft() as draft:
             copies = Copies(
                 types=_write(loaded.table, draft),
-                warnings=[(notice.text, notice.discreet) for notice in loaded.warnings],
+                warnings=[
+                    (notice.text + (_WHERE if notice.remedies else ""), notice.discreet)
+                    for notice in loaded.warnings
+                ],
+                corrected=loaded.corrected,
                 header_is_certain=loaded.header_is_certain,
             )
             self._keep(draft, key, copies)

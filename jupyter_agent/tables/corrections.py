@@ -71,7 +71,7 @@ class Saved:
             folders = (*Path(os.path.realpath(path)).parents, Path.cwd(), *Path.cwd().parents)
             root = next((each for each in folders if _is_root(each)), None)
         found = CorrectionsFile.of(root).corrections if root else []
-        return cls(tuple(each for each in found if root and each.fits(file_id(path, root))))
+        return cls(tuple(each for each in found if root and each.fits(file_id_of(path, root))))
 
     @property
     def sheet(self) -> str:
@@ -93,7 +93,7 @@ class Saved:
         return [[each.sheet, each.options.given] for each in self.corrections]
 
 
-def file_id(path: Path, root: Path) -> str:
+def file_id_of(path: Path, root: Path) -> str:
     """The path from the root. A file elsewhere goes by its name, which is the same in a clone."""
     real, base = Path(os.path.realpath(path)), os.path.realpath(root)
     return real.relative_to(base).as_posix() if real.is_relative_to(base) else f"../{real.name}"
@@ -101,7 +101,7 @@ def file_id(path: Path, root: Path) -> str:
 
 def pattern_of(path: Path, root: Path) -> str:
     """The pattern that fits just this file."""
-    name = glob.escape(file_id(path, root))
+    name = glob.escape(file_id_of(path, root))
     return name.removeprefix("../") if "/" in name else f"./{name}"
 
 

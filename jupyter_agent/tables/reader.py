@@ -196,13 +196,17 @@ class _OpenFile:
 
     def read(self, name: str) -> LoadedTable | None:
         patterns = [each.files for each in self.saved.of_sheet(name) if each.options.given]
+        options = self.saved.under(self.options, name)
         try:
-            loaded = self.sheets[name](self.saved.under(self.options, name))
+            loaded = self.sheets[name](options)
         except TableError as error:
             note = f" (with the corrections saved in {FILE_ID})" if patterns else ""
             raise TableError(f"{error}{note}", f"{error.discreet}{note}") from error
         if loaded:
             loaded.name, loaded.dialect.corrections = name, list(dict.fromkeys(patterns)) or None
+        if loaded and self.saved.corrections:
+            sheet = {"sheet": name} if len(self.sheets) > 1 else {}
+            loaded.corrected = {**sheet, "options": options.given}
         return loaded
 
     def choose(self, sheet: str | int | None) -> str:

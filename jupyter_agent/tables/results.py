@@ -89,6 +89,8 @@ class LoadedTable:
     # False when only the start of the file was read; `stated_rows` is then what the file claims.
     complete: bool = True
     stated_rows: int | None = None
+    # If saved corrections took part: the `sheet` and `options` that give this table without them.
+    corrected: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,13 @@ from jupyter_agent.agent.active import ActiveTurn
 from jupyter_agent.agent.answers import held_numbers, still_held
 from jupyter_agent.agent.recap import table_heads, tell_call, tell_calls
 from jupyter_agent.agent.replay.find import Asked
+from jupyter_agent.agent.replay.references import CannotFollow
 from jupyter_agent.agent.replay.run_again import Replay
 from jupyter_agent.agent.rewriter import rewrite
 from jupyter_agent.agent.store import recent_turns
 from jupyter_agent.agent.turn import ReplyStep
 from jupyter_agent.project.recordings import Recording
+from jupyter_agent.runs.ranges import misfits
 from jupyter_agent.tools.builtin.reports import save_report
 from jupyter_agent.wording import listed
 
@@ -41,6 +43,8 @@ def replay(asked: Asked, recording: Recording, active: ActiveTurn) -> None:
     results = Replay(asked, recording, active).run()
     changes = asked.changes(recording)
     turn.trace.runs, turn.trace.results = asked.runs.now, asked.digest([*results, *changes])
+    if turn.trace.results != recording.results:
+        _refuse_cut_tables(asked, recording)
     if changes:
         active.warn(
             f"The recorded answer rested on {listed(changes)}, which has changed since. "
@@ -48,6 +52,15 @@ def replay(asked: Asked, recording: Recording, active: ActiveTurn) -> None:
         )
     turn.steps.append(reply := ReplyStep(text=_answer(asked, recording, active, bool(changes))))
     active.listener.on_reply(reply)
+
+
+def _refuse_cut_tables(asked: Asked, recording: Recording) -> None:
+    """A range that was right for the recorded table may take only a part of this one."""
+    for warning in misfits(asked.ctx.project, asked.runs.now):
+        if warning not in recording.cuts:
+            raise CannotFollow(
+                f"The replay cannot follow the new data, so its results are wrong. {warning}"
+            )
 
 
 def _answer(asked: Asked, recording: Recording, active: ActiveTurn, has_changes: bool) -> str:

@@ -166,7 +166,9 @@ def _of_run(ctx: Context, run: Run, log: str) -> str:
     made = _comparable(ctx.project.root / run.output_id(each.path) for each in run.outputs)
     if run.node_type == "agent" or run.network:  # Its inputs don't tell what went in.
         return digest([_inputs(ctx, run), made, _steady(ctx, log)])
-    return digest([_inputs(ctx, run), made or run.facts.code])
+    # With no output to compare, a saved correction may have changed whatever the run showed.
+    corrected = [each.partition(":")[2] for each in run.facts.readings.values() if not made]
+    return digest([_inputs(ctx, run), made or run.facts.code, *filter(None, corrected)])
 
 
 def _comparable(paths: Iterable[Path]) -> list[str]:

@@ -15,6 +15,7 @@ from jupyter_agent.agent.turn import ReplyStep, Turn
 from jupyter_agent.errors import Denied, UserError
 from jupyter_agent.project.recordings import Recording, Work
 from jupyter_agent.project.references import Reference, find_references
+from jupyter_agent.runs.ranges import misfits
 from jupyter_agent.tools.calls import Outcome
 
 PASS_THE_REFERENCE = (
@@ -116,6 +117,7 @@ class Recorder:
             uses=asked.runs.uses("\n".join([*map(text_of, turn.work), turn.text]), turn.prompt),
             read={str(each): state_of(ctx, each) for each in depends_on},
             failed=self._failed_nodes(),
+            cuts=misfits(ctx.project, kept.runs),
             results=turn.trace.results,
             answer=turn.text.split("\n"),
             checked=held_numbers(turn.text, [*asked.before, turn]),

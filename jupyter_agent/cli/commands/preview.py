@@ -4,29 +4,14 @@ from typing import Any
 import click
 
 from jupyter_agent.cli.common import echo_json, echo_table, open_context
+from jupyter_agent.errors import UserError
+from jupyter_agent.tools.actions.corrections import forget_corrections, from_flags, save_correction
 from jupyter_agent.tools.builtin.tables import read_file_by_id
 from jupyter_agent.tools.dispatcher import call_tool
 from jupyter_agent.wording import shortened, visible
 
 WIDEST_CELL = 32
 MOST_COLUMNS = 30
-
-
-def _header(_context: click.Context, _option: click.Parameter, text: str | None) -> Any:
-    if text is None:
-        return None
-    if text.lower() in ("none", "false", "no"):
-        return False
-    try:
-        return [int(part) for part in text.split(",")]
-    except ValueError:
-        raise click.BadParameter("give a row such as 3, rows such as 3,4, or none") from None
-
-
-def _types(_context: click.Context, _option: click.Parameter, pairs: tuple[str, ...]) -> Any:
-    if not all("=" in pair for pair in pairs):
-        raise click.BadParameter("give a column and its type, as in zip=text")
-    return dict(pair.rsplit("=", 1) for pair in pairs) or None
 
 
 @click.command()
@@ -36,7 +21,7 @@ def _types(_context: click.Context, _option: click.Parameter, pairs: tuple[str, 
 @click.option("--rows", type=click.IntRange(0), default=5, help="How many rows to show.")
 @click.option("--encoding", help="Such as cp1252.")
 @click.option("--delimiter", help="One character, or tab or space.")
-@click.option("--header", callback=_header, help="Its row from 1, rows such as 3,4, or none.")
+@click.option("--header", help="Its row from 1, rows such as 3,4, or none.")
 @click.option("--range", help="The cells to read, such as B3:F40.")
 @click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark.")
 @click.option("--dayfirst/--monthfirst", default=None, help="How to read 03/04/2025.")
@@ -44,11 +29,25 @@ def _types(_context: click.Context, _option: click.Parameter, pairs: tuple[str, 
     "--type",
     "types",
     multiple=True,
-    callback=_types,
     metavar="COLUMN=TYPE",
     help="A column's type, such as zip=text. Repeat it for others.",
 )
-def preview(file: str, as_json: bool, sheet: str, rows: int, **options: Any) -> None:
+@click.option("--rename", multiple=True, metavar="OLD=NEW", help="Another name for a column.")
+@click.option(
+    "--orient", type=click.Choice(["columns", "index"]), help="What a JSON object's outer keys are."
+)
+@click.option(
+    "--save",
+    is_flag=False,
+    flag_value="",
+    default=None,
+    metavar="[PATTERN]",
+    help="Keep these options for this file, or for all that fit a pattern.",
+)
+@click.option("--forget", is_flag=True, help="Remove the corrections that are saved for this file.")
+def preview(
+    file: str, as_json: bool, sheet: str, rows: int, save: str | None, forget: bool, **flags: Any
+) -> None:
     """Show a table's columns, types and first rows, and how it was read.
 
     FILE is a path, or a file's id. The other options override the reader's guesses.
@@ -57,7 +56,17 @@ def preview(file: str, as_json: bool, sheet: str, rows: int, **options: Any) -> 
     if (path := Path(file).absolute()).exists():
         file = str(path)
     ctx.admit(file)
-    given = {name: value for name, value in options.items() if value is not None}
+    try:
+        given = from_flags(flags)
+    except UserError as error:
+        raise click.UsageError(str(error)) from error
+    if forget:
+        done = call_tool(ctx, forget_corrections, {"file_id": file})
+        click.echo(visible(done.checked()["message"]), err=as_json)
+    if save is not None:
+        correction = {"file_id": file, "files": save, "sheet": sheet, "options": given}
+        done = call_tool(ctx, save_correction, correction)
+        click.echo(visible(done.checked()["message"]), err=as_json)
     arguments = {"file_id": file, "sheet": sheet, "rows": rows, "options": given}
     result = call_tool(ctx, read_file_by_id, arguments).checked()
     if as_json:

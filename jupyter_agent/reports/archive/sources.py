@@ -44,9 +44,10 @@ def sources_of(
     for number, item in enumerate(given):
         fields: dict[str, Any] = {}
         if declared.type == "table":
-            # params.json lacks the reader's options, since the table is already read.
+            # params.json has the reader's options only where saved corrections added to them.
             request = asked[number] if len(asked) == len(given) else None
             options = request.get("options") if isinstance(request, dict) else None
+            options = item.get("options", options)
             fields = {
                 "sheet": item.get("sheet"),
                 "options": options if isinstance(options, dict) else {},

@@ -57,19 +57,19 @@ class Sheet:
         return beside if is_beside else text
 
 
-def read_sheet(table: TableInput) -> Sheet:
+def read_sheet(project: ProjectFolder, table: TableInput) -> Sheet:
     from jupyter_agent.tables import TableError, load_table
     from jupyter_agent.tables.export import from_frame, json_rows
 
-    aliases = dict(table.chosen)
+    aliases, root = dict(table.chosen), project.root
     try:
         if not table.file:
             frame = table.frame if hasattr(table.frame, "schema") else from_frame(table.frame)
             return Sheet(rows := json_rows(frame), rows, frame.column_names, aliases)
-        typed = load_table(table.file.path, table.sheet, table.options)
+        typed = load_table(table.file.path, table.sheet, table.options, root=root)
         columns = typed.table.column_names
         as_text = {"types": dict.fromkeys(columns, "text")}
-        text = load_table(table.file.path, table.sheet, {**table.options, **as_text})
+        text = load_table(table.file.path, table.sheet, {**table.options, **as_text}, root=root)
     except TableError as error:
         raise UserError(str(error), discreet=error.discreet) from error
     return Sheet(

@@ -194,7 +194,7 @@ class _Planner:
     def _rows(self, wired: Wired, scatter: Scatter) -> tuple[list[str], list[Arguments]]:
         table = self.planned.inputs.values[scatter.name]
         if table and scatter not in self.sheets:
-            self.sheets[scatter] = items.read_sheet(table)
+            self.sheets[scatter] = items.read_sheet(self.resolver.project, table)
             self.planned.warnings += self.sheets[scatter].warnings
         sheet = self.sheets.get(scatter)
         if sheet is None or not sheet.rows:

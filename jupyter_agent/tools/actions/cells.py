@@ -23,6 +23,8 @@ from jupyter_agent.project.scripts import (
 )
 from jupyter_agent.project.scripts_content import main_file, new_files
 from jupyter_agent.runs import records
+from jupyter_agent.runs.cache import files_in
+from jupyter_agent.runs.parameters import Resolver
 from jupyter_agent.runs.work import Work
 from jupyter_agent.tools.actions.inferring import infer_schema
 from jupyter_agent.tools.actions.running import (
@@ -89,6 +91,9 @@ def draft(ctx: Context, cell: ScriptCell, script_id: str, *, run: bool = True) -
     )
     earlier = _saved_schema(script_id, old)
     schema = infer_schema(ctx, cell.inputs, cell.input_types, cell.outputs, earlier)
+    if raw := _opened_by_the_code(ctx, cell, schema):
+        stated = {**cell.input_types, **dict.fromkeys(raw, "file")}
+        schema = infer_schema(ctx, cell.inputs, stated, cell.outputs, earlier)
     main = MAIN_FILES[kind]
     written = new_files(script, schema, "") | {main: main_file(kind, cell.code)}
     # Approvals and recordings rest on the exact bytes, so what has not changed is left as it is.
@@ -168,6 +173,25 @@ def typed_inputs(
             stated = "string" if is_text else ""
         types[name] = stated
     return inputs, types
+
+
+def _opened_by_the_code(ctx: Context, cell: ScriptCell, schema: IoSchema) -> list[str]:
+    """Code that takes an archive or a statistics file from `params` has always got that file."""
+    from jupyter_agent.tables.formats import PACKAGES, file_format
+
+    tables = [
+        each
+        for each in schema.inputs
+        if each.type == "table" and not cell.input_types.get(each.name)
+        if not isinstance(cell.inputs[each.name], Mapping)
+        if not _uses_only_variable(cell.code, script_type(cell.type), each.name)
+    ]
+    found = Resolver(ctx.project, ctx.variable, ctx.own_runs).resolve(tables, cell.inputs)
+    return [
+        name
+        for name, value in found.values.items()
+        if any(file_format(file.path) in ("zip", *PACKAGES) for file in files_in(value))
+    ]
 
 
 def _uses_only_variable(code: str, kind: ScriptType, name: str) -> bool:

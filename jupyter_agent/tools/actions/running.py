@@ -22,6 +22,7 @@ from jupyter_agent.project.settings import Operation
 from jupyter_agent.runs import records, templates
 from jupyter_agent.runs.cache import Cache
 from jupyter_agent.runs.parameters import Parameters, Resolver, portable
+from jupyter_agent.runs.ranges import with_open_ranges
 from jupyter_agent.runs.records import LOG_FILE, node_folder
 from jupyter_agent.runs.staging import Staging
 from jupyter_agent.runs.submission import submit
@@ -56,6 +57,9 @@ def gather(
             inputs, node.request_param
         )
         saved = portable(project, inputs, node.request_param)
+        before = nodes(project).get(node_id) if node_id in nodes(project) else None
+        if ctx.way_in in ("model", "mcp") and not (before and before.request_param == saved):
+            parameters, saved = with_open_ranges(project, parameters, saved)
         node = node.model_copy(update={"request_param": saved})
     template_id = script.script.template_id if script else node.template_id
     target = templates.choose(project, template_id, node.spec_id)

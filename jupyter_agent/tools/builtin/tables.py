@@ -42,9 +42,10 @@ def read_file_by_id(
     rows: Annotated[int, Field(ge=0)] = 5,
     options: ReadOptions | None = None,
 ) -> Done:
-    """Preview a table (delimited text, workbook, Parquet, Feather, JSON records) before writing
-    code for it: each sheet's columns, types, first rows and warnings. Heed the warnings. If a guess
-    is wrong, call again with `options`, and give the same ones in the script's `table` input.
+    """Preview a table (text, workbook, zip, Parquet, Feather, JSON, Stata, SPSS, SAS) before
+    writing code for it: each sheet's columns, types, first rows and warnings. Heed the warnings.
+    If a guess is wrong, call again with `options`, such as one of the `remedies`, and give the
+    same ones in the script's `table` input. Give no option that the reader has found by itself.
     """
     result = _preview(ctx, file_id, sheet, rows, options)
     return Done.on("file", result["file_id"], result)
@@ -70,12 +71,14 @@ def _preview(
     if not expected and result["format"] != "json":
         return result | {"message": not_a_table}
     try:
-        preview = preview_file(real, sheet, min(rows, MOST_ROWS), options)
+        preview = preview_file(real, sheet, min(rows, MOST_ROWS), options, root=ctx.project.root)
     except TableError as error:
         if not expected:
             return result | {"message": not_a_table}
         raise UserError(str(error), discreet=error.discreet, **result) from error
     result |= {"format": preview.format, "sheets": [_described(each) for each in preview.sheets]}
+    if len(preview.sheets) > 1:
+        result["default_sheet"] = preview.main
     if rows > MOST_ROWS:
         result["message"] = f"A preview has at most {MOST_ROWS} rows. A script can read them all."
     return result
@@ -88,6 +91,8 @@ def _described(sheet: SheetPreview) -> Result:
         "columns": list(map(Quoting, sheet.columns, sheet.discreet_columns)),
         "warnings": warnings,
     }
+    if remedies := [dict(each) for notice in sheet.warnings for each in notice.remedies]:
+        result["remedies"] = remedies
     if not sheet.header_is_certain:
         result["message"] = Quoting(
             "Nothing proves that the header is not a row of data; check the names.",
