@@ -14,7 +14,13 @@ def check_answer(project: ProjectFolder, turns: list[Turn], given: str) -> list[
 
     Those of `given`, and of all else that the person wrote, are no claims.
     """
-    asked = [given, *(turn.prompt for turn in turns)]
+    texts, asked = evidence_of(project, turns)
+    return turns[-1].shown.numbers(lambda text: check_numbers(text, texts, f"{given}\n{asked}"))
+
+
+def evidence_of(project: ProjectFolder, turns: list[Turn]) -> tuple[dict[str, str], str]:
+    """What the tools returned, by source, and what the person wrote."""
+    asked = [turn.prompt for turn in turns]
     asked += (step.answer for turn in turns for step in turn.work if step.type == "question")
     calls = [call for turn in turns for call in turn.calls]
     written = {call.effects.script_id for call in calls if call.replay in ("script", "file")}
@@ -30,7 +36,7 @@ def check_answer(project: ProjectFolder, turns: list[Turn], given: str) -> list[
             sources.setdefault(_log_of(producer(file_id)), []).append(head)
     runs_first = sorted(sources, key=lambda label: not label)
     texts = {label: "\n".join(sources[label]) for label in runs_first}
-    return check_numbers(turns[-1].text, texts, "\n".join(asked))
+    return texts, "\n".join(asked)
 
 
 def held_numbers(answer: str, turns: list[Turn]) -> list[str]:

@@ -18,6 +18,7 @@ from jupyter_agent.agent.providers import model_for
 from jupyter_agent.agent.recap import recap
 from jupyter_agent.agent.repeats import Errors
 from jupyter_agent.agent.replay.answer import replay
+from jupyter_agent.agent.replay.filling import LiveAnswer
 from jupyter_agent.agent.replay.find import Asked, find_recording
 from jupyter_agent.agent.replay.record import Recorder
 from jupyter_agent.agent.store import Store
@@ -139,7 +140,7 @@ class Conversation:
         delegate = partial(run_subagent, active, recorder.add_read)
         ctx = dataclasses.replace(asked.ctx, delegate=delegate)
         agent = Agent(ctx, active, "analyst", asked.prompt, active.turn, self._errors, recorder.add)
-        agent.run(self._history, before)
+        agent.run(self._history, before, LiveAnswer(asked, active, recorder.runs))
         recorder.finish(active)
 
     @property

@@ -13,6 +13,7 @@ from jupyter_agent.agent.messages import Text, ToolCall, note, tool_result
 from jupyter_agent.agent.model import ModelError, Reply, TooLong, Unsigned
 from jupyter_agent.agent.prompt import Prompt
 from jupyter_agent.agent.repeats import Cycles, Errors, error_line
+from jupyter_agent.agent.replay.filling import LiveAnswer
 from jupyter_agent.agent.turn import CallStep, Turn
 from jupyter_agent.errors import NobodyToAsk
 from jupyter_agent.guard.policy import decide
@@ -53,6 +54,7 @@ class Agent:
     """The analyst or a sub-agent, from a prompt to its answer. Its steps go into `turn`."""
 
     _history: History
+    _answer: LiveAnswer | None
 
     def __init__(
         self,
@@ -70,8 +72,17 @@ class Agent:
         self._left_going: list[Callable[[], None]] = []
         self._compaction_failed = False
 
-    def run(self, earlier: History | None = None, before: Sequence[Turn] = ()) -> None:
-        """Answer the prompt, after the turns `before` it. `earlier` is their history."""
+    def run(
+        self,
+        earlier: History | None = None,
+        before: Sequence[Turn] = (),
+        answer: LiveAnswer | None = None,
+    ) -> None:
+        """Answer the prompt, after the turns `before` it. `earlier` is their history.
+
+        Without `answer`, what the model says is never a template.
+        """
+        self._answer = answer
         self._open_history(earlier, before)
         try:
             self._go_round()
@@ -84,6 +95,9 @@ class Agent:
         unfinished = 0
         for _ in range(self._active.settings.max_steps):
             reply = self._next_reply()
+            if self._answer and _is_last(reply):
+                reply = self._mended(reply, self._answer)
+            self._add_reply(reply)
             if reply.calls and reply.calls_are_whole:
                 unfinished = 0
                 self._watch(self._make_calls(reply.calls))
@@ -107,6 +121,8 @@ class Agent:
 
     def _next_reply(self) -> Reply:
         """Ask the model, after making room for its reply if need be."""
+        if self._answer:
+            self._answer.prepare()
         if is_full(self._history, self._active) and not self._compaction_failed:
             try:
                 self._compact()
@@ -120,15 +136,32 @@ class Agent:
                 raise
             self._compact()
             reply = self._active.ask(self._history)
-        listener = self._active.listener_of(self._purpose)
         if reply.stop_reason not in ("end_turn", "stop_sequence", "tool_use", *GO_ON):
-            listener.on_discard()
+            self._active.listener_of(self._purpose).on_discard()
             raise _unusable(reply)
         self._history.add_reply(reply)
-        self._turn.steps.append(reply.step)
-        self._active.save()
-        listener.on_reply(reply.step)
         return reply
+
+    def _mended(self, reply: Reply, answer: LiveAnswer) -> Reply:
+        """The reply itself, or the model's next after it has heard what is wrong with it."""
+        if not (objection := answer.send_back(reply.step)):
+            return reply
+        self._tell(objection)
+        try:
+            return self._next_reply()
+        except (ModelError, Stopped):  # Most of an answer is better than none.
+            answer.take_up_again()
+            return reply
+
+    def _add_reply(self, reply: Reply) -> None:
+        step = reply.step
+        if self._answer and _is_last(reply):
+            step = self._answer.finished(step)
+        elif self._answer:
+            step = self._answer.shown(step, goes_on=not reply.calls)
+        self._turn.steps.append(step)
+        self._active.save()
+        self._active.listener_of(self._purpose).on_reply(step)
 
     def _make_calls(self, asked: list[ToolCall]) -> list[CallStep]:
         """Give every call a result, however this ends, since the APIs insist on that."""
@@ -229,6 +262,10 @@ class Agent:
             history, state.gather(self._ctx, history, self._prompt.text, self._active.warn_once)
         )
         history.add_user(self._prompt.parts)
+
+
+def _is_last(reply: Reply) -> bool:
+    return not (reply.calls and reply.calls_are_whole) and reply.stop_reason not in GO_ON
 
 
 def _unusable(reply: Reply) -> Stopped:

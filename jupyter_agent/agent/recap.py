@@ -23,8 +23,11 @@ _NOISE = ("_path", "_dir", "_seconds", "params_json", "resolved_inputs", "cache_
 
 def recap(checkpoint: Checkpoint, turn: Turn, outcomes: list[Outcome]) -> str:
     """What a model needs in order to go on from a turn without having seen it."""
+    # The model gets a template as it wrote it, unless a part of that no longer holds.
+    answer = turn.text if turn.outdated and checkpoint.shares_data else turn.template
     # A recorded answer may quote data that a model was allowed to see then, and is not now.
-    answer = checkpoint.data(turn.text) if turn.replayed else turn.text
+    if turn.replayed and (turn.trace.written is None or turn.trace.written.holds_data):
+        answer = checkpoint.data(answer)
     asked = [f"{s.question} {s.answer}" for s in turn.work if s.type == "question"]
     scripts = [f"`{s.id}`" for s in turn.work if s.type == "script"]
     lines = [

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import secrets
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -14,6 +14,8 @@ from pydantic import BaseModel, Field
 from jupyter_agent.agent.usage import Usage
 from jupyter_agent.errors import Denied, suggest
 from jupyter_agent.project.recordings import Work
+from jupyter_agent.project.reports import Written
+from jupyter_agent.reports.filling.template import Filled
 from jupyter_agent.reports.numbers import Number
 from jupyter_agent.tools.calls import View
 from jupyter_agent.tools.definition import Replay
@@ -37,6 +39,12 @@ class ReplyStep(BaseModel, frozen=True):
     text: str = ""
     thinking: str = ""
     stop_reason: str = "end_turn"
+    filled: Filled | None = None
+    """If `text` is a template. For an answer of several replies, the last has all of it."""
+
+    @property
+    def shown(self) -> Filled:
+        return self.filled or Filled(self.text)
 
 
 class CallStep(BaseModel, frozen=True):
@@ -96,6 +104,12 @@ class Trace(BaseModel):
     runs: list[tuple[str, str]] = []
     """The node and id of each run that its recording repeats."""
     checked: list[str] = []
+    written: Written | None = None
+    """What is kept with its answer, if that is a template."""
+    rewrite: str = ""
+    """What the model wrote in place of all that was withheld."""
+    rests_on: list[str] = []
+    """The results of the earlier turns that it was written for."""
     recap: str = ""
     holds_data: bool = False
 
@@ -117,19 +131,34 @@ class Turn(BaseModel):
     """The file id of the recording that it came from or was saved as."""
     replayed: bool = False
     outdated: bool = False
-    """Whether its results differ from the recorded ones."""
+    """Whether the answer, or a part of it, was withheld because it does not fit these results."""
     rewritten: bool = False
-    """Whether `text` is a model's answer to those new results."""
+    """Whether a model wrote that anew."""
     scripted: bool = False
     work: list[Work] = []
     trace: Trace = Field(default_factory=Trace)
 
     @property
     def text(self) -> str:
-        """The answer: what the model said after its last call."""
+        """The answer as it is shown."""
+        return self.shown.text
+
+    @property
+    def template(self) -> str:
+        """What the model said after its last call, with any placeholders unfilled."""
+        return "".join(step.text for step in self._last_replies).strip()
+
+    @property
+    def shown(self) -> Filled:
+        last = self._last_replies[-1:]
+        return last[0].filled if last and last[0].filled else Filled(self.template)
+
+    @property
+    def _last_replies(self) -> list[ReplyStep]:
+        """There are several only where one reply was cut off and the next carried on."""
         last = takewhile(lambda step: not isinstance(step, CallStep), reversed(self.steps))
-        # There are several only where one reply was cut off and the next carried on.
-        return "".join(step.text for step in [*last][::-1] if isinstance(step, ReplyStep)).strip()
+        replies = (step for step in last if isinstance(step, ReplyStep))
+        return [*takewhile(lambda step: step.stop_reason != "sent_back", replies)][::-1]
 
     @property
     def calls(self) -> list[CallStep]:
@@ -218,6 +247,9 @@ class Listener:
 
     def on_text(self, delta: str) -> None:
         """More of the reply's text."""
+
+    def on_values(self, fill: Callable[[str], Filled | None]) -> None:
+        """A reply is about to come. `fill` gives its text so far as shown, if it is a template."""
 
     def on_thinking(self, delta: str) -> None:
         """More of the model's summary of its thinking, which includes its narration."""

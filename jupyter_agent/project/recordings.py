@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from jupyter_agent.project.nodes import Node
-from jupyter_agent.project.reports import Item
+from jupyter_agent.project.reports import Basis, Item, Written
 from jupyter_agent.project.scripts import Script
 from jupyter_agent.project.settings import Operation
 from jupyter_agent.project.storage import Stored
@@ -155,6 +155,12 @@ class Recording(Stored):
     answer: list[str]
     checked: list[str] = Field(default_factory=list)
     """The answer's numbers that a result held. If one of them no longer is, it is out of date."""
+    written: Written | None = None
+    """If the answer is a template: the step of each name, and what it showed."""
+    rests_on: list[str] = Field(default_factory=list)
+    """A digest of the results of each earlier turn that the template takes values from."""
+    reports: dict[str, Basis] = Field(default_factory=dict)
+    """By id, the results that each report's text was written for, if the turn wrote that."""
 
     @property
     def acts(self) -> bool:

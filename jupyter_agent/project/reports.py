@@ -73,6 +73,7 @@ class Written(BaseModel):
     shown: dict[str, Shown] = Field(default_factory=dict)  # by placeholder
     results: list[str] = Field(default_factory=list)  # the numbers and labels that it writes out
     parameters: list[str] = Field(default_factory=list)  # the parameters' values that it does
+    holds_data: bool = True  # False if its author saw none
 
     def without_values(self) -> "Written":
         """With only each number's sign and its nearest power of two."""
@@ -84,7 +85,7 @@ class Written(BaseModel):
             key: Shown(text="", numbers=list(map(rough, each.numbers)))
             for key, each in self.shown.items()
         }
-        return self.model_copy(update={"shown": shown})
+        return self.model_copy(update={"shown": shown, "holds_data": False})
 
 
 class Basis(BaseModel):

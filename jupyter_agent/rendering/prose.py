@@ -93,7 +93,8 @@ def prose_block(
 
 
 def _replaced(text: str, marks: Sequence[Mark], new: Callable[[int, str], str]) -> str:
-    parts, at = [], 0
+    parts: list[str] = []
+    at = 0
     for index, mark in enumerate(marks):
         parts += text[at : mark.start], new(index, text[mark.start : mark.end])
         at = mark.end

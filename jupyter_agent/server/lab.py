@@ -17,7 +17,7 @@ from jupyter_agent.project.references import Kind, Reference
 from jupyter_agent.project.reports import TEXT_FILE
 from jupyter_agent.project.scripts import MAIN_FILES
 from jupyter_agent.project.storage import Stored
-from jupyter_agent.rendering.prose import Mark, prose_block
+from jupyter_agent.rendering.prose import prose_block
 from jupyter_agent.runs.reading import list_runs
 from jupyter_agent.runs.records import Run
 from jupyter_agent.runs.terminal.persistent import attach_command
@@ -71,7 +71,7 @@ class View:
         return {"name": path.name, "path": next(in_lab, None), "is_folder": is_folder}
 
     def turn(self, turn: Turn) -> Json:
-        marks = [Mark(each.start, each.end, None) for each in turn.numbers if each.source is None]
+        marks = turn.shown.marks(turn.numbers, lambda source: "")
         return {
             "key": turn.id,
             "prompt": turn.prompt,

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import re
+from functools import partial
 
 from jupyter_agent.agent.active import ActiveTurn
 from jupyter_agent.agent.answers import held_numbers, still_held
 from jupyter_agent.agent.recap import table_heads, tell_call, tell_calls
+from jupyter_agent.agent.replay import writings
+from jupyter_agent.agent.replay.filling import NOTHING_LEFT, Glued, announced, own_words, rests_on
 from jupyter_agent.agent.replay.find import Asked
 from jupyter_agent.agent.replay.references import CannotFollow
 from jupyter_agent.agent.replay.run_again import Replay
@@ -14,8 +17,8 @@ from jupyter_agent.agent.rewriter import rewrite
 from jupyter_agent.agent.store import recent_turns
 from jupyter_agent.agent.turn import ReplyStep
 from jupyter_agent.project.recordings import Recording
+from jupyter_agent.reports.filling.template import Template
 from jupyter_agent.runs.ranges import misfits
-from jupyter_agent.tools.builtin.reports import save_report
 from jupyter_agent.wording import listed
 
 OUTDATED = (
@@ -50,7 +53,7 @@ def replay(asked: Asked, recording: Recording, active: ActiveTurn) -> None:
             f"The recorded answer rested on {listed(changes)}, which has changed since. "
             "Ask again with --fresh."
         )
-    turn.steps.append(reply := ReplyStep(text=_answer(asked, recording, active, bool(changes))))
+    turn.steps.append(reply := _answer(asked, recording, active, bool(changes)))
     active.listener.on_reply(reply)
 
 
@@ -63,51 +66,52 @@ def _refuse_cut_tables(asked: Asked, recording: Recording) -> None:
             )
 
 
-def _answer(asked: Asked, recording: Recording, active: ActiveTurn, has_changes: bool) -> str:
-    turn, turns = active.turn, [*asked.before, active.turn]
+def _answer(asked: Asked, recording: Recording, active: ActiveTurn, has_changes: bool) -> ReplyStep:
+    turn, written = active.turn, recording.written
     answer = asked.runs.follow("\n".join(recording.answer), recording.uses)
-    if turn.trace.results == recording.results and still_held(answer, recording.checked, turns):
-        return answer
-    turn.outdated = True
-    writings = _writings(recording)
-    for name in writings:
-        active.warn(
-            f"{name} was written for the recorded results, not these. "
-            "To have it written again, ask with --fresh."
-        )
-    # A turn that only wrote has no new results, and a new answer would pass for a new text.
-    if (writings and not turn.calls) or active.settings.replay != "auto":
-        return OUTDATED
-    # An answer that was rewritten for an earlier state of what it read is of no use now.
-    answer = ("" if has_changes else _rewritten_before(asked, active)) or _rewrite(
-        asked, active, answer
-    )
-    turn.rewritten, turn.trace.checked = bool(answer), held_numbers(answer, turns)
-    return answer or OUTDATED
+    turns, turn.trace.written = [*asked.before, turn], written
+    earlier = rests_on(asked, written) if written else []
+    changed = (turn.trace.results, earlier) != (recording.results, recording.rests_on)
+    changed = changed or not still_held(own_words(answer, written), recording.checked, turns)
+    writings.restore_bases(asked.ctx, recording, changed=changed)
+    for doubt in writings.doubts(asked.ctx, recording) if changed else ():
+        active.warn(doubt)
+
+    def anew(old: str) -> str:
+        # A turn that only wrote has no new results, and a new answer would pass for a new text.
+        if (writings.wrote(recording) and not turn.calls) or active.settings.replay != "auto":
+            return ""
+        # An answer that was rewritten for an earlier state of what it read is of no use now.
+        kept = "" if has_changes else _rewritten_before(asked, active, earlier)
+        new = kept or _rewrite(asked, active, old)
+        turn.rewritten, turn.trace.checked = bool(new), held_numbers(new, turns)
+        turn.trace.rewrite, turn.trace.rests_on = new, earlier
+        return new
+
+    if written is None or has_changes:
+        turn.outdated = changed
+        return ReplyStep(text=(anew(own_words(answer, written)) or OUTDATED) if changed else answer)
+    steps, given = Glued(asked, turn.trace.runs).steps, asked.references.parameters
+    fill = partial(Template(answer).fill, written, steps, changed=changed, parameters=given)
+    judged = fill()
+    if judged.stale and (new := anew("\n\n".join(judged.stale)).strip()):
+        parts = re.split(r"\n\s*\n", new)
+        judged = fill(rewritten=parts if len(parts) == len(judged.stale) else [new])
+    otherwise = OUTDATED if changed else NOTHING_LEFT
+    return ReplyStep(text=answer, filled=announced(judged, active, otherwise))
 
 
-def _writings(recording: Recording) -> list[str]:
-    """The reports and other files that a turn wrote. A report's text counts as the report."""
-    names = []
-    for step in recording.steps:
-        if step.type == "call" and step.tool == save_report.name:
-            names.append(f"The report `{step.made}`")
-        elif step.type == "file":
-            report = re.match(r"analysis/reports/([^/]+)/", step.id)
-            names.append(f"The report `{report[1]}`" if report else step.id)
-    return list(dict.fromkeys(names))
-
-
-def _rewritten_before(asked: Asked, active: ActiveTurn) -> str:
+def _rewritten_before(asked: Asked, active: ActiveTurn, earlier: list[str]) -> str:
     """Once an answer is written for new results, the next Run All does not pay for it."""
     turn = active.turn
     for other in recent_turns(asked.ctx.project, holding=turn.trace.results):
         same = (other.trace.key, other.trace.results) == (turn.trace.key, turn.trace.results)
-        turns = [*asked.before, turn]
-        if same and other.rewritten and still_held(other.text, other.trace.checked, turns):
+        same &= other.rewritten and other.trace.rests_on == earlier
+        text = other.trace.rewrite or other.text
+        if same and still_held(text, other.trace.checked, [*asked.before, turn]):
             turn.model, turn.scripted = other.model, other.scripted
             active.notify("replay", "The answer is one that was rewritten for these results.")
-            return other.text
+            return text
     return ""
 
 

@@ -9,8 +9,10 @@ from jupyter_agent.agent.active import ActiveTurn
 from jupyter_agent.agent.answers import held_numbers
 from jupyter_agent.agent.replay import files
 from jupyter_agent.agent.replay.compare import state_of
+from jupyter_agent.agent.replay.filling import own_words, rests_on
 from jupyter_agent.agent.replay.find import Asked
 from jupyter_agent.agent.replay.steps import Steps, looked_at, text_of
+from jupyter_agent.agent.replay.writings import bases_of
 from jupyter_agent.agent.turn import ReplyStep, Turn
 from jupyter_agent.errors import Denied, UserError
 from jupyter_agent.project.recordings import Recording, Work
@@ -63,6 +65,9 @@ class Recorder:
         self._read: list[Reference] = []
         self._problem = ""
 
+    def runs(self) -> list[tuple[str, str]]:
+        return self._steps.runs()
+
     def add(self, outcome: Outcome) -> str:
         """Call it as each call ends. Returns anything that the model should be told."""
         self._asked.outcomes.append(outcome)
@@ -104,6 +109,7 @@ class Recorder:
             return
         kinds = {each.tool.replay for each in asked.outcomes if each.ok and each.tool}
         is_about_cells = not acted and (asked.names_nothing or "cells" in kinds)
+        written = turn.trace.written
         recording = Recording(
             prompt=turn.prompt.split("\n"),
             after=asked.after or self._built_on(turn.work),
@@ -114,13 +120,16 @@ class Recorder:
             has_result=acted or bool(kinds & {"call", "look", "report", "question"}),
             steps=turn.work,
             fixed=asked.references.fixed(turn.work, kept.unclear),
-            uses=asked.runs.uses("\n".join([*map(text_of, turn.work), turn.text]), turn.prompt),
+            uses=asked.runs.uses("\n".join([*map(text_of, turn.work), turn.template]), turn.prompt),
             read={str(each): state_of(ctx, each) for each in depends_on},
             failed=self._failed_nodes(),
             cuts=misfits(ctx.project, kept.runs),
             results=turn.trace.results,
-            answer=turn.text.split("\n"),
-            checked=held_numbers(turn.text, [*asked.before, turn]),
+            answer=turn.template.split("\n"),
+            checked=held_numbers(own_words(turn.template, written), [*asked.before, turn]),
+            written=written,
+            rests_on=rests_on(asked, written) if written else [],
+            reports=bases_of(ctx.project, turn.work),
         )
         try:
             if self._problem:

@@ -119,6 +119,11 @@ class References:
         return [identity for identity, _ in self._own.values()]
 
     @property
+    def parameters(self) -> list[Any]:
+        """The same, with those of the variables that it takes over from earlier prompts."""
+        return [given.identity for given in self._given.values()]
+
+    @property
     def contents(self) -> list[Any]:
         """Differs whenever one of the prompt's own files or variables does."""
         return list(self._own.values())

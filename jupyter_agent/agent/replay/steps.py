@@ -113,14 +113,7 @@ class Steps:
     def finish(self, depends_on: Collection[Reference], *, with_lists: bool) -> Kept:
         """A look is kept if the answer depends on its subject."""
         project = self._ctx.project
-        current = [each for each in self._entries if not each.superseded]
-        named = "".join(text_of(each.step) for each in current)
-        entries = [
-            each
-            for each in self._entries
-            if not each.superseded or any(run in named for _, run in each.runs)
-            if each.looked_at is None or each.looked_at in depends_on
-        ]
+        entries = [e for e in self._kept() if e.looked_at is None or e.looked_at in depends_on]
         if not with_lists:
             entries = [each for each in entries if not each.is_list] or entries
         steps: list[Work] = []
@@ -151,9 +144,21 @@ class Steps:
         return Kept(
             steps,
             [each.results for each in entries if each.results],
-            [(node, run) for each in entries for node, run in each.runs],
+            self.runs(),
             {name for each in entries for name in each.unclear},
         )
+
+    def runs(self) -> list[tuple[str, str]]:
+        """Those so far that a replay would repeat."""
+        return [(node, run) for each in self._kept() for node, run in each.runs]
+
+    def _kept(self) -> list[_Entry]:
+        named = "".join(text_of(each.step) for each in self._entries if not each.superseded)
+        return [
+            each
+            for each in self._entries
+            if not each.superseded or any(run in named for _, run in each.runs)
+        ]
 
     def _script(self, script: Snapshot) -> ScriptWork:
         files = {name: content_of(self._ctx, name, data) for name, data in script.files.items()}

@@ -35,8 +35,8 @@ class _Terminal(Listener, Observer):
     """Prints whole replies, since text on a pipe cannot be taken back when a stream fails."""
 
     def on_reply(self, reply: ReplyStep) -> None:
-        if reply.stop_reason == "tool_use" and reply.text:
-            _aside(reply.text)
+        if reply.stop_reason == "tool_use" and reply.shown.text:
+            _aside(reply.shown.text)
 
     def on_notice(self, notice: Notice) -> None:
         _aside(notice.text)

@@ -17,9 +17,10 @@ from jupyter_agent.rendering.parts import (
     quiet_block,
     warning_block,
 )
-from jupyter_agent.rendering.prose import Mark, prose_block
+from jupyter_agent.rendering.prose import prose_block
 from jupyter_agent.rendering.tables import dialect_line, table_block
 from jupyter_agent.reports.contents import FIGURES
+from jupyter_agent.reports.filling.template import Filled
 from jupyter_agent.reports.numbers import Number, unheld
 from jupyter_agent.tools.calls import Result
 from jupyter_agent.wording import counted, size
@@ -98,10 +99,11 @@ def document_block(cell: Cell, real: Path, embedded: set[Path] | None = None) ->
     return Block.join([block, quiet_block("The rest is in", cell.link(real))])
 
 
-def markdown_block(cell: Cell, text: str, numbers: Sequence[Number] = ()) -> Block:
+def markdown_block(cell: Cell, text: str | Filled, numbers: Sequence[Number] = ()) -> Block:
     """Markdown with links from the project's root."""
-    root = cell.project.root
-    return prose_block(text, lambda to: _href(cell, root, to), marks=_marks(cell, numbers))
+    shown = Filled(text) if isinstance(text, str) else text
+    root, marks = cell.project.root, shown.marks(numbers, lambda source: cell.link(source).href)
+    return prose_block(shown.text, lambda to: _href(cell, root, to), marks=marks)
 
 
 def unheld_blocks(numbers: Sequence[Number]) -> list[Block]:
@@ -111,12 +113,6 @@ def unheld_blocks(numbers: Sequence[Number]) -> list[Block]:
     shown = "; ".join(texts[:10]) + (f" and {len(texts) - 10} more" if len(texts) > 10 else "")
     which = "this number" if len(texts) == 1 else "these numbers"
     return [warning_block(f"No result holds {which}: {shown}")]
-
-
-def _marks(cell: Cell, numbers: Sequence[Number]) -> list[Mark]:
-    sources = {number.source for number in numbers}
-    hrefs = {each: each and cell.link(each).href for each in sources}
-    return [Mark(number.start, number.end, hrefs[number.source]) for number in numbers]
 
 
 def _picture(real: Path) -> bytes:

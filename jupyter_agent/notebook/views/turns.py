@@ -1,6 +1,7 @@
 """The model's side of a turn: its replies as they stream, and the footer."""
 
 import re
+from collections.abc import Callable
 from itertools import takewhile
 
 from jupyter_agent.agent.turn import CallStep, Listener, Notice, ReplyStep, Step, Turn
@@ -13,6 +14,7 @@ from jupyter_agent.notebook.views.files import markdown_block, unheld_blocks
 from jupyter_agent.notebook.views.results import result_blocks
 from jupyter_agent.rendering.block import Block
 from jupyter_agent.rendering.parts import heading_block, quiet_block, step_block
+from jupyter_agent.reports.filling.template import Filled
 from jupyter_agent.tools.definition import Tool
 from jupyter_agent.tools.registry import builtin_tool
 
@@ -28,6 +30,7 @@ class Replies(Listener):
         self._slots: dict[str, Slot] = {}
         self._replies: list[Slot] = []  # of each whole reply that had text
         self._replaying = False
+        self._fill: Callable[[str], Filled | None] = lambda text: None
         self.wait()
 
     def wait(self) -> None:
@@ -38,6 +41,9 @@ class Replies(Listener):
     def on_text(self, delta: str) -> None:
         self._stream("text", delta)
 
+    def on_values(self, fill: Callable[[str], Filled | None]) -> None:
+        self._fill = fill
+
     def on_thinking(self, delta: str) -> None:
         self._stream("thinking", delta)
 
@@ -46,6 +52,7 @@ class Replies(Listener):
         self._output.meanwhile(step_block("running", (builtin_tool(tool) or Tool).drafting))
 
     def on_reply(self, reply: ReplyStep) -> None:
+        self._fill = lambda text: reply.filled
         self._finish({"thinking": reply.thinking, "text": reply.text})
         if reply.text.strip():
             self._replies.append(self._slots["text"])
@@ -98,7 +105,9 @@ class Replies(Listener):
         return self._slots[kind]
 
     def _block(self, kind: str, text: str) -> Block:
-        return markdown_block(self._cell, text) if kind == "text" else _thought(text)
+        if kind == "thinking":
+            return _thought(text)
+        return markdown_block(self._cell, self._fill(text) or text)
 
 
 def show_turn(cell: Cell, turn: Turn) -> None:
@@ -108,7 +117,7 @@ def show_turn(cell: Cell, turn: Turn) -> None:
         if isinstance(step, CallStep):
             cell.output.add(call_block(cell, step), *result_blocks(cell, step.effects))
         elif isinstance(step, ReplyStep) and step.text.strip():
-            cell.output.add(markdown_block(cell, step.text))
+            cell.output.add(markdown_block(cell, step.shown))
     cell.output.add(_answer(cell, turn), footer(cell, turn))
 
 
@@ -131,7 +140,7 @@ def _end(turn: Turn) -> list[Step]:
 def _answer(cell: Cell, turn: Turn) -> Block:
     shown = redact(turn.text)  # the digits of a credential are not listed as a number
     numbers = [number for number in turn.numbers if number.text in shown]
-    marked = markdown_block(cell, turn.text, numbers)
+    marked = markdown_block(cell, turn.shown, numbers)
     return Block.join([marked, *unheld_blocks(numbers)])
 
 
