@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import get_args
 
 from jupyter_agent.project.settings import Operation
@@ -28,6 +28,9 @@ class Plan:
     isolation: str = ""  # one line on where it runs and how well that isolates
     always_asks: str = ""  # why no grant covers it, if none does
     changes_mode: bool = False
+    # Whether it first installs the packages that its code names. That needs `network`, which is
+    # not among the operations, so that to allow it again never gives the run itself a network.
+    downloads: bool = False
 
     @property
     def only_reads(self) -> bool:
@@ -36,7 +39,13 @@ class Plan:
     @property
     def needs(self) -> list[Operation]:
         """The operations that need permission, in a fixed order."""
-        return [each for each in get_args(Operation) if each in self.operations and each != "read"]
+        needed = self.operations | ({"network"} if self.downloads else set())
+        return [each for each in get_args(Operation) if each in needed and each != "read"]
+
+    @property
+    def without_install(self) -> "Plan":
+        """What a recording, or an earlier approval of the same code, has to cover."""
+        return replace(self, downloads=False)
 
     @property
     def code_hash(self) -> str:

@@ -101,7 +101,7 @@ RULES = (
             "recorded" in who.grants
             and who.recorded
             and who.recorded.code_hash == plan.code_hash
-            and who.grants | who.recorded.operations >= set(plan.needs)
+            and who.grants | who.recorded.operations >= set(plan.without_install.needs)
         ),
         "it is what the recording holds",
     ),

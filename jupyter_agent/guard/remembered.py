@@ -42,7 +42,7 @@ class Remembered:
             "code_hash": plan.code_hash
             or project.home.sign(json.dumps(arguments, sort_keys=True, default=str)),
             "template": plan.template,
-            "operations": plan.needs,
+            "operations": plan.without_install.needs,
         }
         name = project.home.sign("approval", json.dumps(note))
         return project.home.path / "approvals" / f"{name}.json", note

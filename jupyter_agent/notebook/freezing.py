@@ -15,6 +15,7 @@ from jupyter_agent.notebook.lines import quoted, run_line
 from jupyter_agent.notebook.widgets.frontend import in_lab
 from jupyter_agent.project import storage
 from jupyter_agent.project.io_schema import Input, IoSchema
+from jupyter_agent.project.packages import LOCK_FILE, lock_in
 from jupyter_agent.project.recordings import (
     CallWork,
     Content,
@@ -145,13 +146,16 @@ def _node_cells(work: NodeWork, script: ScriptWork | None, with_code: bool) -> l
         return [run]
     code = _code(script)
     inputs = [_input_options(each, values) for each in schema.inputs]
-    if not code or not all(inputs):
+    lock = script.files.get(LOCK_FILE, [])
+    if not code or not all(inputs) or isinstance(lock, str):
         return [run]
     words = ["%%script", "--name", quoted(script.id)]
     if script.script.type != "python":
         words += ["--type", script.script.type]
     if script.script.template_id:
         words += ["--template", quoted(script.script.template_id)]
+    if lock and (wanted := lock_in({LOCK_FILE: "\n".join(lock).encode()})):
+        words += [f"--with {quoted(each)}" for each in wanted.requirements]
     words += [word for options in inputs for word in options]
     words += [f"-o {quoted(each.name)}={quoted(each.path)}" for each in schema.outputs]
     # The cell runs the node that has its script's id, and later steps may name this node.

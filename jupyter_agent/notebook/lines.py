@@ -60,6 +60,7 @@ def options_of(magic: str) -> Options:
             options.option("--template", default="")
             options.option("-i", "--input", action="append", default=[])
             options.option("-o", "--output", action="append", default=[])
+            options.option("--with", action="append", default=[], dest="packages")
             options.switch("--network")
             options.switch("--no-run")
         case "agent_run":

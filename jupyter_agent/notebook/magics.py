@@ -74,6 +74,7 @@ class AgentMagics(Magics):
         --template ID   Where it runs.
         -i NAME=VALUE   An input: a literal, @file:ID or @var:NAME.
         -o NAME=FILE    An output that it must write to `output/`.
+        --with PACKAGE  A Python package that the template lacks, as in scipy or 'scipy>=1.14'.
         --network       Let it reach the network.
         --into VAR      Bind the result, which has .tables, .files and .runs.
         --no-run        Only save it.

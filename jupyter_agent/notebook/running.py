@@ -32,6 +32,7 @@ def run_script(cell: Cell, options: Namespace, code: str) -> None:
         inputs=options.input,
         outputs=options.output,
         network=options.network,
+        packages=options.packages,
         run=not options.no_run,
     )
     _conclude(cell, options, outcome)

@@ -1,5 +1,6 @@
 """Scripts: reusable code with a schema, each in a folder of its own."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -32,6 +33,7 @@ _LANGUAGES = {
 }
 SCHEMA_FILE = "io_schema.json"
 README_FILE = "README.md"
+LINK_HINT = "Copy it into the script's folder, or link single files that are in the project."
 # Every run keeps a copy of its script.
 LARGEST_SCRIPT = 50 * 2**20
 # A run's folder holds these beside the script's own files.
@@ -90,6 +92,17 @@ def read_script(project: ProjectFolder, script_id: str) -> Snapshot:
     if snapshot.main_file not in snapshot.files:
         raise UserError(f"The script `{script_id}` has no {snapshot.main_file}.")
     return snapshot
+
+
+def links_left_out(project: ProjectFolder, script: Snapshot) -> list[str]:
+    """The links in a script's folder that lead to a folder, out of the project, or nowhere."""
+    top = f"{project.analysis}/scripts/{script.id}/"
+    found: list[str] = []
+    for parent, folders, files in os.walk(top):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        paths = (os.path.join(parent, e) for e in (*folders, *files) if e[0] != ".")  # noqa: PTH118
+        found += (path.removeprefix(top) for path in paths if os.path.islink(path))  # noqa: PTH114
+    return sorted(set(found) - script.files.keys())
 
 
 def read_files(project: ProjectFolder, script_id: str) -> dict[str, bytes]:

@@ -9,6 +9,7 @@ from jupyter_agent.errors import UserError
 from jupyter_agent.guard.plan import Preview
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.project.nodes import nodes
+from jupyter_agent.project.packages import LOCK_FILE, lock_in
 from jupyter_agent.project.scripts import (
     MAIN_FILES,
     README_FILE,
@@ -98,7 +99,9 @@ class Stage:
         for name in names[:MOST_CODE_FILES]:
             real = contents.find(self.project, f"{self.run.folder_id}/{name}")
             # Data that is kept beside the code is no part of the methods.
-            if real and contents.kind_of(name) not in ("table", "figure"):
+            if real and name == LOCK_FILE and (lock := lock_in({name: real.read_bytes()})):
+                previews.append(Preview("Packages", lock.describe()))
+            elif real and contents.kind_of(name) not in ("table", "figure"):
                 source = notebook_source(real.read_bytes()) if name.endswith(".ipynb") else None
                 text = source or contents.start_of(real, LONGEST_CODE)
                 previews.append(Preview(name, text, "python" if source else language_of(name)))

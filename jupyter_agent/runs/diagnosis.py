@@ -1,14 +1,17 @@
 """Why a run failed and what to do about it, from the end of its log, and without quoting it."""
 
+import os
 import re
 import signal
 from contextlib import suppress
 from dataclasses import dataclass
 
 from jupyter_agent.errors import UserError
+from jupyter_agent.project.scripts import LINK_HINT
 from jupyter_agent.runs.records import Run
 from jupyter_agent.runs.runtimes.base import Exit, Interpreter, Launch
 from jupyter_agent.runs.runtimes.installing import (
+    how_to_ask_for_package,
     how_to_install_interpreter,
     how_to_install_package,
     how_to_install_program,
@@ -95,7 +98,11 @@ def _missing(run: Run, launch: Launch, ending: Exit, log: str) -> tuple[str, str
     if "Unable to locate an installed version of R" in log:  # from Quarto
         return f"{template} has no Rscript.", how_to_install_interpreter(target, "Rscript")
     if names := _PYTHON_PACKAGE.findall(log[-3000:]):
+        if own := _own_module(run, launch, names[-1]):
+            return f"The run cannot import `{names[-1]}`.", own
         error = f"{template} lacks the Python package `{names[-1]}`."
+        if run.script_id and run.script_type != "r":
+            return error, how_to_ask_for_package(names[-1])
         return error, how_to_install_package(target, "python", names[-1])
     if names := _R_PACKAGE.findall(log[-3000:]):
         error = f"{template} lacks the R package `{names[-1]}`."
@@ -113,6 +120,23 @@ def _text_for_a_file(run: Run) -> str:
     files = {each.input for each in run.input_files}
     texts = ((name, value) for name, value in run.request_param.items() if name not in files)
     return next((name for name, value in texts if _TABLE_NAME.fullmatch(str(value))), "")
+
+
+def _own_module(run: Run, launch: Launch, name: str) -> str:
+    """A hint if the module is the user's own. A package of that name would be a stranger's."""
+    top, folder = name.partition(".")[0], f"analysis/scripts/{run.script_id}"
+    for place in (f"{folder}/{top}", f"{folder}/{top}.py", f"{top}.py", top):
+        path = launch.project / place
+        if place.startswith(f"{folder}/") and os.path.lexists(path):
+            if path.is_symlink() and not (launch.workdir / path.name).exists():
+                return f"{place} is a link that was left out. {LINK_HINT}"
+            return f"The script's own {place} has no such module."
+        if run.script_id and ((path.suffix and path.is_file()) or any(path.glob("*.py"))):
+            return (
+                f"A run sees only its script's folder. Copy the project's {place} into {folder}, "
+                "or link each of its files from there."
+            )
+    return ""
 
 
 def _for_log(run: Run, log: str) -> str:

@@ -5,16 +5,20 @@ import time
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 from jupyter_agent.errors import Quoting, UserError
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.project.home import user_name
 from jupyter_agent.project.nodes import PARAMS_FILE, VARIABLES_FILE, nodes
+from jupyter_agent.project.packages import lock_of
+from jupyter_agent.project.scripts import LINK_HINT, links_left_out
 from jupyter_agent.project.storage import write_atomic
 from jupyter_agent.runs import records, retention
 from jupyter_agent.runs.cache import Cache, files_in, key_of
 from jupyter_agent.runs.hashes import digest
+from jupyter_agent.runs.packages.layers import Layers
 from jupyter_agent.runs.queue import Job
 from jupyter_agent.runs.records import Facts, Run
 from jupyter_agent.runs.runtimes.base import Launch, OnProgress
@@ -24,6 +28,7 @@ from jupyter_agent.runs.staging import Staging
 from jupyter_agent.runs.supervisor import supervisor_of
 from jupyter_agent.runs.templates import passed_variables, project_view, runtime_for
 from jupyter_agent.runs.work import Work
+from jupyter_agent.wording import listed
 
 
 @dataclass(frozen=True)
@@ -158,6 +163,10 @@ class _Submitter:
         if staging.errors:
             return Submission("invalid", errors=staging.errors)
         run.warnings = staging.warnings
+        if script and (links := links_left_out(project, script)):
+            warning = f"A link in the script's folder was left out: {listed(links)}. {LINK_HINT}"
+            run.warnings.append((warning, warning))
+        layers = self._layers(work)
         keep_reserve(project)
         self.undo.callback(remove_folder, folder)
         self.undo.callback(remove_folder, control)
@@ -170,9 +179,10 @@ class _Submitter:
             workdir=folder,
             control=control,
             log=folder / records.LOG_FILE,
-            readable=[folder, *(staging.mounts if script else project_view(project))],
+            readable=[folder, *layers, *(staging.mounts if script else project_view(project))],
             writable=[staging.output, staging.cached],
             variables=passed_variables(target.spec) | staging.variables,
+            layers=layers,
             network=work.network,
             unisolated=not work.isolated,
             image=facts.environment if target.template.image else "",
@@ -190,6 +200,17 @@ class _Submitter:
         )
         self.supervisor.queue.save_job(job)
         return _Draft(work, run, job, staging)
+
+    def _layers(self, work: Work) -> list[Path]:
+        if not (lock := lock_of(work.script)):
+            return []
+        layers = Layers(self.project, work.target, self.cache.identity(work.target))
+        if layers.ready(lock) != lock:
+            raise UserError(
+                "The script's packages are no longer installed, or its template has just changed.",
+                hint="Run it again.",
+            )
+        return layers.folders(lock)
 
 
 def _sameness(work: Work, facts: Facts) -> str:

@@ -38,13 +38,15 @@ class Done:
 
     result: Result
     effects: Effects = field(default_factory=Effects)
+    # The locks of packages that it resolved, by file id. No plan could hold them beforehand.
+    locks: Mapping[str, bytes] = field(default_factory=dict)
 
     @classmethod
     def on(cls, kind: Kind, subject_id: str, result: Result, **effects: Any) -> Self:
         return cls(result, Effects(subject=Reference(kind, subject_id), **effects))
 
     def adding(self, fields: Result, **effects: Any) -> "Done":
-        return Done(self.result | fields, self.effects.model_copy(update=effects))
+        return Done(self.result | fields, self.effects.model_copy(update=effects), self.locks)
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,7 @@ class Waiting:
     stop: Callable[[], None]  # on an interrupt
     # The ids and folders that it works on. A later call that mentions one waits for this.
     subjects: tuple[str, ...] = ()
+    locks: Mapping[str, bytes] = field(default_factory=dict)  # as for `Done`
 
 
 @dataclass(frozen=True)

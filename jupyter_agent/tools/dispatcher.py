@@ -148,11 +148,13 @@ class _Dispatch:
             result = self.action.perform()
         except (UserError, OSError) as error:
             return self._finish(explained(error))
+        if not isinstance(result, Done | Waiting):
+            result = Done(result if isinstance(result, dict) else {"result": result})
+        plan = gate.performed(self.ctx, self.tool, self.call, self.action.plan, result.locks)
+        self.action = dataclasses.replace(self.action, plan=plan)
         if isinstance(result, Waiting):
             self.waiting = result
             return None
-        if not isinstance(result, Done):
-            result = Done(result if isinstance(result, dict) else {"result": result})
         return self._finish(result)
 
     def poll(self) -> Outcome | None:
@@ -246,7 +248,7 @@ class _Dispatch:
             "mode": ctx.mode,
             "tool": self.call.tool,
             "summary": plan.summary,
-            "operations": sorted(plan.operations),
+            "operations": sorted({*plan.operations, *plan.needs}),
             "code_hash": plan.code_hash,
             "template": plan.template,
             "decision": "allow" if decision.verdict == "allow" else "deny",

@@ -4,7 +4,7 @@ import dataclasses
 import inspect
 import json
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -59,6 +59,15 @@ def settle(
     return action, decision
 
 
+def performed(ctx: Context, tool: Tool, call: Call, plan: Plan, locks: Mapping[str, bytes]) -> Plan:
+    """The plan as a replay will make it: with its packages installed, and their locks as code."""
+    after = dataclasses.replace(plan.without_install, code={**plan.code, **locks})
+    with suppress(UserError):  # Whoever approved the packages approved their versions.
+        if locks and (notes := Remembered(ctx.project)).has(tool.name, plan, call.arguments):
+            notes.add(tool.name, after, call.arguments)
+    return after
+
+
 def _ask_until_unchanged(
     ctx: Context, call: Call, action: Action, plan_again: Callable[[], Action], decision: Decision
 ) -> tuple[Action, Decision]:
@@ -91,7 +100,8 @@ def refusal(ctx: Context, call: Call, plan: Plan, decision: Decision) -> UserErr
         )
     needs: list[str] = list(plan.needs)
     if ctx.recorded and ctx.recorded.code_hash == plan.code_hash:
-        needs = ["recorded", *(each for each in plan.needs if each not in ctx.recorded.operations)]
+        further = plan.without_install.needs
+        needs = ["recorded", *(each for each in further if each not in ctx.recorded.operations)]
     grants = ",".join(dict.fromkeys([*ctx.project.settings.allow, *needs]))
     return NobodyToAsk(
         f"{call.tool} was not run: {decision.reason}, and nobody is here to ask.",

@@ -113,7 +113,7 @@ def test_a_missing_interpreter_is_named_with_its_template_and_command(study, req
 def test_a_missing_package_is_named_with_its_template_and_command(study, rscript):
     result = study.node("import absent_here.part", kind="python")
     assert result["error"] == "Template `host` lacks the Python package `absent_here`."
-    assert "-m pip install absent_here" in result["hint"]
+    assert "`--with absent_here`" in result["hint"]
     result = study.node("library(absentHere)", kind="r", name="r")
     assert "R package `absentHere`" in result["error"]
     assert "install" in result["hint"]

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from jupyter_agent.runs.runtimes import bubblewrap as bwrap
+from support.index import Index
 
 TINY_IMAGE = "ja-test:tiny"  # bash and busybox
 PYTHON_IMAGE = "ja-test:python"  # and Python, with pandas, pyarrow and matplotlib
@@ -127,3 +128,15 @@ def postgresql():
 @pytest.fixture(scope="session")
 def mariadb():
     return _server("TEST_MARIADB")
+
+
+@pytest.fixture
+def index(monkeypatch, tmp_path_factory):
+    """The package index that pip is set to. It has ja-stats, which needs ja-base."""
+    index = Index()
+    index.add("ja-base", "1.0")
+    index.add("ja-stats", "1.0", "ja-base")
+    index.add("ja-stats", "2.0", "ja-base", "ja-windows; sys_platform == 'win32'")
+    index.only_index(monkeypatch, tmp_path_factory.mktemp("uv"))
+    yield index
+    index.close()

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from jupyter_agent.project.folder import ProjectFolder
+from jupyter_agent.project.packages import LOCK_FILE
 from jupyter_agent.project.recordings import Content
 from jupyter_agent.project.references import find_references
 from jupyter_agent.runs.hashes import digest
@@ -16,7 +17,7 @@ from jupyter_agent.tools.context import Context
 
 # Any other file may be data.
 _CODE = (".py", ".r", ".sh", ".qmd", ".rmd", ".sql", ".md", ".ipynb")
-_TEXT = (*_CODE, "io_schema.json", "workflow.json")
+_TEXT = (*_CODE, "io_schema.json", "workflow.json", LOCK_FILE)
 LARGEST_TEXT = 200_000
 
 

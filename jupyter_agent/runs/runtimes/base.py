@@ -72,6 +72,7 @@ class Launch(BaseModel):
     readable: list[Path] = []
     writable: list[Path] = []
     variables: dict[str, str] = {}  # on top of the spec's; see `runs.templates.passed_variables`
+    layers: list[Path] = []  # of Python packages, found before the template's; also in `readable`
     network: bool = False  # as approved; a runtime never looks at the spec's wish
     unisolated: bool = False  # as approved; without it, a run that cannot be isolated won't start
     image: str = ""  # a container's `identity`, to run that very image even if its tag has moved

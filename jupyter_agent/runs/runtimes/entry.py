@@ -7,6 +7,7 @@ container and every user of the machine could read a value in the list of proces
 import os
 import shlex
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import get_args
 
 from jupyter_agent.errors import UserError
@@ -61,6 +62,7 @@ def write_entry(
         *_exports(plain),
         *([_LOAD_MODULES] if setup else []),
         *map(_setup_step, setup),
+        *map(_layer_step, launch.layers),
         f"cd {shlex.quote(str(launch.workdir))} || exit",
         "set -- " + shlex.join(command),
         _RUN_THROUGH_A_PIPE,
@@ -82,6 +84,11 @@ def listed_interpreters(output: bytes) -> frozenset[Interpreter]:
 
 def _exports(variables: Mapping[str, str]) -> list[str]:
     return [f"export {name}={shlex.quote(value)}" for name, value in variables.items()]
+
+
+def _layer_step(layer: Path) -> str:
+    folder = shlex.quote(str(layer))
+    return f'export PYTHONPATH={folder}"${{PYTHONPATH:+:$PYTHONPATH}}" PATH={folder}/bin:"$PATH"'
 
 
 def _setup_step(line: str) -> str:

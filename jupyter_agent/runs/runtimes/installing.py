@@ -31,8 +31,18 @@ def how_to_install_program(target: Target, name: str) -> str:
     return f"{_from_packages(target, name, name)} Its package may have another name."
 
 
+def how_to_ask_for_package(name: str) -> str:
+    """For a script, and a Python package that is named as the script imports it."""
+    module = name.partition(".")[0]
+    package = _DISTRIBUTIONS.get(module, module)
+    return (
+        f"If that is the published package `{package}`, ask for it: add `--with {package}` to the "
+        "%%script line, or add it to `packages` in a tool's call."
+    )
+
+
 def how_to_install_package(target: Target, language: Literal["python", "r"], name: str) -> str:
-    """The same for a package, named as the script imports it."""
+    """A sentence with the command that installs a package, named as the script imports it."""
     host = target.template.runtime == "host"
     if language == "python":
         module = name.partition(".")[0]

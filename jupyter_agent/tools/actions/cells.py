@@ -11,6 +11,7 @@ from jupyter_agent.project.history import keep_in_history
 from jupyter_agent.project.ids import numbered, slug
 from jupyter_agent.project.io_schema import IoSchema
 from jupyter_agent.project.nodes import nodes
+from jupyter_agent.project.packages import LOCK_FILE, with_packages
 from jupyter_agent.project.scripts import (
     MAIN_FILES,
     README_FILE,
@@ -56,6 +57,7 @@ class ScriptCell:
     template: str = ""
     spec: str = ""
     network: bool = False
+    packages: Sequence[str] = ()  # requirements
 
 
 @dataclass(frozen=True)
@@ -107,6 +109,10 @@ def draft(ctx: Context, cell: ScriptCell, script_id: str, *, run: bool = True) -
     if before:
         del written[README_FILE]
     dropped = {MAIN_FILES[before.type]} - {main} if before else set()
+    if lock := with_packages(old, cell.packages).get(LOCK_FILE):
+        written[LOCK_FILE] = lock
+    else:
+        dropped.add(LOCK_FILE)
     files = {name: data for name, data in (old | written).items() if name not in dropped}
     node_id, node = node_of_script(ctx, script_id, script)
     asked = {"request_param": dict(cell.inputs), "network": cell.network}

@@ -1,6 +1,7 @@
 """Code as it is shown to the person who is asked to approve it."""
 
 from jupyter_agent.guard.plan import Preview
+from jupyter_agent.project.packages import LOCK_FILE, lock_in
 from jupyter_agent.project.scripts import (
     README_FILE,
     SCHEMA_FILE,
@@ -21,6 +22,8 @@ def code_previews(script: Snapshot) -> list[Preview]:
 
 
 def file_preview(name: str, content: bytes) -> Preview:
+    if name == LOCK_FILE and (lock := lock_in({name: content})):
+        return Preview("Packages", lock.describe())
     if name.endswith(".ipynb") and (source := notebook_source(content)) is not None:
         return Preview(name, source, "python")
     language = language_of(name)

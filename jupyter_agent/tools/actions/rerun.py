@@ -23,6 +23,7 @@ from jupyter_agent.runs.records import Run
 from jupyter_agent.runs.runtimes.control import remove_folder
 from jupyter_agent.runs.submission import submit
 from jupyter_agent.runs.waiting import Watch
+from jupyter_agent.tools.actions.packages import Packages, with_installs
 from jupyter_agent.tools.actions.previews import code_previews
 from jupyter_agent.tools.builtin.nodes import run_analysis_node
 from jupyter_agent.tools.calls import Action, Done, Progress, Result, Waiting
@@ -73,8 +74,15 @@ def rerun(
     used = {step.code for step in ready}
     code = {folder: each for folder, each in restoring.read_code(opened).items() if folder in used}
     placed = restoring.place(ctx.project, ready, template_id)
+    packages = [
+        Packages(ctx, script, one.target)
+        for one in placed
+        if isinstance(script := code[one.step.code], Snapshot)
+    ]
 
     def perform() -> Waiting:
+        for each in packages:
+            each.install()
         root = keep or Path(tempfile.mkdtemp(prefix="jupyter-agent-"))
         if not keep:
             cleanup.callback(remove_folder, root)
@@ -86,7 +94,7 @@ def rerun(
         cleanup.callback(wait.stop)
         return Waiting(wait.poll, wait.stop)
 
-    return Action(_plan(opened, code, placed), perform)
+    return Action(with_installs(_plan(opened, code, placed), packages), perform)
 
 
 def _lacks(archive: Archive, step: Step, lent: Mapping[str, Path]) -> str:

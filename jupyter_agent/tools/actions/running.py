@@ -27,6 +27,7 @@ from jupyter_agent.runs.records import LOG_FILE, node_folder
 from jupyter_agent.runs.staging import Staging
 from jupyter_agent.runs.submission import submit
 from jupyter_agent.runs.work import Work
+from jupyter_agent.tools.actions.packages import Packages, with_installs
 from jupyter_agent.tools.actions.previews import code_previews, file_preview
 from jupyter_agent.tools.actions.waiting import Describe, Wait, script_link
 from jupyter_agent.tools.calls import Action, Done, Progress, Result, Waiting
@@ -80,10 +81,16 @@ def node_action(
 ) -> Action:
     """Save a node, if `save` is given, and run it or only build it. `save` returns its id."""
 
+    script = work.script if run else None
+    packages = Packages(ctx, script, work.target)
+
     def perform() -> Done | Waiting:
-        saved = dataclasses.replace(work, node_id=save()) if save else work
+        # First, so that nothing is saved if a package cannot be had.
+        saved = dataclasses.replace(work, script=packages.installed()) if script else work
+        saved = dataclasses.replace(saved, node_id=save()) if save else saved
         if not run:
             return _built(ctx, saved, describe)
+        locks = packages.save_lock()
         ctx.project.prepare()
         command = os.fsencode(ctx.with_own_runs(os.fsdecode(saved.command)))
         [submission] = submit(
@@ -95,9 +102,11 @@ def node_action(
         )
         if submission.run is None:
             raise _invalid(ctx, saved, submission.errors, describe)
-        return Wait(ctx, saved, submission, describe, timeout).begin()
+        started = Wait(ctx, saved, submission, describe, timeout).begin()
+        return dataclasses.replace(started, locks=locks)
 
-    return Action(_plan(ctx, work, summary, ["write"] if save else [], run=run), perform)
+    plan = _plan(ctx, work, summary, ["write"] if save else [], run=run)
+    return Action(with_installs(plan, [packages]), perform)
 
 
 def running(

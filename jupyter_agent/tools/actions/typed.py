@@ -111,6 +111,7 @@ def run_cell(
     inputs: Sequence[str] = (),
     outputs: Sequence[str] = (),
     network: bool = False,
+    packages: Sequence[str] = (),
     run: bool = True,
 ) -> Outcome:
     """`%%script --name`: save a cell's body as a script, and run it as a node."""
@@ -120,7 +121,15 @@ def run_cell(
     values, types = cells.typed_inputs(inputs, code, cells.script_type(script_type))
     made = io_schema.assignments(outputs)
     cell = cells.ScriptCell(
-        name, code, script_type, values, types, made, template=template, network=network
+        name,
+        code,
+        script_type,
+        values,
+        types,
+        made,
+        template=template,
+        network=network,
+        packages=packages,
     )
     script_id = cells.id_for(ctx, name)
     tool = script_cell.standing_in_for(run_analysis_node if run else create_script)

@@ -23,6 +23,7 @@ from jupyter_agent.runs.supervisor import supervisor_of
 from jupyter_agent.runs.workflows import drivers, results
 from jupyter_agent.runs.workflows.driver import Driver
 from jupyter_agent.runs.workflows.planning import Planned, PlannedStep, plan
+from jupyter_agent.tools.actions.packages import Packages, with_installs
 from jupyter_agent.tools.actions.previews import code_previews
 from jupyter_agent.tools.calls import Action, Done, Progress, Result, Waiting
 from jupyter_agent.tools.context import Context
@@ -49,17 +50,24 @@ def running_workflow(
     resolver = Resolver(ctx.project, ctx.variable, ctx.own_runs)
     workflow = workflow or workflows(ctx.project).get(workflow_id)
     planned = plan(resolver, workflow_id, workflow, wire(ctx.project, workflow, scripts), request)
+    steps = planned.steps.values()
+    packages = [Packages(ctx, step.wired.script, step.target) for step in steps]
 
     def perform() -> Waiting:
         # Once, and before anything runs: an image that cannot be pulled fails no step halfway.
         for target in {s.target.template_id: s.target for s in planned.steps.values()}.values():
             runtime = templates.runtime_for(ctx.project, target)
             runtime.prepare(target, lambda line: ctx.report(Progress("preparing", line)))
+        locks: dict[str, bytes] = {}
+        for step, each in zip(steps, packages, strict=True):
+            step.wired = dataclasses.replace(step.wired, script=each.installed())
+            locks |= each.save_lock()
         wait = _Wait(ctx, Driver.begin(ctx.project, planned, force or ctx.force, ctx.user), timeout)
         named = json.dumps({"workflow_id": workflow_id}, ensure_ascii=False)[1:-1]
-        return Waiting(wait.poll, wait.stop, (f"{workflow_id}.", f"@workflow:{workflow_id}", named))
+        subjects = (f"{workflow_id}.", f"@workflow:{workflow_id}", named)
+        return Waiting(wait.poll, wait.stop, subjects, locks)
 
-    return Action(_plan(ctx, planned), perform)
+    return Action(with_installs(_plan(ctx, planned), packages), perform)
 
 
 def stopping_workflow(ctx: Context, workflow_id: str) -> Action:

@@ -8,6 +8,7 @@ from pydantic import ValidationError, WithJsonSchema
 from jupyter_agent.errors import Quoting, UserError
 from jupyter_agent.guard.plan import Plan, Preview
 from jupyter_agent.project.io_schema import IoSchema
+from jupyter_agent.project.packages import LOCK_FILE, lock_of, with_packages
 from jupyter_agent.project.scripts import (
     MAIN_FILES,
     README_FILE,
@@ -19,11 +20,12 @@ from jupyter_agent.project.scripts import (
     scripts,
 )
 from jupyter_agent.project.scripts_content import new_files
-from jupyter_agent.project.storage import explain
+from jupyter_agent.project.storage import explain, write_atomic
 from jupyter_agent.runs import templates
 from jupyter_agent.runs.diagnosis import INTERPRETERS
 from jupyter_agent.runs.runtimes.base import Interpreter, Target
 from jupyter_agent.runs.runtimes.installing import how_to_install_interpreter
+from jupyter_agent.tools.actions.packages import Packages, with_installs
 from jupyter_agent.tools.actions.previews import code_previews
 from jupyter_agent.tools.actions.waiting import script_link
 from jupyter_agent.tools.arguments import Name, Page, ScriptId, TemplateId, found, paged
@@ -32,6 +34,7 @@ from jupyter_agent.tools.context import Context
 from jupyter_agent.tools.definition import builtin
 
 SHOWN_CODE = 12_000
+_PACKAGE_FIELDS = ("packages", "locked_packages")
 _NO_CHUNK = (
     "This is a Quarto document with no code chunk, so nothing in it will run. "
     "For plain code, make the script again with script_type python or r."
@@ -68,7 +71,7 @@ def list_project_scripts(ctx: Context, page: Page = 1) -> Done:
     label="Read the script {script_id}",
     evidence=("content", "io_schema", "readme"),
     subagents=("explore", "review"),
-    structural=("io_schema",),
+    structural=("io_schema", *_PACKAGE_FIELDS),
 )
 def get_script(ctx: Context, script_id: ScriptId) -> Done:
     """Get a script's schema, README and code. Then run it with create_script_analysis, or change
@@ -83,6 +86,7 @@ def get_script(ctx: Context, script_id: ScriptId) -> Done:
     broken = ""
     try:
         result["io_schema"] = snapshot.schema.as_written()
+        result |= _package_fields(snapshot)
     except UserError as error:  # its path is just what is needed to mend it
         result["error"] = broken = str(error)
     if 0 < len(snapshot.files.get(snapshot.main_file, b"")) <= SHOWN_CODE:
@@ -94,7 +98,13 @@ def get_script(ctx: Context, script_id: ScriptId) -> Done:
     )
 
 
-@builtin("write", replay="script", label="Create the script {name}", drafting="Writing a script…")
+@builtin(
+    "write",
+    replay="script",
+    label="Create the script {name}",
+    drafting="Writing a script…",
+    structural=_PACKAGE_FIELDS,
+)
 def create_script(
     ctx: Context,
     name: Name,
@@ -104,6 +114,7 @@ def create_script(
     inputs: Entries = None,
     outputs: Entries = None,
     content: str = "",
+    packages: list[str] | None = None,
 ) -> Action:
     """Save reusable code; then run it with create_script_analysis. Its run sees only its declared
     inputs, which it reads from ./params.json by name (shell: $PARAM_<NAME>), and writes its
@@ -117,6 +128,7 @@ def create_script(
             (columns?: [{name: alias, multiple?}]).
         outputs: Each {name, path (a file or glob in output/), role? (TABLE, FIGURE), required?}.
         content: The main file. For jupyter, Python with `# %%` between cells.
+        packages: Python packages that the template lacks, as in scipy or statsmodels>=0.14.
     """
     project = ctx.project
     target = templates.choose(project, container_template_id)
@@ -131,32 +143,41 @@ def create_script(
     )
     only_r = present is not None and "python" not in present
     files = new_files(script, schema, content, chunks="r" if only_r else "python")
+    files = with_packages(files, packages or ())
     snapshot = Snapshot(scripts(project).next_id(name), script, files)
+    wanted = Packages(ctx, snapshot, target)
     previews = code_previews(snapshot)
     if inputs or outputs:
         previews.append(Preview(SCHEMA_FILE, schema.to_json(), "json"))
 
     def perform() -> Done:
-        script_id = scripts(project).create(name, script, files)
+        script_id = scripts(project).create(name, script, files | wanted.install())
         result = script_fields(ctx, script_id, script) | {"script_key": script_id}
-        result |= _template_fields(target, kind, present)
+        result |= _template_fields(target, kind, present) | _package_fields(wanted.installed())
         if kind == "qmd" and content and "```{" not in content:
             result["warnings"] = [*result.get("warnings", ()), Quoting.of(_NO_CHUNK)]
         return _about(ctx, script_id, result)
 
     summary = f"Create the script {snapshot.id}"
-    return Action(Plan(frozenset(), summary, tuple(previews), snapshot.by_file_id()), perform)
+    plan = Plan(frozenset(), summary, tuple(previews), snapshot.by_file_id())
+    return Action(with_installs(plan, [wanted]), perform)
 
 
-@builtin("write", replay="script", destructive=True)
+@builtin("write", replay="script", destructive=True, structural=_PACKAGE_FIELDS)
 def update_script(
     ctx: Context,
     script_id: ScriptId,
     name: str = "",
     description: str = "",
     container_template_id: TemplateId = "",
+    packages: list[str] | None = None,
 ) -> Action:
-    """Change a script's name, description or template. For its code or schema, use edit_file."""
+    """Change a script's name, description, template or packages. For its code or schema, use
+    edit_file.
+
+    Args:
+        packages: All the Python packages that it is to have.
+    """
     before = scripts(ctx.project).get(script_id)
     given = {"name": name.strip(), "description": description, "template_id": container_template_id}
     changes = {
@@ -165,8 +186,25 @@ def update_script(
     script = before.model_copy(update=changes)
     target = templates.choose(ctx.project, script.template_id)
     changed = [key.replace("template_id", "container_template_id") for key in changes]
+    text = "\n".join(
+        f"{key}: {value}" for key, value in zip(changed, changes.values(), strict=True)
+    )
+    old = {} if packages is None else read_files(ctx.project, script_id)
+    snapshot = Snapshot(script_id, script, with_packages(old, packages or ()))
+    wanted, lock = Packages(ctx, snapshot, target), lock_of(snapshot)
+    if snapshot.files != old:
+        changed.append("packages")
+    if packages is not None:
+        text += f"\npackages: {lock.describe() if lock else '(none)'}"
 
     def perform() -> Done:
+        files = {**snapshot.files, **wanted.install()}
+        if files != old:
+            path = ctx.project.files.writable(f"analysis/scripts/{script_id}/{LOCK_FILE}")
+            if LOCK_FILE in files:
+                write_atomic(path, files[LOCK_FILE])
+            else:
+                path.unlink(missing_ok=True)
         if changes:
             scripts(ctx.project).save(script_id, script)
         return _about(
@@ -174,14 +212,13 @@ def update_script(
             script_id,
             script_fields(ctx, script_id, script)
             | _template_fields(target, script.type, _interpreters(ctx, target))
+            | _package_fields(Snapshot(script_id, script, files))
             | {"script_key": script_id, "changed": changed},
         )
 
-    text = "\n".join(
-        f"{key}: {value}" for key, value in zip(changed, changes.values(), strict=True)
-    )
-    previews = (Preview("Changes", text or "(none)"),)
-    return Action(Plan(frozenset(), f"Change the script {script_id}", previews), perform)
+    previews = (Preview("Changes", text.strip() or "(none)"),)
+    plan = Plan(frozenset(), f"Change the script {script_id}", previews)
+    return Action(with_installs(plan, [wanted]), perform)
 
 
 def script_fields(ctx: Context, script_id: str, script: Script) -> Result:
@@ -198,6 +235,12 @@ def script_fields(ctx: Context, script_id: str, script: Script) -> Result:
 
 def _about(ctx: Context, script_id: str, result: Result) -> Done:
     return Done.on("script", script_id, result, links=script_link(ctx.project, script_id))
+
+
+def _package_fields(script: Snapshot) -> Result:
+    lock = lock_of(script)
+    locked = [str(pin) for pin in lock.pins] if lock and lock.is_resolved else []
+    return {"packages": lock.requirements, "locked_packages": locked} if lock else {}
 
 
 def _interpreters(ctx: Context, target: Target) -> frozenset[Interpreter] | None:

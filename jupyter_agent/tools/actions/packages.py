@@ -1,0 +1,81 @@
+"""A script's packages, within the call that saves or runs it."""
+
+import dataclasses
+from collections.abc import Iterable
+from contextlib import suppress
+
+from jupyter_agent.errors import UserError
+from jupyter_agent.guard.plan import Plan
+from jupyter_agent.project.packages import LOCK_FILE, Lock, lock_in, lock_of
+from jupyter_agent.project.scripts import Snapshot, scripts
+from jupyter_agent.project.storage import write_atomic
+from jupyter_agent.runs import templates
+from jupyter_agent.runs.packages.layers import Layers
+from jupyter_agent.runs.runtimes.base import Target
+from jupyter_agent.tools.calls import Progress
+from jupyter_agent.tools.context import Context
+
+_DOWNLOADS = "The packages are downloaded from your package index, apart from any run."
+
+
+class Packages:
+    """What a script's packages need. Making this changes nothing, so a plan can."""
+
+    def __init__(self, ctx: Context, script: Snapshot | None, target: Target) -> None:
+        self._ctx, self._script, self._target = ctx, script, target
+        self._asked = lock_of(script)
+        self._lock: Lock | None = None
+        if script and self._asked:
+            if script.script.type == "r":
+                raise UserError(
+                    "Only Python packages can be added to a script, and this one is in R.",
+                    hint="Install R packages in the template.",
+                )
+            with suppress(UserError):  # its image may still have to be pulled
+                self._lock = Layers(ctx.project, target).ready(self._asked)
+        self.downloads = self._asked is not None and self._lock is None
+        self.isolated = not self.downloads or templates.probe_of(ctx.project, target).isolated
+
+    def install(self) -> dict[str, bytes]:
+        """Install what is missing. Returns the script's files that this changes: a new lock."""
+        ctx, target = self._ctx, self._target
+
+        def progress(line: str) -> None:
+            ctx.report(Progress("preparing", line))
+
+        if self._asked and self._lock is None:
+            templates.runtime_for(ctx.project, target).prepare(target, progress)
+            self._lock = Layers(ctx.project, target).install(self._asked, self.isolated, progress)
+        if self._lock is None or self._lock == self._asked:
+            return {}
+        return {LOCK_FILE: self._lock.to_json().encode()}
+
+    def installed(self) -> Snapshot:
+        """Install what is missing, and give the script as it is then to run."""
+        assert self._script
+        return dataclasses.replace(self._script, files={**self._script.files, **self.install()})
+
+    def save_lock(self) -> dict[str, bytes]:
+        """Once the script is saved, put its new lock beside it. Returns that by its file's id."""
+        if not (self._script and (changed := self.install())):
+            return {}
+        project = self._ctx.project
+        path = scripts(project).folder / self._script.id / LOCK_FILE
+        # Not over an edit that was made meanwhile.
+        with suppress(FileNotFoundError):
+            if lock_in({LOCK_FILE: path.read_bytes()}) == self._asked:
+                write_atomic(project.files.writable(str(path)), changed[LOCK_FILE])
+        return dataclasses.replace(self._script, files=changed).by_file_id()
+
+
+def with_installs(plan: Plan, packages: Iterable[Packages]) -> Plan:
+    """The plan, with what installing needs. That also starts the template's Python."""
+    if not (missing := [each for each in packages if each.downloads]):
+        return plan
+    further = templates.further_operations(isolated=all(e.isolated for e in missing), network=False)
+    return dataclasses.replace(
+        plan,
+        operations=plan.operations | further,
+        isolation=f"{_DOWNLOADS} {plan.isolation}".strip(),
+        downloads=True,
+    )
