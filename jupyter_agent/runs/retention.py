@@ -67,7 +67,7 @@ def prune(project: ProjectFolder, node_id: str, keep_runs: int, keep_size: int) 
     runs = _runs(project, node_id)
     excess, size = [], 0
     for count, run in enumerate(runs, 1):
-        size += _size(run.folder(project))
+        size += folder_size(run.folder(project))
         if run.id in earlier and (count > keep_runs or size > keep_size):
             excess.append(run)
     if excess := _unneeded(project, runs, excess):
@@ -91,7 +91,7 @@ def removable(project: ProjectFolder, node_ids: Iterable[str], *, cached: bool) 
         litter = [each for each in litter if _is_old(each) and not (each / RECORD_FILE).exists()]
         if cached and all(run.ended for run in runs) and (node / "cached").is_dir():
             litter.append(node / "cached")
-        found += [Removable((each,), _size(each)) for each in litter if _is_own(project, each)]
+        found += [Removable((each,), folder_size(each)) for each in litter if is_own(project, each)]
     return found
 
 
@@ -99,12 +99,12 @@ def leftovers(project: ProjectFolder) -> list[Removable]:
     """Table copies and control folders whose runs are gone."""
     kept = {each for node in nodes(project).ids() for each in records.run_ids(project, node)}
     controls = [
-        Removable((folder,), _size(folder))
+        Removable((folder,), folder_size(folder))
         for folder in project.state.glob("runs/*")
         if folder.name not in kept and _is_old(folder) and not (folder / "job").exists()
     ]
     found = [*controls, *_unused_tables(project)]
-    return [each for each in found if _is_own(project, each.folders[0])]
+    return [each for each in found if is_own(project, each.folders[0])]
 
 
 def _runs(project: ProjectFolder, node_id: str) -> list[Run]:
@@ -123,7 +123,7 @@ def _unneeded(project: ProjectFolder, runs: list[Run], among: list[Run]) -> list
         if run.ended
         and run.id not in kept
         and not _is_used(project, run)
-        and _is_own(project, run.folder(project))
+        and is_own(project, run.folder(project))
     ]
 
 
@@ -160,17 +160,17 @@ def _runs_of_edited_texts(project: ProjectFolder) -> Iterator[str]:
 def _unused_tables(project: ProjectFolder) -> Iterator[Removable]:
     for folder in table_store(project).glob("*"):
         unlinked = all(file.stat().st_nlink == 1 for file in folder.glob("*"))
-        if unlinked and _is_old(folder) and _is_own(project, folder):
-            yield Removable((folder,), _size(folder))
+        if unlinked and _is_old(folder) and is_own(project, folder):
+            yield Removable((folder,), folder_size(folder))
 
 
 def _removable(project: ProjectFolder, run: Run) -> Removable:
     folders = (run.folder(project), records.control_folder(project, run.id))
-    own = tuple(each for each in folders if _is_own(project, each))
-    return Removable(own, _size(folders[0]), run.id)
+    own = tuple(each for each in folders if is_own(project, each))
+    return Removable(own, folder_size(folders[0]), run.id)
 
 
-def _is_own(project: ProjectFolder, folder: Path) -> bool:
+def is_own(project: ProjectFolder, folder: Path) -> bool:
     """Nothing is ever removed through a link."""
     return os.path.realpath(folder) == str(folder) and folder.is_relative_to(project.root)
 
@@ -186,7 +186,7 @@ def _changed(path: Path | str, otherwise: float) -> float:
         return otherwise
 
 
-def _size(folder: Path) -> int:
+def folder_size(folder: Path) -> int:
     """Bytes on disk. A file that several runs link to is shared among them."""
     total = 0
     for parent, _, names in os.walk(folder):

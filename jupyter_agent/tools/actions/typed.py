@@ -1,23 +1,20 @@
-"""What a person types or clicks: `%agent_run`, `jupyter-agent run`, a form, a stop, `clean`.
+"""What a person types or clicks: `%agent_run`, `jupyter-agent run`, a form, a stop.
 
 Each is one call through the dispatcher. It needs no approval, but role, mode and audit apply.
 """
 
 import dataclasses
-import itertools
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
 from jupyter_agent.errors import UserError, suggest
-from jupyter_agent.guard.plan import Plan
 from jupyter_agent.project import io_schema
 from jupyter_agent.project.io_schema import Input
 from jupyter_agent.project.nodes import Node, nodes
 from jupyter_agent.project.references import Reference, parse_reference
 from jupyter_agent.project.scripts import Script, Snapshot, read_script, scripts
 from jupyter_agent.project.workflows import workflows
-from jupyter_agent.runs import retention
 from jupyter_agent.runs.reading import get_run
 from jupyter_agent.runs.workflows.record import last_run
 from jupyter_agent.tools.actions import cells
@@ -27,7 +24,7 @@ from jupyter_agent.tools.actions.stopping import stopping
 from jupyter_agent.tools.builtin.nodes import run_analysis_node, stop_analysis_node
 from jupyter_agent.tools.builtin.scripts import create_script
 from jupyter_agent.tools.builtin.workflows import run_workflow
-from jupyter_agent.tools.calls import Action, Outcome, Result
+from jupyter_agent.tools.calls import Action, Outcome
 from jupyter_agent.tools.context import Context
 from jupyter_agent.tools.definition import internal
 from jupyter_agent.tools.dispatcher import call_tool
@@ -155,30 +152,6 @@ def stop_run(ctx: Context, run_id: str) -> Outcome:
 @internal("analysis_node")
 def stop_one_run(ctx: Context, analysis_node_id: str, run_id: str) -> Action:
     return stopping(ctx, analysis_node_id, run_id)
-
-
-@internal("write")
-def clean(ctx: Context, node_ids: Sequence[str], cached: bool) -> Action:
-    """Free the earlier runs of these nodes, or of all. The result has `runs` and `size`."""
-    project = ctx.project
-
-    def perform() -> Result:
-        runs = size = 0
-        # Again and again: a run that was kept only for one that has now gone can go too.
-        for again in itertools.count():
-            found = retention.removable(project, node_ids or nodes(project).ids(), cached=cached)
-            found = [each for each in found if each.run_id or not again]
-            if not found:
-                break
-            for each in found:
-                each.remove()
-                runs, size = runs + bool(each.run_id), size + each.size
-        for each in retention.leftovers(project):
-            each.remove()
-            size += each.size
-        return {"runs": runs, "size": size}
-
-    return Action(Plan(frozenset(), "Remove earlier runs"), perform)
 
 
 def _reference(ctx: Context, ref: str) -> Reference:
