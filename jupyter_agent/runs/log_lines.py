@@ -33,6 +33,9 @@ class Shown:
     path: str  # within output/
     text: str  # what stands for it in the log
 
+    def __str__(self) -> str:
+        return self.text.rstrip() or f"[output/{self.path}]"
+
 
 def scan(project: ProjectFolder, run: Run) -> tuple[list[tuple[str, str]], list[str]]:
     """From the whole log: its warnings in both wordings, and the outputs shown, in order."""

@@ -7,9 +7,11 @@ from typing import Any
 from jupyter_agent.agent.turn import CallStep
 from jupyter_agent.guard.plan import Plan, Preview
 from jupyter_agent.notebook.cell import Cell
+from jupyter_agent.notebook.views.printed import log_pieces, shortened
 from jupyter_agent.rendering.block import Block, Link
 from jupyter_agent.rendering.code import log_text
 from jupyter_agent.rendering.parts import State, step_block
+from jupyter_agent.runs.log_lines import Shown
 
 LINES_OF_FAILURE = 30
 LONGEST_RESULT = 3000
@@ -28,7 +30,8 @@ def call_block(
     `inner` is a line for each call that a sub-agent made on the way.
     """
     effects, state = step.effects, _state(step)
-    log = log_text(effects.log)
+    pieces = log_pieces(cell, effects)
+    log = shortened("\n".join(map(str, pieces)))
     # A run's `output.md` shows what its log would.
     has_document = any(each.path.endswith("/output.md") for each in effects.outputs or ())
     folded, shown = [], []
@@ -36,7 +39,9 @@ def call_block(
         folded = [*(plan.previews if plan else [_json("Arguments", step.arguments)])]
         folded += [Preview("Where it ran", plan.isolation if plan else "")]
         folded += [Preview("Steps", "\n".join(inner))]
-    if typed and state == "failed" and log.count("\n") >= LINES_OF_FAILURE:
+    if typed and any(isinstance(each, Shown) for each in pieces):
+        pass  # what it printed comes below, between its tables and figures
+    elif typed and state == "failed" and log.count("\n") >= LINES_OF_FAILURE:
         shown.append(Preview("The end of the log", log_text(log, LINES_OF_FAILURE)))
     elif typed and not has_document:
         shown.append(Preview("", log))
@@ -73,7 +78,9 @@ def _notes(cell: Cell, step: CallStep) -> list[str | Link]:
 
 def _remarks(step: CallStep, typed: bool) -> list[str]:
     effects = step.effects
-    remarks = list(effects.warnings) if typed else [effects.error]
+    # The cell's own error comes last, but a script's line and message must lead its traceback.
+    leads = not typed or effects.error.startswith("line ")
+    remarks = [effects.error if leads else "", *(effects.warnings if typed else ())]
     if effects.left_going and effects.run_id:
         remarks.append(f"To follow it: `%agent_show {effects.subject}`")
     return remarks

@@ -90,9 +90,9 @@ def _show_run(cell: Cell, run: Run) -> None:
     effects = run_done(project, run, reason=run.cache_reason).effects
     step = CallStep(tool="", arguments={}, result={}, label=summary, effects=effects)
     ongoing.end(call_block(cell, step, typed=True))
+    cell.output.add(*result_blocks(cell, effects, typed=True))
     if not step.ok:
         cell.warn(f"{effects.error or 'It did not succeed.'} {effects.hint}".strip())
-    cell.output.add(*result_blocks(cell, effects))
 
 
 def _text(cell: Cell, path: str) -> str:

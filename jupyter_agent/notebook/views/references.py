@@ -18,6 +18,7 @@ from jupyter_agent.notebook.views.reports import show_lineage, show_report
 from jupyter_agent.notebook.views.status import show_status
 from jupyter_agent.notebook.views.workflows import show_workflow
 from jupyter_agent.project.references import Kind, parse_reference
+from jupyter_agent.rendering.charts import chart_block
 from jupyter_agent.rendering.parts import code_block, heading_block, quiet_block, warning_block
 from jupyter_agent.rendering.tables import facts_block, listing_block
 from jupyter_agent.reports.contents import FIGURES
@@ -80,6 +81,8 @@ def _preview(cell: Cell, reference: str) -> None:
         cell.output.add(heading, figure_of(cell, real) or quiet_block("Too large to show here."))
     elif real.suffix.lower() == ".md":
         cell.output.add(heading, document_block(cell, real))
+    elif real.suffix.lower() == ".html" and (chart := chart_block(real)):
+        cell.output.add(heading, chart)
     elif _is_text(real):
         viewed = cell.call(view_file, path=reference, limit=LINES)
         rest = (

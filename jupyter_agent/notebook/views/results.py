@@ -1,49 +1,123 @@
-"""What a run made: its `output.md`, tables and figures, and links to the rest."""
+"""What a run made: what it showed, in order; then its other tables and figures; then links."""
 
+from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 
 from jupyter_agent.agent.turn import TABLE_SUFFIXES
 from jupyter_agent.errors import UserError
 from jupyter_agent.notebook.cell import Cell
-from jupyter_agent.notebook.views.files import document_block, figure_of, sheet_block
+from jupyter_agent.notebook.views.files import MOST_ROWS, document_block, figure_of, sheet_block
+from jupyter_agent.notebook.views.printed import log_pieces, run_of
 from jupyter_agent.rendering.block import Block, Link
-from jupyter_agent.rendering.parts import heading_block, quiet_block
+from jupyter_agent.rendering.charts import chart_block
+from jupyter_agent.rendering.parts import code_block, heading_block, quiet_block
+from jupyter_agent.rendering.tables import facts_block
 from jupyter_agent.reports.contents import FIGURES
+from jupyter_agent.runs.log_lines import Shown
+from jupyter_agent.runs.reading import run_outputs
+from jupyter_agent.runs.values import VALUES_FILE
 from jupyter_agent.tools.calls import Result
 from jupyter_agent.tools.effects import Effects, Output
-from jupyter_agent.wording import size
+from jupyter_agent.wording import as_text, shortened, size
 
-MOST_TABLES = 4
-MOST_FIGURES = 8
+# How many of each kind a cell has room for, in the order in which they come. What the script
+# showed on purpose has more than the files that it only wrote. A chart may take 2 MB.
+ROOM = {"document": 1, "table": 4, "figure": 8, "chart": 6, "other": 0}
+ROOM_WHEN_SHOWN = {"document": 30, "table": 30, "figure": 30, "chart": 6, "other": 100}
 MOST_LINKS = 12
 ROWS = 10
 
 
-def result_blocks(cell: Cell, effects: Effects, ids: set[str] | None = None) -> list[Block]:
-    """Nothing, for any call but a successful run. `ids` gets each output that shows."""
-    outputs = effects.outputs or []
-    # The nodes of a scattered step all name their outputs alike.
-    several = len({each.analysis_node_id for each in outputs}) > 1
-    blocks: list[Block] = []
-    others: list[Link] = []
-    embedded: set[Path] = set()
-    room = {"document": 1, "table": MOST_TABLES, "figure": MOST_FIGURES, "other": 0}
-    for output in sorted(outputs, key=lambda each: list(room).index(_kind(each))):
-        kind, name = _kind(output), Path(output.path).name
-        if several:
-            name = f"{output.analysis_node_id}/{name}"
-        shown = _shown(cell, output, name, embedded) if room[kind] else None
-        if shown is None:
-            others.append(cell.link(output.path, f"{name} ({size(output.size)})"))
-        elif shown:
-            blocks += shown
-            room[kind] -= 1
-            if ids is not None:
-                ids.add(output.file_id)
-    if others:
-        more = len(others) - MOST_LINKS
-        blocks.append(quiet_block(*others[:MOST_LINKS], f"and {more:,} more" if more > 0 else ""))
-    return blocks
+def result_blocks(
+    cell: Cell, effects: Effects, ids: set[str] | None = None, *, typed: bool = False
+) -> list[Block]:
+    """`ids` gets each output that shows.
+
+    A run that a person `typed` also has what it printed between what it showed, even if it then
+    failed. Of any other call, only a successful run has anything.
+    """
+    if effects.outputs is None and not typed:
+        return []
+    view = _Results(cell, effects, set() if ids is None else ids)
+    blocks = [*view.shown(log_pieces(cell, effects), typed), *view.written()]
+    if typed and effects.values:
+        texts = {name: shortened(as_text(value), 200) for name, value in effects.values.items()}
+        blocks.append(facts_block(texts))
+    return [*blocks, *view.links()]
+
+
+class _Results:
+    def __init__(self, cell: Cell, effects: Effects, ids: set[str]) -> None:
+        self._cell, self._effects, self._ids = cell, effects, ids
+        self._left = {each.file_id: each for each in effects.outputs or ()}
+        # The nodes of a scattered step all name their outputs alike.
+        self._several = len({each.analysis_node_id for each in self._left.values()}) > 1
+        self._counts: Counter[str] = Counter()
+        self._embedded: set[Path] = set()
+
+    def shown(self, pieces: list[str | Shown], typed: bool) -> Iterator[Block]:
+        if all(isinstance(each, str) for each in pieces):  # then the call's line has the log
+            return
+        run = run_of(self._cell, self._effects)
+        made = run_outputs(self._cell.project, run) if run else []
+        outputs = {each["file_id"]: Output(**each) for each in made}
+        for piece in pieces:
+            output = run and isinstance(piece, Shown) and outputs.get(run.output_id(piece.path))
+            if output:
+                yield from self._blocks(output, ROOM_WHEN_SHOWN, MOST_ROWS, str(piece))
+            elif typed:
+                yield code_block("", str(piece))
+
+    def written(self) -> Iterator[Block]:
+        for output in sorted(self._left.values(), key=lambda each: list(ROOM).index(_kind(each))):
+            yield from self._blocks(output, ROOM, ROWS)
+
+    def links(self) -> Iterator[Block]:
+        left = [each for each in self._left.values() if not self._is_values(each)]
+        links = [self._link(each, f" ({size(each.size)})") for each in left[:MOST_LINKS]]
+        if links:
+            more = len(left) - len(links)
+            yield quiet_block(*links, f"and {more:,} more" if more else "")
+
+    def _is_values(self, output: Output) -> bool:
+        return bool(self._effects.values) and output.path.endswith(f"/output/{VALUES_FILE}")
+
+    def _link(self, output: Output, note: str = "") -> Link:
+        node = f"{output.analysis_node_id}/" if self._several else ""
+        return self._cell.link(output.path, f"{node}{Path(output.path).name}{note}")
+
+    def _blocks(
+        self, output: Output, room: dict[str, int], rows: int, text: str = ""
+    ) -> list[Block]:
+        """Nothing if it can't be shown, or if a document has shown it already."""
+        kind = "document" if text and output.path.endswith(".md") else _kind(output)
+        if self._counts[kind] >= room[kind]:
+            return []
+        try:
+            real = self._cell.project.files.readable(output.file_id)
+            if real in self._embedded:
+                self._left.pop(output.file_id, None)
+                return []
+            body = self._body(kind, real, rows) if kind != "other" else code_block("", text)
+        except (UserError, OSError):  # as when an old run has been cleaned away
+            return []
+        if body is None:
+            return []
+        self._counts[kind] += 1
+        self._left.pop(output.file_id, None)
+        self._ids.add(output.file_id)
+        if text and kind in ("document", "other"):
+            return [body]
+        name = "" if output.name in (real.name, real.stem) else output.name
+        return [heading_block(self._link(output), name), body]
+
+    def _body(self, kind: str, real: Path, rows: int) -> Block | None:
+        if kind == "document":
+            return document_block(self._cell, real, self._embedded)
+        if kind == "chart":
+            return chart_block(real)
+        return figure_of(self._cell, real) if kind == "figure" else _table(real, rows)
 
 
 def _kind(output: Output) -> str:
@@ -52,32 +126,17 @@ def _kind(output: Output) -> str:
         return "document"
     if path.suffix.lower() in FIGURES:
         return "figure"
+    if path.suffix.lower() == ".html":
+        return "chart"
     is_table = output.role == "TABLE" or path.suffix.lower() in TABLE_SUFFIXES
     return "table" if is_table else "other"
 
 
-def _shown(cell: Cell, output: Output, title: str, embedded: set[Path]) -> list[Block] | None:
-    """None if it can't be shown; no blocks if `output.md` already shows it."""
-    kind = _kind(output)
-    try:
-        real = cell.project.files.readable(output.file_id)
-        if real in embedded:
-            return []
-        if kind == "document":
-            body: Block | None = document_block(cell, real, embedded)
-        else:
-            body = figure_of(cell, real) if kind == "figure" else _table(cell, real)
-    except (UserError, OSError):  # as when an old run has been cleaned away
-        return None
-    name = "" if output.name in (real.name, real.stem) else output.name
-    return [heading_block(cell.link(real, title), name), body] if body else None
-
-
-def _table(cell: Cell, real: Path) -> Block | None:
+def _table(real: Path, rows: int) -> Block | None:
     from jupyter_agent.tables import TableError, preview_file
 
     try:
-        first, *rest = preview_file(real, rows=ROWS).sheets
+        first, *rest = preview_file(real, rows=rows).sheets
     except TableError:
         return None
     note = f"the first of {len(rest) + 1} sheets" if rest else ""

@@ -137,7 +137,9 @@ class Steps(Observer):
         (ongoing or Ongoing(cell, "")).end(Block.join([block, *graph]))
         if ongoing:
             self._open_terminal(call, outcome.plan)
-        if call.view == "table" and "sheets" in result:
+        if self._typed:
+            cell.output.add(*result_blocks(cell, outcome.effects, typed=True))
+        elif call.view == "table" and "sheets" in result:
             another_view = call.arguments.get("sheet") or call.arguments.get("options")
             if another_view or outcome.effects.id_of("file") not in self._shown:
                 show_table(cell, result, call.arguments)

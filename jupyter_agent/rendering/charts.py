@@ -1,0 +1,108 @@
+"""Plotly and Altair pages, drawn in a frame that has no rights and can fetch nothing."""
+
+import base64
+import gzip
+import re
+from contextlib import suppress
+from functools import lru_cache
+from importlib.metadata import version
+from importlib.util import find_spec
+from pathlib import Path
+
+from markupsafe import Markup
+
+from jupyter_agent.errors import UserError
+from jupyter_agent.guard.redaction import redact
+from jupyter_agent.project.home import Home
+from jupyter_agent.project.storage import write_atomic
+from jupyter_agent.rendering import jinja
+from jupyter_agent.rendering.block import Block, render
+
+# A frame inherits the policy of its page, so a page that holds a chart needs this one too.
+POLICY = (
+    "default-src 'none'; script-src 'unsafe-inline' 'unsafe-eval'; style-src 'unsafe-inline'; "
+    "img-src data: blob:; font-src data:; base-uri 'none'; form-action 'none'"
+)
+LARGEST_PAGE = 20 * 10**6
+USUAL_HEIGHT = 450
+
+_LIBRARY = re.compile(
+    r"(<script[^<>]*>/\*\*\n\* plotly\.js v.*?</script>|<script\b[^<>]*\bsrc=[^<>]*></script>)",
+    re.DOTALL,
+)
+_VEGA_SPEC = re.compile(r"^ *(?:var|const) spec = \{.*$", re.MULTILINE)
+_HEIGHT = re.compile(r'height:(\d+)px|"height": ?(\d+)')
+
+
+def has_chart(html: str) -> bool:
+    return '<iframe class="ja-chart"' in html
+
+
+def chart_block(real: Path) -> Block | None:
+    """None for any other page, one that is too large, or one whose library is not here."""
+    if real.stat().st_size > LARGEST_PAGE:
+        return None
+    page = real.read_text("utf-8", errors="replace")
+    if "Plotly.newPlot(" not in page and "vegaEmbed(" not in page:
+        return None
+    parts = _LIBRARY.split(page)
+    libraries = list(map(_inlined, parts[1::2]))
+    if None in libraries:
+        return None
+    # Altair does not escape its data, in which `</script>` would end the chart.
+    own = [_VEGA_SPEC.sub(lambda spec: spec[0].replace("<", r"\u003c"), e) for e in parts[::2]]
+    pieces = [_packed(redact(own[0]))]
+    for library, rest in zip(libraries, own[1:], strict=True):
+        pieces += [_packed_library(library), _packed(redact(rest))]
+    template = jinja.environment(Path(__file__).parent, html=True).get_template("chart.html.j2")
+    # Escaped here and marked, since base64 may hold a key's shape by chance.
+    inner = Markup.escape(template.render(policy=POLICY, pieces=pieces))
+    height = _height("".join(own))
+    return render("chart", f"[chart: {real.name}]", name=real.name, page=inner, height=height)
+
+
+def _inlined(tag: str) -> str | None:
+    """A script's tag with its library inside it, in place of an address."""
+    address = tag[: tag.index(">")]
+    if "src=" not in address:
+        return tag
+    if "/vega-embed@" in address:
+        return f"<script>{_vega()}</script>"
+    if re.search("/vega(-lite)?@", address):  # which come with vega-embed
+        return ""
+    if "plotly" in address and (found := find_spec("plotly")) and found.origin:
+        library = Path(found.origin).with_name("package_data") / "plotly.min.js"
+        return f"<script>{library.read_text('utf-8')}</script>"
+    return None
+
+
+def _vega() -> str:
+    """Making the bundle takes seconds, so it is kept."""
+    kept = Home().path / "cache" / f"vega-{version('vl-convert-python')}.js"
+    with suppress(OSError):
+        return kept.read_text("utf-8")
+    import vl_convert
+
+    bundle: str = vl_convert.javascript_bundle()
+    with suppress(UserError):
+        write_atomic(kept, bundle, durable=False)
+    return bundle
+
+
+def _packed(text: str) -> Markup:
+    """Plotly's library is 5 MB, and every chart in a notebook carries it."""
+    return Markup(base64.b64encode(gzip.compress(text.encode(), 6, mtime=0)).decode())
+
+
+_packed_library = lru_cache(maxsize=4)(_packed)
+
+
+def _height(page: str) -> int:
+    """The frame cannot ask for its size, since it cannot reach the page. It scrolls if need be."""
+    stated = _HEIGHT.search(page)
+    if stated and stated[1]:
+        return min(int(stated[1]) + 20, 2000)
+    if "vegaEmbed(" not in page:
+        return USUAL_HEIGHT
+    rows = 2 if re.search('"(vconcat|row|facet)":', page) else 1
+    return min(rows * (int(stated[2]) if stated else 300) + 130, 2000)
