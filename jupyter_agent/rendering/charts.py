@@ -18,8 +18,7 @@ from jupyter_agent.project.storage import write_atomic
 from jupyter_agent.rendering import jinja
 from jupyter_agent.rendering.block import Block, render
 
-# A frame inherits the policy of its page, so a page that holds a chart needs this one too.
-POLICY = (
+_POLICY = (
     "default-src 'none'; script-src 'unsafe-inline' 'unsafe-eval'; style-src 'unsafe-inline'; "
     "img-src data: blob:; font-src data:; base-uri 'none'; form-action 'none'"
 )
@@ -34,8 +33,10 @@ _VEGA_SPEC = re.compile(r"^ *(?:var|const) spec = \{.*$", re.MULTILINE)
 _HEIGHT = re.compile(r'height:(\d+)px|"height": ?(\d+)')
 
 
-def has_chart(html: str) -> bool:
-    return '<iframe class="ja-chart"' in html
+def page_policy(body: str) -> str:
+    """A page's content security policy. A frame inherits it, so a chart needs it to run scripts."""
+    has_chart = '<iframe class="ja-chart"' in body
+    return _POLICY if has_chart else "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 
 
 def chart_block(real: Path) -> Block | None:
@@ -56,7 +57,7 @@ def chart_block(real: Path) -> Block | None:
         pieces += [_packed_library(library), _packed(redact(rest))]
     template = jinja.environment(Path(__file__).parent, html=True).get_template("chart.html.j2")
     # Escaped here and marked, since base64 may hold a key's shape by chance.
-    inner = Markup.escape(template.render(policy=POLICY, pieces=pieces))
+    inner = Markup.escape(template.render(policy=_POLICY, pieces=pieces))
     height = _height("".join(own))
     return render("chart", f"[chart: {real.name}]", name=real.name, page=inner, height=height)
 

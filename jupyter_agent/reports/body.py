@@ -11,6 +11,7 @@ from markupsafe import Markup
 
 from jupyter_agent.guard.redaction import redact
 from jupyter_agent.rendering.block import Block, fragment
+from jupyter_agent.rendering.charts import chart_block
 from jupyter_agent.rendering.code import highlighted, log_text
 from jupyter_agent.rendering.documents import as_markdown
 from jupyter_agent.rendering.parts import code_block, data_address, quiet_block
@@ -71,7 +72,7 @@ class Body:
             yield prose_block(f"## {name}")
         if each.item.content:
             yield self._prose(each.item.content, self.opened.folder_id, [], nested=False)
-        order = ("document", "figure", "table", "text", "other")
+        order = ("document", "figure", "chart", "table", "text", "other")
         files = sorted(each.files, key=lambda file_id: order.index(contents.kind_of(file_id)))
         for file_id in files[:MOST_FILES]:
             if contents.find(self.opened.status.project, file_id) not in self._shown:
@@ -120,7 +121,7 @@ class Body:
         if not shown:
             name = short_name(file_id) or "This image"
             shown = fragment("quiet", items=[f"{name} {why}."])
-        kind = contents.kind_of(file_id)
+        kind = contents.kind_of(file_id).replace("chart", "figure")
         numbered = self.text.filled.text and not nested and kind in ("figure", "table")
         if (
             numbered
@@ -139,6 +140,9 @@ class Body:
                 self.room -= len(data)
                 media_type = contents.FIGURES[posixpath.splitext(file_id.lower())[1]]
                 return fragment("image", source=data_address(media_type, data), alt=alt)
+            case "chart" if (chart := chart_block(real)) and len(chart.html) <= self.room:
+                self.room -= len(chart.html)
+                return Markup(chart.html)
             case "table":
                 block = Block.join(self._tables(real))
             case "document" if not nested:

@@ -14,7 +14,7 @@ from jupyter_agent.wording import counted
 if TYPE_CHECKING:
     from jupyter_agent.tables import SheetPreview
 
-Kind = Literal["document", "table", "figure", "text", "other"]
+Kind = Literal["document", "table", "figure", "chart", "text", "other"]
 
 FIGURES = {
     ".png": "image/png",
@@ -34,6 +34,8 @@ def kind_of(file_id: str) -> Kind:
         return "document"
     if suffix in FIGURES:
         return "figure"
+    if suffix == ".html":
+        return "chart"
     if file_id.lower().removesuffix(".gz").endswith(_TABLES):
         return "table"
     return "text" if suffix in _TEXTS else "other"

@@ -105,6 +105,8 @@ class _Writer:
             yield f"\n`{name}` cannot be read."
         elif kind == "figure":
             yield f"\nFigure (view_file `{file_id}`): {self._embed(name, file_id)}"
+        elif kind == "chart":
+            yield f"\nPage, which is drawn if it is a chart: {self._embed(name, file_id)}"
         elif kind == "table":
             yield f"\nTable: {self._embed(name, file_id)}"
             yield from self._table(real, file_id, room)

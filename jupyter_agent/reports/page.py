@@ -11,6 +11,7 @@ from markupsafe import Markup
 from jupyter_agent.guard.redaction import redact, redacting
 from jupyter_agent.rendering import jinja
 from jupyter_agent.rendering.block import fragment, plain, redacted, stylesheet
+from jupyter_agent.rendering.charts import page_policy
 from jupyter_agent.rendering.code import highlighted
 from jupyter_agent.reports import lineage
 from jupyter_agent.reports.body import Body
@@ -49,6 +50,7 @@ def _page(text: ReportText, withheld: Collection[str], with_inputs: bool) -> tup
     environment.filters |= {"size": size, "short_name": lineage.short_name}
     whole = environment.get_template("page.html.j2").render(
         title=title,
+        policy=Markup(page_policy(html)),
         style=Markup(stylesheet() + (_HERE / "page.css").read_text("utf-8")),
         project=project.root.name,
         today=time.strftime("%Y-%m-%d"),

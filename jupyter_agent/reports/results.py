@@ -74,7 +74,7 @@ class Sources(Mapping[str, str]):
         runs = with_upstream(project, runs)[::-1][:MOST_SOURCES]
         shown = dict.fromkeys(files_shown)
         made = [run.output_id(each.path) for run in runs for each in run.outputs]
-        files = [each for each in shown if contents.kind_of(each) != "figure"]
+        files = [each for each in shown if contents.kind_of(each) not in ("figure", "chart")]
         # Of the tables on the way, only the size counts: their rows are data, and not findings.
         taken = {each.file_id: each for run in runs for each in run.input_files}
         self._sized = {file_id: taken[file_id] for file_id in taken.keys() - shown}
@@ -87,7 +87,7 @@ class Sources(Mapping[str, str]):
             if table["id"] not in shown
         }
         files += self._copies
-        files += (each for each in made if contents.kind_of(each) != "figure")
+        files += (each for each in made if contents.kind_of(each) not in ("figure", "chart"))
         files += (f"{run.folder_id}/{LOG_FILE}" for run in runs)
         files += sorted(each for each in self._sized if contents.kind_of(each) == "table")
         self._texts: dict[str, str | None] = dict.fromkeys(files[:MOST_SOURCES])

@@ -110,13 +110,15 @@ def load_table(
     options: Options = None,
     *,
     root: Path | None = None,
+    written: bool | None = None,
 ) -> LoadedTable:
     """One whole sheet as an Arrow table, with how it was read.
 
     `root` is the project whose saved corrections apply. By default it is looked for.
+    `written` is whether a run wrote the file, so that no guess is needed. By default its path says.
     """
     with _naming(path):
-        file = _open(path, options, None, root)
+        file = _open(path, options, None, root, written)
         if (chosen := file.saved.sheet if sheet in (None, "") else sheet) != "":
             name = file.choose(chosen)
             if (loaded := file.read(name)) is None:
@@ -244,15 +246,26 @@ def validated(options: Options) -> ReadOptions:
         ) from None
 
 
-def _open(path: FilePath, options: Options, rows: int | None, root: Path | None) -> _OpenFile:
+def _open(
+    path: FilePath,
+    options: Options,
+    rows: int | None,
+    root: Path | None,
+    written: bool | None = None,
+) -> _OpenFile:
+    from jupyter_agent.tables.written import run_folder
+
     source = Source.of(Path(path).expanduser())
     given, saved = validated(options), Saved.of(source.path, root)
-    file = _open_source(source, saved.under(given), rows)
+    written = bool(run_folder(source.path)) if written is None else written
+    file = _open_source(source, saved.under(given), rows, written)
     file.options, file.saved = given, saved
     return file
 
 
-def _open_source(source: Source, options: ReadOptions, rows: int | None) -> _OpenFile:
+def _open_source(
+    source: Source, options: ReadOptions, rows: int | None, written: bool = False
+) -> _OpenFile:
     kind = content_format(source)
     stem = source.path.name.partition(".")[0] or source.path.name
     if kind == "zip":
@@ -261,7 +274,7 @@ def _open_source(source: Source, options: ReadOptions, rows: int | None) -> _Ope
         from jupyter_agent.tables.workbook import Workbook
 
         book = Workbook(source)
-        sheets = {name: partial(book.read, name, rows) for name in book.names}
+        sheets = {name: partial(book.read, name, rows, written=written) for name in book.names}
         return _OpenFile("xls" if kind == "ole" else kind, sheets, frozenset(book.hidden))
     if kind in ("html", "mhtml"):
         from jupyter_agent.tables.pages import page_tables
@@ -272,9 +285,7 @@ def _open_source(source: Source, options: ReadOptions, rows: int | None) -> _Ope
         minor = frozenset(sizes) - {max(sizes, key=sizes.__getitem__)}
         return _OpenFile(kind, {name: each.read for name, each in tables.items()}, minor)
     if kind == "text" or (kind == "binary" and options.encoding):
-        from jupyter_agent.tables.delimited import read_delimited
-
-        return _OpenFile("text", {stem: partial(read_delimited, source, rows=rows)})
+        return _OpenFile("text", {stem: partial(_read_text, source, rows, written)})
     if kind not in ("parquet", "feather", "json", "jsonl", *PACKAGES):
         raise TableError(_NOT_TABLES.get(kind, f"it is a {kind.upper()} file, not a table"))
     if options.range or options.header_rows:
@@ -291,6 +302,16 @@ def _open_source(source: Source, options: ReadOptions, rows: int | None) -> _Ope
     from jupyter_agent.tables.columnar import read_columnar
 
     return _OpenFile(kind, {stem: partial(read_columnar, source, kind, rows)})
+
+
+def _read_text(
+    source: Source, rows: int | None, written: bool, options: ReadOptions
+) -> LoadedTable:
+    from jupyter_agent.tables.delimited import read_delimited
+    from jupyter_agent.tables.written import read_written
+
+    as_written = read_written(source, rows, options) if written else None
+    return as_written or read_delimited(source, options, rows)
 
 
 def _open_zip(source: Source, options: ReadOptions, rows: int | None) -> _OpenFile:

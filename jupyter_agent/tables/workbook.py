@@ -21,6 +21,7 @@ from jupyter_agent.tables.formats import Source, open_archive
 from jupyter_agent.tables.options import ReadOptions, column_number
 from jupyter_agent.tables.results import Dialect, LoadedTable, Notice, TableError
 from jupyter_agent.tables.sheets import read_sheet
+from jupyter_agent.tables.written import written_sheet
 
 Cell = int | float | str | bool | time | date | datetime | timedelta
 
@@ -44,7 +45,9 @@ class Workbook:
         self.names = [sheet.name for sheet in sheets]
         self.hidden = {s.name for s in sheets if s.visible != SheetVisibleEnum.Visible}
 
-    def read(self, name: str, rows: int | None, options: ReadOptions) -> LoadedTable | None:
+    def read(
+        self, name: str, rows: int | None, options: ReadOptions, *, written: bool = False
+    ) -> LoadedTable | None:
         """None for a sheet with nothing on it."""
         with _explained():
             sheet = self._book.get_sheet_by_name(name)
@@ -59,6 +62,9 @@ class Workbook:
                 stop = min(height, top + limits.EDGE_ROWS + max(rows, limits.SAMPLE_CELLS // width))
             values = sheet.to_python(skip_empty_area=False, nrows=stop)
         text = [[cell if type(cell) is str else _text(cell) for cell in row] for row in values]
+        if written and (loaded := written_sheet(text, stop == height, options)):
+            loaded.warnings += self._warnings
+            return loaded
         block = [row[cells.left : cells.right] for row in values[cells.top : cells.bottom]]
         native = frozenset(
             index

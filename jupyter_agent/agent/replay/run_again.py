@@ -119,7 +119,12 @@ class Replay:
             self._create(step)
         found = read_script(self._project, step.id)
         files = self._version(f"script `{step.id}`", step, found.files)
-        self._scripts[step.id] = dataclasses.replace(found, files=files)
+        script = found.script
+        if f"script `{step.id}`" not in self._edited:
+            # A cell that is run again saves the same code in a later format, with more outputs.
+            as_recorded = step.script.model_dump(include={"format_version", "preload"})
+            script = script.model_copy(update=as_recorded)
+        self._scripts[step.id] = Snapshot(step.id, script, files)
 
     def _workflow(self, step: WorkflowWork) -> None:
         catalog, file_id = workflows(self._project), definition_id(step.id)
