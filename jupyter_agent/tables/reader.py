@@ -151,7 +151,7 @@ def preview_file(
             try:
                 if (loaded := file.read(name)) is None:
                     raise TableError("it is empty")
-                previews.append(_preview(loaded, max(rows, 0)))
+                previews.append(preview_of(loaded, max(rows, 0)))
                 tables[name] = loaded
             except TableError as error:
                 # One bad sheet, or options that suit only another, must not hide the rest.
@@ -351,7 +351,7 @@ def _main_sheet(sheets: Iterable[LoadedTable | None]) -> LoadedTable | None:
     return first
 
 
-def _preview(loaded: LoadedTable, rows: int) -> SheetPreview:
+def preview_of(loaded: LoadedTable, rows: int) -> SheetPreview:
     from jupyter_agent.tables.export import json_rows, labels_of, type_name
 
     table = loaded.table

@@ -101,7 +101,9 @@ def _cells(
         file,
         arrow_csv.ReadOptions(column_names=numbered, block_size=limits.MB, use_threads=False),
         # In a table of one column, an empty line is a missing value.
-        arrow_csv.ParseOptions(delimiter, newlines_in_values=True, ignore_empty_lines=width > 1),
+        arrow_csv.ParseOptions(
+            delimiter=delimiter, newlines_in_values=True, ignore_empty_lines=width > 1
+        ),
         arrow_csv.ConvertOptions(
             column_types=dict.fromkeys(numbered, pa.large_string()),
             null_values=["NA"] if from_r else [],

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from jupyter_agent.databases.connections import FILE_DIALECTS, is_live_database
+from jupyter_agent.databases.connections import FILE_DIALECTS
 from jupyter_agent.errors import UserError, suggest
 from jupyter_agent.notebook.cell import Cell
 from jupyter_agent.notebook.views.databases import show_database
@@ -16,6 +16,7 @@ from jupyter_agent.notebook.views.files import (
 from jupyter_agent.notebook.views.nodes import show_node, show_script
 from jupyter_agent.notebook.views.reports import show_lineage, show_report
 from jupyter_agent.notebook.views.status import show_status
+from jupyter_agent.notebook.views.variables import show_variable
 from jupyter_agent.notebook.views.workflows import show_workflow
 from jupyter_agent.project.references import Kind, parse_reference
 from jupyter_agent.rendering.charts import chart_block
@@ -24,7 +25,6 @@ from jupyter_agent.rendering.tables import facts_block, listing_block
 from jupyter_agent.reports.contents import FIGURES
 from jupyter_agent.tools.builtin.datasets import get_dataset
 from jupyter_agent.tools.builtin.files import list_files, view_file
-from jupyter_agent.tools.builtin.notebook import inspect_variable
 from jupyter_agent.tools.builtin.tables import read_file_by_id
 from jupyter_agent.tools.builtin.templates import get_container_template
 from jupyter_agent.wording import counted, size
@@ -94,28 +94,6 @@ def _preview(cell: Cell, reference: str) -> None:
         cell.output.add(heading, quiet_block("This kind of file has no preview."))
 
 
-def _show_variable(cell: Cell, name: str) -> None:
-    if is_live_database(cell.context().variable(name)):
-        show_database(cell, f"@var:{name}")
-        return
-    result = cell.call(inspect_variable, name=name)
-    shape = " × ".join(f"{length:,}" for length in result.get("shape", []))
-    blocks = [heading_block(name, result["type"], shape)]
-    if "columns" in result:
-        names, types, rows = list(map(str, result["columns"])), result["types"], result["sample"]
-        if "index" in result:
-            names = [", ".join(str(each or "") for each in result["index_names"]), *names]
-            types = ["", *types]
-            rows = [[label, *row] for label, row in zip(result["index"], rows, strict=True)]
-        names = names[: len(rows[0])] if rows else names
-        blocks.append(
-            listing_block(names, rows, _extent(len(rows), result["shape"][0], "row"), types)
-        )
-    elif "sample" in result:
-        blocks.append(code_block("", repr(result["sample"]), "python"))
-    cell.output.add(*blocks)
-
-
 def _show_dataset(cell: Cell, dataset_id: str) -> None:
     result = cell.call(get_dataset, dataset_id=dataset_id)
     rows = [
@@ -175,7 +153,7 @@ def _is_text(real: Path) -> bool:
 
 SHOWS: Mapping[Kind, Callable[[Cell, str], None]] = {
     "file": _show_file,
-    "var": _show_variable,
+    "var": show_variable,
     "db": lambda cell, name: show_database(cell, f"@db:{name}"),
     "dataset": _show_dataset,
     "script": show_script,

@@ -35,13 +35,26 @@ def live_preview(
         return static
 
 
+def live_table(
+    ctx: Context, title: Block, read: Callable[[int], SheetPreview], static: Block
+) -> Live:
+    """The same for a table in memory, of which `read` gives the first rows."""
+    sample = _sample_size(len(read(0).columns))
+    sheet = _Sheet(read(sample), sample, LONG_PAGE, lambda _, n: [read(n)], ctx.redactor.text)
+    return Live(parts.frame([parts.html(title.html), *sheet.children], "preview"), static)
+
+
+def _sample_size(columns: int) -> int:
+    return max(2 * LONG_PAGE, min(SAMPLE, SAMPLE_CELLS // max(columns, 1)))
+
+
 def _preview(ctx: Context, result: Mapping[str, Any], arguments: Mapping[str, Any]) -> Any:
     def read(sheet: str, rows: int) -> list[SheetPreview]:
         path = ctx.readable(result["file_id"])
         return preview_file(path, sheet, rows, arguments.get("options")).sheets
 
     columns = sum(len(sheet["columns"]) for sheet in result["sheets"])
-    sample = max(2 * LONG_PAGE, min(SAMPLE, SAMPLE_CELLS // max(columns, 1)))
+    sample = _sample_size(columns)
     sheets = read(arguments.get("sheet", ""), sample)
     # The agent's glance at a table must not push its work out of view.
     glance = all(len(sheet["rows"]) <= SHORT_PAGE for sheet in result["sheets"])

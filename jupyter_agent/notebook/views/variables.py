@@ -1,0 +1,62 @@
+"""A variable. One that is a table gets the same preview as a file."""
+
+import math
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from jupyter_agent.notebook.cell import Cell
+from jupyter_agent.notebook.views.files import sheet_block
+from jupyter_agent.rendering.block import Block
+from jupyter_agent.rendering.parts import code_block, heading_block, quiet_block
+from jupyter_agent.runs.variables import familiar, is_frame, is_series
+from jupyter_agent.tools.builtin.notebook import inspect_variable
+
+if TYPE_CHECKING:
+    from jupyter_agent.tables import SheetPreview
+
+ROWS = 10
+
+
+def show_variable(cell: Cell, name: str) -> None:
+    result = cell.call(inspect_variable, name=name)
+    shape, value = result.get("shape", []), cell.context().variable(name)
+    heading = heading_block(name, result["type"], " × ".join(f"{length:,}" for length in shape))
+    # Only what has a shape is known to be at hand: a lazy frame would have to be computed.
+    if not (shape and is_frame(value)):
+        blocks = [code_block("", repr(result["sample"]), "python")] if "sample" in result else []
+        if "types" in result and "sample" in result and math.prod(shape) > _count(result["sample"]):
+            blocks.append(quiet_block("Only the first values are shown."))
+        cell.output.add(heading, *blocks)
+        return
+    read = partial(_first_rows, familiar(value))
+    static = Block.join([heading, sheet_block(read(ROWS).as_dict())])
+    if cell.at_frontend:
+        from jupyter_agent.notebook.widgets.preview import live_table
+
+        cell.output.slot().show(live_table(cell.context(), heading, read, static))
+    else:
+        cell.output.add(static)
+
+
+def _first_rows(frame: Any, rows: int) -> "SheetPreview":
+    import pandas as pd
+
+    from jupyter_agent.tables.export import from_frame
+    from jupyter_agent.tables.reader import preview_of
+    from jupyter_agent.tables.results import LoadedTable
+
+    if isinstance(frame, pd.DataFrame | pd.Series):
+        head = frame.iloc[:rows]
+        if is_series(head) and head.name is None:
+            head = head.rename("value")
+        if not frame.index.equals(pd.RangeIndex(len(frame))):  # labels, even if they are numbers
+            names = ["index" if name is None else name for name in head.index.names]
+            head = head.set_axis(head.index.set_names(names))
+        table = from_frame(head)
+    else:
+        table = frame.slice(0, rows)
+    return preview_of(LoadedTable(table, complete=False, stated_rows=len(frame)), rows)
+
+
+def _count(sample: Any) -> int:
+    return sum(map(_count, sample)) if isinstance(sample, list) else 1
