@@ -17,6 +17,7 @@ from jupyter_agent.project import storage
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.runs.hashes import Hashes, digest, stamp
 from jupyter_agent.runs.parameters import TableInput
+from jupyter_agent.runs.records import producer
 from jupyter_agent.runs.retention import table_store
 
 CSV, PARQUET = "table.csv", "table.parquet"
@@ -85,12 +86,15 @@ class TableStore:
         from jupyter_agent.tables import TableError, load_table
 
         key = self.key(table)
-        key = digest([key, self.reading([table.file.path])]) if table.file else key
+        written = bool(table.file and producer(table.file.id)) and not table.guessed
+        key = digest([key, self.reading([table.file.path]), written]) if table.file else key
         if found := self._stored(key):
             return found
         assert table.file
         try:
-            loaded = load_table(table.file.path, table.sheet, table.options, root=self._root)
+            loaded = load_table(
+                table.file.path, table.sheet, table.options, root=self._root, written=written
+            )
         except TableError as error:
             raise UserError(str(error), discreet=error.discreet) from error
         if stamp(table.file.path) != self._hashes.stamps[table.file.path]:

@@ -6,7 +6,7 @@ import threading
 import pytest
 from playwright.sync_api import expect
 
-from support.commands import run
+from support.commands import cli
 
 pytestmark = pytest.mark.slow
 
@@ -51,21 +51,27 @@ def test_charts_are_drawn_in_a_frame_with_no_rights_and_no_network(lab, root, li
     lab.screenshots("charts")
 
     address, asked = listener
-    outcomes = inside(lab.page, 0).locator("body").evaluate(
-        """async (_, address) => {
+    outcomes = (
+        inside(lab.page, 0)
+        .locator("body")
+        .evaluate(
+            """async (_, address) => {
             const outcome = attempt => Promise.resolve().then(attempt).then(() => 'ok', () => 'no');
             const image = () => Object.assign(new Image(), {src: `${address}/image`}).decode();
-            const attempts = [() => top.jupyterapp, () => document.cookie, () => fetch(address), image];
+            const attempts = [
+                () => top.jupyterapp, () => document.cookie, () => fetch(address), image
+            ];
             return Promise.all(attempts.map(outcome));
         }""",
-        address,
+            address,
+        )
     )
     assert outcomes == ["no"] * 4
-    with lab.page.expect_console_message(lambda message: "Framing" in message.text or "to frame" in message.text):
+    with lab.page.expect_console_message(lambda said: "frame-src" in said.text):
         inside(lab.page, 0).locator("body").evaluate("(_, to) => { location = to }", address)
     assert asked == []
 
-    exported = run("export", "@analysis_node:charts", "-o", "charts.html", cwd=root)
+    exported = cli("export", "@analysis_node:charts", "-o", "charts.html", cwd=root)
     assert exported.returncode == 0, exported.stderr
     lab.page.goto((root / "charts.html").as_uri())
     assert_drawn(lab.page)

@@ -1,6 +1,7 @@
 """The preview and the form, by their widgets. tests/lab has them in a browser."""
 
 import re
+from functools import partial
 from html import unescape
 
 import ipywidgets as widgets
@@ -9,9 +10,10 @@ import pandas as pd
 import pytest
 
 from jupyter_agent.errors import UserError
+from jupyter_agent.notebook.views.variables import first_rows
 from jupyter_agent.notebook.widgets.form import show_form
 from jupyter_agent.notebook.widgets.frontend import WIDGET_MIME
-from jupyter_agent.notebook.widgets.preview import live_preview
+from jupyter_agent.notebook.widgets.preview import live_preview, live_table
 from jupyter_agent.project.references import Reference
 from jupyter_agent.rendering.block import Block
 from jupyter_agent.tools.context import Context
@@ -90,6 +92,18 @@ def test_paging_goes_past_the_sample_to_the_last_row(root, preview):
     assert "1023 x1023 Rows 1,021 to 1,023 of 1,023" in shown.text
     assert "from a sample: the first 1,000 rows" in shown.text
     assert shown.control("Next rows").disabled
+
+
+def test_a_variable_pages_to_its_last_row_and_has_summaries(project, view):
+    series = pd.Series(range(1023), [f"x{n}" for n in range(1023)])
+    live_table(Context(project, "magic"), Block("", ""), partial(first_rows, series), Block("", ""))
+    shown = view()
+
+    for _ in range(200):
+        shown.control("Next rows").click()
+
+    assert "x1022 1022 Rows 1,021 to 1,023 of 1,023" in shown.text
+    assert "0 to 999, median" in shown.text
 
 
 def test_a_wide_table_pages_its_columns_and_their_summaries(root, preview):

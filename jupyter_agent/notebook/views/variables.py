@@ -28,7 +28,7 @@ def show_variable(cell: Cell, name: str) -> None:
             blocks.append(quiet_block("Only the first values are shown."))
         cell.output.add(heading, *blocks)
         return
-    read = partial(_first_rows, familiar(value))
+    read = partial(first_rows, familiar(value))
     static = Block.join([heading, sheet_block(read(ROWS).as_dict())])
     if cell.at_frontend:
         from jupyter_agent.notebook.widgets.preview import live_table
@@ -38,7 +38,7 @@ def show_variable(cell: Cell, name: str) -> None:
         cell.output.add(static)
 
 
-def _first_rows(frame: Any, rows: int) -> "SheetPreview":
+def first_rows(frame: Any, rows: int) -> "SheetPreview":
     import pandas as pd
 
     from jupyter_agent.tables.export import from_frame
