@@ -14,7 +14,7 @@ from jupyter_agent.agent.history import History
 from jupyter_agent.agent.messages import ToolSpec
 from jupyter_agent.agent.model import ATTEMPTS, Reply, Request, TooLong, with_retries
 from jupyter_agent.agent.providers.base import Model
-from jupyter_agent.agent.providers.prices import context_window
+from jupyter_agent.agent.providers.prices import context_window, why_unpriced
 from jupyter_agent.agent.store import Store
 from jupyter_agent.agent.turn import Listener, Notice, Turn
 from jupyter_agent.agent.usage import Usage
@@ -109,13 +109,8 @@ class ActiveTurn:
             self.warn(f"{cut} {cure}")
         if read:
             history.read = (len(history.messages), read)
-        if reply.usage.cost is None:
-            self.warn_once(
-                f"{self.settings.model} has no known price, so `max_cost` does not apply. "
-                "To give it one, set `prices` in your own settings."
-            )
-        elif not read:
-            self.warn_once("The model's server counts no tokens, so `max_cost` does not apply.")
+        if unpriced := why_unpriced(reply.usage, self.settings):
+            self.warn_once(unpriced)
         if reply.stop_reason == "max_tokens" and not (reply.calls or reply.step.text):
             self.warn(
                 "The model used a whole reply for thinking. Raise `max_tokens`, or lower `effort`."

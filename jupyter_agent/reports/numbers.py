@@ -75,6 +75,13 @@ def check_numbers(text: str, sources: Mapping[str, str], given: str = "") -> lis
     return numbers
 
 
+def stated_values(text: str) -> Iterator[float]:
+    """Each value that a number of a Markdown text may stand for."""
+    # A result may well be set as code, so only a block of code is left out.
+    prose = _NO_CLAIMS.sub(" ", re.sub(r"(?<!`)`(?!`)", "", text))
+    return (value for match in _CLAIM.finditer(prose) for value, _ in _readings(match))
+
+
 def _readings(match: re.Match[str]) -> Iterator[tuple[float, float]]:
     """Each value that it may stand for, and how far from that a true value could be."""
     if match["date"]:

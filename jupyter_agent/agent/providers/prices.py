@@ -47,6 +47,18 @@ def priced(usage: Usage, settings: Settings, answered_as: str) -> Usage:
     return usage.model_copy(update={"cost": cost})
 
 
+def why_unpriced(usage: Usage, settings: Settings) -> str:
+    """What to tell the person if a whole reply could not be counted toward `max_cost`."""
+    if usage.cost is None:
+        return (
+            f"{settings.model} has no known price, so `max_cost` does not apply. "
+            "To give it one, set `prices` in your own settings."
+        )
+    if not usage.total_input_tokens:
+        return "The model's server counts no tokens, so `max_cost` does not apply."
+    return ""
+
+
 def _look_up(settings: Settings, model: str, usage: Usage) -> PriceCalculation | None:
     import genai_prices
 

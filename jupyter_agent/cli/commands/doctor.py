@@ -16,6 +16,7 @@ from jupyter_agent.cli.common import echo_json
 from jupyter_agent.databases.connections import connections, find_database
 from jupyter_agent.databases.session import CONNECT_SECONDS, open_session
 from jupyter_agent.errors import UserError
+from jupyter_agent.guard.redaction import Redactor
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.runs import templates
 from jupyter_agent.runs.runtimes.base import Interpreter
@@ -34,13 +35,14 @@ class Finding:
 
 @click.command()
 @click.option("--json", "as_json", is_flag=True, help="Print the findings as JSON.")
-def doctor(as_json: bool) -> None:
+@click.option("--model", "call_model", is_flag=True, help="Make one tiny real call to the model.")
+def doctor(as_json: bool, call_model: bool) -> None:
     """Check the installation, the settings, each template and each database connection.
 
-    It says how to mend what is wrong. It pulls no image and calls no model. The exit code is 1 if
-    runs cannot work as things are.
+    It says how to mend what is wrong. It pulls no image, and calls the model only with --model.
+    The exit code is 1 if runs, or that call, cannot work as things are.
     """
-    findings = [*_installation(), *_project(), *_jupyter()]
+    findings = [*_installation(), *_project(call_model), *_jupyter()]
     if as_json:
         echo_json([dataclasses.asdict(finding) for finding in findings])
     else:
@@ -61,7 +63,7 @@ def _installation() -> Iterator[Finding]:
         yield Finding("packages", "note", message)
 
 
-def _project() -> Iterator[Finding]:
+def _project(call_model: bool) -> Iterator[Finding]:
     try:
         project = ProjectFolder()
     except UserError as error:
@@ -75,7 +77,7 @@ def _project() -> Iterator[Finding]:
         yield Finding("settings", "note", warning)
     if (project.state / "state.db").exists():
         yield _database(project)
-    yield _model(project)
+    yield from _model(project, call_model)
     default = templates.default_template_id(project)
     for template_id in sorted(project.settings.templates, key=lambda each: each != default):
         yield _template(project, template_id, is_default=template_id == default)
@@ -121,15 +123,22 @@ def _database(project: ProjectFolder) -> Finding:
     return Finding("database", "ok", "Sound")
 
 
-def _model(project: ProjectFolder) -> Finding:
+def _model(project: ProjectFolder, call_model: bool) -> Iterator[Finding]:
     from jupyter_agent.agent.providers import model_for
+    from jupyter_agent.agent.providers.trial import try_model
 
+    settings = project.settings
     try:
-        with closing(model_for(project.settings)) as model:
+        with closing(model_for(settings)) as model:
             model.connect()
-            return Finding("model", "ok", f"{project.settings.model} is set up; it was not called")
+            set_up = f"{settings.model} is set up. To call it, add --model."
+            worked, *notes = try_model(model) if call_model else [set_up]
     except UserError as error:
-        return Finding("model", "note", str(error))
+        said = Redactor(settings).text(str(error)).replace("\n", " ")
+        yield Finding("model", "fail" if call_model else "note", said)
+        return
+    yield Finding("model", "ok", worked)
+    yield from (Finding("model", "note", note) for note in notes)
 
 
 def _template(project: ProjectFolder, template_id: str, *, is_default: bool) -> Finding:
