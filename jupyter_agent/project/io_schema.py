@@ -1,10 +1,12 @@
 """io_schema.json: what a script takes and what it makes."""
 
+import ast
 import fnmatch
 import json
 import math
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
@@ -187,6 +189,15 @@ def literal(text: str) -> Any:
     except ValueError:
         return text
     return text if value is None or (type(value) is float and not math.isfinite(value)) else value
+
+
+def typed_list(text: object) -> list[Any] | None:
+    """The list that a text spells out, in JSON or in Python. None for anything else."""
+    if isinstance(text, str) and text.lstrip().startswith("["):
+        for parse in (json.loads, ast.literal_eval):
+            with suppress(ValueError, TypeError, SyntaxError, RecursionError):
+                return items if isinstance(items := parse(text.strip()), list) else None
+    return None
 
 
 def assignments(typed: Iterable[str]) -> dict[str, list[str]]:

@@ -8,7 +8,7 @@ from typing import Any
 from jupyter_agent.errors import Quoting, UserError, suggest
 from jupyter_agent.project.datasets import datasets
 from jupyter_agent.project.folder import ProjectFolder
-from jupyter_agent.project.io_schema import TABLE_KEYS, Input
+from jupyter_agent.project.io_schema import TABLE_KEYS, Input, typed_list
 from jupyter_agent.project.references import Reference, parse_reference
 from jupyter_agent.runs import records
 from jupyter_agent.runs.input_files import FileInput, find_input
@@ -48,12 +48,13 @@ class Resolver:
             name, given = declared.name, request.get(declared.name)
             try:
                 found.values[name] = self._value(declared, given, found.arrays)
+                found.warnings += self._mistyped(declared, given)
             except (UserError, OSError) as error:
                 # What the request itself spells out is no secret from whoever made it.
                 problem = error if _has_variable(given) else str(error)
                 found.errors[name] = Quoting.join(f"Input `{name}`:", problem)
         names = [each.name for each in inputs]
-        found.warnings = [
+        found.warnings += [
             f"`{name}` is not an input, and was left out. {suggest(name, names)}".strip()
             for name in request
             if name not in names
@@ -73,6 +74,9 @@ class Resolver:
             return self._item(declared, value)
         if isinstance(given, list):  # each item may be a variable, but a variable's items are not
             value = [expanded(item) for item in given]
+        elif _has_variable(given) and (written := typed_list(self._expanded(given))) is not None:
+            # papermill makes text of `-p shops '["a", "b"]'`.
+            value = self.project.files.held(written) if declared.takes_files else written
         items = _listed(value)
         if declared.takes_files:
             items = [each for item in items for each in self._of_dataset(item)]
@@ -82,6 +86,25 @@ class Resolver:
             arrays[declared.name] = value
             return [None if item is None else self._item(declared, item) for item in items]
         return [self._item(declared, item) for item in items]
+
+    def _mistyped(self, declared: Input, given: Any) -> list[str]:
+        """A warning for a variable that papermill, which guesses types, may have changed."""
+        reference = parse_reference(given)
+        if not (reference and reference.variable and declared.type in ("string", "text")):
+            return []
+        value, start = self._expanded(given), f"`{reference.variable}` holds"
+        if type(value) in (int, float):
+            return [
+                f"{start} a number, and the input `{declared.name}` takes text. papermill's -p "
+                "drops leading zeros, so use -r or `jupyter-agent batch`. In a cell, add quotes."
+            ]
+        is_text = declared.multiple and isinstance(value, str) and typed_list(value) is None
+        if is_text and ("," in value or value.startswith("[")):
+            return [
+                f"{start} text, which the input `{declared.name}` took as a list of one item. "
+                'For several items, write ["a", "b"].'
+            ]
+        return []
 
     def _expanded(self, value: Any) -> Any:
         reference = parse_reference(value)
