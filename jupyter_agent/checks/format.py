@@ -60,3 +60,25 @@ class Profile(_Part):
     keys: list[Key] = Field(default_factory=list)
     named: bool = True
     columns: dict[str, ColumnProfile]
+
+
+class RecordedTable(_Part):
+    """A table that came from outside, as one step took it."""
+
+    step: str
+    input: str
+    name: str = ""
+    """The name of its file, if it is one."""
+    file: str = ""
+    """A digest of the file's id, which may hold a private folder's name."""
+    content: str = ""
+    """A digest of the file's bytes and sheet."""
+    profile: Profile
+
+
+class Checks(_Part):
+    """What a recording keeps for the checks on new data."""
+
+    tables: list[RecordedTable] = Field(default_factory=list)
+    usual: list[str] = Field(default_factory=list)
+    """The reader's warnings, with no cell quoted, and with # for each row's number or count."""

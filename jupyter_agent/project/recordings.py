@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from jupyter_agent.checks.format import Checks
 from jupyter_agent.project.nodes import Node
 from jupyter_agent.project.reports import Basis, Item, Written
 from jupyter_agent.project.scripts import Script
@@ -161,6 +162,9 @@ class Recording(Stored):
     """A digest of the results of each earlier turn that the template takes values from."""
     reports: dict[str, Basis] = Field(default_factory=dict)
     """By id, the results that each report's text was written for, if the turn wrote that."""
+
+    checks: Checks | None = None
+    """None in a recording from before there were checks."""
 
     @property
     def acts(self) -> bool:

@@ -1,0 +1,28 @@
+"""Which of a table's columns a piece of work uses."""
+
+import re
+from collections.abc import Collection, Iterable, Mapping
+
+from jupyter_agent.checks.format import Kind
+
+MOST_COLUMNS = 200
+_COMMENT = re.compile(r"^\s*#.*", re.MULTILINE)
+_WORD = re.compile(r"\b\w+\b(?!\()")  # `count(` is a function, whatever the columns are called.
+
+
+def used_columns(
+    kinds: Mapping[str, Kind], code: Iterable[str], chosen: Collection[str], made: Collection[str]
+) -> list[str]:
+    """Those that its code names, that were `chosen` for it, or that it passed on in what it `made`.
+
+    Work that names none, such as `sales.describe()`, is taken to use the numbers.
+    """
+    text = _COMMENT.sub("", "\n".join(code))
+    words = set(_WORD.findall(text))
+
+    def is_named(name: str) -> bool:
+        return name in chosen or (name in words if _WORD.fullmatch(name) else name in text)
+
+    used = [*filter(is_named, kinds), *(name for name in kinds if name in made)]
+    used = used or [name for name, kind in kinds.items() if kind == "number"]
+    return list(dict.fromkeys(used))[:MOST_COLUMNS]
