@@ -103,7 +103,7 @@ def raw_text(column: pa.ChunkedArray) -> Iterator[tuple[NDArray[np.uint8], Posit
 
 
 def contains(column: pa.ChunkedArray, byte: bytes) -> bool:
-    """Whether any value has this byte in it."""
+    """A quick test before a slow one. It also sees the text of values that were made missing."""
     return any((data[ends[0] : ends[-1]] == ord(byte)).any() for data, ends in raw_text(column))
 
 

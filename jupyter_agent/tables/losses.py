@@ -89,13 +89,14 @@ def _decimals_or_thousands(
     marks = "." if column.clues.delimiter == "," else ".,"
     if not any(contains(written, mark.encode()) for mark in marks):
         return
-    if any_true(pc.invert(matches(written, EITHER_WAY))):
+    rows = where(pc.match_substring_regex(written, f"[{marks}]"))
+    if not len(rows) or any_true(pc.invert(matches(written, EITHER_WAY))):
         return
     # Whoever wrote 590 without decimals would not have padded 12.99 with a zero.
     uneven = any_true(matches(plain, r"-?[1-9]\d*")) and any_true(matches(plain, r".*\.\d\d0"))
     if uneven or not column.clues.decimal_is_proven:
-        reading = "read as decimals" if contains(plain, b".") else "read as thousands"
-        row = first_with(written, f"[{marks}]")
+        row = int(rows[0])
+        reading = "read as decimals" if "." in plain[row].as_py() else "read as thousands"
         yield Loss("could hold decimals or thousands{}", row, {"decimal": [",", "."]}, reading)
 
 
@@ -191,12 +192,11 @@ class Padding(NamedTuple):
     @classmethod
     def of(cls, plain: pa.ChunkedArray) -> "Padding":
         padded, fewest = 0, 1000
-        for data, ends in raw_text(plain):
+        for data, ends in raw_text(plain.drop_null()):
             points = np.flatnonzero(data[ends[0] : ends[-1]] == ord(".")) + ends[0]
             stops = ends[1:]
             if len(points) < len(stops):
-                fewest = 0 if len(points) < np.count_nonzero(np.diff(ends)) else fewest
-                stops = ends[ends.searchsorted(points, "right")]
+                fewest, stops = 0, ends[ends.searchsorted(points, "right")]
             decimals = stops - points - 1
             padded = max(padded, int(decimals[data[stops - 1] == ord("0")].max(initial=0)))
             fewest = min(fewest, int(decimals.min(initial=fewest)))

@@ -160,11 +160,14 @@ def test_a_conversion_that_may_lose_something_names_its_column(column, cells, de
         ("0|0.00|-0.0|1.5", ","),
         ("0.125|1.290", ","),
         ("1,200|3,400", ","),
+        ("904|1,093|..|n.a.", ","),
+        ("|".join(["1.5", "..", "2.0", "n.a."] * 13_000), ","),
         ("12,05|3,50", ","),
         ("1,5|2|2,5", ";"),
         ("21,3|22|23,4", ";"),
         ("1,200.00-|45.00-|3.00", ","),
     ],
+    ids=lambda value: value[:30],
 )
 def test_ordinary_numbers_raise_no_alarm(column, cells, delimiter):
     assert column(cells, delimiter)[1] == ""
