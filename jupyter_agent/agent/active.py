@@ -100,7 +100,7 @@ class ActiveTurn:
 
     def _check_reply(self, history: History, reply: Reply) -> None:
         read = reply.usage.total_input_tokens
-        if self.model.is_local and SMALLEST_WINDOW <= read < history.fewest_tokens:
+        if self.model.is_local and _was_cut(history, read):
             cut = f"The model's server cut the request short: it read only {read:,} tokens."
             cure = "Give the model a larger window there, and set `context_window` to match."
             if self.settings.provider == "ollama":  # Another server may only be counting badly.
@@ -164,6 +164,13 @@ class ActiveTurn:
 
     def _spend(self, usage: Usage) -> None:
         self.turn.usage += usage
+
+
+def _was_cut(history: History, read: int) -> bool:
+    """Whether a server that counted `read` tokens must have dropped some of the request."""
+    # A first request has no earlier count to go by, but a cut one fills a window to the brim.
+    brimful = not history.read[0] and any(n.bit_count() == 1 for n in (read, read + 1))
+    return SMALLEST_WINDOW <= read < (history.tokens if brimful else history.fewest_tokens)
 
 
 class _OnlyNotices(Listener):

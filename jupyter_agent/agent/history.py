@@ -30,7 +30,8 @@ CHARACTERS_PER_TOKEN = 3
 IMAGE_TOKENS = 2_500
 LOST = {"error": "No result was kept. Check what the call did before you repeat it."}
 FIXED_FIELDS = ("purpose", "model", "role", "system", "tools", "provider")
-_WORD = re.compile(r"[A-Za-z]{3,}")
+_PIECE = re.compile(r"\w+|[^\w\s]+")
+MOST_CHARACTERS_PER_TOKEN = 6
 
 
 @dataclass
@@ -99,10 +100,10 @@ class History:
     def fewest_tokens(self) -> int:
         """What a server must count at least for the next request, if it reads it all.
 
-        No tokenizer puts two words in a token, and a server may leave out earlier thinking.
+        It errs low, since a server may leave out earlier thinking and the details of a schema.
         """
         count, tokens = self.read
-        texts = [] if count else [*self.system, *(tool.description for tool in self.tools)]
+        texts = [] if count else [*self.system, *map(_outline, self.tools)]
         for number, message in enumerate(self.messages):
             for part in message.parts:
                 if isinstance(part, Thinking) and number < count:
@@ -110,7 +111,7 @@ class History:
                 elif isinstance(part, Text | ToolResult) and number >= count:
                     content = part.content if isinstance(part, ToolResult) else [part]
                     texts += (each.text for each in content if isinstance(each, Text))
-        return tokens + sum(len(_WORD.findall(text)) for text in texts)
+        return tokens + sum(map(_fewest_tokens, texts))
 
     @property
     def fixed_tokens(self) -> int:
@@ -128,6 +129,19 @@ def _estimate(part: Part | Image) -> int:
             return _tokens([part.name, part.arguments])
         case _:
             return _tokens(part.text)
+
+
+def _outline(tool: ToolSpec) -> str:
+    arguments = {
+        name: {key: schema[key] for key in ("type", "description") if key in schema}
+        for name, schema in tool.input_schema.get("properties", {}).items()
+    }
+    return json.dumps([tool.name, tool.description, arguments], ensure_ascii=False)
+
+
+def _fewest_tokens(text: str) -> int:
+    """Padding and rules take few tokens for their length, so the words are counted too."""
+    return min(len(text) // MOST_CHARACTERS_PER_TOKEN, len(_PIECE.findall(text)))
 
 
 def _tokens(value: object) -> int:

@@ -136,10 +136,11 @@ def test_vllm_which_counts_the_reply_too_is_asked_for_what_fits(ask, conversatio
 
 
 @pytest.mark.parametrize("provider", ["ollama"])
-def test_a_prompt_that_ollama_cut_runs_nothing(ask, model, ticks):
-    model.context_window = 2_048
-    with pytest.raises(TooLong, match=r"read only 2,048 tokens.*OLLAMA_CONTEXT_LENGTH"):
-        ask("penguins and more " * 900, Call("tick"))
+def test_a_prompt_that_ollama_cut_runs_nothing(ask, conversation, model, ticks):
+    conversation.configure({"context_window": 100_000})
+    model.context_window = 4_096
+    with pytest.raises(TooLong, match=r"read only 4,096 tokens.*OLLAMA_CONTEXT_LENGTH"):
+        ask("hello", Call("tick"))
     assert ticks == []
 
 
