@@ -126,7 +126,7 @@ class ActiveTurn:
                 f"The model is still working through about {history.tokens:,} tokens. A local "
                 "model can need many minutes, so there is no time limit. Interrupt to stop."
             )
-            self.listener.on_notice(Notice(kind="retry", text=text))
+            self.listener.on_notice(Notice(kind="note", text=text))
 
         # The context tells the kernel which cell the thread speaks for.
         timer = threading.Timer(SLOW_SECONDS, contextvars.copy_context().run, [say])

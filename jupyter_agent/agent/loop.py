@@ -98,7 +98,7 @@ class Agent:
             if self._answer and _is_last(reply):
                 reply = self._mended(reply, self._answer)
             self._add_reply(reply)
-            if reply.calls and reply.calls_are_whole:
+            if reply.calls and reply.stop_reason == "tool_use":
                 unfinished = 0
                 self._watch(self._make_calls(reply.calls))
                 continue
@@ -265,7 +265,7 @@ class Agent:
 
 
 def _is_last(reply: Reply) -> bool:
-    return not (reply.calls and reply.calls_are_whole) and reply.stop_reason not in GO_ON
+    return not (reply.calls and reply.stop_reason == "tool_use") and reply.stop_reason not in GO_ON
 
 
 def _unusable(reply: Reply) -> Stopped:

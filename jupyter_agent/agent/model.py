@@ -69,13 +69,10 @@ class Reply:
         return [part for part in self.parts if isinstance(part, ToolCall)]
 
     @property
-    def calls_are_whole(self) -> bool:
-        """Gateways and local servers often end a reply that has calls with `end_turn`."""
-        return self.stop_reason in ("tool_use", "end_turn")
-
-    @property
     def step(self) -> ReplyStep:
         text = "\n\n".join(p.text for p in self.parts if isinstance(p, Text) and p.text)
+        if self.stop_reason == "unreadable_call":  # Its text is the broken call, and no answer.
+            text = ""
         thinking = "\n\n".join(p.text for p in self.parts if isinstance(p, Thinking) and p.text)
         return ReplyStep(text=text, thinking=thinking, stop_reason=self.stop_reason)
 

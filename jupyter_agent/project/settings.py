@@ -1,6 +1,7 @@
 """Every setting, as one typed model."""
 
 import tomllib
+from contextlib import suppress
 from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, ByteSize, Field, SecretStr, model_validator
@@ -41,8 +42,13 @@ def _listed(value: object) -> object:
     return [word for part in value.strip("[]").split(",") if (word := part.strip(" '\""))]
 
 
-def _inline_table(value: object) -> object:
-    return tomllib.loads(f"table = {value}")["table"] if isinstance(value, str) else value
+def _price_table(value: object) -> object:
+    """A variable or a magic gives a table as text."""
+    with suppress(tomllib.TOMLDecodeError):
+        value = tomllib.loads(f"table = {value}")["table"] if isinstance(value, str) else value
+    if not isinstance(value, dict | Prices | None):
+        raise ValueError("write it as in {input = 3.0, output = 15.0}")
+    return value
 
 
 class Prices(Section):
@@ -51,6 +57,9 @@ class Prices(Section):
     input: float = Field(ge=0, allow_inf_nan=False)
     output: float = Field(ge=0, allow_inf_nan=False)
     cache_read: float | None = Field(default=None, ge=0, allow_inf_nan=False)
+
+    def __str__(self) -> str:
+        return ", ".join(f"{name} = {price:g}" for name, price in self if price is not None)
 
 
 class Connection(Section):
@@ -67,7 +76,7 @@ class Settings(Section):
     provider: Provider = "anthropic"
     model: str = Field(default="claude-sonnet-5-6", min_length=1)
     base_url: str = ""
-    prices: Annotated[Prices | None, BeforeValidator(_inline_table)] = None
+    prices: Annotated[Prices | None, BeforeValidator(_price_table)] = None
     effort: Literal["", "low", "medium", "high", "xhigh", "max"] = ""
     max_tokens: int | None = Field(default=None, gt=0)
     context_window: int | None = Field(default=None, gt=0)

@@ -175,6 +175,7 @@ def test_a_call_that_was_written_as_text_is_no_answer(ask, model, ticks):
     written = '<tool_call>\n{"name": "tick", "arguments": {"label": "a\nb"}}'
     assert ask("go", written, Call("tick"), "Done.").text == "Done."
     assert "could not be read" in model.requests[1].prompt
+    assert ask("once more", written, "I cannot.").text == "I cannot."
     assert ask("as JSON", '{"name": "Adelie"}').text == '{"name": "Adelie"}'
 
 

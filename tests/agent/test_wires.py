@@ -232,7 +232,9 @@ def test_blocks_are_kept_as_the_api_takes_them_back(answered):
 def test_calls_are_told_apart_however_a_server_streams_them(answered, pieces):
     reply, _ = answered("openai-compatible", chunks(*pieces))
     assert [(call.name, call.arguments["a"]) for call in reply.calls] == [("add", 1), ("add", 2)]
-    assert len({call.id for call in reply.calls if call.id}) == 2 and reply.calls_are_whole
+    assert (
+        len({call.id for call in reply.calls if call.id}) == 2 and reply.stop_reason == "tool_use"
+    )
 
 
 def test_broken_arguments_go_back_as_json_that_a_server_can_parse(answered):

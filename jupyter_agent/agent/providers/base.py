@@ -135,6 +135,8 @@ class Model(ABC):
                 "The model's window filled up before its reply was whole.",
                 hint="Ask for less at once, or choose a model with a larger window.",
             )
+        if reply.calls and reply.stop_reason == "end_turn":  # As Responses and many gateways do.
+            reply.stop_reason = "tool_use"
         reply.usage, reply.scripted = draft.usage, "_scripted_" in draft.id
         return reply
 

@@ -102,6 +102,7 @@ class _Draft(Draft):
         reason = "refusal" if self._refusal else _STOP_REASONS.get(self._reason, self._reason)
         if "MALFORMED_FUNCTION_CALL" in reason or (reason == "end_turn" and self._lost_a_call()):
             reason = "unreadable_call"
+            self.listener.on_discard()
         return Reply([*parts, *self._whole_calls()], reason, explanation=self._refusal)
 
     def _whole_calls(self) -> Iterator[ToolCall]:

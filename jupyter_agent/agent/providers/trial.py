@@ -24,7 +24,7 @@ def try_model(model: Model) -> list[str]:
     """A line on what worked, and then any on what to set. Raises what is wrong."""
     settings, listener, began = model.settings, Listener(), time.monotonic()
     reply = with_retries(lambda: model.reply(_REQUEST, listener, lambda usage: None), listener, 1)
-    calls = reply.calls if reply.calls_are_whole else []
+    calls = reply.calls if reply.stop_reason == "tool_use" else []
     if not any({*map(str, call.arguments.values())} == {"1234", "5678"} for call in calls):
         raise ModelError(
             f"{settings.model} answered ({reply.stop_reason}), but did not call the tool as asked.",
