@@ -5,6 +5,7 @@ import io
 import json
 import posixpath
 import re
+import textwrap
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,7 +21,7 @@ from jupyter_agent.reports.evidence import Evidence, OpenReport, link_to, linked
 from jupyter_agent.reports.text import ReportText
 from jupyter_agent.runs.logs import log_tail
 from jupyter_agent.runs.records import Run, in_run
-from jupyter_agent.wording import counted, listed
+from jupyter_agent.wording import counted, listed, shortened
 
 # In bytes. A tool's result is cut at 24 KiB, and the last item deserves as much room as the first.
 ROOM = 19_000
@@ -50,10 +51,18 @@ def report_context(opened: OpenReport, redactor: Redactor, *, shares_data: bool)
         output_file=root / opened.text_id,
         written=bool(opened.text),
         outdated=text.outdated,
+        template="" if shares_data else _own_template(opened),
         glued=[(step.node, _glued(step.values, shares_data)) for step in text.steps if step.values],
         shares_data=shares_data,
         items=[(each, texts[index]) for index, each in enumerate(opened.items)],
     )
+
+
+def _own_template(opened: OpenReport) -> str:
+    """A model that may see no data cannot view the file, but may have what such a model wrote."""
+    written = opened.report.basis and opened.report.basis.written
+    is_own = opened.untouched and written and not written.holds_data
+    return textwrap.indent(shortened(opened.text, ROOM // 4), "> ") if is_own else ""
 
 
 def _glued(values: Mapping[str, Any], shares_data: bool) -> str:

@@ -175,4 +175,5 @@ def test_with_schema_the_model_and_git_get_no_value(shop, root):
     told.append(as_model(shop, "get_report_context", report_id="mass"))
     kept = (root / "analysis/reports/mass/report.json").read_text()
     assert "`total`, `best`" in told[1]["context"] and "warnings" not in told[0]
+    assert "It came to {{ total | number }}" in told[1]["context"]
     assert not any(each in f"{told}{kept}" for each in ("North", "1,200", "1200.", "80911"))
