@@ -61,7 +61,7 @@ class Shown(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
     text: str
-    numbers: list[float | None] = Field(default_factory=list)
+    numbers: dict[str, float] = Field(default_factory=dict)  # by expression
 
 
 class Written(BaseModel):
@@ -78,11 +78,11 @@ class Written(BaseModel):
     def without_values(self) -> "Written":
         """With only each number's sign and its nearest power of two."""
 
-        def rough(number: float | None) -> float | None:
+        def rough(number: float) -> float:
             return number and math.copysign(2.0 ** min(round(math.log2(abs(number))), 1023), number)
 
         shown = {
-            key: Shown(text="", numbers=list(map(rough, each.numbers)))
+            key: Shown(text="", numbers={name: rough(n) for name, n in each.numbers.items()})
             for key, each in self.shown.items()
         }
         return self.model_copy(update={"shown": shown, "holds_data": False})

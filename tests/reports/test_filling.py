@@ -252,13 +252,20 @@ def test_a_value_that_changed_much_is_marked_unless_it_is_tested(text, now, chan
     assert not any(each.isdigit() for each in str(found.warnings))
 
 
+def test_each_placeholder_is_compared_with_itself():
+    text = "From {{ (xs | sort)[0] }} to {{ (xs | sort(reverse=true))[0] }}."
+    found = judged(text, {"xs": [1, 90]}, {"xs": [2, 80]})
+    assert [each.was for each in found.filled.values] == ["1", "90"] and not found.warnings
+
+
 def test_a_row_is_compared_with_the_same_row_wherever_it_stands():
     text = (
         "| a | b |\n|---|---|\n{% for s in stores %}\n| {{ s.name }} | {{ s.sold }} |\n{% endfor %}"
     )
     assert not judged(text, {"stores": STORES}, {"stores": STORES[::-1]}).warnings
     found = judged(text, {"stores": STORES}, {"stores": [{"name": "South", "sold": 9000}]})
-    assert found.filled.text.endswith("| South | 9000 **(check the wording: 9000 was 90)** |")
+    assert found.filled.text.endswith("| South | 9000 **(check the wording: was 90)** |")
+    assert "`s.sold` of South has grown" in said(found)
 
 
 @pytest.mark.parametrize("now", [{}, {"x": None}, {"x": math.nan}, {"x": -math.inf}])

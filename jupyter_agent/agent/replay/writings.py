@@ -52,7 +52,9 @@ def doubts(ctx: Context, recording: Recording) -> Iterator[str]:
     """What a person must know of them, once the results have changed."""
     for name, is_report in _writings(recording):
         if is_report and (text := _opened(ctx, name)) and text.template:
-            yield from (f"In the report `{name}`: {each.text}" for each in text.warnings)
+            yield from (
+                f"{each.text.removesuffix('.')} (in the report `{name}`)." for each in text.warnings
+            )
         else:
             what = f"The report `{name}`" if is_report else name
             yield f"{what} was written for the recorded results, not these. {_AGAIN}"

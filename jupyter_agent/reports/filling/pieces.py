@@ -8,7 +8,7 @@ import json
 from collections import ChainMap
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from jinja2 import StrictUndefined, TemplateError, UndefinedError, nodes
@@ -56,7 +56,8 @@ class Piece:
     # These are for a placeholder.
     shows: Basis | None = None
     key: str = ""  # The same for this placeholder on other values.
-    quantities: tuple[Quantity | None, ...] = ()
+    row: str = ""  # The label of the loop's item that it is for.
+    quantities: Mapping[str, Quantity] = field(default_factory=dict)
     says: str = ""  # The words of its own that it may show.
     problem: Quoting | None = None
 
@@ -76,7 +77,7 @@ class _Variable:
 class _Place:
     variables: ChainMap[str, _Variable]
     under: Basis = Basis()
-    item: str = ""  # Which item each loop around it is at.
+    items: tuple[str | int, ...] = ()  # The label or else the place of each loop's item.
 
 
 class _Unfilled(Exception):
@@ -173,8 +174,8 @@ class _Walk:
         loop = LoopContext([item for item, _ in places], StrictUndefined)
         for (item, _), (_, inner) in zip(loop, places, strict=True):
             inner.variables["loop"] = _Variable(loop, basis)
-            at = f"{place.item} {_label(item) or loop.index}"
-            yield from self._block(node.body, replace(inner, item=at))
+            at = (*place.items, _label(item) or loop.index)
+            yield from self._block(node.body, replace(inner, items=at))
         if not places:
             yield from self._block(node.else_, replace(place, under=place.under | basis))
 
@@ -194,17 +195,17 @@ class _Walk:
         # In `{{ "up" if growth > 0 else "down" }}`, the value is tested.
         tests = (self._basis(each.test, place) for each in _within(node, nodes.CondExpr))
         under = place.under | Basis(frozenset(name for each in tests for name in each.names))
-        key = f"{' '.join(sorted(basis.names))} {digest([repr(node), place.item])[:8]}"
-        terms = (each for each in _within(node, nodes.Expr) if _is_worked_out(each))
-        quantities = tuple(self._quantity(each, place) for each in terms)
-        return Piece(text, under, basis, key, quantities, syntax.own_words(node))
+        key = f"{' '.join(sorted(basis.names))} {digest([_spelled(node), place.items])[:8]}"
+        row = ", ".join(each for each in place.items if isinstance(each, str))
+        quantities = dict(self._quantities(node, place))
+        return Piece(text, under, basis, key, row, quantities, syntax.own_words(node))
 
-    def _quantity(self, node: nodes.Expr, place: _Place) -> Quantity | None:
-        value = self._attempt(node, place)
-        if isinstance(value, int | float) and not isinstance(value, bool):
-            with suppress(OverflowError):
-                return Quantity(float(value), self._basis(node, place).names)
-        return None
+    def _quantities(self, node: nodes.Expr, place: _Place) -> Iterator[tuple[str, Quantity]]:
+        for term in filter(_is_worked_out, _within(node, nodes.Expr)):
+            value = self._attempt(term, place)
+            if isinstance(value, int | float) and not isinstance(value, bool):
+                with suppress(OverflowError):
+                    yield _spelled(term), Quantity(float(value), self._basis(term, place).names)
 
     def _value(self, node: nodes.Node, place: _Place) -> tuple[Any, Basis]:
         try:
@@ -298,6 +299,20 @@ def _name(node: nodes.Node) -> str:
         case nodes.Getitem(node=owner, arg=key):
             return f"{_name(owner)}[{_name(key) or '…'}]"
     return ""
+
+
+def _spelled(node: nodes.Node) -> str:
+    """An expression in words that are stored, and so must not be Jinja's own `repr`."""
+    parts = [_spelled(each) for each in node.iter_child_nodes()]
+    match node:
+        case nodes.Const(value=value):
+            return json.dumps(value)
+        case nodes.Name(name=name):
+            return name
+        case nodes.Getattr(attr=key):
+            return f"{parts[0]}.{key}"
+    label = "".join(getattr(node, each, "") for each in ("operator", "op", "name", "key"))
+    return f"{label}({', '.join(parts)})"
 
 
 def _is_worked_out(node: nodes.Expr) -> bool:

@@ -1,7 +1,7 @@
 """Filling a text in, and judging each of its paragraphs when the results have changed."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
@@ -12,15 +12,16 @@ from jupyter_agent.errors import Quoting
 from jupyter_agent.project.reports import EMBED, Shown, Written
 from jupyter_agent.rendering.prose import Mark, escaped
 from jupyter_agent.reports.filling import literals, syntax
+from jupyter_agent.reports.filling.doubts import doubts_in, marked
 from jupyter_agent.reports.filling.paragraphs import GAP, Paragraph, paragraphs
 from jupyter_agent.reports.filling.pieces import Piece, pieces
 from jupyter_agent.reports.filling.sandbox import TooMuch
 from jupyter_agent.reports.filling.values import Bindings, Step, bind
 from jupyter_agent.reports.numbers import Number, check_numbers
-from jupyter_agent.wording import counted, listed
+from jupyter_agent.wording import counted
 
 LONGEST = 200_000
-FOLD = 5
+MOST_DOUBTS = 5
 _ITEM = re.compile(r"[ \t]*(?:[-*+]|\d+[.)])[ \t]+")
 
 
@@ -82,16 +83,18 @@ class Judged:
 
     @property
     def warnings(self) -> list[Quoting]:
-        found = [
-            Quoting(
-                *(f"A part of the text is withheld, because {e}." for e in (p.text, p.discreet))
-            )
-            for p in {each.text: each for each in self.problems}.values()
-        ]
-        if self.stale and not self.rewritten:
-            which = f"{counted(len(self.stale), 'part')} of the text"
-            found.append(Quoting.of(f"Withheld, as written for other results: {which}."))
-        return [*found, *self.doubts]
+        said = "A part of the text is withheld, because {}."
+        problems = {each.text: each for each in self.problems}.values()
+        found = [Quoting(said.format(each.text), said.format(each.discreet)) for each in problems]
+        if (count := len(self.stale)) and not self.rewritten:
+            parts = f"{count:,} parts of the text are" if count > 1 else "A part of the text is"
+            were = "they were" if count > 1 else "it was"
+            found.append(Quoting.of(f"{parts} withheld, because {were} written for other results."))
+        doubts = list({each.text: each for each in self.doubts}.values())
+        if rest := doubts[MOST_DOUBTS:]:
+            more = f"Please check the wording around {counted(len(rest), 'more value')}."
+            doubts[MOST_DOUBTS:] = [Quoting.of(more)]
+        return [*found, *doubts]
 
 
 class Template:
@@ -128,7 +131,9 @@ class Template:
         """What to keep of the results that it is written for. `groups` is as for `bind`."""
         bindings, wording = self.bind(groups), self.wording
         shown = {
-            each.key: Shown(text=each.text, numbers=[e and e.value for e in each.quantities])
+            each.key: Shown(
+                text=each.text, numbers={name: e.value for name, e in each.quantities.items()}
+            )
             for paragraph in self._paragraphs(bindings, chain(*groups))
             for each in paragraph.values
         }
@@ -169,9 +174,9 @@ class Template:
                 judged.stale.append(paragraph.text.strip())
                 parts.append(Piece(_what_stays(paragraph, following, next(new, ""))))
             else:
-                doubts = list(_doubts(paragraph, written)) if changed else []
-                judged.doubts += (_warning(*each) for each in doubts)
-                parts += _marked(paragraph, doubts)
+                doubts = doubts_in(paragraph, written) if changed else []
+                judged.doubts += (each.warning for each in doubts)
+                parts += marked(paragraph, doubts)
         judged.filled = _joined(parts, written.shown if changed else {})
         return judged
 
@@ -207,69 +212,6 @@ def _what_stays(paragraph: Paragraph, following: Paragraph, new: str = "") -> st
     if item and inner and len(inner[0]) > len(item[0]) + 1:
         return f"{item[0]}…{end}"
     return "" if item and end.count("\n") < 2 else "\n"
-
-
-def _doubts(paragraph: Paragraph, written: Written) -> Iterator[tuple[Piece, str, Shown]]:
-    """Each value that has changed so much that the words around it may no longer fit."""
-    tested = paragraph.conditions.names
-    for piece in paragraph.values:
-        if not (before := written.shown.get(piece.key)):
-            continue
-        pairs = zip(piece.quantities, before.numbers, strict=False)
-        changes = (
-            _change(then, now.value)
-            for now, then in pairs
-            if now and then is not None and not now.names & tested
-        )
-        if change := next(filter(None, changes), ""):
-            yield piece, change, before
-
-
-def _change(then: float, now: float) -> str:
-    if then == now:
-        return ""
-    if min(then, now) < 0 < max(then, now):
-        return "has changed sign"
-    if abs(now) >= FOLD * abs(then):
-        return "has grown fivefold or more" if then else "is no longer zero"
-    if abs(then) >= FOLD * abs(now):
-        return "has shrunk fivefold or more" if now else "has become zero"
-    return ""
-
-
-def _warning(piece: Piece, change: str, before: Shown) -> Quoting:
-    assert piece.shows
-    names = listed((f"`{name}`" for name in sorted(piece.shows.names)), 3)
-    was = f", and was {before.text} when the text was written" if before.text else ""
-    return Quoting(
-        f"Please check the wording: {names} {change}. It is {piece.text}{was}.",
-        f"Please check the wording around {names}.",
-    )
-
-
-def _marked(paragraph: Paragraph, doubts: list[tuple[Piece, str, Shown]]) -> list[Piece]:
-    """A note follows the paragraph. In a table, where it would be a new row, it follows a value."""
-    if not doubts:
-        return paragraph.pieces
-
-    def note(some: list[tuple[Piece, str, Shown]]) -> list[Piece]:
-        parts = [Piece(" **(check the wording")]
-        for piece, _, before in some:
-            now, then = (Piece(text, shows=piece.shows) for text in (piece.text, before.text))
-            parts += [Piece(": " if len(parts) == 1 else "; "), now, Piece(" was "), then]
-        return [*parts, Piece(")**")] if some else []
-
-    parts = list(paragraph.pieces)
-    if paragraph.wording.lstrip().startswith("|"):
-        return [e for p in parts for e in (p, *note([d for d in doubts if d[0] is p]))]
-    end = ""
-    while not parts[-1].is_value and not parts[-1].text.strip():
-        end = parts.pop().text + end
-    if not parts[-1].is_value:
-        last = parts.pop().text
-        parts.append(Piece(last.rstrip()))
-        end = last[len(last.rstrip()) :] + end
-    return [*parts, *note(doubts), Piece(end)]
 
 
 def _joined(parts: list[Piece], shown: dict[str, Shown]) -> Filled:

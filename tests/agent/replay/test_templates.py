@@ -55,7 +55,7 @@ def test_on_new_data_what_cannot_follow_is_withheld_or_marked(analyst, batch):
     batch(path="b.txt")
     turn = analyst.ask(PROMPT)
     assert turn.text == "## Sum\n\nIt is 700, 650 over. **(check the wording: 700 was 60)**"
-    assert turn.outdated and "1 part of the text" in notices(turn)
+    assert turn.outdated and "A part of the text" in notices(turn)
     assert "`total` has grown" in notices(turn)
     assert all(each.source is not None for each in turn.numbers)
 
@@ -181,7 +181,7 @@ def test_with_schema_the_person_gets_numbers_that_neither_the_model_nor_git_does
     analyst.ask("and so?", "Still {{ total }}.")
     analyst.restart(path="b.txt")
     turn = analyst.ask(PROMPT)
-    assert turn.text.startswith("It is 928,374") and "check the wording" in turn.text
+    assert turn.text == "It is 928,374, 928324 over. **(check the wording)**"
     assert analyst.ask("now what?", "Still {{ total }}.").text == "Still 928374."
     assert FOLLOWS in model.requests[-1].text
     sent = [each.text for each in model.requests] + [recording(analyst, live)]
