@@ -20,6 +20,7 @@ from jupyter_agent import tool
 from jupyter_agent.agent.conversation import Conversation
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.testing import Call, Reply, Request, ScriptedModel
+from jupyter_agent.tools.screen import Screen
 
 ROUNDS = 20
 TIMED = [range(first, first + ROUNDS) for first in (2, 200)]
@@ -34,6 +35,9 @@ class Notebook:
 
     def recent_cells(self) -> list[str]:
         return []
+
+    def screen(self) -> Screen:
+        return Screen([])
 
     def last_error(self) -> None:
         return None

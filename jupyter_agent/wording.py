@@ -1,9 +1,12 @@
 """Counts, sizes, times and lists in words, the same in every message and display."""
 
 import json
+import re
 import unicodedata
 from collections.abc import Iterable
 from datetime import UTC, datetime
+
+_TERMINAL_CODES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
 
 
 def counted(count: int, noun: str) -> str:
@@ -39,6 +42,20 @@ def listed(texts: Iterable[str], most: int = 5) -> str:
 
 def shortened(text: str, longest: int) -> str:
     return text if len(text) <= longest else text[: longest - 1] + "…"
+
+
+def clip(text: str, limit: int) -> str:
+    """Keep the start and the end, where a result has its ids and a log its error."""
+    if len(text) <= limit:
+        return text
+    mark = "\n[… cut …]\n"
+    half = max(1, (limit - len(mark)) // 2)
+    return text[:half] + mark + text[-half:]
+
+
+def without_colours(text: str) -> str:
+    """Text that was written for a terminal, less its codes for colours and the cursor."""
+    return _TERMINAL_CODES.sub("", text)
 
 
 def as_text(value: object) -> str:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping
+import time
+from collections.abc import Collection, Mapping
 from contextlib import closing
 from functools import partial
 from itertools import takewhile
@@ -28,6 +29,7 @@ from jupyter_agent.agent.usage import Usage
 from jupyter_agent.errors import UserError
 from jupyter_agent.guard.requests import Person
 from jupyter_agent.project.folder import ProjectFolder
+from jupyter_agent.project.presence import attending
 from jupyter_agent.tools.context import Context, Notebook, Observer, Permissions
 
 
@@ -41,10 +43,12 @@ class Conversation:
         self._errors = Errors()
 
     @classmethod
-    def resume(cls, project: ProjectFolder) -> Self:
-        """Continue this user's last conversation. What was granted in it is not carried over."""
+    def resume(
+        cls, project: ProjectFolder, turn_id: str = "", cell_ids: Collection[str] = ()
+    ) -> Self:
+        """Continue the conversation that `Store.latest` finds. Its grants are not carried over."""
         conversation = cls(project)
-        conversation._store = Store.latest(project)
+        conversation._store = Store.latest(project, turn_id, cell_ids)
         for turn in conversation._store.turns:
             if turn.status == "running":  # Its process was killed.
                 conversation._end_early(turn, KeyboardInterrupt())
@@ -109,9 +113,15 @@ class Conversation:
         read = read_prompt(ctx, prompt)
         before = list(takewhile(lambda turn: not cell or turn.trace.cell != cell, self.turns))
         asked = Asked(ctx, read, before)
-        trace = Trace(cell=cell, key=asked.key, holds_data=settings.share == "sample")
+        trace = Trace(
+            started=time.time(),
+            notebook=self.project.notebook,
+            cell=cell,
+            key=asked.key,
+            holds_data=settings.share == "sample",
+        )
         turn = Turn(prompt=read.text, model=settings.model, trace=trace)
-        with closing(model_for(settings)) as model:
+        with closing(model_for(settings)) as model, attending(self.project.home, turn.id):
             recording = find_recording(asked, fresh=fresh, has_model=model.is_set_up)
             if not recording:
                 model.connect()
@@ -165,4 +175,5 @@ def _given(asked: Asked, turn: Turn) -> str:
     given, notebook = [str(asked.references.values)], asked.ctx.notebook
     if notebook and not turn.trace.runs:
         given += [*notebook.recent_cells(), str(notebook.last_error() or "")]
+        given += asked.ctx.seen_cells.values()
     return "\n".join(given)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 from contextlib import suppress
 
-from jupyter_agent.agent.transcript import clip
 from jupyter_agent.agent.turn import Turn
 from jupyter_agent.errors import UserError
 from jupyter_agent.guard.outbound import Checkpoint
@@ -13,6 +12,7 @@ from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.tools.calls import Outcome
 from jupyter_agent.tools.effects import Effects
 from jupyter_agent.tools.images import without_images
+from jupyter_agent.wording import clip
 
 LONGEST_CALL = 3_000
 LONGEST_RESULTS = 24_000

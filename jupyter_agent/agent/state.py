@@ -9,7 +9,6 @@ from types import FunctionType, ModuleType
 from jupyter_agent.agent.history import History
 from jupyter_agent.agent.layers import MEMORY, Parts, Warn, read_notes, render, standing_parts
 from jupyter_agent.agent.messages import Text
-from jupyter_agent.agent.transcript import clip
 from jupyter_agent.agent.variables import outline
 from jupyter_agent.databases.listing import known_databases
 from jupyter_agent.errors import UserError
@@ -22,12 +21,15 @@ from jupyter_agent.runs.runtimes.base import Target
 from jupyter_agent.runs.runtimes.environment import Environment
 from jupyter_agent.tools.context import Context, Notebook
 from jupyter_agent.tools.definition import Tool
+from jupyter_agent.tools.screen import Screen, ScreenCell
+from jupyter_agent.wording import clip
 
 MOST_VARIABLES = 50
 MOST_CELLS = 5
 MOST_RUNS = 20
 MOST_DATABASES = 30
 LONGEST_CELL = 1_500
+LONGEST_TRACEBACK = 2_500
 LONGEST_NOTES = 12_000
 # Those that a model imports without thinking. A wrong guess costs a failed run and two approvals.
 LIBRARIES = """
@@ -61,10 +63,10 @@ def gather(ctx: Context, history: History, prompt: str, warn: Warn) -> Parts:
     if notebook := ctx.notebook:
         with parts.optional("the notebook's variables"):
             parts.put("Notebook variables", _variables(notebook, parts.checkpoint))
-        with parts.optional("the recent cells"):
-            parts.put("Recent cells", _cells(notebook, parts.checkpoint))
-        with parts.optional("the last error"):
-            parts.put("Last error in the notebook", _last_error(notebook, parts.checkpoint))
+        with parts.optional("the notebook's cells"):
+            screen = notebook.screen()
+            parts.put("Recent cells", _cells(ctx, screen, parts.checkpoint))
+            parts.put("Last error in the notebook", _last_error(screen, parts.checkpoint))
     with parts.optional("your memories"):
         memories = Memories(ctx.project)
         parts.remember(memories.relevant(prompt))
@@ -182,18 +184,35 @@ def _variables(notebook: Notebook, checkpoint: Checkpoint) -> str:
     return "\n".join(lines)
 
 
-def _cells(notebook: Notebook, checkpoint: Checkpoint) -> str:
+def _cells(ctx: Context, screen: Screen, checkpoint: Checkpoint) -> str:
+    """Those nearest to the prompt, and the one that failed, in the notebook's order."""
     if not checkpoint.shares_data:
         return ""
-    cells = notebook.recent_cells()
-    # Redacted before it is cut, here and below: half of a credential would not be recognized.
-    shown = (clip(checkpoint.data(cell), LONGEST_CELL) for cell in cells[-MOST_CELLS:])
-    return "\n".join(f"<cell>\n{cell.strip()}\n</cell>" for cell in shown)
+    # The conversation already holds earlier prompts.
+    others = [each for each in screen.nearest_first() if each.source and not each.is_prompt]
+    chosen = [*others[:MOST_CELLS], _failed(screen)]
+    names, lines = screen.names(), []
+    for cell in (each for each in screen.cells if each in chosen):
+        # Redacted before it is cut: half of a credential would not be recognized.
+        source = clip(checkpoint.data(cell.source), LONGEST_CELL)
+        if source == cell.source:
+            ctx.seen_cells[cell.id] = source
+        facts = {"id": names[cell.id], "type": cell.type, "status": cell.status}
+        head = " ".join(f'{name}="{value}"' for name, value in facts.items() if value)
+        lines.append(f"<cell {head}>\n{source.strip()}\n</cell>")
+    if len(others) > len(lines):
+        lines.append(f"There are {len(others) - len(lines)} more, which read_cells gives.")
+    return "\n".join(lines)
 
 
-def _last_error(notebook: Notebook, checkpoint: Checkpoint) -> str:
-    error = notebook.last_error()
-    if error is None:
+def _last_error(screen: Screen, checkpoint: Checkpoint) -> str:
+    if (cell := _failed(screen)) is None:
         return ""
-    name = type(error).__name__
-    return clip(checkpoint.data(f"{name}: {error}", instead=name), LONGEST_CELL)
+    traceback = cell.traceback(checkpoint, LONGEST_TRACEBACK)
+    return f"The cell {screen.names()[cell.id]} failed:\n{traceback}"
+
+
+def _failed(screen: Screen) -> ScreenCell | None:
+    """A prompt that fails must not hide the error that it asks about."""
+    cells = screen.nearest_first()
+    return next((each for each in cells if each.status == "failed" and not each.is_prompt), None)

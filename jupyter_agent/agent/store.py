@@ -6,6 +6,7 @@ import json
 import secrets
 import sqlite3
 import time
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -13,10 +14,11 @@ from pydantic import TypeAdapter
 
 from jupyter_agent.agent.history import FIXED_FIELDS, History
 from jupyter_agent.agent.providers.anthropic import read_message
-from jupyter_agent.agent.turn import Turn
+from jupyter_agent.agent.turn import Trace, Turn
 from jupyter_agent.agent.upgrade import upgraded_call
 from jupyter_agent.errors import UserError
 from jupyter_agent.project.folder import ProjectFolder
+from jupyter_agent.project.presence import is_abandoned
 from jupyter_agent.project.storage import check_version
 
 FORMAT_VERSION = 2  # In version 1, messages were in the form of Anthropic's API.
@@ -35,21 +37,19 @@ class Store:
     _saved: dict[int, tuple[int, str]] = field(default_factory=dict)
 
     @classmethod
-    def latest(cls, project: ProjectFolder) -> Self:
-        """A copy of this user's last conversation: the kernel that had it may still be going."""
-        missing = UserError(
-            "You have no conversation to resume in this project.", hint="Leave out --resume."
-        )
-        if not project.db.path.exists():
-            raise missing
+    def latest(
+        cls, project: ProjectFolder, turn_id: str = "", cell_ids: Collection[str] = ()
+    ) -> Self:
+        """A copy of a conversation of this user's: the kernel that had it may still be going.
+
+        It is the last that has this turn, or else the last of the caller's notebook.
+        """
+        wanted = _to_resume(project, turn_id, cell_ids)
         store = cls(project)
         with project.db.transaction() as db:
-            last = db.execute(
-                "SELECT * FROM conversations WHERE owner = ? ORDER BY updated DESC LIMIT 1",
-                [_owner(project)],
-            ).fetchone()
+            last = db.execute("SELECT * FROM conversations WHERE id = ?", [wanted]).fetchone()
             if last is None:
-                raise missing
+                raise UserError("That conversation is no longer kept.")
             check_version(last["format_version"], FORMAT_VERSION, "The last conversation")
             where = "WHERE conversation_id = ? ORDER BY number"
             for row in db.execute(f"SELECT * FROM turns {where}", [last["id"]]):
@@ -85,11 +85,17 @@ class Store:
             "INSERT INTO conversations VALUES (?, ?, ?, ?)",
             [self.id, owner, time.time(), FORMAT_VERSION],
         )
-        db.execute(
-            "DELETE FROM conversations WHERE id IN (SELECT id FROM conversations"
-            " WHERE owner = ? ORDER BY updated DESC LIMIT -1 OFFSET ?)",
+        # A notebook keeps its last conversation, however many the others have had since.
+        last_turns = _last_turns(self.project)
+        kept = {_trace(turn).notebook: each for each, turn in reversed(last_turns.items())}
+        kept.pop("", None)
+        older = db.execute(
+            "SELECT id FROM conversations WHERE owner = ? ORDER BY updated DESC LIMIT -1 OFFSET ?",
             [owner, KEPT],
         )
+        for row in older.fetchall():
+            if row["id"] not in kept.values():
+                db.execute("DELETE FROM conversations WHERE id = ?", [row["id"]])
 
     def _save_turn(self, db: sqlite3.Connection, number: int) -> None:
         turn = self.turns[number]
@@ -127,17 +133,75 @@ def recent_turns(project: ProjectFolder, limit: int = 10, holding: str = "") -> 
 
     `holding` is text that a turn's record must contain, to spare reading the others.
     """
+    # A resumed conversation holds copies of the turns before it.
+    rows: dict[str, tuple[float, sqlite3.Row]] = {}
+    for row in _turn_rows(project, holding):
+        if row["format_version"] <= FORMAT_VERSION:
+            body = json.loads(row["body"])
+            rows.setdefault(body["id"], (body["trace"].get("started") or 0, row))
+    newest = sorted(rows.values(), key=lambda each: each[0], reverse=True)[:limit]
+    turns = [_read_turn(project, row) for _, row in newest]
+    for turn in turns:
+        unknown = turn.trace.started is None  # as in version 0.1, which held no lock
+        if turn.status == "running" and (unknown or is_abandoned(project.home, turn.id)):
+            turn.status, turn.error = "interrupted", "Its kernel ended before the turn did."
+    return turns
+
+
+def _to_resume(project: ProjectFolder, turn_id: str, cell_ids: Collection[str]) -> str:
+    if turn_id:
+        for row in _turn_rows(project, turn_id):
+            if json.loads(row["body"])["id"] == turn_id:
+                return str(row["conversation_id"])
+        raise UserError(
+            f"No conversation that is kept has the turn `{turn_id}`.",
+            hint="Press Resume under a turn in the Agent panel.",
+        )
+    here = project.notebook
+    traces = {each: _trace(turn) for each, turn in _last_turns(project).items()}
+
+    def is_ours(trace: Trace) -> bool:
+        # A notebook that was renamed is known by its cells. So is a copy, but its original remains.
+        has_cell = trace.cell.rpartition(":")[0] in cell_ids
+        renamed = has_cell and not (trace.notebook and (project.root / trace.notebook).exists())
+        return not here or trace.notebook == here or renamed
+
+    # One of no notebook, as from the command line, is anyone's to continue.
+    found = [each for each in traces if is_ours(traces[each])]
+    found += (each for each in traces if not traces[each].notebook)
+    if found:
+        return found[0]
+    if traces:
+        raise UserError(
+            "This notebook has no conversation to resume.",
+            hint="Leave out --resume, or press Resume under a turn in the Agent panel.",
+        )
+    raise UserError(
+        "You have no conversation to resume in this project.", hint="Leave out --resume."
+    )
+
+
+def _turn_rows(project: ProjectFolder, holding: str = "") -> list[sqlite3.Row]:
+    """Those of the last conversation first, from its end."""
     if not project.db.path.exists():
         return []
-    rows = project.db.query(
-        "SELECT turns.* FROM turns JOIN conversations ON id = conversation_id"
-        " WHERE owner = ? AND format_version <= ? AND instr(body, ?)"
-        " ORDER BY updated DESC, number DESC LIMIT ?",
-        [_owner(project), FORMAT_VERSION, holding, limit],
+    return project.db.query(
+        "SELECT turns.*, format_version FROM turns JOIN conversations ON id = conversation_id"
+        " WHERE owner = ? AND instr(body, ?) ORDER BY updated DESC, number DESC",
+        [_owner(project), holding],
     )
-    turns = (_read_turn(project, row) for row in rows)
-    # A resumed conversation holds copies of the turns before it.
-    return list({turn.id: turn for turn in reversed(list(turns))}.values())[::-1]
+
+
+def _last_turns(project: ProjectFolder) -> dict[str, sqlite3.Row]:
+    """By conversation, the last one first."""
+    found: dict[str, sqlite3.Row] = {}
+    for row in _turn_rows(project):
+        found.setdefault(row["conversation_id"], row)
+    return found
+
+
+def _trace(row: sqlite3.Row) -> Trace:
+    return Trace.model_validate(json.loads(row["body"]).get("trace", {}))
 
 
 def _read_turn(project: ProjectFolder, row: sqlite3.Row) -> Turn:

@@ -7,6 +7,7 @@ from bisect import bisect_right
 from collections.abc import Iterator
 
 from jupyter_agent.agent.messages import Message, Text, ToolCall, ToolResult
+from jupyter_agent.wording import clip
 
 SHORTEST_PIECE = 300
 
@@ -18,15 +19,6 @@ def transcript(messages: list[Message], limit: int) -> str:
     # The greatest length to which all pieces can be cut and still fit, less their separator.
     cap = bisect_right(range(limit), limit, key=lambda cap: sum(min(n, cap) for n in lengths)) - 3
     return clip("\n\n".join(clip(piece, max(cap, SHORTEST_PIECE)) for piece in pieces), limit)
-
-
-def clip(text: str, limit: int) -> str:
-    """Keep the start and the end, where a result has its ids and a log its error."""
-    if len(text) <= limit:
-        return text
-    mark = "\n[… cut …]\n"
-    half = max(1, (limit - len(mark)) // 2)
-    return text[:half] + mark + text[-half:]
 
 
 def _pieces(message: Message) -> Iterator[str]:

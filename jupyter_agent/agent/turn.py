@@ -97,6 +97,9 @@ Step = Annotated[ReplyStep | CallStep | Notice, Field(discriminator="type")]
 class Trace(BaseModel):
     """What later turns of the conversation need to know of one."""
 
+    started: float | None = None
+    notebook: str = ""
+    """Its path from the project's root, if that is known."""
     cell: str = ""
     key: str = ""
     """The file id that its recording has, or would have."""

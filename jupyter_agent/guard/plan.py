@@ -1,11 +1,26 @@
 """What a call would do, as data. The policy decides on this alone."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import get_args
 
 from jupyter_agent.project.settings import Operation
+
+_IN_WORDS = {
+    "write": "save files in the project",
+    "execute": "run commands",
+    "analysis_node": "run scripts",
+    "query": "query a database",
+    "network": "use the network",
+    "unisolated": "run code without isolation",
+}
+
+
+def in_words(operations: Iterable[str]) -> str:
+    """What operations let the agent do, as in "save files in the project and run scripts"."""
+    *first, last = [_IN_WORDS[each] for each in operations if each != "read"] or ["read"]
+    return f"{', '.join(first)} and {last}" if first else last
 
 
 @dataclass(frozen=True)

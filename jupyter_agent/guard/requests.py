@@ -8,15 +8,25 @@ import secrets
 import time
 from typing import Any, Literal, Protocol
 
-from pydantic import Field
+from pydantic import BaseModel, Field
 
 from jupyter_agent.errors import UserError
 from jupyter_agent.guard.plan import Preview
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.project.home import user_name
+from jupyter_agent.project.presence import attending, is_abandoned
 from jupyter_agent.project.storage import Stored
 
 State = Literal["open", "shown", "answered", "closed"]
+
+
+class Origin(BaseModel, frozen=True, defer_build=True):
+    """Where in JupyterLab a request comes from."""
+
+    notebook: str
+    kernel: str
+    cell: str
+    prompt: str
 
 
 class Request(Stored):
@@ -27,6 +37,7 @@ class Request(Stored):
     conversation_id: str
     expires: float
     summary: str  # what will happen, or the question
+    origin: Origin | None = None
 
     tool: str = ""
     arguments: dict[str, Any] = Field(default_factory=dict)
@@ -37,14 +48,16 @@ class Request(Stored):
     template: str = ""
     isolation: str = ""
     grantable: bool = False  # whether "allow for this conversation" would save asking again
+    runnable: bool = False  # whether it puts code in a cell, which can then be run too
 
     options: list[str] = Field(default_factory=list)
     multiple: bool = False
 
 
 class Answer(Stored):
-    # `allow` also grants the operations to the conversation; `reply` answers a question.
-    choice: Literal["approve", "allow", "deny", "reply"]
+    # `allow` also grants the operations to the conversation; `run` also runs the cell that is
+    # changed, and `reply` answers a question.
+    choice: Literal["approve", "allow", "run", "deny", "reply"]
     text: str = ""  # a denial's reason, or a reply in the person's own words
     selected: list[str] = Field(default_factory=list)
     by: str = Field(default_factory=user_name)
@@ -63,13 +76,16 @@ class Requests:
 
     def put_to(self, person: Person, request: Request) -> Answer | None:
         """Ask, and return the answer; None if there was none in time."""
-        self.open(request)
-        try:
-            person.ask(request, self)
-        except BaseException:
-            self.close(request)
-            raise
-        return self.close(request)
+        if origin := getattr(person, "origin", None):  # Only a person at a notebook has one.
+            request = request.model_copy(update={"origin": origin})
+        with attending(self._home, request.id):
+            self.open(request)
+            try:
+                person.ask(request, self)
+            except BaseException:
+                self.close(request)
+                raise
+            return self.close(request)
 
     def open(self, request: Request) -> None:
         body = request.model_dump_json()
@@ -92,6 +108,7 @@ class Requests:
             Request.model_validate_json(row["body"])
             for row in rows
             if self._home.signed(row["signature"], "request", self._root, row["body"])
+            and not is_abandoned(self._home, row["id"])
         ]
 
     def state(self, request_id: str) -> State:
@@ -111,8 +128,8 @@ class Requests:
             request = next((each for each in self.pending() if each.id == request_id), None)
             if request is None:
                 raise UserError("That request was already answered, has expired, or is not yours.")
-            fitting = ("reply",) if request.kind == "question" else ("approve", "allow")
-            if answer.choice not in (*fitting, "deny"):
+            fitting = ["reply"] if request.kind == "question" else ["approve", "allow"]
+            if answer.choice not in (*fitting, "deny", request.runnable and "run"):
                 raise UserError(f"`{answer.choice}` is not an answer to this {request.kind}.")
             text = answer.model_dump_json()
             db.execute(

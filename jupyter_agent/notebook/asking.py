@@ -3,12 +3,13 @@
 from argparse import Namespace
 
 from jupyter_agent.agent.conversation import Conversation
+from jupyter_agent.agent.turn import Turn
 from jupyter_agent.errors import UserError
 from jupyter_agent.notebook.cell import Cell
 from jupyter_agent.notebook.person import NotebookPerson
-from jupyter_agent.notebook.views.steps import Steps
 from jupyter_agent.notebook.views.turns import Replies, show_turn
-from jupyter_agent.rendering.parts import quiet_block
+from jupyter_agent.notebook.widgets.frontend import cell_id, notify, wants_fresh
+from jupyter_agent.rendering.parts import code_block, quiet_block
 from jupyter_agent.wording import counted
 
 
@@ -22,20 +23,9 @@ def ask(cell: Cell, options: Namespace, prompt: str) -> None:
     if options.new:
         cell.conversation = Conversation(cell.project)
     if options.resume:
-        cell.conversation = Conversation.resume(cell.project)
-        turns = counted(len(cell.conversation.turns), "turn")
-        cell.output.add(quiet_block(f"Resumed a conversation of {turns}."))
+        _resume(cell, "" if options.resume is True else options.resume)
     if prompt:
-        replies = Replies(cell)
-        turn = cell.conversation.ask(
-            prompt,
-            listener=replies,
-            observer=Steps(cell, between=replies.wait),
-            person=NotebookPerson(cell) if cell.attended else None,
-            notebook=cell.namespace,
-            fresh=options.fresh,
-            cell=cell.namespace.next_place(),
-        )
+        turn = _take_turn(cell, prompt, options.fresh or wants_fresh(cell.shell))
     elif cell.conversation.last:
         turn = cell.conversation.last
         show_turn(cell, turn)
@@ -44,3 +34,34 @@ def ask(cell: Cell, options: Namespace, prompt: str) -> None:
         return
     if options.into:
         cell.shell.user_ns[options.into] = turn
+
+
+def _resume(cell: Cell, turn_id: str) -> None:
+    here = cell.project.notebook
+    cell_ids = [each.id for each in cell.namespace.screen().cells]
+    cell.conversation = Conversation.resume(cell.project, turn_id, cell_ids)
+    last = cell.conversation.last
+    other = last and last.trace.notebook not in ("", here) and f", from {last.trace.notebook}"
+    turns = counted(len(cell.conversation.turns), "turn")
+    cell.output.add(quiet_block(f"Resumed a conversation of {turns}{other or ''}."))
+
+
+def _take_turn(cell: Cell, prompt: str, fresh: bool) -> Turn:
+    namespace, replies = cell.namespace, Replies(cell)
+    namespace.to_run, namespace.proposed = set(), {}
+    try:
+        turn = cell.conversation.ask(
+            prompt,
+            listener=replies,
+            observer=replies.steps,
+            person=NotebookPerson(cell, prompt) if cell.attended else None,
+            notebook=namespace,
+            fresh=fresh,
+            cell=namespace.next_place(),
+        )
+    finally:
+        for name, code in namespace.proposed.items():
+            cell.output.add(code_block(f"New code, to copy into {name}", code, "python"))
+    if namespace.to_run:
+        notify("run", asker=cell_id(), cells=sorted(namespace.to_run))
+    return turn

@@ -15,6 +15,7 @@ from jupyter_agent.errors import UserError, explained
 from jupyter_agent.guard.redaction import Redactor, redact
 from jupyter_agent.notebook.namespace import Namespace
 from jupyter_agent.notebook.output import Output, Terminal
+from jupyter_agent.notebook.widgets.frontend import notebook_file
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.project.settings import Settings
 from jupyter_agent.rendering.block import Link, plain
@@ -86,6 +87,8 @@ def open_cell(shell: Any, namespace: Namespace, conversation: Conversation | Non
         # False under papermill and nbconvert. Each request says so for itself.
         attended = bool(kernel.get_parent().get("content", {}).get("allow_stdin"))
         output = Output(live=attended)
+        file = notebook_file(shell) if attended else ""
+        conversation.project.notebook = file and os.path.relpath(file, conversation.project.root)
     else:
         attended = sys.stdin is not None and sys.stdin.isatty()
         output = Terminal()

@@ -71,8 +71,9 @@ def freeze(cell: Cell) -> None:
         rest = _FREEZE_LINE.sub("", typed).strip()
         if rest != typed.strip():
             cell.shell.set_next_input(rest or sources.pop(0), replace=True)
+        above = ""
         for source in sources:
-            cell.namespace.insert_cell(source)
+            above = cell.namespace.insert_cell(source, after=above, undoable=False)
 
 
 def cells_of(work: Sequence[Work]) -> Frozen:

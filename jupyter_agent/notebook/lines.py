@@ -52,8 +52,9 @@ def options_of(magic: str) -> Options:
         options.switch("--force")
     match magic:
         case "agent":
-            for flag in ("--new", "--resume", "--fresh"):
-                options.switch(flag)
+            options.switch("--new")
+            options.option("--resume", nargs="?", const=True)
+            options.switch("--fresh")
         case "script":
             options.option("--name", required=True)
             options.option("--type", type=str.lower, choices=SCRIPT_TYPES, default="python")

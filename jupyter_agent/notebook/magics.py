@@ -52,7 +52,8 @@ class AgentMagics(Magics):
 
         --into VAR  Bind the result, which has .text, .tables, .files, .runs and .usage.
         --new       Start a new conversation.
-        --resume    Continue the last conversation, as after a restart.
+        --resume    Continue this notebook's last conversation, as after a restart.
+                    --resume=ID continues an earlier one: the Agent panel writes that line.
         --fresh     Ask the model even if this turn has a recording.
         """
         from jupyter_agent.notebook.asking import ask
@@ -185,11 +186,15 @@ class AgentMagics(Magics):
         shell.input_transformers_cleanup[:0] = self._transformers
         shell.Completer.custom_matchers.append(self._complete)
         shell.events.register("post_run_cell", self._namespace.note_result)
+        if hasattr(shell.display_pub, "register_hook"):  # A terminal's has none.
+            shell.display_pub.register_hook(self._namespace.history.note_display)
         rescue_running_cell(shell)
 
     def uninstall(self) -> None:
         shell, manager = self.shell, self.shell.magics_manager
         shell.events.unregister("post_run_cell", self._namespace.note_result)
+        if hasattr(shell.display_pub, "unregister_hook"):
+            shell.display_pub.unregister_hook(self._namespace.history.note_display)
         shell.Completer.custom_matchers.remove(self._complete)
         for transformer in self._transformers:
             shell.input_transformers_cleanup.remove(transformer)

@@ -4,10 +4,15 @@ from __future__ import annotations
 
 import re
 import sys
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
+
+from jupyter_agent.notebook.history import History
 
 if TYPE_CHECKING:
     from jupyter_agent.project.folder import ProjectFolder
+    from jupyter_agent.tools.screen import Screen, ScreenCell
 
 RECENT_CELLS = 5
 _PROMPT = re.compile(r"^\s*(?:\S+\s*=\s*)?%%?agent\b", re.MULTILINE)
@@ -18,6 +23,11 @@ class Namespace:
 
     def __init__(self, shell: Any) -> None:
         self.project: ProjectFolder | None = None  # until the first magic
+        self.history = History(shell)
+        # What the running cell has left for the end of its turn: the ids of the cells to run, and
+        # by name, new code for cells that cannot be edited here.
+        self.to_run: set[str] = set()
+        self.proposed: dict[str, str] = {}
         self._shell = shell
         self._prompts = 0  # so far in the running cell
         self._error: BaseException | None = getattr(sys, "last_value", None)
@@ -44,7 +54,10 @@ class Namespace:
     def note_result(self, result: Any) -> None:
         """After each cell. A prompt that fails must not hide the error that it asks about."""
         self._prompts = 0
-        error = result and (result.error_before_exec or result.error_in_exec)
+        if not result:
+            return
+        self.history.note_result(result)
+        error = result.error_before_exec or result.error_in_exec
         if isinstance(error, Exception) and not _PROMPT.match(result.info.raw_cell):
             self._error = error
 
@@ -67,7 +80,53 @@ class Namespace:
         ]
         return result | {"variables": changed}
 
-    def insert_cell(self, code: str) -> None:
-        from jupyter_agent.notebook.widgets.cells import insert_cell
+    def screen(self, detailed: Sequence[str] = ()) -> Screen:
+        from jupyter_agent.guard.browsers import NoPage
+        from jupyter_agent.notebook.widgets.frontend import ask_page, cell_id, has_page
+        from jupyter_agent.tools.screen import Screen, ScreenCell
 
-        insert_cell(code)
+        if has_page():
+            with suppress(NoPage):
+                cells = ask_page("read", detailed=list(detailed))["cells"]
+                return Screen([ScreenCell(**each) for each in cells], cell_id(), live=True)
+        ran = (ScreenCell(**each) for each in self.history.cells())
+        return Screen([each for each in ran if each.id != cell_id()], closed=has_page())
+
+    def edit_cell(self, cell: ScreenCell, code: str, run: bool) -> None:
+        from jupyter_agent.notebook.widgets.frontend import ask_page
+
+        ask_page("edit", id=cell.id, before=cell.source, after=code)
+        (self.to_run.add if run else self.to_run.discard)(cell.id)
+
+    def propose(self, cell_name: str, code: str) -> None:
+        self.proposed[cell_name] = code
+
+    def insert_cell(
+        self,
+        code: str,
+        cell_type: str = "code",
+        after: str = "",
+        run: bool = False,
+        *,
+        undoable: bool = True,
+    ) -> str:
+        """Through the frontend, since writing to an open notebook's file would damage it."""
+        import secrets
+
+        from jupyter_agent.notebook.widgets.frontend import ask_page, cell_id, has_page
+
+        shell = self._shell
+        if has_page():
+            new = secrets.token_hex(4)
+            place = {"below": after or cell_id(), "undoable": undoable}
+            ask_page("insert", id=new, type=cell_type, source=code, **place)
+            self.to_run |= {new} if run else set()
+            return new
+        text = code if cell_type == "code" else f"%%markdown\n{code}"
+        if hasattr(shell, "kernel"):
+            # Every frontend knows this payload. It acts when the cell has ended.
+            payload = {"source": "set_next_input", "text": text, "replace": False}
+            shell.payload_manager.write_payload(payload, single=False)
+        else:
+            shell.set_next_input("\n\n".join(filter(None, [shell.rl_next_input, text])))
+        return ""

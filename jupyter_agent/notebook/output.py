@@ -23,6 +23,7 @@ class Slot:
     def __init__(self, output: "Output") -> None:
         self.id = secrets.token_hex(8)
         self.content: Any = None  # None until it has a place in the cell
+        self.metadata: dict[str, str] = {}
         self._output = output
         self._painted = 0.0
         self._next: Callable[[], Block] | None = None
@@ -85,18 +86,26 @@ class Output:
         self.slots.append(Slot(self))
         return self.slots[-1]
 
-    def add(self, *blocks: Block) -> None:
+    def add(self, *blocks: Block) -> list[Slot]:
         """Add blocks as one output, but for figures, which stand alone."""
         together: list[Block] = []
+        slots: list[Slot] = []
         for block in (*blocks, None):
             if block is None or block.image:
-                if together:
-                    self.slot().show(Block.join(together))
-                if block:
-                    self.slot().show(block)
+                for content in filter(None, [together and Block.join(together), block]):
+                    slots.append(self.slot())
+                    slots[-1].show(content)
                 together = []
             else:
                 together.append(block)
+        return slots
+
+    def take_back(self, slots: list[Slot]) -> None:
+        """Let the next blocks replace what these slots show, from the first of them on."""
+        self._spare = [each for each in self.slots if each in slots or each in self._spare]
+
+    def shown_since(self, start: int) -> list[Slot]:
+        return [s for s in self.slots[start:] if s.content is not None and s not in self._spare]
 
     def meanwhile(self, block: Block) -> None:
         """Say what is going on, until the next block takes the place."""
@@ -109,7 +118,7 @@ class Output:
         """Empty a slot, for the next block: the kernel's protocol cannot remove an output."""
         if slot.content is not None:
             slot.show(NOTHING)
-        self._spare = [each for each in self.slots if each is slot or each in self._spare]
+        self.take_back([slot])
 
     def close(self) -> None:
         for slot in self.slots:
@@ -125,9 +134,8 @@ class Output:
             content = content.styled() if is_html else content
         format_ = self._shell.display_formatter.format
         data, metadata = (content, {}) if isinstance(content, dict) else format_(content)
-        self._publisher.publish(
-            data, metadata, transient={"display_id": slot.id}, update=slot.content is not None
-        )
+        transient, update = {"display_id": slot.id}, slot.content is not None
+        self._publisher.publish(data, metadata | slot.metadata, transient=transient, update=update)
 
 
 class Terminal(Output):

@@ -11,6 +11,7 @@ from jupyter_agent.notebook.cell import Cell
 from jupyter_agent.notebook.lines import pairs
 from jupyter_agent.notebook.output import NOTHING, Panel
 from jupyter_agent.notebook.views.steps import Steps
+from jupyter_agent.notebook.widgets.frontend import OUTPUT_NAME
 from jupyter_agent.project.references import parse_reference
 from jupyter_agent.rendering.parts import step_block
 from jupyter_agent.tools.actions.typed import run_cell, run_reference
@@ -97,4 +98,5 @@ def _show_form(cell: Cell, options: Namespace) -> None:
 
     show_form(cell.context(), reference, pairs(options.values), submit)
     below = cell.output.slot()
+    below.metadata[OUTPUT_NAME] = below.id
     below.show(NOTHING)

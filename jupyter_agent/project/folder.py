@@ -60,6 +60,7 @@ class ProjectFolder:
         if not os.path.isdir(folder):  # noqa: PTH112 (never raises)
             raise UserError(f"There is no folder {folder}.")
         self.root = find_root(folder)
+        self.notebook = ""  # the one that this caller works in, from the root, if that is known
         self.id = slug(self.root.name)
         self.analysis = self.root / "analysis"
         self.state = self.root / ".jupyter-agent"

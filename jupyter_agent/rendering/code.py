@@ -11,7 +11,7 @@ from pygments.util import ClassNotFound
 
 from jupyter_agent.guard.redaction import redact
 from jupyter_agent.rendering.block import fragment
-from jupyter_agent.wording import visible
+from jupyter_agent.wording import visible, without_colours
 
 # Longer code is shown whole but plain, since some lexers take seconds over it.
 LONGEST_HIGHLIGHTED = 50_000
@@ -32,7 +32,6 @@ _KINDS = (
     (Token.Generic.Heading, "k"),
 )
 _CHUNK = re.compile(r"^(```\{(python|r|bash)\b.*\n)((?:.*\n)*?)(```$|\Z)", re.MULTILINE)
-_TERMINAL_CODES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
 
 
 def highlighted(text: str, language: str = "text") -> Markup:
@@ -51,7 +50,7 @@ def highlighted(text: str, language: str = "text") -> Markup:
 
 def log_text(log: str, lines: int | None = None) -> str:
     """A log, or its last lines, as a terminal would leave it: a progress bar is drawn once."""
-    rows = _TERMINAL_CODES.sub("", redact(log)).rstrip().split("\n")
+    rows = without_colours(redact(log)).rstrip().split("\n")
     kept = rows[-lines:] if lines else rows
     return "\n".join(row.rstrip("\r").rpartition("\r")[2] for row in kept)
 

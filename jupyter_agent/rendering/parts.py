@@ -57,6 +57,13 @@ def step_block(
     )
 
 
+def folded_block(summary: str, notes: Sequence[str | Link], blocks: Sequence[Block]) -> Block:
+    """Blocks behind one quiet line. Plain text cannot fold, so there they stand above it."""
+    inside, notes = Block.join(blocks), list(filter(None, notes))
+    twin = f"\n{inside.text}\n{_listed([summary, *notes])}"
+    return render("folded", twin, summary=summary, notes=notes, body=Markup(inside.html))
+
+
 def heading_block(title: str | Link, *notes: str | Link) -> Block:
     given = list(filter(None, notes))
     twin = f"\n{title}" + (f" ({_listed(given)})" if given else "")

@@ -7,9 +7,10 @@ from typing import Any
 
 from jupyter_agent.guard.redaction import redact
 from jupyter_agent.rendering.block import Block, Link, plain, render
-from jupyter_agent.wording import padded, screen_width, shortened
+from jupyter_agent.rendering.parts import warning_block
+from jupyter_agent.wording import counted, padded, screen_width, shortened
 
-MOST_COLUMNS = 40
+MOST_ROWS, MOST_COLUMNS = 20, 40
 LONGEST_CELL = 80
 _DELIMITERS = {",": "comma", ";": "semicolon", "\t": "tab", "|": "pipe", " ": "space"}
 
@@ -25,6 +26,20 @@ def table_block(
     return listing_block(
         columns, [[row.get(name) for name in shown] for row in rows], caption, types
     )
+
+
+def sheet_block(sheet: Mapping[str, Any], note: str = "", most_rows: int = MOST_ROWS) -> Block:
+    """One of a preview's `sheets`."""
+    warnings = [warning_block(text) for text in sheet["warnings"]]
+    if not sheet["columns"]:
+        return Block.join(warnings)
+    rows, total = sheet["rows"][:most_rows], sheet["row_count"]
+    if total is None:
+        extent = f"the first {counted(len(rows), 'row')}"
+    else:
+        extent = f"{len(rows)} of {total:,} rows" if total > len(rows) else counted(total, "row")
+    caption = " · ".join(filter(None, [extent, counted(len(sheet["columns"]), "column"), note]))
+    return Block.join([table_block(sheet["columns"], sheet["types"], rows, caption), *warnings])
 
 
 def listing_block(

@@ -89,6 +89,7 @@ class Run(storage.Stored):
     isolated: bool = True
     container_id: str = ""
     user: str
+    notebook: str = ""  # that started it, from the project's root, if that is known
     supervised_by: str = ""  # server, caller or background
     submitted: float
     started: float | None = None

@@ -154,6 +154,7 @@ class _Submitter:
             network=work.network,
             isolated=work.isolated,
             user=self.user,
+            notebook=project.notebook,
             submitted=time.time(),
         )
         folder, control = run.folder(project), records.control_folder(project, run.id)

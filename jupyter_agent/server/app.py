@@ -10,7 +10,7 @@ from jupyter_core.paths import jupyter_path, jupyter_runtime_dir
 from jupyter_server.extension.application import ExtensionApp
 
 from jupyter_agent.guard import browsers
-from jupyter_agent.server import lab, reports, requests, runs, tools
+from jupyter_agent.server import lab, panel, reports, requests, runs, tools
 from jupyter_agent.server.supervising import ServerSupervisor
 
 PREFIX = "/jupyter-agent/api/"
@@ -24,7 +24,12 @@ ROUTES = (
     ("requests/([^/]+)/acknowledge", requests.Acknowledge),
     ("requests/([^/]+)/answer", requests.AnswerRequest),
     # These serve the lab extension alone, and change with it.
-    ("lab/overview", lab.Overview),
+    ("lab/overview", panel.Overview),
+    ("lab/survey", panel.Survey),
+    ("lab/run", panel.RunAgain),
+    ("lab/files", panel.Files),
+    ("lab/preview", panel.PreviewTable),
+    ("lab/tickets/([^/]+)", lab.Ticket),
     ("lab/report", reports.ReadReport),
     ("lab/export", reports.ExportReport),
     ("lab/reference", lab.FileReference),

@@ -126,6 +126,22 @@ class Handler(APIHandler):
         path = self.located("path")
         return path if path.is_dir() else path.parent
 
+    def place(self, project: ProjectFolder, path: Path, name: str = "") -> Json:
+        """A file, with its path in JupyterLab if it has one."""
+        folder = self.folder()
+        # Lab may have reached the project through a link.
+        in_lab = (
+            (each.relative_to(self.served) / path.relative_to(real)).as_posix()
+            for each in (folder, *folder.parents)
+            if each.is_relative_to(self.served) and path.is_relative_to(real := each.resolve())
+        )
+        return {
+            "name": name or path.name,
+            "file_id": os.path.relpath(path, project.root),
+            "path": next(in_lab, None),
+            "is_folder": os.path.isdir(path),  # noqa: PTH112 (never raises)
+        }
+
     def projects(self) -> Iterator[ProjectFolder]:
         """The project of `path`, then those of this server's kernels, which may be anywhere."""
         seen = set()

@@ -1,108 +1,19 @@
-"""What the lab extension alone needs."""
+"""What the lab extension needs for its notebooks: a way to their kernels, and terminals."""
 
 import contextlib
 import hashlib
 import os
 import time
-from pathlib import Path
 
-from jupyter_agent.agent.store import recent_turns
-from jupyter_agent.agent.turn import Turn
 from jupyter_agent.errors import Denied, UserError
 from jupyter_agent.guard import browsers
-from jupyter_agent.guard.redaction import redacting
-from jupyter_agent.project.catalog import Catalog
 from jupyter_agent.project.folder import ProjectFolder
-from jupyter_agent.project.references import Kind, Reference
-from jupyter_agent.project.reports import TEXT_FILE
-from jupyter_agent.project.scripts import MAIN_FILES
-from jupyter_agent.project.storage import Stored
-from jupyter_agent.rendering.prose import prose_block
-from jupyter_agent.runs.reading import list_runs
-from jupyter_agent.runs.records import Run
+from jupyter_agent.project.references import Reference
 from jupyter_agent.runs.terminal.persistent import attach_command
 from jupyter_agent.server.handler import Handler, Json, NotFound, route
 from jupyter_agent.threads import in_thread
 
-RUNS = 20
-OUTPUTS = 20
 SECONDS_TO_OPEN = 20
-# What a click on an item opens: the first of these files that it has, else its folder.
-OPENS: dict[Kind, tuple[str, ...]] = {
-    "script": tuple(MAIN_FILES.values()),
-    "dataset": (),
-    "report": (TEXT_FILE,),
-}
-
-
-class Overview(Handler):
-    @route
-    def get(self) -> Json:
-        ctx = self.context()
-        project = ctx.project
-        view = View(project, self.served, self.folder())
-        with redacting(ctx.redactor.text):
-            turns = [view.turn(turn) for turn in recent_turns(project)]
-        return {
-            "name": project.root.name,
-            "root": str(project.root),
-            "turns": turns,
-            "runs": [view.run(run) for run in list_runs(project, limit=RUNS)],
-            **{f"{kind}s": view.items(kind) for kind in OPENS},
-        }
-
-
-class View:
-    def __init__(self, project: ProjectFolder, served: Path, folder: Path) -> None:
-        self._project = project
-        # Real folders with their paths in Lab, which may have reached the project through a link.
-        self._folders = [
-            (each.resolve(), each.relative_to(served))
-            for each in (folder, *folder.parents)
-            if each.is_relative_to(served)
-        ]
-
-    def place(self, path: Path, *, is_folder: bool = False) -> Json:
-        in_lab = (
-            (known / path.relative_to(real)).as_posix()
-            for real, known in self._folders
-            if path.is_relative_to(real)
-        )
-        return {"name": path.name, "path": next(in_lab, None), "is_folder": is_folder}
-
-    def turn(self, turn: Turn) -> Json:
-        marks = turn.shown.marks(turn.numbers, lambda source: "")
-        return {
-            "key": turn.id,
-            "prompt": turn.prompt,
-            "status": turn.status,
-            "error": turn.error,
-            "html": prose_block(turn.text, marks=marks).html,
-            "outputs": [self.place(path) for path in list(turn.files.values())[:OUTPUTS]],
-        }
-
-    def run(self, run: Run) -> Json:
-        output = run.folder(self._project) / "output"
-        return {
-            "run_id": run.id,
-            "analysis_node_id": run.node_id,
-            "status": run.status,
-            "cause": run.error if run.status == "failed" else "",
-            "seconds": run.seconds(),
-            "outputs": [self.place(output / each.path) for each in run.outputs[:OUTPUTS]],
-        }
-
-    def items(self, kind: Kind) -> list[Json]:
-        catalog = Catalog(self._project, kind, Stored)
-        items = []
-        for item_id in catalog.ids():
-            folder = catalog.folder / item_id
-            files = (folder / name for name in OPENS[kind])
-            main = next(filter(os.path.isfile, files), None)
-            place = self.place(main or folder, is_folder=main is None)
-            reference = str(Reference(kind, item_id))
-            items.append({"id": item_id, "reference": reference, "place": place})
-        return items
 
 
 class FileReference(Handler):
@@ -117,7 +28,21 @@ class Introduce(Handler):
     @route
     def put(self, client_id: str) -> None:
         self.must_act()
-        browsers.introduce(self.browsers, client_id)
+        notebook, kernel = (self.get_query_argument(n, "", False) for n in ("notebook", "kernel"))
+        file = os.path.realpath(self.served / notebook)
+        browsers.introduce(self.browsers, client_id, browsers.Connection(notebook, file, kernel))
+
+
+class Ticket(Handler):
+    @route
+    def post(self, ticket_id: str) -> Json:
+        self.must_act()
+        return {"claimed": browsers.claim(self.browsers, ticket_id)}
+
+    @route
+    def put(self, ticket_id: str) -> None:
+        self.must_act()
+        browsers.reply(self.browsers, ticket_id, self.body())
 
 
 def _once_open(project: ProjectFolder, template: str) -> list[str] | None:

@@ -8,7 +8,6 @@ from jupyter_agent.reports.page import page
 from jupyter_agent.reports.status import Status
 from jupyter_agent.reports.text import ReportText
 from jupyter_agent.server.handler import Handler, Json, route
-from jupyter_agent.server.lab import View
 from jupyter_agent.tools.actions.export import export_to
 from jupyter_agent.tools.builtin.reports import get_report_context
 from jupyter_agent.tools.dispatcher import call_tool
@@ -24,8 +23,11 @@ class ReadReport(Handler):
         opened = OpenReport.saved(Status(ctx.project), report_id)
         text = ReportText(opened, ctx.redactor)
         html, warnings = page(text)
-        view = View(ctx.project, self.served, self.folder())
-        source = view.place(ctx.project.root / opened.text_id) if opened.text else {"path": None}
+        source = (
+            self.place(ctx.project, ctx.project.root / opened.text_id)
+            if opened.text
+            else {"path": None}
+        )
         return {"title": text.title, "html": html, "warnings": warnings, "text": source}
 
 
@@ -39,5 +41,4 @@ class ExportReport(Handler):
             raise UserError('`format` must be "html" or "zip".')
         path = reports(ctx.project).path(report_id) / f"{report_id}.{ending}"
         result = export_to(ctx, str(Reference("report", report_id)), path)
-        view = View(ctx.project, self.served, self.folder())
-        return view.place(path) | {"warnings": result["warnings"]}
+        return self.place(ctx.project, path) | {"warnings": result["warnings"]}

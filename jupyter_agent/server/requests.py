@@ -6,6 +6,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from jupyter_agent.errors import UserError
+from jupyter_agent.guard.plan import in_words
 from jupyter_agent.guard.requests import Answer, Request, Requests
 from jupyter_agent.project.storage import explain
 from jupyter_agent.server.handler import Handler, Json, NotFound, route
@@ -16,6 +17,7 @@ SHOWN = {
     "kind",
     "expires",
     "summary",
+    "origin",
     "tool",
     "operations",
     "reason",
@@ -23,6 +25,7 @@ SHOWN = {
     "template",
     "isolation",
     "grantable",
+    "runnable",
     "options",
     "multiple",
 }
@@ -53,6 +56,7 @@ class ListRequests(_AboutRequests):
             "requests": [
                 _spelled_out(request.model_dump(include=SHOWN))
                 | {"acknowledged": store.state(request.id) == "shown"}
+                | {"allows": in_words(request.operations)}
                 for store, request in self.pending()
             ]
         }

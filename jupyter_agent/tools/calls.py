@@ -70,6 +70,8 @@ class Action:
 
     plan: Plan
     perform: Callable[[], Result | Done | Waiting]
+    # For a change to a cell: what to perform instead, if the person also wants the cell run.
+    and_run: Callable[[], Done] | None = None
 
 
 @dataclass(frozen=True)

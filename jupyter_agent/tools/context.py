@@ -3,7 +3,7 @@
 import os
 import re
 import secrets
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Protocol
@@ -19,6 +19,7 @@ from jupyter_agent.project.references import parse_reference
 from jupyter_agent.project.settings import Grant, Mode
 from jupyter_agent.runs import records
 from jupyter_agent.tools.calls import Call, Outcome, Progress, Result
+from jupyter_agent.tools.screen import Screen, ScreenCell, Seen
 
 WayIn = Literal["model", "replay", "magic", "cli", "python", "http", "mcp"]
 
@@ -30,8 +31,11 @@ class Notebook(Protocol):
     def variables(self) -> Mapping[str, Any]:
         """The user's own variables."""
 
+    def screen(self, detailed: Sequence[str] = ()) -> Screen:
+        """Its cells. Only the `detailed` ones are sure to have their outputs' content."""
+
     def recent_cells(self) -> list[str]:
-        """The source of the last few cells that ran, oldest first."""
+        """The source of the last few cells that ran, oldest first. It is alike in a batch."""
 
     def last_error(self) -> BaseException | None:
         """The exception of the last cell that failed."""
@@ -39,8 +43,14 @@ class Notebook(Protocol):
     def run_python(self, code: str) -> Result:
         """Run code in the namespace: its output, figures, and the variables that it changed."""
 
-    def insert_cell(self, code: str) -> None:
-        """Add a cell below, through the frontend."""
+    def edit_cell(self, cell: ScreenCell, code: str, run: bool) -> None:
+        """Change a cell of a live screen, unless it has changed. `run` is for the turn's end."""
+
+    def propose(self, cell_name: str, code: str) -> None:
+        """Show the person new code for a cell that cannot be edited here."""
+
+    def insert_cell(self, code: str, cell_type: str, after: str, run: bool) -> str:
+        """Add a cell, and return its id; nothing if the frontend does not tell."""
 
 
 class Observer:
@@ -144,6 +154,11 @@ class Context:
         made_by = records.producer(file_id)
         is_latest = made_by and made_by[1] == self.latest_run_id(made_by[0])
         return records.in_run(file_id, "") if is_latest else file_id
+
+    @property
+    def seen_cells(self) -> dict[str, str]:
+        """By id, the source of each cell as the model last saw it whole. A sub-agent's is lost."""
+        return self.project.instance(Seen)[self.conversation_id] if self.allowlist is None else {}
 
     @property
     def _variables(self) -> Mapping[str, Any]:

@@ -2,17 +2,17 @@
 
 import dataclasses
 import inspect
-import json
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
 from jupyter_agent.errors import Denied, NobodyToAsk, UserError
-from jupyter_agent.guard.plan import Plan, Preview
+from jupyter_agent.guard.plan import Plan, Preview, in_words
 from jupyter_agent.guard.policy import Decision, decide
 from jupyter_agent.guard.remembered import Remembered
 from jupyter_agent.guard.requests import Person, Request, Requests
+from jupyter_agent.tools.actions.previews import values_preview
 from jupyter_agent.tools.calls import Action, Call
 from jupyter_agent.tools.context import Context
 from jupyter_agent.tools.definition import Tool
@@ -20,12 +20,13 @@ from jupyter_agent.tools.definition import Tool
 # How often to ask again about code that keeps changing while it is shown.
 MOST_ASKS = 5
 _DENIED = "Denied"
+_AND_RUN = "approved, and to be run"
 
 
 def plan_call(ctx: Context, tool: Tool, call: Call, objects: Sequence[Any] = ()) -> Action:
     """Check the arguments and work out what the call would do. This changes nothing."""
     if tool.internal:
-        action = tool(ctx, *objects, **call.arguments)
+        action: Action = tool(ctx, *objects, **call.arguments)
     elif tool.plans:
         action = tool.bind(ctx, call.arguments)()
     else:
@@ -36,7 +37,7 @@ def plan_call(ctx: Context, tool: Tool, call: Call, objects: Sequence[Any] = ())
         always_asks=action.plan.always_asks or tool.needs.always_asks,
         changes_mode=tool.needs.changes_mode,
     )
-    return Action(plan, action.perform)
+    return dataclasses.replace(action, plan=plan)
 
 
 def settle(
@@ -74,11 +75,13 @@ def _ask_until_unchanged(
     for _ in range(MOST_ASKS):
         if decision.verdict != "ask" or ctx.person is None:
             return action, decision
-        decision = _ask(ctx, ctx.person, call, action.plan, decision)
+        decision = _ask(ctx, ctx.person, call, action, decision)
         if decision.verdict == "deny":
             return action, decision
         approved, action = action.plan, plan_again()
         if action.plan == approved:
+            if decision.reason == _AND_RUN and action.and_run:
+                action = Action(action.plan, action.and_run)
             return action, decision
         # Ask about the new code even if the answer has just granted its operations.
         decision = Decision("ask", "changed", "it changed while you were being asked")
@@ -116,7 +119,8 @@ def shown(ctx: Context, plan: Plan) -> Plan:
     return dataclasses.replace(plan, summary=redact(plan.summary), previews=previews)
 
 
-def _ask(ctx: Context, person: Person, call: Call, plan: Plan, why: Decision) -> Decision:
+def _ask(ctx: Context, person: Person, call: Call, action: Action, why: Decision) -> Decision:
+    plan = action.plan
     safe = shown(ctx, plan)
     request = Request(
         kind="approval",
@@ -127,11 +131,12 @@ def _ask(ctx: Context, person: Person, call: Call, plan: Plan, why: Decision) ->
         arguments=ctx.redactor.value(call.arguments),
         code_hash=plan.code_hash,
         operations=list(plan.needs),
-        reason=why.reason,
+        reason=f"it would {in_words(plan.needs)}" if why.rule == "ask" else why.reason,
         previews=list(safe.previews),
         template=plan.template,
         isolation=plan.isolation,
         grantable=why.rule == "ask" and ctx.permissions is not None,
+        runnable=action.and_run is not None,
     )
     answer = Requests(ctx.project).put_to(person, request)
     if answer is None:
@@ -142,15 +147,16 @@ def _ask(ctx: Context, person: Person, call: Call, plan: Plan, why: Decision) ->
     if answer.choice == "allow" and request.grantable and ctx.permissions:
         ctx.permissions.grants.update(plan.needs)
         return Decision("allow", "approval", "allowed for this conversation", answer.by)
-    return Decision("allow", "approval", "approved", answer.by)
+    return Decision(
+        "allow", "approval", _AND_RUN if answer.choice == "run" else "approved", answer.by
+    )
 
 
 def _plain_plan(tool: Tool, call: Call) -> Plan:
     """The plan of a tool that makes none: its declared needs, and the arguments to look at."""
-    text = json.dumps(call.arguments, indent=2, ensure_ascii=False)
     plan: dict[str, Any] = {
         "summary": f"Call {tool.name}",
-        "previews": (Preview("Arguments", text, "json"),) if call.arguments else (),
+        "previews": (values_preview(call.arguments),) if call.arguments else (),
     }
     if not tool.builtin:
         plan["isolation"] = "Runs in this Python process, not isolated."

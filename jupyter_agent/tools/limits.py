@@ -46,16 +46,16 @@ def within_limits(result: Result) -> Result:
                 apart[key] = data[-LOG_BYTES:].decode(errors="ignore")
                 notes[f"{key}_truncated"] = True
     rest = {key: value for key, value in result.items() if key not in apart}
-    if _size(rest) <= RESULT_BYTES:
+    if json_size(rest) <= RESULT_BYTES:
         return result | apart | notes
     rest = copy.deepcopy(rest)
-    while (size := _size(rest)) > (room := RESULT_BYTES - 2 * len(_CUT)):
+    while (size := json_size(rest)) > (room := RESULT_BYTES - 2 * len(_CUT)):
         holder, key = _heaviest(rest)
         _shorten(holder, key, size - room)
     return rest | apart | notes | {"truncated": _CUT}
 
 
-def _size(value: Any) -> int:
+def json_size(value: Any) -> int:
     return len(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
 
 
@@ -72,7 +72,7 @@ def _heaviest(result: Result) -> tuple[Any, Any]:
     key: Any = 0
     while True:
         value = holder[key]
-        sizes = {name: _size(child) for name, child in _children(value)}
+        sizes = {name: json_size(child) for name, child in _children(value)}
         if not sizes:
             return holder, key
         name = max(sizes, key=sizes.__getitem__)
@@ -88,7 +88,7 @@ def _shorten(holder: Any, key: Any, excess: int) -> None:
         holder[key] = None
         return
     # At most half at a time, so that one field doesn't pay for all the others.
-    keep = min(len(value) - 2, int(len(value) * max(0.5, 1 - excess / _size(value))) - 1)
+    keep = min(len(value) - 2, int(len(value) * max(0.5, 1 - excess / json_size(value))) - 1)
     if isinstance(value, str):
         holder[key] = value[: max(keep, 0)] + "…"
     elif isinstance(value, list):

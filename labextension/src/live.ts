@@ -2,14 +2,15 @@ import { ISessionContext } from '@jupyterlab/apputils';
 import { IRenderMime, IRenderMimeRegistry, MimeModel } from '@jupyterlab/rendermime';
 import { Panel } from '@lumino/widgets';
 
-import { ISubject, listenToCard } from './cards';
 import { Server } from './server';
+import { listenForStop } from './stop';
 
 export const LIVE_MIME = 'application/vnd.jupyter-agent.live.v1+json';
-export const WIDGET_MIME = 'application/vnd.jupyter.widget-view+json';
+const WIDGET_MIME = 'application/vnd.jupyter.widget-view+json';
 
-interface ILive extends ISubject {
+interface ILive {
   model_id: string;
+  run_id?: string;
 }
 
 /**
@@ -30,7 +31,7 @@ export class LiveOutput extends Panel implements IRenderMime.IRenderer {
   ) {
     super();
     this.addClass('ja-live');
-    listenToCard(this.node, () => this.live, server);
+    listenForStop(this.node, () => this.live.run_id ?? '', server);
     this.node.addEventListener('keydown', event => {
       if (event.key === 'Escape') {
         this.node.closest<HTMLElement>('.jp-Cell')?.focus();
@@ -59,7 +60,6 @@ export class LiveOutput extends Panel implements IRenderMime.IRenderer {
       this.widget.renderer.dispose();
       this.widget = undefined;
       this.still?.show();
-      delete this.node.dataset.request;
     }
     if (!alive || this.widget || !this.rendermime.getFactory(WIDGET_MIME)) {
       return;
@@ -73,29 +73,6 @@ export class LiveOutput extends Panel implements IRenderMime.IRenderer {
     if (!renderer.isDisposed && !this.isDisposed) {
       this.still?.hide();
       this.addWidget(renderer);
-      if (this.live.request_id) {
-        this.node.dataset.request = this.live.request_id;
-        window.setTimeout(() => this.reveal(), 150);
-      }
     }
   }
-
-  /** Bring a card's buttons into view, for a person who is watching its cell and not typing. */
-  private reveal(): void {
-    const typing = document.activeElement?.closest('.cm-content')?.textContent;
-    if (!typing && isInView(this.node.closest('.jp-Cell'))) {
-      this.node.scrollIntoView({ block: 'nearest' });
-    }
-  }
-}
-
-/** The cards of waiting requests that the person can see. */
-export function cardsInView(): HTMLElement[] {
-  return [...document.querySelectorAll<HTMLElement>('.ja-live[data-request]')].filter(isInView);
-}
-
-function isInView(node: HTMLElement | null): boolean {
-  const box = node?.getBoundingClientRect();
-  const frame = node?.closest('.jp-Notebook')?.getBoundingClientRect();
-  return !!box?.height && !!frame && box.top < frame.bottom && box.bottom > frame.top;
 }

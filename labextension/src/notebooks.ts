@@ -1,106 +1,145 @@
 /** What the extension does for each notebook: show live outputs, and act on its kernel's events. */
 import { JupyterFrontEnd } from '@jupyterlab/application';
-import { MainAreaWidget, Notification } from '@jupyterlab/apputils';
+import { Notification } from '@jupyterlab/apputils';
+import { ICodeCellModel } from '@jupyterlab/cells';
 import { NotebookPanel } from '@jupyterlab/notebook';
 import { KernelMessage } from '@jupyterlab/services';
 
-import { LIVE_MIME, LiveOutput, WIDGET_MIME } from './live';
-import { Model } from './model';
+import { isInView } from './card';
+import { Changes, find, isCode, readCells } from './cells';
+import { Footers, isTyping } from './footers';
+import { LIVE_MIME, LiveOutput } from './live';
+import { adopt, updateNamed } from './outputs';
 import { messageOf } from './server';
+import { IServices } from './services';
+import { connections } from './tab';
+import { showTerminal } from './terminal';
 
 const EVENT_MIME = 'application/vnd.jupyter-agent.event.v1+json';
 
-type KernelEvent =
+/** What a kernel wants done, and waits to hear of. `asker` is the cell that is running. */
+type Job = { ticket: string; asker: string } & (
+  | { event: 'read'; detailed: string[] }
+  | { event: 'edit'; id: string; before: string; after: string }
+  | { event: 'insert'; id: string; type: string; source: string; below: string; undoable: boolean }
+);
+
+type News =
   | { event: 'request'; request_id: string }
-  | { event: 'insert_cell'; id: string; code: string; below: string }
-  | { event: 'terminal'; root: string; template: string; title: string };
+  | { event: 'terminal'; root: string; template: string; title: string }
+  | { event: 'answer'; asker: string }
+  | { event: 'run'; asker: string; cells: string[] };
 
-export function connectNotebook(app: JupyterFrontEnd, panel: NotebookPanel, model: Model): void {
-  const { sessionContext } = panel;
-  const { rendermime } = panel.content;
-  rendermime.addFactory(
-    {
-      safe: false,
-      mimeTypes: [LIVE_MIME],
-      createRenderer: () => new LiveOutput(rendermime, sessionContext, model.server)
-    },
-    0
-  );
+export class Connection {
+  private readonly footers: Footers;
+  private terminals = Promise.resolve();
+  private adopted?: { execution: string; cell: ICodeCellModel };
 
-  // Without ipywidgets' own extension a card cannot show, so the kernel must use `input()`.
-  const showsCards = (): boolean => rendermime.getFactory(WIDGET_MIME) !== undefined;
-  const introduce = (): void => {
-    const kernel = sessionContext.session?.kernel;
-    if (kernel && showsCards()) {
-      model.server.introduce(kernel.clientId).catch(console.warn);
+  constructor(
+    private readonly app: JupyterFrontEnd,
+    private readonly panel: NotebookPanel,
+    private readonly services: IServices
+  ) {
+    const { sessionContext, context, content } = panel;
+    const { server } = services.model;
+    const createRenderer = () => new LiveOutput(content.rendermime, sessionContext, server);
+    content.rendermime.addFactory({ safe: false, mimeTypes: [LIVE_MIME], createRenderer }, 0);
+    this.footers = new Footers(panel, services);
+    sessionContext.kernelChanged.connect(() => this.introduce(), panel);
+    context.pathChanged.connect(() => this.introduce(), panel);
+    this.introduce();
+    // From the kernel's messages and not the page: a cell that is out of view is not rendered.
+    sessionContext.iopubMessage.connect((_, message) => this.receive(message), panel);
+  }
+
+  private introduce(): void {
+    const kernel = this.panel.sessionContext.session?.kernel;
+    if (kernel) {
+      const { localPath } = this.panel.context;
+      connections.set(kernel.clientId, localPath);
+      this.services.model.server
+        .introduce(kernel.clientId, localPath, kernel.id)
+        .catch(console.warn);
     }
-  };
-  sessionContext.kernelChanged.connect(introduce, panel);
-  introduce();
+  }
 
-  let terminals = Promise.resolve();
-  let inserted = { execution: '', id: '' };
-  const act = async (event: KernelEvent, execution: string): Promise<void> => {
-    if (event.event === 'request' && showsCards()) {
-      await model.server.acknowledge(event.request_id).catch(console.warn);
-    } else if (event.event === 'insert_cell') {
-      insertCell(panel, event, inserted.execution === execution ? inserted.id : '');
-      inserted = { execution, id: event.id };
+  private receive(message: KernelMessage.IMessage): void {
+    const parent = message.parent_header as KernelMessage.IHeader;
+    if (this.adopted && this.adopted.execution === parent.msg_id) {
+      adopt(this.adopted.cell, message);
+    }
+    if (KernelMessage.isUpdateDisplayDataMsg(message)) {
+      const event = message.content.data[EVENT_MIME] as unknown as Job | News | undefined;
+      if (event) {
+        this.act(event, parent).catch(error => Notification.error(messageOf(error)));
+      } else {
+        updateNamed(this.panel.content, message);
+      }
+    }
+  }
+
+  private async act(event: Job | News, parent: KernelMessage.IHeader): Promise<void> {
+    const { model } = this.services;
+    const isOurs = connections.get(parent.session) === this.panel.context.localPath;
+    if (event.event === 'request') {
+      if (event.request_id && isOurs) {
+        await model.server.acknowledge(event.request_id).catch(console.warn);
+      }
+      await model.refresh();
+    } else if (!isOurs) {
+      return;
+    } else if ('ticket' in event) {
+      if (await model.server.claim(event.ticket)) {
+        await model.server.reply(event.ticket, this.perform(event, parent.msg_id));
+      }
     } else if (event.event === 'terminal') {
+      const open = async (): Promise<void> => {
+        const name = await model.server.terminal(event.root, event.template);
+        await (name && showTerminal(this.app, this.panel, name, event.title));
+      };
       // One at a time: a call asks when it starts and again when it ends.
-      const open = () => openTerminal(app, panel, model, event);
-      await (terminals = terminals.then(open, open));
+      await (this.terminals = this.terminals.then(open, open));
+    } else if (event.event === 'run') {
+      this.footers.changesOf(event.asker, parent.msg_id).run(event.cells, this.panel);
+    } else {
+      this.showAnswer(event.asker, parent);
+      await model.refresh();
     }
-    await model.refresh();
-  };
-  // From the kernel's messages and not the page: a cell that is out of view is not rendered.
-  sessionContext.iopubMessage.connect((_, message) => {
-    const event = KernelMessage.isUpdateDisplayDataMsg(message) && message.content.data[EVENT_MIME];
-    if (event) {
-      const execution = (message.parent_header as KernelMessage.IHeader).msg_id;
-      act(event as unknown as KernelEvent, execution).catch(error =>
-        Notification.error(messageOf(error))
-      );
+  }
+
+  private perform(job: Job, execution: string): object {
+    try {
+      if (job.event === 'read') {
+        return { cells: readCells(this.panel.content, job.detailed) };
+      }
+      const changes =
+        job.event === 'edit' || job.undoable
+          ? this.footers.changesOf(job.asker, execution)
+          : new Changes(execution, this.panel.content);
+      if (job.event === 'edit') {
+        changes.edit(job.id, job.before, job.after);
+      } else {
+        changes.insert(job.id, job.type, job.source, job.below);
+      }
+      return {};
+    } catch (error) {
+      return { error: messageOf(error) };
     }
-  }, panel);
-}
-
-/** Below the running cell, and below `previous`, the last cell that it added. */
-function insertCell(
-  panel: NotebookPanel,
-  { id, code, below }: Extract<KernelEvent, { event: 'insert_cell' }>,
-  previous: string
-): void {
-  const notebook = panel.model?.sharedModel;
-  const ids = notebook?.cells.map(cell => cell.id) ?? [];
-  // Every view of this kernel gets the event: another notebook, or a second view of this one.
-  if (!notebook || !ids.includes(below) || ids.includes(id)) {
-    return;
   }
-  const index = Math.max(ids.indexOf(below), ids.indexOf(previous)) + 1;
-  notebook.insertCell(index, { id, cell_type: 'code', source: code, metadata: { trusted: true } });
-}
 
-async function openTerminal(
-  app: JupyterFrontEnd,
-  panel: NotebookPanel,
-  model: Model,
-  { root, template, title }: Extract<KernelEvent, { event: 'terminal' }>
-): Promise<void> {
-  const name = await model.server.terminal(root, template);
-  const tabs = [...app.shell.widgets('main')];
-  if (name === null || tabs.some(tab => tab.node.dataset.agentTerminal === name)) {
-    return;
+  /** A turn has ended, and its cell is about to be laid out anew, with the answer at the top. */
+  private showAnswer(asker: string, parent: KernelMessage.IHeader): void {
+    const { content, sessionContext } = this.panel;
+    const cell = find(content, asker);
+    const isLost = parent.session !== sessionContext.session?.kernel?.clientId;
+    if (isLost && isCode(cell) && this.adopted?.execution !== parent.msg_id) {
+      cell.outputs.clear();
+      cell.trusted = true;
+      this.adopted = { execution: parent.msg_id, cell };
+    }
+    const widget = content.widgets.find(each => each.model === cell);
+    if (widget && isInView(widget.node) && !isTyping(widget)) {
+      window.setTimeout(() => widget.inputArea?.node.scrollIntoView({ block: 'nearest' }), 300);
+    }
   }
-  const focused = document.activeElement as HTMLElement | null;
-  const tab = (await app.commands.execute('terminal:open', { name })) as MainAreaWidget;
-  tab.node.dataset.agentTerminal = name;
-  // A terminal names its tab again whenever it connects.
-  const rename = (): void => void (tab.content.title.label = title);
-  tab.content.title.changed.connect(rename);
-  rename();
-  // Below the notebook, which keeps the keyboard: what is being typed must not reach a shell.
-  app.shell.add(tab, 'main', { mode: 'split-bottom', ref: panel.id, activate: false });
-  app.shell.activateById(panel.id);
-  requestAnimationFrame(() => focused?.focus({ preventScroll: true }));
 }

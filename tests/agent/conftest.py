@@ -5,6 +5,7 @@ import pytest
 from jupyter_agent.agent import model as model_module
 from jupyter_agent.agent.conversation import Conversation
 from jupyter_agent.testing import ScriptedModel
+from support.screens import screen_of
 
 # `TEST_PROVIDER=openai pytest tests/agent` runs all of these tests on another wire format.
 PROVIDER = os.environ.get("TEST_PROVIDER", "anthropic")
@@ -29,6 +30,9 @@ class Kernel:
 
     def recent_cells(self):
         return self.cells
+
+    def screen(self, detailed=()):
+        return screen_of(self.cells, self.error)
 
     def last_error(self):
         return self.error

@@ -1,7 +1,10 @@
 """Approvals and questions, inside a running cell and in the panel."""
 
+import json
 import os
+import re
 import shutil
+import signal
 from pathlib import Path
 
 import pytest
@@ -17,6 +20,15 @@ pytestmark = pytest.mark.slow
 
 EXAMPLES = Path(__file__).parents[2] / "notebooks"
 VERSION = "import ipykernel; print('ipykernel', ipykernel.version_info[0])"
+CLICK_THE_LAST_CARD = """(panel, [x, y]) => new Promise(done => {
+    const look = () => {
+        if (panel.querySelectorAll('.ja-card').length > 1) return requestAnimationFrame(look);
+        const button = document.elementFromPoint(x, y);
+        if (button.textContent !== 'Approve') throw new Error('No button is under the pointer.');
+        done(button.dispatchEvent(new MouseEvent('click', { bubbles: true, detail: 1 })));
+    };
+    look();
+})"""
 
 
 @pytest.fixture(params=[7, 6], ids="ipykernel{}".format)
@@ -45,28 +57,28 @@ def test_approve_and_deny_during_run_all_keep_the_order_of_cells(lab, model, roo
     ).run_all()
 
     expect(lab.output(1)).to_contain_text(f"ipykernel {ipykernel}")
-    expect(lab.output(2).locator(".ja-w-card")).to_contain_text("This is a.txt")
+    expect(lab.card(2)).to_contain_text("This is a.txt")
     expect(lab.cell(3).locator(".jp-InputPrompt")).to_have_text("[*]:")
     assert not (root / "a.txt").exists()
-    button(lab.output(2), "Approve").click()
-    lab.output(4).get_by_label("Reason to deny").fill("b is not wanted")
-    button(lab.output(4), "Deny").click()
+    button(lab.card(2), "Approve").click()
+    lab.card(4).get_by_label("Reason to deny").fill("b is not wanted")
+    button(lab.card(4), "Deny").click()
 
     expect(lab.output(5)).to_contain_text("[True, False]")
     assert "b is not wanted" in model.requests[-1].results[0]["error"]
     assert [cell.execution_count for cell in lab.save().cells[:6]] == [1, 2, 3, 4, 5, 6]
-    expect(lab.page.locator(".ja-w-card")).to_have_count(0)
+    expect(lab.page.locator(".ja-card")).to_have_count(0)
 
 
 def test_interrupt_while_waiting_ends_the_turn_and_the_queue(lab, model, root, ipykernel):
     model.add(write("a.txt"), "Still here.")
     lab.notebook(lab.path, VERSION, "%agent write a", "print('queued')", "%agent hello").run_all()
     expect(lab.output(1)).to_contain_text(f"ipykernel {ipykernel}")
-    expect(button(lab.output(2), "Approve")).to_be_visible()
+    expect(button(lab.card(2), "Approve")).to_be_visible()
 
     lab.command("notebook:interrupt-kernel")
 
-    expect(lab.page.locator(".ja-w-card")).to_have_count(0)
+    expect(lab.page.locator(".ja-card")).to_have_count(0)
     expect(lab.cell(4).locator(".jp-InputPrompt")).to_have_text("[ ]:")
     expect(lab.output(3)).to_have_text("")
     assert lab.server.api("GET", "requests")[1] == {"requests": []}
@@ -76,33 +88,98 @@ def test_interrupt_while_waiting_ends_the_turn_and_the_queue(lab, model, root, i
     expect(lab.output(4)).to_contain_text("Still here.")
 
 
-def test_after_a_reload_the_panel_answers_and_shows_the_result(lab, model, root, ipykernel):
+def test_after_a_reload_the_card_is_back_and_the_answer_reaches_its_cell(lab, model, ipykernel):
     model.add(*analysis())
     lab.notebook(lab.path, PROMPT).run_all()
-    expect(button(lab.output(1), "Approve")).to_be_visible()
+    expect(button(lab.card(1), "Approve")).to_be_visible()
     lab.save()
 
     lab.reload()
 
-    expect(lab.output(1)).to_contain_text("answer it in the Agent panel")
     expect(lab.page.locator(".lm-TabBar-tab[data-waiting='1']")).to_be_visible()
-    lab.page.locator(".jp-toast-button", has_text="Show").click()
-    request = lab.panel.locator(".ja-p-request")
-    expect(request).to_contain_text('groupby("species")')
-    lab.screenshots("panel-approval")
-    first = request.get_attribute("aria-label")
-    button(request, "Approve").click()
+    button(lab.card(1).filter(has_text="Create the script"), "Approve").click()
     # The next one is asked of a page that never saw the cell start.
-    expect(request).not_to_have_attribute("aria-label", first)
+    request = lab.show_panel().locator(".ja-card", has_text="Run the script")
+    expect(request.locator("pre")).to_be_in_viewport()
+    lab.screenshots("panel-approval")
     button(request, "Approve").click()
 
     expect(lab.panel.locator(".ja-p-answer")).to_contain_text("Gentoo penguins are the heaviest")
+    expect(lab.output(1).get_by_text("penguins are the heaviest")).to_be_visible()
     figure = lab.panel.get_by_role("img", name="means.png")
     eventually(lambda: figure.evaluate("image => image.naturalWidth"), "The figure")
-    expect(lab.output(1)).not_to_contain_text("Loading widget")
+    assert "5076" in json.dumps(lab.save().cells[1].outputs)
     lab.screenshots("panel-result")
     button(lab.panel, "means.csv").click()
     expect(lab.page.locator(".jp-CSVViewer")).to_be_visible()
+
+
+def test_two_notebooks_wait_at_once_and_a_double_click_moves_one(lab, model, root):
+    model.add(write("a.txt"), write("b.txt"), "Wrote a.", "Left b.")
+    other = lab.path.replace("analysis", "other")
+    lab.write(other, "%agent write b")
+    lab.notebook(lab.path, "%agent write a").run_all()
+    expect(lab.card(1)).to_contain_text("This is a.txt")
+    lab.switch_to(other).run_all()
+
+    toast = lab.page.locator(".jp-Notification-Toast-info")
+    expect(toast).to_have_text(re.compile("approval in analysis.ipynb"))
+    first, second = (lab.show_panel().locator(".ja-card").nth(n) for n in (0, 1))
+    expect(first).to_contain_text("analysis.ipynb · write a")
+    expect(second).to_contain_text("other.ipynb · write b")
+    expect(button(second, "Deny")).to_be_in_viewport(ratio=1)
+    lab.screenshots("two-waiting")
+    expect(button(first, "Approve")).to_be_enabled()
+    place = button(first, "Approve").bounding_box()
+    point = (place["x"] + 5, place["y"] + 5)
+    lab.page.mouse.click(*point)
+    # The other card slides under the pointer, and is clicked in the very frame that shows it.
+    lab.panel.evaluate(CLICK_THE_LAST_CARD, point)
+
+    eventually((root / "a.txt").exists, "The approved file")
+    eventually(lambda: len(model.requests) == 3, "The first notebook's answer")
+    button(first, "Deny").click()
+    expect(lab.panel.locator(".ja-card")).to_have_count(0)
+    assert not (root / "b.txt").exists()
+
+
+def test_a_long_card_fits_the_window_and_is_found_wherever_it_hides(lab, model, root):
+    code = "".join(f"print({number})\n" for number in range(80))
+    inputs = [{"name": "data", "type": "table", "columns": ["group", "amount"]}]
+    model.add(Call("create_script", name="long", script_type="python", inputs=inputs, content=code))
+    model.add("I will leave it.", write("a.txt"))
+    lab.notebook(lab.path, "%agent write much", "%agent write a", *["1"] * 12).run_all()
+    card, toast = lab.card(1), lab.page.locator(".jp-Notification-Toast-info")
+
+    for part in (card.get_by_text("Create the script long"), button(card, "Approve")):
+        expect(part).to_be_in_viewport(ratio=1)
+    expect(card).to_contain_text("data: table; with the columns group, amount")
+    expect(card).to_contain_text("Asking because it would save files in the project.")
+    lab.screenshots("approval-long")
+    lab.command("notebook:clear-all-cell-outputs")
+    button(card, "Deny").click()
+    expect(lab.cell(1).locator(".cm-content")).to_be_in_viewport()
+
+    expect(button(lab.card(2), "Approve")).to_be_visible()
+    lab.save()
+    lab.command("application:close")
+    expect(toast).to_contain_text("approval in analysis.ipynb")
+    toast.get_by_role("button", name="Show").click()
+    expect(button(lab.panel, "Approve")).to_be_focused()
+
+
+def test_a_crash_ends_the_request_and_its_turn(lab, model, root):
+    model.add(write("a.txt"))
+    lab.notebook(lab.path, "import os; print(os.getpid())", "%agent write a").run_all()
+    panel = lab.show_panel()
+    expect(panel.locator(".ja-card")).to_be_visible()
+    expect(panel.get_by_role("button", name="write a running")).to_be_visible()
+
+    os.kill(int(lab.output(1).inner_text()), signal.SIGKILL)
+
+    expect(lab.page.locator(".ja-card")).to_have_count(0)
+    expect(panel).to_contain_text("Its kernel ended before the turn did.")
+    assert lab.server.api("GET", "requests")[1] == {"requests": []}
 
 
 def test_the_quickstart_asks_and_replays_with_no_key(lab, server, root):
@@ -112,7 +189,7 @@ def test_the_quickstart_asks_and_replays_with_no_key(lab, server, root):
     notebook = lab.page.locator(".jp-Notebook")
 
     for asked in ("Create the script", "Runs "):
-        button(notebook.locator(".ja-w-card", has_text=asked), "Approve").click()
+        button(notebook.locator(".ja-card", has_text=asked), "Approve").click()
 
     expect(notebook.locator(".ja-prose")).to_contain_text("Gentoo")
     expect(notebook).to_contain_text("Name: body_mass_g")  # the check against pandas
@@ -123,7 +200,7 @@ def test_allowing_for_the_conversation_saves_asking_again(lab, model, root):
     model.add(Call("create_dataset", name="one"), Call("create_dataset", name="two"), "Made both.")
     lab.notebook(lab.path, "%agent make two datasets").run_all()
 
-    button(lab.output(1), "Allow for this conversation").click()
+    button(lab.card(1), "Allow for this conversation").click()
 
     expect(lab.output(1)).to_contain_text("Made both.")
     assert sorted(each.name for each in root.glob("analysis/datasets/*")) == ["one", "two"]
@@ -133,7 +210,7 @@ def test_the_keyboard_alone_approves_and_denies(lab, model, root):
     (root / "b.txt").write_text("This was b.txt\nand more\n")
     model.add(write("a.txt"), write("b.txt"), "Done.")
     lab.notebook(lab.path, "%agent write both").run_all()
-    keyboard, card = lab.page.keyboard, lab.page.locator(".ja-w-card")
+    keyboard, card = lab.page.keyboard, lab.page.locator(".ja-card")
 
     expect(button(card, "Approve")).to_be_visible()
     expect(button(card, "Approve")).not_to_be_focused()
@@ -159,11 +236,11 @@ def test_a_question_takes_options_or_words(lab, model):
     options = ["Adelie", "<b>Gentoo</b>", "Chinstrap"]
     model.add(
         Call("ask_user", question="Which species?", options=options, multiple=True),
-        Call("ask_user", question="What title?"),
+        Call("ask_user", question="What title?", options=["Birds", "Penguins"]),
         "Thanks.",
     )
     lab.notebook(lab.path, "%agent ask me").run_all()
-    card = lab.page.locator(".ja-w-card")
+    card = lab.page.locator(".ja-card")
 
     button(card, "Answer").click()
     expect(card.get_by_role("alert")).to_have_text("Choose an option, or type an answer.")
@@ -171,13 +248,18 @@ def test_a_question_takes_options_or_words(lab, model):
     card.get_by_label("Adelie").check()
     lab.screenshots("question")
     button(card, "Answer").click()
-    card.get_by_label("Your answer").fill("企鹅")
-    card.get_by_label("Your answer").press("Enter")
+    birds = card.get_by_label("Birds")
+    birds.check()
+    birds.click()
+    expect(birds).not_to_be_checked()
+    birds.check()
+    card.get_by_label("Or your own answer").fill("企鹅")
+    card.get_by_label("Or your own answer").press("Enter")
 
     expect(lab.output(1)).to_contain_text("Thanks.")
     chosen, typed = (str(request.results[0]) for request in model.requests[1:])
     assert "Adelie" in chosen and "<b>Gentoo</b>" in chosen and "Chinstrap" not in chosen
-    assert "企鹅" in typed
+    assert "企鹅" in typed and "Birds" not in typed
 
 
 def test_input_takes_over_where_the_page_lacks_the_extension(lab, model, root):

@@ -98,7 +98,7 @@ def test_frozen_cells_take_the_place_of_the_magic(lab, model):
     model.add(*(Call("run_python", code=code) for code in ("a = 1", "b = 2", "c = 3")), "Set.")
     lab.notebook(lab.path, "%agent set three", "%agent_freeze", "print('last')").run_all()
 
-    button(lab.output(1), "Allow for this conversation").click()
+    button(lab.card(1), "Allow for this conversation").click()
 
     expect(lab.output(5)).to_contain_text("last")
     assert lab.sources()[2:6] == ["a = 1", "b = 2", "c = 3", "print('last')"]
@@ -111,7 +111,7 @@ def test_inserted_cells_come_below_in_order_and_are_not_run(lab, model):
     lab.notebook(lab.path, "%agent add cells", "print('first' in dir())").run_all()
 
     for code in ("first = 1", "second = 2"):
-        button(lab.output(1).locator(".ja-w-card", has_text=code), "Approve").click()
+        button(lab.card(1).filter(has_text=code), "Accept").click()
 
     expect(lab.output(4)).to_contain_text("False")
     assert lab.sources()[1:5] == [
@@ -143,7 +143,7 @@ def test_the_person_and_the_agent_share_a_terminal(lab, model, root, request, mo
     lab.notebook(lab.path, "%agent open a terminal", "%agent read my variable")
     lab.command("notebook:run-cell-and-select-next")
     lab.command("notebook:run-cell-and-select-next")
-    button(lab.output(1), "Allow for this conversation").click()
+    button(lab.card(1), "Allow for this conversation").click()
     expect(lab.output(1)).to_contain_text("Opened.")
     tab = lab.page.get_by_role("tab", name="Agent terminal")
     expect(tab).to_be_visible()

@@ -55,7 +55,7 @@ def test_a_turn_shows_its_steps_answer_and_footer(kernel, model):
     model.add(Call("read_file_by_id", file_id="data/birds.csv"), "**Gentoo** costs $5 or $6.")
     cell = kernel.run("%agent --into r what's {1/0} $x in @file:data/birds.csv?", person=False)
     assert "what's {1/0} $x in @file:data/birds.csv?" in model.requests[-2].prompt
-    assert cell.text.index("✓ Preview data/birds.csv") < cell.text.index("**Gentoo**")
+    assert cell.text.index("**Gentoo**") < cell.text.index("✓ Preview data/birds.csv")
     assert "<strong>Gentoo</strong> costs $<mark" in cell.html
     assert "No result holds these numbers: 5; 6" in cell.text
     assert "9007199254740993" in cell.html and "&lt;b&gt;Emperor" in cell.html

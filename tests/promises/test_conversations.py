@@ -12,6 +12,7 @@ from jupyter_agent.guard.audit import AuditChain
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.testing import Call, Reply, ScriptedModel
 from support.people import Typist
+from support.screens import screen_of
 
 KEY = "sk-ant-api03-" + "a1B2c3D4" * 5
 PASSWORD = "planted-password"
@@ -30,6 +31,9 @@ class Notebook:
 
     def recent_cells(self):
         return [f"one = {self.text!r}"]
+
+    def screen(self, detailed=()):
+        return screen_of(self.recent_cells(), self.last_error(), printed=self.text)
 
     def last_error(self):
         return KeyError(self.text)
@@ -60,6 +64,7 @@ def test_no_road_takes_cells_unless_shared_or_a_key_ever(
     names = "run_analysis_node update_agent_analysis terminal_exec run_workflow get_report_context"
     acts = Reply(*(Call(name, **every_call[name]) for name in names.split()))
     names = "read_file_by_id view_file inspect_variable get_analysis_node get_report_context"
+    names += " read_cells"
     looks = Reply(*(Call(name, **every_call[name]) for name in names.split()))
     wrong = Call("create_script_analysis", script_id="s", request_param={"data": "@var:one"})
 

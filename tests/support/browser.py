@@ -12,7 +12,7 @@ from playwright.sync_api import expect, sync_playwright
 from support.waiting import eventually
 
 LOAD = "%load_ext jupyter_agent"
-MILLISECONDS = 90_000
+MILLISECONDS = 45_000
 # No address but loopback resolves, so neither Chromium nor a page can call outside.
 OFFLINE = "--host-resolver-rules=MAP * ~NOTFOUND , EXCLUDE 127.0.0.1"
 
@@ -26,7 +26,7 @@ def open_browser(program):
             executable_path=program, args=[OFFLINE, "--no-proxy-server"]
         )
         try:
-            yield browser.new_context(viewport={"width": 1280, "height": 900})
+            yield browser.new_context(viewport={"width": 1280, "height": 800})
         finally:
             browser.close()
 
@@ -63,12 +63,30 @@ class Lab:
 
     def notebook(self, path, *sources):
         """Write a notebook that loads the magics, and open it."""
-        cells = [nbformat.v4.new_code_cell(source) for source in (LOAD, *sources)]
+        self.write(path, *sources)
+        return self.open(path)
+
+    def write(self, path, *sources, first=LOAD):
+        """Its cells' ids are `c0`, `c1` and so on."""
+        cells = [
+            nbformat.v4.new_code_cell(source, id=f"c{number}")
+            for number, source in enumerate((first, *sources))
+        ]
         spec = {"name": "python3", "display_name": "Python 3", "language": "python"}
         file = self.server.root / path
         file.parent.mkdir(parents=True, exist_ok=True)
         nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": spec}), file)
-        return self.open(path)
+
+    def switch_to(self, path):
+        """Open a notebook in another tab of the same page, or go to its tab."""
+        self.file = self.server.root / path
+        self.page.evaluate(
+            "path => jupyterapp.commands.execute('docmanager:open', {path}).then(() => null)", path
+        )
+        shown = "jupyterapp.shell.currentWidget?.context?.path"
+        eventually(lambda: self.page.evaluate(shown) == path, "The notebook's tab")
+        self.wait_for_kernel()
+        return self
 
     def visit(self, rest=""):
         self.page.goto(f"{self._workspace}{rest}?token={self.server.token}")
@@ -84,6 +102,11 @@ class Lab:
         eventually(
             lambda: self.page.evaluate(f"{session}?.kernelDisplayStatus") == "idle", "A kernel"
         )
+
+    def wait_for_connection(self):
+        """To a kernel that may be busy."""
+        kernel = "jupyterapp.shell.currentWidget?.sessionContext?.session?.kernel"
+        eventually(lambda: self.page.evaluate(f"{kernel}?.connectionStatus") == "connected", "It")
 
     def command(self, name, **arguments):
         """Start one of Lab's commands, as its menus do."""
@@ -101,6 +124,13 @@ class Lab:
 
     def output(self, index):
         return self.cell(index).locator(".jp-Cell-outputArea")
+
+    def card(self, index):
+        return self.cell(index).locator(".ja-card")
+
+    def run(self, index):
+        self.cell(index).locator(".cm-content").click()
+        self.page.keyboard.press("Control+Enter")
 
     def sources(self):
         cells = "jupyterapp.shell.currentWidget.model.sharedModel.cells"

@@ -26,9 +26,6 @@ class Notebook:
         self.asked.append(code)
         return {"output": "MARKER", "variables": ["x"]}
 
-    def insert_cell(self, code):
-        self.asked.append(code)
-
 
 @pytest.fixture
 def ctx(project):
@@ -161,15 +158,6 @@ def test_run_python_shows_its_code_and_needs_its_own_grant(ctx):
     shared = call_tool(ctx, "run_python", {"code": "x = 3"}).shared
     assert shared["variables"] == ["x"] and "MARKER" not in json.dumps(shared)
     assert ctx.notebook.asked == ["x = 2", "x = 3"]
-
-
-def test_insert_cell_always_asks(ctx):
-    ctx.permissions.grants.update({"write", "unisolated"})
-    assert not call_tool(ctx, "insert_cell", {"code": "a"}).ok
-    asking = with_person(ctx, "a", "y")
-    for code in "bc":
-        assert call_tool(asking, "insert_cell", {"code": code}).ok
-    assert ctx.notebook.asked == ["b", "c"] and len(asking.person.requests) == 2
 
 
 @pytest.mark.parametrize(

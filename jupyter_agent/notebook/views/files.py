@@ -18,18 +18,17 @@ from jupyter_agent.rendering.parts import (
     warning_block,
 )
 from jupyter_agent.rendering.prose import prose_block
-from jupyter_agent.rendering.tables import dialect_line, table_block
+from jupyter_agent.rendering.tables import dialect_line, sheet_block
 from jupyter_agent.reports.contents import FIGURES
 from jupyter_agent.reports.filling.template import Filled
 from jupyter_agent.reports.numbers import Number, unheld
 from jupyter_agent.tools.calls import Result
-from jupyter_agent.wording import counted, size
+from jupyter_agent.wording import size
 
 # What is shown is saved in the notebook, which must stay quick to open.
 LARGEST_FIGURE = 4 * 10**6
 LARGEST_EMBEDDED = 12 * 10**6
 LONGEST_DOCUMENT = 200_000
-MOST_ROWS = 20
 MOST_SHEETS = 8
 
 
@@ -49,20 +48,6 @@ def show_table(cell: Cell, result: Result, arguments: Mapping[str, Any]) -> None
         cell.output.slot().show(live_preview(cell.context(), result, Block.join(blocks), arguments))
     else:
         cell.output.add(*blocks)
-
-
-def sheet_block(sheet: Result, note: str = "") -> Block:
-    """One of a preview's `sheets`."""
-    warnings = [warning_block(text) for text in sheet["warnings"]]
-    if not sheet["columns"]:
-        return Block.join(warnings)
-    rows, total = sheet["rows"][:MOST_ROWS], sheet["row_count"]
-    if total is None:
-        extent = f"the first {counted(len(rows), 'row')}"
-    else:
-        extent = f"{len(rows)} of {total:,} rows" if total > len(rows) else counted(total, "row")
-    caption = " · ".join(filter(None, [extent, counted(len(sheet["columns"]), "column"), note]))
-    return Block.join([table_block(sheet["columns"], sheet["types"], rows, caption), *warnings])
 
 
 def figure_of(cell: Cell, real: Path) -> Block | None:

@@ -27,7 +27,7 @@ def show_log(cell: Cell) -> None:
             )
         if turn.error:
             blocks.append(step_block("failed", turn.error))
-        blocks.append(footer(cell, turn))
+        blocks += footer(cell, turn)
     if not blocks:
         cell.output.add(quiet_block("This conversation has no turns yet."))
         return

@@ -7,12 +7,12 @@ from pathlib import Path
 from jupyter_agent.agent.turn import TABLE_SUFFIXES
 from jupyter_agent.errors import UserError
 from jupyter_agent.notebook.cell import Cell
-from jupyter_agent.notebook.views.files import MOST_ROWS, document_block, figure_of, sheet_block
+from jupyter_agent.notebook.views.files import document_block, figure_of
 from jupyter_agent.notebook.views.printed import log_pieces, run_of
 from jupyter_agent.rendering.block import Block, Link
 from jupyter_agent.rendering.charts import chart_block
 from jupyter_agent.rendering.parts import code_block, heading_block, quiet_block
-from jupyter_agent.rendering.tables import facts_block
+from jupyter_agent.rendering.tables import MOST_ROWS, facts_block, sheet_block
 from jupyter_agent.reports.contents import FIGURES
 from jupyter_agent.runs.log_lines import Shown
 from jupyter_agent.runs.reading import run_outputs

@@ -11,13 +11,14 @@ from jupyter_agent.guard.plan import Plan, Preview
 from jupyter_agent.notebook.cell import Cell
 from jupyter_agent.notebook.output import Slot
 from jupyter_agent.notebook.views.calls import call_block
-from jupyter_agent.notebook.views.files import sheet_block, show_table
+from jupyter_agent.notebook.views.files import show_table
 from jupyter_agent.notebook.views.results import result_blocks
 from jupyter_agent.notebook.views.workflow_graph import workflow_blocks
 from jupyter_agent.notebook.widgets.frontend import in_lab
 from jupyter_agent.rendering.block import Block
 from jupyter_agent.rendering.code import log_text
 from jupyter_agent.rendering.parts import figure_block, step_block
+from jupyter_agent.rendering.tables import sheet_block
 from jupyter_agent.tools.calls import Call, Outcome, Progress
 from jupyter_agent.tools.context import Observer
 from jupyter_agent.wording import duration
@@ -91,6 +92,8 @@ class Steps(Observer):
         self, cell: Cell, *, typed: bool = False, between: Callable[[], None] = lambda: None
     ) -> None:
         self._cell = cell
+        # Where the tables and figures are that an answer may rest on: of a node, only its latest.
+        self.results: dict[object, list[Slot]] = {}
         self._typed = typed
         self._between = between
         self._going: dict[str, Ongoing] = {}
@@ -144,11 +147,12 @@ class Steps(Observer):
             if another_view or outcome.effects.id_of("file") not in self._shown:
                 show_table(cell, result, call.arguments)
         elif call.view == "rows" and outcome.ok:
-            cell.output.add(sheet_block(result))
+            self.results[call.view] = cell.output.add(sheet_block(result))  # the last query
         elif call.view == "figures":
-            cell.output.add(*map(_figure, result.get("images", [])))
-        else:
-            cell.output.add(*result_blocks(cell, outcome.effects, self._shown))
+            self.results[call.id] = cell.output.add(*map(_figure, result.get("images", [])))
+        elif outcome.effects.outputs is not None:
+            blocks = result_blocks(cell, outcome.effects, self._shown)
+            self.results[outcome.effects.subject] = cell.output.add(*blocks)
         if not self._going:
             self._between()
 

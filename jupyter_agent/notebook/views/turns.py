@@ -1,6 +1,7 @@
-"""The model's side of a turn: its replies as they stream, and the footer."""
+"""A turn in its cell: step by step while it goes on, and with the answer first once it is over."""
 
 import re
+from collections import Counter
 from collections.abc import Callable
 from itertools import takewhile
 
@@ -8,15 +9,24 @@ from jupyter_agent.agent.turn import CallStep, Listener, Notice, ReplyStep, Step
 from jupyter_agent.guard.plan import Preview
 from jupyter_agent.guard.redaction import redact
 from jupyter_agent.notebook.cell import Cell
-from jupyter_agent.notebook.output import Slot
+from jupyter_agent.notebook.output import Slot, Terminal
 from jupyter_agent.notebook.views.calls import call_block
 from jupyter_agent.notebook.views.files import markdown_block, unheld_blocks
 from jupyter_agent.notebook.views.results import result_blocks
-from jupyter_agent.rendering.block import Block
-from jupyter_agent.rendering.parts import heading_block, quiet_block, step_block
+from jupyter_agent.notebook.views.steps import Steps
+from jupyter_agent.notebook.widgets.frontend import Live, cell_id, has_page, notify
+from jupyter_agent.rendering.block import Block, Link
+from jupyter_agent.rendering.parts import (
+    folded_block,
+    heading_block,
+    quiet_block,
+    step_block,
+    warning_block,
+)
 from jupyter_agent.reports.filling.template import Filled
 from jupyter_agent.tools.definition import Tool
 from jupyter_agent.tools.registry import builtin_tool
+from jupyter_agent.wording import counted
 
 LONGEST_THOUGHT = 120
 _LAST_WORD = re.compile(r"[!-~]*\Z")
@@ -24,8 +34,11 @@ _LAST_WORD = re.compile(r"[!-~]*\Z")
 
 class Replies(Listener):
     def __init__(self, cell: Cell) -> None:
+        self.steps = Steps(cell, between=self.wait)
         self._cell = cell
         self._output = cell.output
+        self._first = len(cell.output.slots)  # What the cell showed before the turn stays as it is.
+        self._warnings: list[Slot] = []
         self._streamed = {"thinking": "", "text": ""}
         self._slots: dict[str, Slot] = {}
         self._replies: list[Slot] = []  # of each whole reply that had text
@@ -66,7 +79,7 @@ class Replies(Listener):
     def on_notice(self, notice: Notice) -> None:
         self._replaying |= notice.kind == "replay"
         if notice.kind == "warning":
-            self._cell.warn(notice.text)
+            self._warnings += self._output.add(warning_block(notice.text))
         else:
             self._output.add(step_block("aside", notice.text))
         self.wait()
@@ -74,15 +87,29 @@ class Replies(Listener):
     def on_end(self, turn: Turn) -> None:
         # Whatever is left was cut off, perhaps in the middle of a credential.
         self._finish({kind: _whole_words(text) for kind, text in self._streamed.items()})
-        # Its numbers are known only now. It is several replies if the first was cut off.
+        # The answer is several replies if the first was cut off.
         count = sum(isinstance(step, ReplyStep) and bool(step.text.strip()) for step in _end(turn))
-        if turn.numbers and 0 < count <= len(self._replies):
-            first, *rest = self._replies[-count:]
-            first.show(_answer(self._cell, turn))
-            for slot in rest:
-                self._output.give_back(slot)
-        if turn.usage.requests or turn.replayed:
-            self._output.add(footer(self._cell, turn))
+        answer = self._replies[max(0, len(self._replies) - count) :]
+        if isinstance(self._output, Terminal):  # which can take nothing back
+            said = [step.text for step in turn.steps if isinstance(step, Notice)]
+            late = [warning_block(text) for text in _warnings(turn) if text not in said]
+            self._output.add(*late, *_unheld(turn), *footer(self._cell, turn))
+        else:
+            self._lay_out(turn, answer)
+
+    def _lay_out(self, turn: Turn, answer: list[Slot]) -> None:
+        slots = self._output.shown_since(self._first)
+        results = [slot for each in self.steps.results.values() for slot in each]
+        steps = [slot for slot in slots if slot not in (*self._warnings, *answer, *results)]
+        if turn.status == "done":
+            made = [slot.content for slot in slots if slot in results]
+            blocks = _finished(self._cell, turn, made, [_still(slot) for slot in steps])
+        else:  # How far it got is what matters.
+            blocks = [*map(_still, slots), *footer(self._cell, turn)]
+        if has_page():
+            notify("answer", asker=cell_id())
+        self._output.take_back(slots)
+        self._output.add(*blocks)
 
     def _stream(self, kind: str, delta: str) -> None:
         text = self._streamed[kind] = self._streamed[kind] + delta
@@ -112,36 +139,73 @@ class Replies(Listener):
 
 def show_turn(cell: Cell, turn: Turn) -> None:
     """A turn that is over, from its records."""
-    cell.output.add(heading_block(turn.prompt))
+    steps: list[Block] = []
     for step in turn.steps[: len(turn.steps) - len(_end(turn))]:
         if isinstance(step, CallStep):
-            cell.output.add(call_block(cell, step), *result_blocks(cell, step.effects))
+            steps.append(call_block(cell, step))
         elif isinstance(step, ReplyStep) and step.text.strip():
-            cell.output.add(markdown_block(cell, step.shown))
-    cell.output.add(_answer(cell, turn), footer(cell, turn))
+            steps.append(markdown_block(cell, step.shown))
+    latest = {c.effects.subject: c.effects for c in turn.calls if c.effects.outputs is not None}
+    made = [block for effects in latest.values() for block in result_blocks(cell, effects)]
+    cell.output.add(heading_block(turn.prompt), *_finished(cell, turn, made, steps))
 
 
-def footer(cell: Cell, turn: Turn) -> Block:
+def _finished(cell: Cell, turn: Turn, made: list[Block], steps: list[Block]) -> list[Block]:
+    """Warnings, the answer, the tables and figures that it rests on, and one line for the rest."""
+    answer = markdown_block(cell, turn.shown, turn.numbers)
+    top = [*map(warning_block, _warnings(turn)), *_unheld(turn), answer]
+    if not turn.calls:
+        return [*top, *steps, *footer(cell, turn)]
+    endings = Counter(filter(None, map(_ending, turn.calls)))
+    notes = [*(f"{count} {how}" for how, count in endings.items()), *_facts(cell, turn)]
+    return [*top, *made, folded_block(counted(len(turn.calls), "step"), notes, steps)]
+
+
+def _warnings(turn: Turn) -> list[str]:
+    return [step.text for step in turn.steps if isinstance(step, Notice) and step.kind == "warning"]
+
+
+def _unheld(turn: Turn) -> list[Block]:
+    shown = redact(turn.text)  # the digits of a credential are not listed as a number
+    return unheld_blocks([number for number in turn.numbers if number.text in shown])
+
+
+def _ending(call: CallStep) -> str:
+    if call.effects.left_going:
+        return "still running"
+    return "denied" if call.denied else "" if call.ok or call.view == "question" else "failed"
+
+
+def _still(slot: Slot) -> Block:
+    """What a slot shows, with no widget."""
+    content: Block | Live = slot.content
+    if isinstance(content, Block):
+        return content
+    from jupyter_agent.notebook.widgets.parts import close
+
+    close(content.widget)
+    return content.static
+
+
+def footer(cell: Cell, turn: Turn) -> list[Block]:
+    return [quiet_block(*_facts(cell, turn))] if turn.usage.requests or turn.replayed else []
+
+
+def _facts(cell: Cell, turn: Turn) -> list[str | Link]:
     model = f"{turn.model} (scripted replies)" if turn.scripted else turn.model
     asked = [model, str(turn.usage)] if turn.usage.requests else ["no model was asked"]
-    return quiet_block(
+    return [
         "" if turn.status == "done" else turn.status,
         "replayed" if turn.replayed else "",
+        "answer rewritten for new results" if turn.rewritten else "",
         *asked,
         cell.link(turn.recording, "recording") if turn.recording else "",
-    )
+    ]
 
 
 def _end(turn: Turn) -> list[Step]:
     """The steps after the last call, which hold the answer."""
     return list(takewhile(lambda step: not isinstance(step, CallStep), reversed(turn.steps)))
-
-
-def _answer(cell: Cell, turn: Turn) -> Block:
-    shown = redact(turn.text)  # the digits of a credential are not listed as a number
-    numbers = [number for number in turn.numbers if number.text in shown]
-    marked = markdown_block(cell, turn.shown, numbers)
-    return Block.join([marked, *unheld_blocks(numbers)])
 
 
 def _whole_words(text: str) -> str:

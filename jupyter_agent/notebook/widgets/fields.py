@@ -1,8 +1,6 @@
 """The fields of a form: one for each input of a schema."""
 
-import re
 from collections.abc import Callable, Iterable, Mapping
-from functools import cached_property
 from typing import Any
 
 import ipywidgets as widgets
@@ -10,52 +8,15 @@ from markupsafe import Markup
 
 from jupyter_agent.errors import UserError
 from jupyter_agent.notebook.widgets import parts
+from jupyter_agent.notebook.widgets.choices import Choices
 from jupyter_agent.project.io_schema import Input
 from jupyter_agent.project.references import parse_reference
-from jupyter_agent.runs.variables import is_frame
-from jupyter_agent.tables import TableError, preview_file
-from jupyter_agent.tools.context import Context
+from jupyter_agent.tables import TableError
 from jupyter_agent.wording import as_text
 
 # A longer list is searched by typing.
 LONGEST_MENU = 100
 MOST_FILES = 5000
-# By name, since looking inside every file of a project would be slow.
-_TABLE_NAME = re.compile(
-    r"\.(csv|tsv|tab|txt|dat|psv|xls[xmb]?|ods|parquet|feather|jsonl?)(\.(gz|bz2|xz))?$", re.I
-)
-
-
-class Choices:
-    """What the pickers offer."""
-
-    def __init__(self, ctx: Context) -> None:
-        self._ctx = ctx
-
-    @cached_property
-    def files(self) -> list[str]:
-        own = ("analysis/scripts/", "analysis/recordings/", "analysis/workflows/")
-        manifests = ("/dataset.json", "/report.json", "jupyter-agent.toml", ".ipynb")
-        ids = self._ctx.project.files.matching("")
-        return [each for each in ids if not each.startswith(own) and not each.endswith(manifests)]
-
-    @cached_property
-    def tables(self) -> list[str]:
-        variables = self._ctx.notebook.variables if self._ctx.notebook else {}
-        frames = [f"@var:{name}" for name, value in variables.items() if is_frame(value)]
-        return [*frames, *filter(_TABLE_NAME.search, self.files)]
-
-    def sheets(self, source: str, options: Any) -> dict[str, list[str]]:
-        """A table's columns, by sheet."""
-        reference = parse_reference(source)
-        if reference and reference.variable:
-            value = self._ctx.variable(reference.variable)
-            if is_frame(value):
-                index = getattr(getattr(value, "index", None), "names", [])
-                names = getattr(value, "column_names", getattr(value, "columns", []))
-                return {"": [str(name) for name in (*index, *names) if name is not None]}
-        sheets = preview_file(self._ctx.readable(source), rows=0, options=options).sheets
-        return {sheet.name: sheet.columns for sheet in sheets if sheet.columns}
 
 
 class Field:
@@ -71,8 +32,9 @@ class Field:
         self._main = self._control(start, choices)
         self._main.tooltip = declared.label or declared.name
         self._main.observe(lambda _: self._edited(), "value")
+        self._above = [self._main, *self._path_box(choices)]
         self._below = [parts.html(_hint(declared)), self._message]
-        self._controls.children = [self._main, *self._below]
+        self._controls.children = [*self._above, *self._below]
         optional = "" if declared.required or declared.default is not None else "optional"
         label = Markup("{} <small>{}</small>").format(declared.label or declared.name, optional)
         self.box = parts.row([parts.html(label, "label"), self._controls], "field")
@@ -100,6 +62,24 @@ class Field:
 
     def _edited(self) -> None:
         self._changed()
+
+    def _path_box(self, choices: Choices) -> list[Any]:
+        """Beside a menu of files, a place to type one that the menu lacks."""
+        menu = self._main
+        if not self.declared.takes_files or isinstance(menu, widgets.Text):
+            return []
+        box = widgets.Text(placeholder="Or type a path", continuous_update=False)
+        box.tooltip = f"A path for {menu.tooltip}"
+
+        def choose(_: Any) -> None:
+            if path := _file_of(box.value.strip()):
+                choices.admit(path)
+                chosen = (*menu.value, path) if self.declared.multiple else path
+                menu.options = list(dict([*menu.options, (path, path)]).items())
+                menu.value, box.value = chosen, ""
+
+        box.observe(choose, "value")
+        return [box]
 
     def _control(self, start: Any, choices: Choices) -> Any:
         declared = self.declared
@@ -130,14 +110,21 @@ class TableField(Field):
         first = next(iter(declared.items(start)), None)
         self._given = dict(first) if isinstance(first, Mapping) else {}
         self._choices = choices
+        self._source = self._first_source()
+        self._main_sheet = ""
         self._pickers: dict[str, Any] = {}
+        said = ", ".join(f"{k}={as_text(v)}" for k, v in (self._given.get("options") or {}).items())
+        self._options = widgets.Checkbox(bool(said), description=f"Read with {said}", indent=False)
+        self._options.observe(lambda _: self._edited(), "value")
         self._unreadable = ""
         self._read()
 
     def value(self) -> Any:
         if (source := super().value()) is None:
             return None
-        details = self._picked() | {"options": self._given.get("options")}
+        details = self._picked() | {"options": self._reader_options()}
+        if "sheet" not in self._given and details.get("sheet") == self._main_sheet:
+            del details["sheet"]  # It is the reader's own choice, as it was in the last run.
         details = {key: each for key, each in details.items() if each}
         tables = [
             {"file": each} | details if details else each for each in self.declared.items(source)
@@ -166,18 +153,33 @@ class TableField(Field):
         values = {key: picker.value for key, picker in self._pickers.items()}
         return {k: list(v) if isinstance(v, tuple) else v for k, v in values.items()}
 
+    def _first_source(self) -> Any:
+        return next(iter(self.declared.items(super().value())), None)
+
+    def _reader_options(self) -> Any:
+        return self._given.get("options") if self._options.value else None
+
     def _edited(self) -> None:
-        self._given |= {key: each for key, each in self._picked().items() if each}
+        picked = {key: each for key, each in self._picked().items() if each}
+        if "sheet" not in self._given and picked.get("sheet") == self._main_sheet:
+            del picked["sheet"]
+        self._given |= picked
+        if (source := self._first_source()) != self._source:
+            # How one file is read says nothing of another.
+            self._source = source
+            self._given = {k: v for k, v in self._given.items() if k not in ("sheet", "options")}
         self._read()
         self._changed()
 
     def _read(self) -> None:
         """Make the pickers for the table that is chosen, keeping the choices that still fit."""
-        source = next(iter(self.declared.items(super().value())), None)
-        sheets, self._unreadable = {}, ""
+        sheets: dict[str, list[str]] = {}
+        self._unreadable = ""
         try:
-            if isinstance(source, str):
-                sheets = self._choices.sheets(source, self._given.get("options"))
+            if isinstance(self._source, str):
+                sheets, self._main_sheet = self._choices.sheets(
+                    self._source, self._reader_options()
+                )
         except TableError as error:
             self._unreadable = str(error)
         except UserError:  # the checks of a run say why
@@ -187,10 +189,10 @@ class TableField(Field):
         sheet = self._given.get("sheet")
         if isinstance(sheet, int) and sheet < len(sheets):
             sheet = list(sheets)[sheet]
-        sheet = sheet if sheet in sheets else next(iter(sheets), "")
+        sheet = next((each for each in (sheet, self._main_sheet, *sheets) if each in sheets), "")
         if len(sheets) > 1:
             menu = old.pop("sheet", None)
-            if menu is None or list(menu.options) != list(sheets):
+            if menu is None or (list(menu.options), menu.value) != (list(sheets), sheet):
                 menu = widgets.Dropdown(options=list(sheets), value=sheet, description="sheet")
                 menu.observe(lambda _: self._edited(), "value")
             self._pickers["sheet"] = menu
@@ -203,7 +205,8 @@ class TableField(Field):
             picker.tooltip = column.description or picker.description
             picker.observe(lambda _: self._changed(), "value")
             self._pickers[column.name] = picker
-        self._controls.children = [self._main, *self._pickers.values(), *self._below]
+        options = [self._options] if self._given.get("options") else []
+        self._controls.children = [*self._above, *options, *self._pickers.values(), *self._below]
         for picker in old.values():
             parts.close(picker)
 
@@ -243,9 +246,9 @@ def _hint(declared: Input) -> str:
     low, high = declared.min, declared.max
     notes = [
         declared.description.rstrip("."),
-        low is not None and high is not None and f"{low:g} to {high:g}",
-        low is not None and high is None and f"at least {low:g}",
-        low is None and high is not None and f"at most {high:g}",
+        low is not None and high is not None and f"{low:.15g} to {high:.15g}",
+        low is not None and high is None and f"at least {low:.15g}",
+        low is None and high is not None and f"at most {high:.15g}",
         declared.multiple and not (declared.takes_files or declared.options) and "one on each line",
     ]
     text = " · ".join(str(note) for note in notes if note)

@@ -10,16 +10,19 @@ from jupyter_agent.errors import UserError, suggest
 from jupyter_agent.guard.redaction import redacting
 from jupyter_agent.notebook.lines import run_line
 from jupyter_agent.notebook.widgets import parts
-from jupyter_agent.notebook.widgets.fields import Choices, Field, TableField
-from jupyter_agent.notebook.widgets.frontend import Live
+from jupyter_agent.notebook.widgets.choices import Choices
+from jupyter_agent.notebook.widgets.fields import Field, TableField
+from jupyter_agent.notebook.widgets.frontend import OUTPUT_NAME, Live
 from jupyter_agent.project.io_schema import Input
 from jupyter_agent.project.references import Reference
 from jupyter_agent.rendering.block import Block
-from jupyter_agent.rendering.parts import code_block, heading_block
+from jupyter_agent.rendering.parts import code_block, heading_block, warning_block
 from jupyter_agent.runs.parameters import Resolver
 from jupyter_agent.runs.workflows.values import with_patterns
 from jupyter_agent.tools.actions.typed import inputs_of
 from jupyter_agent.tools.context import Context
+
+_OUTDATED = "The results below are of the earlier values. Press Run for these."
 
 
 def show_form(
@@ -55,6 +58,7 @@ class _Form:
     ) -> None:
         self._ctx, self._reference, self._saved, self._run = ctx, reference, saved, run
         self._tried = False
+        self._ran: dict[str, Any] | None = None  # the values of the results below
         start, choices = {**saved, **typed}, Choices(ctx)
         self._fields = [
             (TableField if each.type == "table" else Field)(
@@ -63,6 +67,7 @@ class _Form:
             for each in inputs
         ]
         self._line, self._verdict = parts.html(""), parts.html("", "problem")
+        self._outdated = parts.html("")
         self._button = widgets.Button(description="Run", button_style="primary")
         self._button.on_click(redacting(ctx.redactor.text)(self._clicked))
         self._title = heading_block(str(reference), "form")
@@ -72,12 +77,14 @@ class _Form:
                 *(field.box for field in self._fields),
                 parts.row([self._button, self._verdict]),
                 self._line,
+                self._outdated,
             ],
             "form",
         )
         self._check()
         self._output = DisplayHandle()
-        self._output.display(Live(self._frame, self._static()))
+        self._name = {OUTPUT_NAME: self._output.display_id}
+        self._output.display(Live(self._frame, self._static()), metadata=self._name)
 
     def _values(self) -> dict[str, Any]:
         """What to pass. A default is left out, unless it must replace a saved value."""
@@ -105,6 +112,8 @@ class _Form:
         advice = f"Correct the {'value' if wrong == 1 else 'values'} marked above."
         self._verdict.value = advice if wrong and self._tried else ""
         self._line.value = self._equivalent().html
+        changed = self._ran is not None and self._ran != values
+        self._outdated.value = warning_block(_OUTDATED).html if changed else ""
         return not wrong
 
     def _error(self, declared: Input, values: Mapping[str, Any]) -> str:
@@ -128,7 +137,8 @@ class _Form:
         self._tried = True
         if not self._check():
             return
-        self._output.update(Live(self._frame, self._static()))
+        self._output.update(Live(self._frame, self._static()), metadata=self._name)
+        self._ran, self._outdated.value = self._values(), ""
         self._button.disabled = True
         try:
             self._run(self._values())

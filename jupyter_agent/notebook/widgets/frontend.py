@@ -2,10 +2,12 @@
 
 import os
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from IPython.core.getipython import get_ipython
 
+from jupyter_agent.errors import UserError
 from jupyter_agent.guard import browsers
 
 if TYPE_CHECKING:
@@ -13,6 +15,8 @@ if TYPE_CHECKING:
 
 LIVE_MIME = "application/vnd.jupyter-agent.live.v1+json"
 EVENT_MIME = "application/vnd.jupyter-agent.event.v1+json"
+# In an output's metadata, a name by which the extension finds it again after a reload.
+OUTPUT_NAME = "jupyter_agent_output"
 WIDGET_MIME = "application/vnd.jupyter.widget-view+json"
 
 
@@ -23,13 +27,35 @@ def in_lab(shell: Any) -> bool:
 
 def has_extension(shell: Any = None) -> bool:
     """Whether it is known to: the page that sent it has introduced itself."""
-    return browsers.is_introduced(str(_parent(shell).get("header", {}).get("session", "")))
+    return connection(shell) is not None
+
+
+def has_page() -> bool:
+    """Whether the running cell is one of a notebook that the extension shows. A console is not."""
+    return has_extension() and bool(cell_id())
+
+
+def connection(shell: Any = None) -> browsers.Connection | None:
+    return browsers.introduced(str(_parent(shell).get("header", {}).get("session", "")))
+
+
+def notebook_file(shell: Any) -> str:
+    """The notebook's real path, or nothing. Without the extension, a rename goes unnoticed."""
+    if page := connection(shell):
+        return page.file
+    named = shell.user_ns.get("__vsc_ipynb_file__") or os.environ.get("JPY_SESSION_NAME", "")
+    return os.path.realpath(named) if Path(named).is_absolute() else ""
 
 
 def cell_id(shell: Any = None) -> str:
     """The id of the running cell. VS Code sends an address in its place."""
     found = str(_parent(shell).get("metadata", {}).get("cellId", ""))
     return "" if ":" in found else found
+
+
+def wants_fresh(shell: Any) -> bool:
+    """Whether Fix or Explain ran this cell: a click is about the notebook as it is now."""
+    return bool(_parent(shell).get("metadata", {}).get("jupyter_agent_fresh"))
 
 
 def notify(event: str, **details: Any) -> None:
@@ -42,6 +68,14 @@ def notify(event: str, **details: Any) -> None:
     )
 
 
+def ask_page(event: str, **details: Any) -> dict[str, Any]:
+    """Have the tab that ran this cell do something, and return its reply."""
+    reply = browsers.ask(lambda ticket: notify(event, ticket=ticket, asker=cell_id(), **details))
+    if "error" in reply:
+        raise UserError(reply["error"], hint=reply.get("hint", ""))
+    return reply
+
+
 @dataclass(frozen=True)
 class Live:
     """A widget to display, and the static block that stands in wherever the widget is not alive.
@@ -52,7 +86,7 @@ class Live:
 
     widget: Any
     static: "Block"
-    subject: dict[str, str] = field(default_factory=dict)  # the request or run of a card's buttons
+    subject: dict[str, str] = field(default_factory=dict)  # the run that its Stop button is for
     extension: bool = field(default_factory=has_extension)
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:

@@ -33,13 +33,6 @@ def frame(children: Iterable[Any], *names: str) -> Any:
     return classed(box, "frame", *names)
 
 
-def server_button(label: str, action: str, tooltip: str = "", primary: bool = False) -> Any:
-    """A button for a busy kernel. The extension reads its class, and tells the server."""
-    style = "primary" if primary else ""
-    button = widgets.Button(description=label, tooltip=tooltip or label, button_style=style)
-    return classed(button, f"do-{action}")
-
-
 def said() -> Any:
     """Where the extension says why the server refused a click."""
     return html('<div class="ja-w-said" role="alert"></div>')

@@ -1,5 +1,7 @@
 """The card of a run that is still going."""
 
+import ipywidgets as widgets
+
 from jupyter_agent.notebook.widgets import parts
 from jupyter_agent.notebook.widgets.frontend import Live, has_extension
 from jupyter_agent.project.folder import ProjectFolder
@@ -14,7 +16,9 @@ class RunCard:
         self._state = parts.html("", "wide")
         children = [self._state]
         if run_id and has_extension() and announce(project):
-            children.append(parts.server_button("Stop", "stop", "Stop this run"))
+            # A busy kernel cannot hear it. The extension knows its class, and tells the server.
+            stop = widgets.Button(description="Stop", tooltip="Stop this run")
+            children.append(parts.classed(stop, "stop"))
         self._card = parts.frame([parts.row(children), parts.said()], "run")
         text = (
             f"{analysis_node_id} was running. "

@@ -1,6 +1,12 @@
 """Code as it is shown to the person who is asked to approve it."""
 
+import difflib
+import itertools
+from collections.abc import Mapping
+from typing import Any
+
 from jupyter_agent.guard.plan import Preview
+from jupyter_agent.project.io_schema import Input, IoSchema
 from jupyter_agent.project.packages import LOCK_FILE, lock_in
 from jupyter_agent.project.scripts import (
     README_FILE,
@@ -9,8 +15,11 @@ from jupyter_agent.project.scripts import (
     language_of,
 )
 from jupyter_agent.project.scripts_content import notebook_source
+from jupyter_agent.wording import as_text
 
 LONGEST_PREVIEW = 200_000
+# The language of a preview that is no code, and that a card keeps in view while the code scrolls.
+_LINES = "inputs"
 
 
 def code_previews(script: Snapshot) -> list[Preview]:
@@ -30,3 +39,45 @@ def file_preview(name: str, content: bytes) -> Preview:
     if language == "text" and (b"\0" in content or len(content) > LONGEST_PREVIEW):
         return Preview(name, f"({len(content):,} bytes, not shown)")
     return Preview(name, content.decode(errors="replace"), language)
+
+
+def diff_preview(title: str, before: str, after: str) -> Preview:
+    lines = difflib.unified_diff(before.split("\n"), after.split("\n"), lineterm="")
+    return Preview(title, "\n".join(itertools.islice(lines, 2, None)) or "(no change)", "diff")
+
+
+def values_preview(values: Mapping[str, Any], title: str = "Inputs") -> Preview:
+    """A line for each value, as in `data: sales.csv (sheet: March, amount: revenue)`."""
+    lines = (f"{_word(name)}: {_in_words(value)}" for name, value in values.items())
+    return Preview(title, "\n".join(lines), _LINES)
+
+
+def schema_previews(schema: IoSchema) -> list[Preview]:
+    """A line for each thing that a script takes, and one for all that it makes."""
+    takes = "\n".join(map(_declared, schema.inputs))
+    makes = ", ".join(_word(each.path) for each in schema.outputs)
+    return [Preview(a, b, _LINES) for a, b in (("Takes", takes), ("Makes", makes)) if b]
+
+
+def _declared(entry: Input) -> str:
+    facts = [
+        f"{entry.type}, several" if entry.multiple else entry.type,
+        entry.columns and f"with the columns {_in_words([each.name for each in entry.columns])}",
+        entry.options and f"one of {_in_words(entry.options)}",
+        entry.default is not None and f"by default {_in_words(entry.default)}",
+    ]
+    return f"{_word(entry.name)}: {'; '.join(str(fact) for fact in facts if fact)}"
+
+
+def _in_words(value: Any) -> str:
+    if isinstance(value, Mapping) and value:
+        rest = ", ".join(f"{_word(k)}: {_in_words(v)}" for k, v in value.items() if k != "file")
+        parts = [_in_words(value["file"]) if "file" in value else "", rest and f"({rest})"]
+        return " ".join(filter(None, parts))
+    return ", ".join(map(_in_words, value)) if isinstance(value, list) and value else _word(value)
+
+
+def _word(value: Any) -> str:
+    """Text is quoted only where it could pass for two values, or for another line."""
+    plain = isinstance(value, str) and value.strip() == value and value and not {*",\n"} & {*value}
+    return value if plain else as_text([value])[1:-1]

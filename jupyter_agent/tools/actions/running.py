@@ -1,7 +1,6 @@
 """What the tools that run nodes share: gathering the work, its plan, and starting it."""
 
 import dataclasses
-import json
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
@@ -28,7 +27,7 @@ from jupyter_agent.runs.staging import Staging
 from jupyter_agent.runs.submission import submit
 from jupyter_agent.runs.work import Work
 from jupyter_agent.tools.actions.packages import Packages, with_installs
-from jupyter_agent.tools.actions.previews import code_previews, file_preview
+from jupyter_agent.tools.actions.previews import code_previews, file_preview, values_preview
 from jupyter_agent.tools.actions.waiting import Describe, Wait, script_link
 from jupyter_agent.tools.calls import Action, Done, Progress, Result, Waiting
 from jupyter_agent.tools.context import Context
@@ -138,8 +137,7 @@ def _plan(
         code_previews(work.script) if work.script else [file_preview(COMMAND_FILE, work.command)]
     )
     if work.node.request_param:
-        text = json.dumps(work.node.request_param, indent=2, ensure_ascii=False)
-        previews.append(Preview("Parameters", text, "json"))
+        previews.append(values_preview(work.node.request_param))
     # Also where it is only saved, since a person's later run of it asks nothing.
     asked = [f"spec: {work.node.spec_id}"] if work.node.spec_id else []
     if work.node.network:

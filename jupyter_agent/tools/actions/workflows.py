@@ -24,7 +24,7 @@ from jupyter_agent.runs.workflows import drivers, results
 from jupyter_agent.runs.workflows.driver import Driver
 from jupyter_agent.runs.workflows.planning import Planned, PlannedStep, plan
 from jupyter_agent.tools.actions.packages import Packages, with_installs
-from jupyter_agent.tools.actions.previews import code_previews
+from jupyter_agent.tools.actions.previews import code_previews, values_preview
 from jupyter_agent.tools.calls import Action, Done, Progress, Result, Waiting
 from jupyter_agent.tools.context import Context
 from jupyter_agent.wording import counted, duration
@@ -95,7 +95,7 @@ def _plan(ctx: Context, planned: Planned) -> Plan:
         )
     previews.append(Preview(DEFINITION_FILE, _compact(planned.workflow.as_written()), "json"))
     if planned.request_param:
-        previews.append(Preview("Parameters", _compact(planned.request_param), "json"))
+        previews.append(values_preview(planned.request_param))
     operations: set[Operation] = {"analysis_node"}
     places: dict[str, list[str]] = {}
     for step in steps:

@@ -1,6 +1,5 @@
 """Listing, viewing and writing files."""
 
-import difflib
 import itertools
 import json
 import re
@@ -17,6 +16,7 @@ from jupyter_agent.project.history import keep_in_history
 from jupyter_agent.project.scripts import MAIN_FILES, language_of, scripts
 from jupyter_agent.project.storage import write_atomic
 from jupyter_agent.reports.writing import after_write
+from jupyter_agent.tools.actions.previews import diff_preview
 from jupyter_agent.tools.arguments import Page, found, paged
 from jupyter_agent.tools.calls import Action, Done, Result
 from jupyter_agent.tools.context import Context
@@ -151,7 +151,7 @@ def _writing(ctx: Context, real: Path, before: bytes | None, content: str) -> Ac
     if before is None:
         preview = Preview(file_id, content, language_of(real.name))
     else:
-        preview = Preview(file_id, _diff(before.decode(errors="replace"), content), "diff")
+        preview = diff_preview(file_id, before.decode(errors="replace"), content)
     plan = Plan(
         frozenset({"write"}),
         f"{'Write' if before is None else 'Change'} {file_id}",
@@ -197,11 +197,6 @@ def _why_no_grant_covers(ctx: Context, real: Path) -> str:
     if ctx.notebook and real.suffix == ".py" and Path.cwd() in real.parents[:2]:
         return "this notebook could import it, and so run it without a container"
     return ""
-
-
-def _diff(before: str, after: str) -> str:
-    lines = difflib.unified_diff(before.split("\n"), after.split("\n"), lineterm="")
-    return "\n".join(itertools.islice(lines, 2, None)) or "(no change)"
 
 
 def _lines(ctx: Context, real: Path, offset: int, limit: int) -> Result:

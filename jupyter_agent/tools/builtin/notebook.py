@@ -1,4 +1,4 @@
-"""The tools that need a kernel: its variables, its namespace, its cells and its person."""
+"""The tools that need a kernel: its variables, its namespace and its person."""
 
 import time
 from typing import Annotated
@@ -73,27 +73,6 @@ def run_python(ctx: Context, code: Name) -> Action:
         return Done(result, Effects(status=status, error=error, log=result["output"]))
 
     return Action(plan, perform)
-
-
-@builtin(
-    replay="never",
-    needs_notebook=True,
-    always_asks="a new cell is code that you may later run unisolated",
-)
-def insert_cell(ctx: Context, code: Name) -> Action:
-    """Add a code cell below the current one, when the person wants code to keep or edit. It is
-    not run, and the person is always asked.
-    """
-    notebook = ctx.notebook
-    assert notebook is not None
-
-    def perform() -> Result:
-        notebook.insert_cell(code)
-        return {"message": "The cell is inserted below. It has not been run."}
-
-    previews = (Preview("New cell", code, "python"),)
-    hashed = {"insert_cell": code.encode(errors="replace")}
-    return Action(Plan(frozenset(), "Insert a cell below", previews, hashed), perform)
 
 
 # An answer is the person's own words to the model, like a prompt.

@@ -26,7 +26,7 @@ from jupyter_agent.runs.diagnosis import INTERPRETERS
 from jupyter_agent.runs.runtimes.base import Interpreter, Target
 from jupyter_agent.runs.runtimes.installing import how_to_install_interpreter
 from jupyter_agent.tools.actions.packages import Packages, with_installs
-from jupyter_agent.tools.actions.previews import code_previews
+from jupyter_agent.tools.actions.previews import code_previews, schema_previews
 from jupyter_agent.tools.actions.waiting import script_link
 from jupyter_agent.tools.arguments import Name, Page, ScriptId, TemplateId, found, paged
 from jupyter_agent.tools.calls import Action, Done, Result
@@ -146,9 +146,7 @@ def create_script(
     files = with_packages(files, packages or ())
     snapshot = Snapshot(scripts(project).next_id(name), script, files)
     wanted = Packages(ctx, snapshot, target)
-    previews = code_previews(snapshot)
-    if inputs or outputs:
-        previews.append(Preview(SCHEMA_FILE, schema.to_json(), "json"))
+    previews = [*code_previews(snapshot), *schema_previews(schema)]
 
     def perform() -> Done:
         script_id = scripts(project).create(name, script, files | wanted.install())

@@ -1,35 +1,16 @@
-import {
-  codeIcon,
-  folderIcon,
-  markdownIcon,
-  PanelWithToolbar,
-  ReactWidget,
-  SidePanel,
-  UseSignal
-} from '@jupyterlab/ui-components';
-import { AccordionPanel, Widget } from '@lumino/widgets';
+import { ReactWidget } from '@jupyterlab/ui-components';
 import * as React from 'react';
 
+import { Card } from '../card';
 import { agentIcon } from '../icon';
-import { Items } from './items';
-import { IServices, Problem, Services } from './parts';
-import { Requests } from './requests';
+import { IServices, Problem, Services } from '../services';
+import { Databases, Datasets, Reports, Scripts } from './items';
+import { Empty } from './parts';
 import { Runs } from './runs';
 import { Turns } from './turns';
 
-// Each section's title, content, and share of the height.
-const SECTIONS: [string, () => JSX.Element, number][] = [
-  ['Approvals', () => <Requests />, 1],
-  ['Turns', () => <Turns />, 8],
-  ['Runs', () => <Runs />, 5],
-  ['Scripts', () => <Items kind="scripts" icon={codeIcon} />, 3],
-  ['Datasets', () => <Items kind="datasets" icon={folderIcon} />, 2],
-  ['Reports', () => <Items kind="reports" icon={markdownIcon} />, 2]
-];
-const SHARE_WHILE_WAITING = 48;
-
-export class AgentPanel extends SidePanel {
-  private waiting = false;
+export class AgentPanel extends ReactWidget {
+  private readonly seen = new Set<string>();
 
   constructor(private readonly services: IServices) {
     super();
@@ -39,77 +20,72 @@ export class AgentPanel extends SidePanel {
     this.addClass('ja-p');
     this.node.setAttribute('role', 'region');
     this.node.setAttribute('aria-label', 'Agent');
-    this.header.addWidget(this.view(() => <Heading />));
-    for (const [title, render] of SECTIONS) {
-      const section = new PanelWithToolbar();
-      section.title.label = title;
-      section.addClass('ja-p-section');
-      section.addWidget(this.view(render));
-      this.addWidget(section);
-    }
-    this.shareHeight();
     services.model.changed.connect(() => {
-      if (this.waiting !== services.model.requests.length > 0) {
-        this.waiting = !this.waiting;
-        this.shareHeight();
+      for (const { id } of services.model.requests.filter(({ id }) => !this.seen.has(id))) {
+        this.seen.add(id);
+        this.node.scrollTop = 0;
       }
-    }, this);
+      this.update();
+    });
   }
 
-  /** Put the keyboard on the first waiting request. */
-  showRequests(): void {
-    this.accordion.expand(0);
-    void this.services.model.refresh().then(() =>
-      requestAnimationFrame(() => {
-        const first = '.ja-p-option input, .ja-p-answers :is(button, input)';
-        this.node.querySelector<HTMLElement>(first)?.focus();
-      })
+  override render(): JSX.Element {
+    const { overview, survey, requests, error } = this.services.model;
+    return (
+      <Services.Provider value={this.services}>
+        <h2 className="ja-p-heading" title={overview?.root}>
+          Agent <span>{overview?.name}</span>
+        </h2>
+        <Problem text={error && overview ? `${error} What is below may be out of date.` : error} />
+        <div className="ja-p-requests" data-several={requests.length > 1}>
+          {requests.map(request => (
+            <Card key={request.id} request={request} />
+          ))}
+        </div>
+        {overview ? (
+          <React.Fragment key={overview.root}>
+            <Section title="Turns">
+              <Turns overview={overview} />
+            </Section>
+            <Section title="Runs">
+              <Runs overview={overview} />
+            </Section>
+            <Section title="Scripts">
+              <Scripts items={overview.scripts} />
+            </Section>
+            <Section title="Datasets">
+              <Datasets items={overview.datasets} />
+            </Section>
+            {!!survey.databases?.length && (
+              <Section title="Databases">
+                <Databases databases={survey.databases} />
+              </Section>
+            )}
+            <Section title="Reports">
+              <Reports items={overview.reports} />
+            </Section>
+          </React.Fragment>
+        ) : (
+          !error && <Empty>Loading…</Empty>
+        )}
+      </Services.Provider>
     );
   }
 
   protected override onAfterShow(): void {
-    this.services.model.watched = true;
-    if (this.waiting) {
-      this.shareHeight(); // a reload restores the heights from before the request
-    }
-    void this.services.model.refresh();
+    this.services.model.watch(true);
   }
 
   protected override onAfterHide(): void {
-    this.services.model.watched = false;
-  }
-
-  private get accordion(): AccordionPanel {
-    return this.content as AccordionPanel;
-  }
-
-  private shareHeight(): void {
-    if (this.waiting) {
-      this.accordion.expand(0);
-    }
-    const shares = SECTIONS.map(([, , share], index) =>
-      this.widgets[index].isHidden ? 0 : index === 0 && this.waiting ? SHARE_WHILE_WAITING : share
-    );
-    this.accordion.setRelativeSizes(shares);
-  }
-
-  private view(render: () => JSX.Element): Widget {
-    return ReactWidget.create(
-      <Services.Provider value={this.services}>
-        <UseSignal signal={this.services.model.changed}>{render}</UseSignal>
-      </Services.Provider>
-    );
+    this.services.model.watch(false);
   }
 }
 
-function Heading(): JSX.Element {
-  const { overview, error } = React.useContext(Services).model;
+function Section({ title, children }: React.PropsWithChildren<{ title: string }>): JSX.Element {
   return (
-    <>
-      <h2 className="ja-p-heading" title={overview?.root}>
-        Agent <span>{overview?.name}</span>
-      </h2>
-      <Problem text={error} />
-    </>
+    <details className="ja-p-section" open>
+      <summary>{title}</summary>
+      {children}
+    </details>
   );
 }

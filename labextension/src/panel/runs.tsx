@@ -1,49 +1,65 @@
-import { stopIcon } from '@jupyterlab/ui-components';
+import { refreshIcon, stopIcon } from '@jupyterlab/ui-components';
 import * as React from 'react';
 
-import { IRun, messageOf } from '../server';
-import { Empty, Fold, Outputs, Problem, Services, useSending } from './parts';
+import { IOverview, IRun, messageOf } from '../server';
+import { Problem, Services, useSending } from '../services';
+import { Empty, Files, Fold, moment, More, Warning } from './parts';
 
-export function Runs(): JSX.Element {
-  const runs = React.useContext(Services).model.overview?.runs ?? [];
-  if (!runs.length) {
+export function Runs({ overview }: { overview: IOverview }): JSX.Element {
+  const { model } = React.useContext(Services);
+  if (!overview.runs.length) {
     return <Empty>No runs yet.</Empty>;
   }
   return (
-    <ul className="ja-p-list">
-      {runs.map(run => (
-        <Run key={run.run_id} run={run} />
-      ))}
-    </ul>
+    <>
+      <ul className="ja-p-list">
+        {overview.runs.map(run => (
+          <Run key={run.run_id} run={run} />
+        ))}
+      </ul>
+      {overview.more_runs && <More label="Earlier runs" show={() => model.showMore('runs')} />}
+    </>
   );
 }
 
 function Run({ run }: { run: IRun }): JSX.Element {
   const { model } = React.useContext(Services);
   const [start, busy, error] = useSending();
+  const node = run.analysis_node_id;
   const going = run.status === 'queued' || run.status === 'running';
-  const stop = (
+  const stale = run.latest && !going ? model.survey.stale[`@analysis_node:${node}`] : undefined;
+  const [label, icon, send] = going
+    ? [`Stop ${node}`, stopIcon, () => model.server.stop(run.run_id, model.path())]
+    : [`Run ${node} again`, refreshIcon, () => model.server.runAgain(node, model.path())];
+  const action = (
     <button
       className="ja-p-tool"
-      title="Stop"
-      aria-label={`Stop ${run.analysis_node_id}`}
+      title={label}
+      aria-label={label}
       disabled={busy}
-      onClick={() => start(() => model.server.stop(run.run_id, model.path()))}
+      onClick={() => start(send)}
     >
-      <stopIcon.react tag="span" className="ja-p-icon" />
+      <icon.react tag="span" className="ja-p-icon" />
     </button>
   );
   return (
     <Fold
-      label={run.analysis_node_id}
+      label={node}
       status={run.status}
-      note={run.seconds === null ? run.status : `${run.status} · ${duration(run.seconds)}`}
-      action={going && stop}
+      notes={[run.status === 'success' ? '' : run.status, moment(run.time), run.notebook?.name]}
+      stale={stale}
+      action={(going || stale) && action}
       startOpen={error !== ''}
     >
+      {stale && <Warning text={`Stale: ${stale}.`} />}
       <Problem text={error || run.cause} />
+      {run.seconds !== null && (
+        <p className="ja-p-quiet">
+          {going ? 'Running for' : 'Took'} {duration(run.seconds)}
+        </p>
+      )}
       <Log run={run} />
-      <Outputs outputs={run.outputs} />
+      <Files of={{ run: run.run_id }} version={run.status} />
     </Fold>
   );
 }
