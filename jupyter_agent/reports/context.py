@@ -27,6 +27,7 @@ from jupyter_agent.wording import counted, listed, shortened
 ROOM = 19_000
 MOST_FILES = 24
 MOST_RUNS = 3
+MOST_GLUED = 10
 MOST_ROWS = 50
 # Read beyond what is shown, so that a credential is whole when it is looked for.
 _MARGIN = 4096
@@ -36,6 +37,7 @@ def report_context(opened: OpenReport, redactor: Redactor, *, shares_data: bool)
     """Without `shares_data` it holds only names, types, counts and statuses."""
     environment = jinja.environment(Path(__file__).parent, html=False)
     text = ReportText(opened, redactor)
+    glued = [step for step in text.steps if step.values]
     root = opened.status.project.root
     writer = _Writer(opened, redactor, shares_data)
     texts: dict[int, str] = {}
@@ -52,7 +54,7 @@ def report_context(opened: OpenReport, redactor: Redactor, *, shares_data: bool)
         written=bool(opened.text),
         outdated=text.outdated,
         template="" if shares_data else _own_template(opened),
-        glued=[(step.node, _glued(step.values, shares_data)) for step in text.steps if step.values],
+        glued=[(step.node, _glued(step.values, shares_data)) for step in glued[:MOST_GLUED]],
         shares_data=shares_data,
         items=[(each, texts[index]) for index, each in enumerate(opened.items)],
     )

@@ -197,6 +197,21 @@ def test_each_paragraph_is_judged_alone():
     assert found.outdated and "6 parts" in said(found)
 
 
+@pytest.mark.parametrize(
+    ("text", "left"),
+    [
+        ("It is flat.\n\n{# fixed #}\n\n## Methods", "## Methods"),
+        ("{# fixed #}\n\nMethods\n\nIt is flat.", "Methods"),
+        ("## {# fixed #} Methods\nIt is flat.", "## Methods"),
+        ("1. It is flat.\n2. {#fixed#}It is net.", "2. It is net."),
+        ("It is flat.\n{# fixed #} It is net.", ""),
+        ("It is flat.\n{# fixed #}\n\nIt is low.", ""),
+    ],
+)
+def test_a_mark_fixes_only_the_paragraph_that_it_starts(text, left):
+    assert judged(text, JANUARY, JANUARY).filled.text == left
+
+
 def test_a_paragraph_without_a_placeholder_borrows_no_condition():
     text = "It is flat.\n\n{% if growth < 0 %}Take care.{% endif %}\n\nAll is well.\n\n{{ 'Yes' }}."
     assert judged(text, JANUARY, JANUARY).filled.text == ""

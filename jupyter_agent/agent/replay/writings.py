@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from jupyter_agent.errors import UserError
 from jupyter_agent.project.folder import ProjectFolder
-from jupyter_agent.project.recordings import Recording, Work
+from jupyter_agent.project.recordings import Content, Recording, Work
 from jupyter_agent.project.reports import TEXT_FILE, Basis, reports
 from jupyter_agent.reports.evidence import OpenReport
 from jupyter_agent.reports.status import Status
@@ -32,15 +32,21 @@ def bases_of(project: ProjectFolder, steps: Iterable[Work]) -> dict[str, Basis]:
 
 
 def restore_bases(ctx: Context, recording: Recording, *, changed: bool) -> None:
-    """A text that the replay had to write again is about the results of the recording."""
-    for report_id in _texts(recording.steps):
+    """A report that has its recorded text is about the results of the recording."""
+    read_results = any(step.type == "report" for step in recording.steps)
+    for report_id, content in _texts(recording.steps).items():
         with suppress(UserError):
             opened = OpenReport.saved(Status(ctx.project), report_id, ctx.own_runs)
-            if not opened.untouched or not (now := opened.report.basis) or now.results:
+            if not opened.untouched or not (now := opened.report.basis):
                 continue
+            was_missing = not now.results  # This replay has just written it.
             if then := recording.reports.get(report_id):
-                set_basis(ctx.project, report_id, then.model_copy(update={"text": now.text}))
-            elif not changed:
+                if was_missing:
+                    set_basis(ctx.project, report_id, then.model_copy(update={"text": now.text}))
+                continue
+            # Version 0.1 kept only the outputs' exact hashes, which a figure changes in a clone.
+            is_recorded = read_results and "\n".join(content).strip() == opened.text
+            if not changed and (was_missing or (is_recorded and opened.changed)):
                 set_basis(ctx.project, report_id, opened.basis())
 
 
@@ -79,8 +85,7 @@ def _writings(recording: Recording) -> list[tuple[str, bool]]:
     return list(dict.fromkeys(found))
 
 
-def _texts(steps: Iterable[Work]) -> Iterator[str]:
-    for step in steps:
-        report = _REPORT.match(step.id) if step.type == "file" else None
-        if report and report.string == f"{report[0]}{TEXT_FILE}":
-            yield report[1]
+def _texts(steps: Iterable[Work]) -> dict[str, Content]:
+    """The text that these steps write, by its report's id."""
+    files = ((_REPORT.match(step.id), step) for step in steps if step.type == "file")
+    return {at[1]: step.content for at, step in files if at and step.id == f"{at[0]}{TEXT_FILE}"}

@@ -14,6 +14,7 @@ from jupyter_agent.reports.filling.pieces import Basis, Piece
 from jupyter_agent.reports.filling.syntax import FIXED
 
 GAP = "\ufffc"  # It stands for a value, which must not decide where a paragraph ends.
+_BLANK = re.compile(r"\s+")
 _STARTS = {
     *("code_block", "fence", "heading_open", "hr"),
     *("list_item_open", "paragraph_open", "table_open"),
@@ -69,11 +70,20 @@ def paragraphs(pieces: Iterable[Piece]) -> list[Paragraph]:
     for part, at in zip(parts, accumulate(map(len, wordings), initial=0), strict=False):
         paragraph = found[bisect_right(starts, at) - 1]
         if part.text == FIXED and not part.is_value:
-            paragraph.fixed = True
+            _mark_fixed(found, starts, whole, at)
         # A condition that gave nothing, on a line of its own, belongs to no paragraph.
         elif _wording(part) or lines[bisect_right(offsets, at) - 1].strip():
             paragraph.pieces.append(part)
     return found
+
+
+def _mark_fixed(found: list[Paragraph], starts: list[int], whole: str, at: int) -> None:
+    """A mark counts only before a paragraph's first word, or alone between blank lines."""
+    if (blank := _BLANK.match(whole, at)) and whole.endswith("\n\n" if at > 1 else "", 0, at):
+        at = blank.end()
+    index = bisect_right(starts, at) - 1
+    if not any(each.isalpha() for each in whole[starts[index] : at]):
+        found[index].fixed = True
 
 
 def _lines(text: str) -> list[str]:

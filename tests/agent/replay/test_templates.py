@@ -211,3 +211,24 @@ def test_after_a_batch_in_a_clone_a_report_has_no_old_words(
     analyst.restart(path="a.txt")
     analyst.ask(PROMPT)
     assert "It is flat." in exported(analyst.root, "@report:sum", "--check")[0]
+
+
+def test_a_report_of_the_first_release_stays_whole_in_a_clone_that_draws_otherwise(
+    analyst, elsewhere
+):
+    writing = (
+        Call("save_report", title="Sum", items=[{"name": "Sum", "analysis_node_id": "total"}]),
+        Call("get_report_context", report_id="sum"),
+        Call("write_file", path="analysis/reports/sum/output.md", content="It is {{ flat }}."),
+    )
+    turn = analyst.ask(PROMPT, *glued(*writing, "Done.", code=f"{GLUE}date +%N > output/p.png"))
+    (analyst.root / turn.recording).write_text(
+        json.dumps(recording(analyst, turn) | {"reports": {}})
+    )
+    path = analyst.root / "analysis/reports/sum/report.json"
+    report = json.loads(path.read_text())
+    del report["template"], report["basis"]["portable"], report["basis"]["written"]
+    path.write_text(json.dumps(report | {"format_version": 1}))
+    elsewhere()
+    analyst.ask(PROMPT)
+    assert "It is {{ flat }}." in exported(analyst.root, "@report:sum", "--check")[0]
