@@ -45,7 +45,7 @@ class Options(argparse.ArgumentParser):
 def options_of(magic: str) -> Options:
     """The parser of a magic, by its name without the percent signs."""
     options = Options(f"%%{magic}" if magic == "script" else f"%{magic}")
-    if magic in ("agent", "script", "agent_run"):
+    if magic in ("agent", "script", "agent_run", "agent_show"):
         options.option("--into", type=_variable)
     if magic in ("script", "agent_run"):
         options.switch("--background")
@@ -71,6 +71,8 @@ def options_of(magic: str) -> Options:
         case "agent_show":
             options.add_argument("reference", nargs="?", default="")
             options.option("--table", default="")
+            options.option("--page", type=int, default=1)
+            _add_reader_options(options)
         case "agent_export":
             options.add_argument("reference", metavar="REF")
             options.option("-o", "--output", metavar="FILE", required=True)
@@ -80,6 +82,19 @@ def options_of(magic: str) -> Options:
         case "agent_log":
             options.switch("--sent")
     return options
+
+
+def _add_reader_options(options: Options) -> None:
+    """Named as those of `jupyter-agent preview`."""
+    options.option("--sheet", default="")
+    for flag in ("--encoding", "--delimiter", "--header", "--range", "--decimal", "--orient"):
+        options.option(flag)
+    options.option("--dayfirst", action="store_true", default=None)
+    options.option("--monthfirst", action="store_false", dest="dayfirst", default=None)
+    options.option("--type", "--types", action="append", dest="types")
+    options.option("--rename", action="append")
+    options.option("--save", nargs="?", const="")
+    options.switch("--forget")
 
 
 def parse(magic: str, line: str) -> argparse.Namespace:

@@ -114,17 +114,29 @@ class AgentMagics(Magics):
     def agent_show(self, line: str) -> None:
         """Show what a reference names; alone, the project's status.
 
-            %agent_show [REF] [--table NAME]
+            %agent_show [REF] [options]
 
-        --table NAME  Of a database: one table in full, or words to search for.
+        --table NAME      Of a database: one table in full, or words to search for.
+        --page N          Of a folder: a later page of its files.
+
+        For a table's file:
+
+        --into VAR        Bind the whole table, as a DataFrame.
+        --sheet NAME      Show one sheet.
+        --header ROW      The row with the names, rows such as 3,4, or none.
+        --range CELLS     The cells to read, such as B3:F.
+        --type COL=TYPE   text, integer, number, boolean, date or datetime.
+        --rename OLD=NEW  Another name for a column.
+        --dayfirst, --monthfirst, --decimal MARK, --delimiter MARK, --encoding NAME, --orient KEYS
+        --save [PATTERN]  Keep these options for this file, or for all that fit the pattern.
+        --forget          Remove the corrections that are saved for this file.
 
         For a node that is running, this follows the run. Interrupting leaves the run going.
         """
         from jupyter_agent.notebook.views.references import show
 
         with self._cell() as cell:
-            options = parse("agent_show", line)
-            show(cell, options.reference, options.table)
+            show(cell, parse("agent_show", line))
 
     @no_var_expand
     @line_magic

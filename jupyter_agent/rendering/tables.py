@@ -88,6 +88,7 @@ def dialect_line(dialect: Mapping[str, Any]) -> str:
         dialect.get("decimal") == "," and "decimal comma",
         dialect.get("thousands") and f"thousands marked by {dialect['thousands']!r}",
         {True: "day first", False: "month first", None: ""}[dialect.get("dayfirst")],
+        *(f"corrections saved for {files}" for files in dialect.get("corrections", ())),
     ]
     return " · ".join(part for part in parts if part)
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Literal
 
 from jupyter_agent.errors import UserError
 from jupyter_agent.project.folder import ProjectFolder
+from jupyter_agent.tables.encoding import open_text
 from jupyter_agent.wording import counted
 
 if TYPE_CHECKING:
@@ -51,9 +52,8 @@ def find(project: ProjectFolder, file_id: str) -> Path | None:
 
 def start_of(real: Path, characters: int) -> str:
     """Empty for a file that is not text."""
-    with real.open(encoding="utf-8-sig", errors="replace") as file:
-        text = file.read(characters)
-    return "" if "\0" in text else text
+    with real.open("rb") as file:
+        return text.read(characters) if (text := open_text(file)) else ""
 
 
 def sheets_of(real: Path, rows: int) -> list[SheetPreview]:

@@ -1,12 +1,15 @@
 """Find a text's encoding, and turn it into UTF-8."""
 
 import codecs
+import io
 import re
 import unicodedata
 from dataclasses import dataclass
+from typing import IO
 
 from jupyter_agent.tables.results import Notice, TableError
 
+_START_BYTES = 32 * 1024
 _BOMS = {
     codecs.BOM_UTF32_LE: "utf-32",
     codecs.BOM_UTF32_BE: "utf-32",
@@ -41,15 +44,17 @@ class Decoded:
     warning: Notice | None = None
 
 
-def text_encoding(start: bytes) -> str | None:
-    """The encoding of a file that starts with these bytes, or None if it is not text."""
-    if name := _unicode_encoding(start):
-        return name
-    unpadded = start.rstrip(b"\0") or start
-    controls = len(re.findall(rb"[\0\x02-\x08\x0e-\x19]", unpadded))
-    if controls > max(len(unpadded) // 100, 1) or start.startswith(b"%PDF-"):
-        return None
-    return decode(start, None, complete=False).encoding
+def open_text(file: IO[bytes]) -> IO[str] | None:
+    """A file as text, in the encoding that its start shows, or None if it is not text."""
+    start = file.read(_START_BYTES)
+    file.seek(0)
+    if not (name := _unicode_encoding(start)):
+        unpadded = start.rstrip(b"\0") or start
+        controls = len(re.findall(rb"[\0\x02-\x08\x0e-\x19]", unpadded))
+        if controls > max(len(unpadded) // 100, 1) or start.startswith(b"%PDF-"):
+            return None
+        name = decode(start, None, complete=False).encoding
+    return io.TextIOWrapper(file, name, errors="replace")
 
 
 def decode(data: bytes, encoding: str | None, *, complete: bool) -> Decoded:

@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from jupyter_agent.tables import limits
-from jupyter_agent.tables.encoding import decode, text_encoding
+from jupyter_agent.tables.encoding import decode, open_text
 from jupyter_agent.tables.results import TableError
 from jupyter_agent.tables.syntax import detect_syntax
 
@@ -220,7 +220,7 @@ def content_format(source: Source) -> str:
         return "dta"  # Before Stata 13, a file starts with its version and its order of bytes.
     if source.suffix == "por" and b"SPSS PORT FILE" in head[:500]:
         return "por"
-    if text_encoding(head) is None:
+    if not open_text(io.BytesIO(head)):
         return "binary"
     text = _head_text(head).lstrip()
     if not text.strip(",; \t\r\n") and len(head) < _HEAD_BYTES:

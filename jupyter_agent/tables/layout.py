@@ -166,7 +166,7 @@ class _Top:
         self.wide_comments = [
             index
             for index, cell in zip(comments, starts, strict=False)
-            if len(self.rows[index]) == width
+            if len(self.rows[index]) == width and not cell.startswith("@")
             if width > 1 or cell.removeprefix(found[1])[:1].isalnum()
         ]
         return comments[-1]

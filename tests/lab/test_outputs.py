@@ -67,6 +67,24 @@ def outside():
         listener.shutdown()
 
 
+def test_a_warning_is_settled_by_a_click_in_a_narrow_window(lab, root):
+    rows = "".join(
+        f"03/04/2025;{number % 3 + 1},{number % 2 + 5};Köln\n4/5/2025;2;Bonn\n"
+        for number in range(9)
+    )
+    (root / "data" / "may.csv").write_text(f"day;ticked;town\n{rows}")
+    lab.notebook(lab.path, "%agent_show @file:data/may.csv").run_all()
+    lab.page.set_viewport_size({"width": 520, "height": 1000})
+    preview = lab.output(1).locator(".ja-w-preview")
+    preview.get_by_role("button", name="Day first").click()
+    expect(preview.locator("tbody tr").first).to_contain_text("2025-04-03")
+    assert preview.get_by_text("Rows 1 to 10 of 18").bounding_box()["height"] < 25
+    lab.screenshots("preview-remedies")
+    preview.get_by_role("button", name="Save for").click()
+    expect(preview).to_contain_text("corrections saved for data/may.csv")
+    (root / "analysis/table-corrections.json").unlink()
+
+
 def test_the_preview_pages_and_summarises(lab, root):
     rows = "".join(f"{number};{number % 7},5\n" for number in range(1, 2501))
     (root / "data" / "long.csv").write_text(f"id;size\n{rows}")

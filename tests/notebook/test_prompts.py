@@ -217,6 +217,29 @@ def test_ipythons_own_script_magics_still_work(kernel):
     kernel.run("%load_ext jupyter_agent")
 
 
+def test_a_tables_warning_is_settled_by_the_line_that_it_offers(shared, kernel):
+    (shared[0] / "my notes/it's 1.csv").write_text("day;a = b\n03/04/2025;1,3\n05/06/2025;2\n")
+    shown = kernel.run("""%agent_show "my notes/it's 1.csv" """, person=False).text
+    lines = [line for line in shown.splitlines() if line.startswith("%agent_show")]
+    assert len(lines) == 4
+    kernel.run(f"{lines[0]} --save", person=False)
+    assert "Column" not in kernel.run(f"{lines[2]} --into t", person=False).text
+    assert kernel.value("t['day'][0].month, t['a = b'][0]") == "(4, '1,3')"
+    assert "Removed 1 correction" in kernel.run(f"{lines[2]} --forget", person=False).text
+    assert (
+        "are for a file" in kernel.run("%agent_show @var:t --dayfirst", fails=True).error["evalue"]
+    )
+
+
+def test_a_long_folder_says_how_to_see_the_rest(shared, kernel):
+    (shared[0] / "many").mkdir()
+    for number in range(25):
+        (shared[0] / f"many/{number:02}.csv").touch()
+    line = kernel.run("%agent_show many").text.partition("For more: ")[2]
+    rest = kernel.run(line).text
+    assert "21 to 25 of 25 files" in rest and "many/24.csv" in rest and "For more" not in rest
+
+
 def test_a_question_in_the_cell_that_loads_the_magics(kernel, model):
     kernel.run("%unload_ext jupyter_agent")
     model.add("First.", "Second.")

@@ -61,7 +61,7 @@ def view():
 def preview(project, call, view):
     def preview(file_id, **arguments):
         result = call("read_file_by_id", file_id=file_id, **arguments)
-        live_preview(Context(project, "magic"), result, Block("", ""), arguments)
+        live_preview(Context(project, "magic", confirmed=True), result, Block("", ""), arguments)
         return view()
 
     return preview
@@ -124,6 +124,44 @@ def test_the_preview_keeps_the_options_and_hides_credentials(root, preview):
 
     assert "code text" in text and f"1 to {2**62 + 1}" in text
     assert "[redacted]" in text and "sk-ant" not in text
+
+
+def test_a_click_tries_a_remedy_and_another_saves_it(root, preview):
+    for name in ("may.csv", "june.csv"):
+        (root / name).write_text("day,<b>icd</b>\n03/04/2025,345.1\n05/06/2025,345.10\n")
+    shown = preview("may.csv")
+    assert "--monthfirst" in shown.text
+    for label in ("Month first", "Undo", "Day first", "<b>icd</b> as text"):
+        shown.control(label).click()
+    assert "2025-04-03 345.1 2025-06-05 345.10" in shown.text and "Column '" not in shown.text
+    assert "@file:may.csv --dayfirst --type '<b>icd</b>=text'" in " ".join(copied(shown))
+    assert not (root / "analysis").exists()
+
+    [files] = shown.all(widgets.Text)
+    files.value = "july-*.csv"
+    shown.control("Save for").click()
+    assert "so nothing was saved" in shown.text
+    files.value = "*.csv"
+    shown.control("Save for").click()
+    assert "now get this correction" in shown.text and not shown.all(widgets.Button)[2:]
+    assert "2025-04-03 345.1 2025-06-05 345.10" in preview("june.csv").text
+
+
+def copied(shown):
+    return (unescape(re.sub("<[^>]+>", "", each.value)) for each in shown.all(widgets.HTML))
+
+
+def test_a_workbook_opens_on_the_sheet_that_is_read(root, preview):
+    book = openpyxl.Workbook()
+    for name in ("Cover", *"123456"):
+        book.create_sheet(name).append(["Our report"])
+    for row in (["day", "n"], ["03/04/2025", 5]):
+        (book["Data"] if "Data" in book else book.create_sheet("Data")).append(row)
+    book.save(root / "t.xlsx")
+    shown = preview("t.xlsx")
+    [tabs] = shown.all(widgets.Tab)
+    assert tabs.titles[tabs.selected_index] == "Data"
+    assert "@file:t.xlsx --sheet Data --dayfirst" in " ".join(copied(shown))
 
 
 def test_a_late_tab_is_made_when_it_is_chosen(root, preview):

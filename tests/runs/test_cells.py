@@ -1,4 +1,5 @@
 import json
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -111,3 +112,13 @@ def test_a_node_keeps_its_values_and_a_script_starts_from_its_defaults(study):
         with pytest.raises(UserError, match=says):
             log("s", typed)
     assert study.get()["request_param"] == {"who": "a=b"}
+
+
+def test_code_that_opens_an_archive_itself_still_gets_the_file(study):
+    with zipfile.ZipFile(study.root / "t.zip", "w") as archive:
+        archive.writestr("t.csv", "a,b\n1,2\n")
+    kinds = []
+    for code in ("print(t.a.sum())", "open(params['t']['path'], 'rb')"):
+        run_cell(study.ctx(), "zipped", code, inputs=["t=@file:t.zip"], run=False)
+        kinds += [each.type for each in inputs_of(study.ctx(), "@script:zipped")[0]]
+    assert kinds == ["table", "file"]

@@ -88,3 +88,18 @@ def test_the_command(root):
     outside.write_text("")
     failed = cli("preview", outside)
     assert (failed.returncode, failed.stderr) == (1, "Error: Cannot read q3.csv: it is empty.\n")
+
+
+def test_remedies_quote_no_cell_under_schema(root, project):
+    project.configure({"share": "schema"})
+    arguments = {"file_id": "a.csv", "options": {"header": [1, 2]}}
+    (root / "a.csv").write_text("a,b\nMARK,Oslo\n345.1,Rome\n345.10,Bern\n")
+    outcome = call_tool(Context(project, "model"), "read_file_by_id", arguments)
+    assert outcome.whole["sheets"][0]["remedies"][0] == {"types": {"a MARK": "text"}}
+    assert "MARK" not in json.dumps(outcome.shared)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
+def test_a_file_that_reads_as_a_table_is_viewed_as_the_same_text(root, call, encoding):
+    (root / "a.txt").write_text("town,n\nKöln,1\nMünchen,2\n", encoding)
+    assert call("view_file", path="a.txt")["content"] == "town,n\nKöln,1\nMünchen,2\n"

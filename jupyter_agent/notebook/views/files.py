@@ -8,6 +8,7 @@ from typing import Any
 from jupyter_agent.errors import UserError
 from jupyter_agent.guard.redaction import redact
 from jupyter_agent.notebook.cell import Cell
+from jupyter_agent.notebook.views.remedies import lines_block
 from jupyter_agent.rendering.block import Block
 from jupyter_agent.rendering.documents import as_markdown
 from jupyter_agent.rendering.parts import (
@@ -40,6 +41,10 @@ def show_table(cell: Cell, result: Result, arguments: Mapping[str, Any]) -> None
         if len(result["sheets"]) > 1:
             blocks.append(heading_block(sheet["name"]))
         blocks.append(sheet_block(sheet, dialect_line(sheet["dialect"])))
+        if "remedies" in sheet:
+            name = sheet["name"] if len(result["sheets"]) > 1 or arguments.get("sheet") else ""
+            options = arguments.get("options") or {}
+            blocks.append(lines_block(result["file_id"], name, options, sheet["remedies"]))
     if rest := [sheet["name"] for sheet in result["sheets"][MOST_SHEETS:]]:
         blocks.append(quiet_block(f"More sheets: {', '.join(rest)}"))
     if cell.at_frontend:

@@ -1,11 +1,13 @@
 """`%agent_show`. To show a new kind of reference, add its function to `SHOWS`."""
 
+from argparse import Namespace
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from jupyter_agent.databases.connections import FILE_DIALECTS
 from jupyter_agent.errors import UserError, suggest
 from jupyter_agent.notebook.cell import Cell
+from jupyter_agent.notebook.lines import quoted
 from jupyter_agent.notebook.views.databases import show_database
 from jupyter_agent.notebook.views.files import (
     document_block,
@@ -14,15 +16,19 @@ from jupyter_agent.notebook.views.files import (
     show_table,
 )
 from jupyter_agent.notebook.views.nodes import show_node, show_script
+from jupyter_agent.notebook.views.remedies import bind_table, keep_corrections
 from jupyter_agent.notebook.views.reports import show_lineage, show_report
 from jupyter_agent.notebook.views.status import show_status
 from jupyter_agent.notebook.views.variables import show_variable
 from jupyter_agent.notebook.views.workflows import show_workflow
 from jupyter_agent.project.references import Kind, parse_reference
+from jupyter_agent.rendering.block import Block
 from jupyter_agent.rendering.charts import chart_block
 from jupyter_agent.rendering.parts import code_block, heading_block, quiet_block, warning_block
 from jupyter_agent.rendering.tables import facts_block, listing_block
-from jupyter_agent.reports.contents import FIGURES
+from jupyter_agent.reports.contents import FIGURES, start_of
+from jupyter_agent.tools.actions.corrections import from_flags
+from jupyter_agent.tools.arguments import PAGE_SIZE
 from jupyter_agent.tools.builtin.datasets import get_dataset
 from jupyter_agent.tools.builtin.files import list_files, view_file
 from jupyter_agent.tools.builtin.tables import read_file_by_id
@@ -33,37 +39,53 @@ ROWS = 10
 LINES = 200
 
 
-def show(cell: Cell, typed: str, table: str = "") -> None:
+def show(cell: Cell, flags: Namespace) -> None:
     """A word that is not a reference is taken for a file."""
+    typed, table, reference = flags.reference, flags.table, parse_reference(flags.reference)
+    is_file = reference.kind == "file" if reference else typed[:1] not in ("", "@")
+    if (_is_for_a_table(flags) or flags.page != 1) and (table or not is_file):
+        raise UserError("Those options are for a file, as in %agent_show @file:a.csv --dayfirst.")
     if not typed:
         show_status(cell)
     elif table:
-        if (reference := parse_reference(typed)) is None or reference.kind == "file":
+        if is_file:
             cell.context().admit(typed)
         show_database(cell, typed, table)
-    elif reference := parse_reference(typed):
+    elif is_file:
+        _show_file(cell, reference.id if reference else typed, flags)
+    elif reference:
         SHOWS[reference.kind](cell, reference.id)
-    elif typed.startswith("@"):
-        kinds = [f"@{kind}:" for kind in SHOWS]
+    else:
+        kinds = [f"@{kind}:" for kind in ("file", *SHOWS)]
         raise UserError(
             f"`{typed}` is not a reference.",
             hint=suggest(typed.partition(":")[0] + ":", kinds) or f"One starts with {kinds[0]}",
         )
-    else:
-        _show_file(cell, typed)
 
 
-def _show_file(cell: Cell, file_id: str) -> None:
+def _is_for_a_table(flags: Namespace) -> bool:
+    saves = flags.save is not None or flags.forget
+    return bool(from_flags(vars(flags)) or flags.sheet or flags.into or saves)
+
+
+def _show_file(cell: Cell, file_id: str, flags: Namespace) -> None:
     ctx, reference = cell.context(), f"@file:{file_id}"
     ctx.admit(reference)
-    _preview(cell, reference)
+    _preview(cell, reference, flags)
     show_lineage(cell, ctx.readable(reference))
 
 
-def _preview(cell: Cell, reference: str) -> None:
-    result = cell.call(read_file_by_id, file_id=reference, rows=ROWS)
+def _preview(cell: Cell, reference: str, flags: Namespace) -> None:
+    options = from_flags(vars(flags))
+    keep_corrections(cell, reference, flags, options)
+    arguments = {"sheet": flags.sheet, "options": options}
+    result = cell.call(read_file_by_id, file_id=reference, rows=ROWS, **arguments)
     if "sheets" in result:
-        show_table(cell, result, {})
+        show_table(cell, result, arguments)
+    if flags.into:
+        shown = [text for sheet in result.get("sheets", ()) for text in sheet["warnings"]]
+        bind_table(cell, reference, flags, options, shown)
+    if "sheets" in result:
         return
     if result["format"] in FILE_DIALECTS:
         show_database(cell, reference)
@@ -71,10 +93,7 @@ def _preview(cell: Cell, reference: str) -> None:
     real = cell.context().readable(reference)
     link = cell.link(real, result["file_id"])
     if real.is_dir():
-        listed = cell.call(list_files, pattern=str(real))
-        rows = [[cell.link(f["path"], f["file_id"]), size(f["size"])] for f in listed["files"]]
-        table = listing_block(["file", "size"], rows, _extent(len(rows), listed["total"], "file"))
-        cell.output.add(heading_block(link), table)
+        cell.output.add(heading_block(link), *_folder(cell, real, reference, flags.page))
         return
     heading = heading_block(link, result["format"], size(result["size"]))
     if real.suffix.lower() in FIGURES:
@@ -83,7 +102,7 @@ def _preview(cell: Cell, reference: str) -> None:
         cell.output.add(heading, document_block(cell, real))
     elif real.suffix.lower() == ".html" and (chart := chart_block(real)):
         cell.output.add(heading, chart)
-    elif _is_text(real):
+    elif start_of(real, 1) or not result["size"]:
         viewed = cell.call(view_file, path=reference, limit=LINES)
         rest = (
             [quiet_block(f"The first {viewed['lines']} lines")] if "next_offset" in viewed else []
@@ -92,6 +111,20 @@ def _preview(cell: Cell, reference: str) -> None:
         cell.output.add(heading, code_block("", viewed.get("content", ""), language), *rest)
     else:
         cell.output.add(heading, quiet_block("This kind of file has no preview."))
+
+
+def _folder(cell: Cell, real: Path, reference: str, page: int) -> list[Block]:
+    listed = cell.call(list_files, pattern=str(real), page=page)
+    rows = [[cell.link(f["path"], f["file_id"]), size(f["size"])] for f in listed["files"]]
+    extent, before = counted(listed["total"], "file"), (page - 1) * PAGE_SIZE
+    if len(rows) < listed["total"]:
+        extent = (
+            f"{before + 1:,} to {before + len(rows):,} of {extent}" if rows else f"none of {extent}"
+        )
+    blocks = [listing_block(["file", "size"], rows, extent)]
+    if "next_page" in listed:
+        blocks.append(quiet_block(f"For more: %agent_show {quoted(reference)} --page {page + 1}"))
+    return blocks
 
 
 def _show_dataset(cell: Cell, dataset_id: str) -> None:
@@ -143,16 +176,7 @@ def _extent(shown: int, total: int, noun: str) -> str:
     return counted(total, noun) if shown == total else f"{shown} of {counted(total, noun)}"
 
 
-def _is_text(real: Path) -> bool:
-    with real.open("rb") as file:
-        start = file.read(4096)
-    return not start.startswith(b"%PDF") and (
-        b"\0" not in start or start[:2] in (b"\xff\xfe", b"\xfe\xff")
-    )
-
-
 SHOWS: Mapping[Kind, Callable[[Cell, str], None]] = {
-    "file": _show_file,
     "var": show_variable,
     "db": lambda cell, name: show_database(cell, f"@db:{name}"),
     "dataset": _show_dataset,

@@ -11,11 +11,13 @@ from jupyter_agent.errors import UserError
 from jupyter_agent.guard.redaction import redact, redacting
 from jupyter_agent.notebook.widgets import parts
 from jupyter_agent.notebook.widgets.frontend import Live
+from jupyter_agent.notebook.widgets.remedies import Correctable, Options
 from jupyter_agent.notebook.widgets.summaries import summaries
 from jupyter_agent.rendering.block import Block, plain
 from jupyter_agent.rendering.parts import heading_block, warning_block
-from jupyter_agent.rendering.tables import MOST_COLUMNS, dialect_line, table_block
+from jupyter_agent.rendering.tables import MOST_COLUMNS, dialect_line, facts_block, table_block
 from jupyter_agent.tables import SheetPreview, TableError, preview_file
+from jupyter_agent.tables.reader import validated
 from jupyter_agent.tools.context import Context
 from jupyter_agent.wording import size
 
@@ -49,29 +51,47 @@ def _sample_size(columns: int) -> int:
 
 
 def _preview(ctx: Context, result: Mapping[str, Any], arguments: Mapping[str, Any]) -> Any:
-    def read(sheet: str, rows: int) -> list[SheetPreview]:
-        path = ctx.readable(result["file_id"])
-        return preview_file(path, sheet, rows, arguments.get("options")).sheets
+    file_id, given = result["file_id"], validated(arguments.get("options")).given
 
-    columns = sum(len(sheet["columns"]) for sheet in result["sheets"])
-    sample = _sample_size(columns)
-    sheets = read(arguments.get("sheet", ""), sample)
+    def read(options: Options, sheet: str, rows: int) -> list[SheetPreview]:
+        path = ctx.readable(file_id)
+        return preview_file(path, sheet, rows, options, root=ctx.project.root).sheets
+
+    sample = _sample_size(sum(len(sheet["columns"]) for sheet in result["sheets"]))
+    sheets = read(given, arguments.get("sheet", ""), sample)
     # The agent's glance at a table must not push its work out of view.
     glance = all(len(sheet["rows"]) <= SHORT_PAGE for sheet in result["sheets"])
     page = SHORT_PAGE if glance else LONG_PAGE
-    make = [partial(_Sheet, each, sample, page, read, ctx.redactor.text) for each in sheets]
-    title = heading_block(result["file_id"], result["format"], size(result["size"]))
-    if len(sheets) == 1 and result["format"] not in ("xlsx", "xlsm", "xlsb", "xls", "ods"):
-        return parts.frame([parts.html(title.html), *make[0]().children], "preview")
 
+    def draw(sheet: SheetPreview, options: Options) -> list[Any]:
+        return _Sheet(sheet, sample, page, partial(read, options), ctx.redactor.text).children
+
+    def make(sheet: SheetPreview) -> list[Any]:
+        def again(options: Options) -> SheetPreview:
+            return read(options, sheet.name, sample)[0]
+
+        name = sheet.name if len(sheets) > 1 or arguments.get("sheet") else ""
+        view = Correctable(ctx, file_id, name, given, again, draw)
+        with redacting(ctx.redactor.text):
+            view.show(sheet)
+        return [view.box]
+
+    title = heading_block(file_id, result["format"], size(result["size"]))
+    if len(sheets) == 1 and result["format"] not in ("xlsx", "xlsm", "xlsb", "xls", "ods"):
+        return parts.frame([parts.html(title.html), *make(sheets[0])], "preview")
+
+    names = [sheet.name for sheet in sheets]
+    main = names.index(result["default_sheet"]) if result.get("default_sheet") in names else 0
+    ready = {main, *range(READY_TABS)}
     tabs = widgets.Tab(
-        [widgets.VBox(each().children if n < READY_TABS else []) for n, each in enumerate(make)],
-        titles=[plain(redact(sheet.name)) for sheet in sheets],
+        [widgets.VBox(make(each) if n in ready else []) for n, each in enumerate(sheets)],
+        titles=[plain(redact(name)) for name in names],
+        selected_index=main,
     )
 
     def fill(change: Any) -> None:
         if change.new is not None and not tabs.children[change.new].children:
-            tabs.children[change.new].children = make[change.new]().children
+            tabs.children[change.new].children = make(sheets[change.new])
 
     tabs.observe(fill, "selected_index")
     return parts.frame([parts.html(title.html), tabs], "preview")
@@ -101,7 +121,7 @@ class _Sheet:
         if sheet.columns:
             self.children = [
                 self._table,
-                parts.row([*pagers, self._facts]),
+                parts.row([*pagers, self._facts], "paging"),
                 self._notes,
                 self._summaries,
             ]
@@ -139,6 +159,8 @@ class _Sheet:
         self._columns.show(len(columns), len(sheet.columns))
         rows = [{name: row.get(name) for name in columns} for row in self._sample]
         lines = summaries(columns, self._columns.of(sheet.types), rows)
+        labels = facts_block({name: sheet.labels.get(name) for name in columns})
+        lines += labels.html if sheet.labels else ""
         source = "all" if self._sample_is_all else "a sample: the first"
         self._summaries.value = Markup(
             '<details class="ja-step"><summary>Columns <small>from {} {:,} {}</small></summary>'

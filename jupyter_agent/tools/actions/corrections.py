@@ -52,7 +52,9 @@ def as_flags(options: Mapping[str, Any]) -> list[str]:
     words = []
     for name, value in options.items():
         if name in _BY_COLUMN:
-            words += [w for key, each in value.items() for w in (_BY_COLUMN[name], f"{key}={each}")]
+            for flag, pair in ((_BY_COLUMN[name], f"{key}={each}") for key, each in value.items()):
+                # A word that starts with a hyphen would pass for a flag.
+                words += [f"{flag}={pair}"] if pair.startswith("-") else [flag, pair]
         elif name == "dayfirst":
             words.append("--dayfirst" if value else "--monthfirst")
         elif name == "header":

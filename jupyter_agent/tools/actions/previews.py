@@ -1,6 +1,7 @@
 """Code as it is shown to the person who is asked to approve it."""
 
 import difflib
+import io
 import itertools
 from collections.abc import Mapping
 from typing import Any
@@ -15,6 +16,7 @@ from jupyter_agent.project.scripts import (
     language_of,
 )
 from jupyter_agent.project.scripts_content import notebook_source
+from jupyter_agent.tables.encoding import open_text
 from jupyter_agent.wording import as_text
 
 LONGEST_PREVIEW = 200_000
@@ -36,8 +38,9 @@ def file_preview(name: str, content: bytes) -> Preview:
     if name.endswith(".ipynb") and (source := notebook_source(content)) is not None:
         return Preview(name, source, "python")
     language = language_of(name)
-    if language == "text" and (b"\0" in content or len(content) > LONGEST_PREVIEW):
-        return Preview(name, f"({len(content):,} bytes, not shown)")
+    if language == "text":
+        text = open_text(io.BytesIO(content)) if len(content) <= LONGEST_PREVIEW else None
+        return Preview(name, text.read() if text else f"({len(content):,} bytes, not shown)")
     return Preview(name, content.decode(errors="replace"), language)
 
 

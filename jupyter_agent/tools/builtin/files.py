@@ -16,6 +16,7 @@ from jupyter_agent.project.history import keep_in_history
 from jupyter_agent.project.scripts import MAIN_FILES, language_of, scripts
 from jupyter_agent.project.storage import write_atomic
 from jupyter_agent.reports.writing import after_write
+from jupyter_agent.tables.encoding import open_text
 from jupyter_agent.tools.actions.previews import diff_preview
 from jupyter_agent.tools.arguments import Page, found, paged
 from jupyter_agent.tools.calls import Action, Done, Result
@@ -200,16 +201,13 @@ def _why_no_grant_covers(ctx: Context, real: Path) -> str:
 
 
 def _lines(ctx: Context, real: Path, offset: int, limit: int) -> Result:
-    with real.open("rb") as file:
-        start = file.read(4096)
-    utf16 = start[:2] in (b"\xff\xfe", b"\xfe\xff")
-    if b"\0" in start and not utf16:
-        raise UserError(f"{real.name} is not text.", hint="For a table, use read_file_by_id.")
     redact = ctx.redactor.text
     lines: list[str] = []
     room = VIEW_BYTES
     result: Result = {"offset": offset}
-    with real.open(encoding="utf-16" if utf16 else "utf-8-sig", errors="replace") as file:
+    with real.open("rb") as content:
+        if not (file := open_text(content)):
+            raise UserError(f"{real.name} is not text.", hint="For a table, use read_file_by_id.")
         for number in itertools.count(1):
             # In pieces, since one line may be the whole of a huge file.
             line = piece = file.readline(2 * LONGEST_LINE)

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from jupyter_agent.errors import Quoting, UserError
 from jupyter_agent.knowledge.skills import MAIN_FILE, Skills
+from jupyter_agent.tables.encoding import open_text
 from jupyter_agent.tools.calls import Result
 from jupyter_agent.tools.context import Context
 from jupyter_agent.tools.definition import builtin
@@ -60,9 +61,10 @@ def load_skill_resource(
         raise UserError(f"`{path}` is over {LARGEST_RESOURCE // 2**20} MiB, too large to read.")
     # The body alone, so that lines are counted as get_skill counts them.
     is_main = real == skill.resource(MAIN_FILE)
-    text = skill.body if is_main else real.read_text("utf-8-sig", errors="replace")
-    if "\0" in text:
-        raise UserError(f"`{path}` is not text.")
+    with real.open("rb") as raw:
+        if not (file := open_text(raw)):
+            raise UserError(f"`{path}` is not text.")
+        text = skill.body if is_main else file.read()
     content, next_offset = _part(ctx.redactor.text(text), max(offset, 1))
     result: Result = {"name": skill.name, "path": str(real), "content": content}
     if not is_main and real.suffix.lower() not in INSTRUCTIONS:
