@@ -50,11 +50,6 @@ def make_query(
     project: ProjectFolder, given: Mapping[str, Any], variable: Callable[[str], Any]
 ) -> Query:
     """Check a query, and take its values from the notebook. It does not connect."""
-    sql, params = given.get("sql"), given.get("params") or {}
-    if not (given.get("database") and isinstance(sql, str) and isinstance(params, Mapping)):
-        raise UserError("A query needs `database` and `sql`, and its `params` are an object.")
-    if parse_reference(sql):
-        raise UserError("`sql` takes the SQL itself.", hint="Give variables in `params`.")
 
     def expanded(value: Any) -> Any:
         if isinstance(value, list):
@@ -62,6 +57,9 @@ def make_query(
         reference = parse_reference(value)
         return variable(reference.variable) if reference and reference.variable else value
 
+    sql, params = expanded(given.get("sql")), expanded(given.get("params")) or {}
+    if not (given.get("database") and isinstance(sql, str) and isinstance(params, Mapping)):
+        raise UserError("A query needs `database` and `sql`, and its `params` are an object.")
     database = find_database(project, given["database"], variable)
     values = {name: bindable(name, expanded(value)) for name, value in params.items()}
     return Query(database, sql, parse(sql, values, database.dialect), values)

@@ -174,6 +174,21 @@ class SqliteSession(Session):
             self._connection.close()
 
 
+def snapshot(source: Path, target: Path) -> None:
+    """Copy a database as it is at one moment, into one file with no log."""
+    try:
+        with (
+            closing(sqlite3.connect(f"{source.as_uri()}?mode=ro", uri=True)) as theirs,
+            closing(sqlite3.connect(target)) as ours,
+        ):
+            # A read gives up on a locked file, where the copy alone would wait for ever.
+            theirs.executescript("BEGIN; SELECT count(*) FROM sqlite_master")
+            theirs.backup(ours)
+            ours.execute("PRAGMA journal_mode = DELETE")
+    except sqlite3.Error as error:
+        raise UserError(f"Cannot copy the database {source.name}: {error}.") from error
+
+
 def _only_reading(action: int, name: str | None, *_: str | None) -> int:
     # SQLite asks these of itself for a table such as `json_each`, and for full-text search.
     internal = (sqlite3.SQLITE_UPDATE, "sqlite_master"), (sqlite3.SQLITE_PRAGMA, "data_version")

@@ -62,6 +62,7 @@ class Input(_Entry):
     max: float | None = None
     options: list[Scalar] = Field(default_factory=list)
     columns: list[Column] = Field(default_factory=list)
+    lazy: bool = False  # The script gets the table as the path of a Parquet file.
     # An integer that nobody asked for: its first value was whole, and the next need not be.
     inferred: bool = False
 
@@ -78,8 +79,8 @@ class Input(_Entry):
             raise ValueError(f"params.json has its own `{self.name}`")
         if (self.type == "select") != bool(self.options):
             raise ValueError("a select needs `options`, and no other type has them")
-        if self.columns and self.type != "table":
-            raise ValueError("only a table has `columns`")
+        if (self.columns or self.lazy) and self.type != "table":
+            raise ValueError(f"only a table has `{'columns' if self.columns else 'lazy'}`")
         if (self.min, self.max) != (None, None) and self.type not in ("number", "integer"):
             raise ValueError("only a number or an integer has `min` and `max`")
         _distinct(self.columns)

@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from jupyter_agent.databases.queries import QUERY_KEYS
 from jupyter_agent.errors import UserError
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.project.io_schema import FILE_KEYS, OWN_PARAMS
@@ -90,6 +91,18 @@ def parameters(project: ProjectFolder, run: Run) -> dict[str, str]:
     return {name: _worded(value) for name, value in given_to(project, run).items()}
 
 
+def is_queried(table: Any) -> bool:
+    """Whether a value in a run's params.json is the table of a query."""
+    return isinstance(table, dict) and table.get("format") == "query" and "parquet" in table
+
+
+def queries(project: ProjectFolder, run: Run) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Each query that a run took the rows of, with its input's name."""
+    for name, value in given_to(project, run).items():
+        items = value if isinstance(value, list) else [value]
+        yield from ((name, each) for each in items if is_queried(each))
+
+
 def table_copy(run: Run, table: dict[str, Any]) -> str:
     """The id of the Parquet copy that a run keeps of one of the tables in its params.json."""
     return "/".join([run.folder_id, *table["parquet"].split("/")[-3:]])
@@ -119,6 +132,10 @@ def _worded(value: Any) -> str:
         return ", ".join(map(_worded, value[:MOST_LISTED])) + more
     if not isinstance(value, dict) or "id" not in value:
         return value if isinstance(value, str) else json.dumps(value)
-    choices = [f"{key}: {_worded(each)}" for key, each in value.items() if key not in FILE_KEYS]
     name = short_name(value.get("id", "")) or "a DataFrame of the notebook"
+    if is_queried(value):
+        name = f"a query on {value['database']}"
+        name += "".join(f", with :{key} = {_worded(each)}" for key, each in value["params"].items())
+        value = {key: each for key, each in value.items() if key not in QUERY_KEYS}
+    choices = [f"{key}: {_worded(each)}" for key, each in value.items() if key not in FILE_KEYS]
     return f"{name} ({'; '.join(choices)})" if choices else name

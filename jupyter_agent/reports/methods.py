@@ -105,7 +105,11 @@ class Stage:
                 source = notebook_source(real.read_bytes()) if name.endswith(".ipynb") else None
                 text = source or contents.start_of(real, LONGEST_CODE)
                 previews.append(Preview(name, text, "python" if source else language_of(name)))
-        return previews
+        for name, query in lineage.queries(self.project, self.run):
+            previews.append(
+                Preview(f"Query on {query['database']} for {name}", query["sql"], "sql")
+            )
+        return list(dict.fromkeys(previews))
 
 
 def stages(project: ProjectFolder, runs: list[Run]) -> list[Stage]:

@@ -8,8 +8,7 @@ from jupyter_agent.project.nodes import nodes
 from jupyter_agent.project.workflows import node_id, workflows
 from jupyter_agent.project.workflows_wiring import wire
 from jupyter_agent.runs.hashes import digest
-from jupyter_agent.runs.parameters import Resolver
-from jupyter_agent.runs.staleness import InNotebook, clause, no_variable
+from jupyter_agent.runs.staleness import InNotebook, Onlooker, clause
 from jupyter_agent.runs.workflows.planning import Arguments, Planned, PlannedStep, plan
 from jupyter_agent.runs.workflows.record import WorkflowRun, last_run
 
@@ -32,7 +31,7 @@ def workflow_status(project: ProjectFolder, workflow_id: str) -> WorkflowStatus:
             found.stale = "it was changed after its last run"
         if last.status == "running":
             return found
-        resolver, wired = Resolver(project, no_variable), wire(project, workflow)
+        resolver, wired = Onlooker(project), wire(project, workflow)
         planned = plan(resolver, workflow_id, workflow, wired, last.request_param)
         _compare(project, planned, last, found)
     except InNotebook:

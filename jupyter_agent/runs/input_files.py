@@ -1,6 +1,7 @@
 """From a file's id to what a run may see of it: a file, a folder, or all that share a prefix."""
 
 import os
+import stat
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -18,6 +19,9 @@ from jupyter_agent.runs.supervisor import supervisor_of
 # Hidden names that are part of a data format, and ones that are only litter.
 HIDDEN_DATA = (".zarray", ".zattrs", ".zgroup", ".zmetadata")
 _LITTER = (".DS_Store", ".ipynb_checkpoints", ".gitignore", ".gitkeep")
+# What SQLite and DuckDB add to a file's name for its write-ahead log, which is part of the data.
+SQLITE_LOG = "-wal"
+_LOGS = (SQLITE_LOG, ".wal")
 _MOST_RECORDS = 64
 
 
@@ -60,7 +64,15 @@ def find_input(project: ProjectFolder, file_id: str, own_runs: Mapping[str, str]
         return FileInput(file_id, path, members, list(members.values()))
     if not real.is_file():
         files.readable(file_id)  # it says what is wrong
-    return FileInput(file_id, path, {"": path}, [path])
+    logs = {rest: log for rest in _LOGS if _has_content(log := Path(f"{real}{rest}"))}
+    return FileInput(file_id, path, {"": path, **logs}, [path, *logs.values()])
+
+
+def _has_content(path: Path) -> bool:
+    with suppress(OSError):
+        status = path.lstat()
+        return stat.S_ISREG(status.st_mode) and status.st_size > 0
+    return False
 
 
 def _is_prefix(project: ProjectFolder, file_id: str) -> bool:

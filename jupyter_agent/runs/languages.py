@@ -9,6 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from jupyter_agent.databases.queries import QUERY_KEYS
 from jupyter_agent.project.io_schema import FILE_KEYS, OWN_PARAMS
 from jupyter_agent.project.nodes import COMMAND_FILE
 from jupyter_agent.project.scripts import Script
@@ -75,7 +76,8 @@ def shell_variables(params: Mapping[str, Any], as_json: Collection[str]) -> dict
     named: dict[str, Any] = {}
     for name, value in params.items():
         if isinstance(value, dict):  # a table's chosen columns
-            named |= {f"{name}_{key}": value[key] for key in value if key not in _NOT_COLUMNS}
+            own = (*_NOT_COLUMNS, *(QUERY_KEYS if value.get("format") == "query" else ()))
+            named |= {f"{name}_{key}": value[key] for key in value if key not in own}
     named |= {name: value for name, value in params.items() if name not in OWN_PARAMS}
     exact = {f"PARAM_{name.upper()}": _text(value) for name, value in named.items()}
     # `$PARAM_MY_NAME` is how a shell can spell `my name`, where that can mean nothing else.

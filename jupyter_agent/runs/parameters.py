@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from jupyter_agent.databases.queries import QUERY_KEYS, is_query, make_query
 from jupyter_agent.errors import Quoting, UserError, suggest
 from jupyter_agent.project.datasets import datasets
 from jupyter_agent.project.folder import ProjectFolder
@@ -12,6 +13,7 @@ from jupyter_agent.project.io_schema import TABLE_KEYS, Input, typed_list
 from jupyter_agent.project.references import Reference, parse_reference
 from jupyter_agent.runs import records
 from jupyter_agent.runs.input_files import FileInput, find_input
+from jupyter_agent.runs.query_inputs import QueryInput
 from jupyter_agent.runs.variables import familiar, is_array, is_frame, items_of, plain, plain_items
 
 
@@ -24,6 +26,7 @@ class TableInput:
     options: Mapping[str, Any] = field(default_factory=dict)
     chosen: Mapping[str, Any] = field(default_factory=dict)  # columns, by alias
     guessed: bool = False  # read as someone else's file, even if a run wrote it
+    query: QueryInput | None = None  # in place of a file
 
 
 @dataclass
@@ -140,8 +143,9 @@ class Resolver:
                 raise UserError("a request cannot set `path`.", hint="Give the file's id.")
             if len(value) == 1:
                 value = self._located(value.get("file", value.get("id", value)))
-        if is_frame(value):
-            raise UserError("a DataFrame needs an input of type `table`.")
+        if is_frame(value) or is_query(value) or isinstance(value, QueryInput):
+            what = "a DataFrame" if is_frame(value) else "a query"
+            raise UserError(f"{what} needs an input of type `table`.")
         if not isinstance(value, str | os.PathLike):
             raise UserError(f"it must be a file's id, not a {type(value).__name__}.")
         file_id = os.fsdecode(value)
@@ -162,6 +166,15 @@ class Resolver:
     def _table(self, declared: Input, value: Any) -> TableInput:
         given = dict(value) if isinstance(value, Mapping) else {"file": value}
         aliases = [column.name for column in declared.columns]
+        if "lazy" not in aliases and given.pop("lazy", None) and not declared.lazy:
+            raise UserError('the script has to declare it with `"lazy": true` in io_schema.json.')
+        if is_query(given):
+            if taken := [name for name in aliases if name in QUERY_KEYS]:
+                raise UserError(
+                    f"a query has its own `{taken[0]}`, so no column can have that alias."
+                )
+            asked = {key: given.pop(key) for key in QUERY_KEYS if key in given}
+            given["file"] = self._query(asked)
         for key in given:
             if key == "path":
                 raise UserError("a request cannot set `path`.", hint="Give the id as `file`.")
@@ -185,6 +198,10 @@ class Resolver:
                 if not column.multiple and len(names) != 1:
                     raise UserError(f"`{column.name}` takes one column.")
                 chosen[column.name] = names if column.multiple else names[0]
+        if isinstance(given["file"], QueryInput):
+            if given.get("sheet") is not None or given.get("options"):
+                raise UserError("a query has no `sheet` or `options`.")
+            return TableInput(declared, query=given["file"], chosen=chosen)
         if is_frame(given["file"]):
             return TableInput(declared, frame=given["file"], chosen=chosen)
         file = self._file(given["file"])
@@ -197,6 +214,19 @@ class Resolver:
             raise UserError("`sheet` takes a name or a number, and `options` an object.")
         return TableInput(declared, file, None, sheet, options, chosen)
 
+    def _query(self, given: Mapping[str, Any]) -> QueryInput:
+        return QueryInput.of(make_query(self.project, given, self.variable), given)
+
+
+def queries_in(values: Mapping[str, Any]) -> dict[str, QueryInput]:
+    """Each query among resolved values, once, by its input's name and its place in a list."""
+    found: dict[QueryInput, str] = {}
+    for name, value in values.items():
+        for place, item in enumerate(value if isinstance(value, list) else [value]):
+            if isinstance(item, TableInput) and item.query:
+                found.setdefault(item.query, f"{name}[{place}]" if place else name)
+    return {name: query for query, name in found.items()}
+
 
 def portable(
     project: ProjectFolder, inputs: Sequence[Input], request: Mapping[str, Any]
@@ -207,7 +237,8 @@ def portable(
         if isinstance(value, list):
             return [saved(item) for item in value]
         if isinstance(value, dict):
-            return {k: saved(v) if k in ("file", "id", "path") else v for k, v in value.items()}
+            keys = ("database",) if is_query(value) else ("file", "id", "path")
+            return {key: saved(each) if key in keys else each for key, each in value.items()}
         reference = parse_reference(value)
         if reference and (reference.kind != "file" or reference.variable):
             return value

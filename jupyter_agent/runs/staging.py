@@ -1,7 +1,9 @@
 """Turning checked parameters into params.json, and filling a run's folder."""
 
+import itertools
 import json
 import os
+import re
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,10 +13,11 @@ from jupyter_agent.errors import Quoting, UserError
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.project.nodes import COMMAND_FILE, PARAMS_FILE, VARIABLES_FILE, nodes
 from jupyter_agent.project.storage import write_atomic
+from jupyter_agent.project.templates import builtin_templates
 from jupyter_agent.runs import languages
 from jupyter_agent.runs.cache import Cache, files_in
 from jupyter_agent.runs.hashes import SMALL
-from jupyter_agent.runs.input_files import FileInput
+from jupyter_agent.runs.input_files import SQLITE_LOG, FileInput
 from jupyter_agent.runs.parameters import TableInput
 from jupyter_agent.runs.records import LOG_FILE
 from jupyter_agent.runs.table_inputs import CSV, PARQUET, chosen_columns
@@ -22,6 +25,7 @@ from jupyter_agent.runs.work import Work
 
 # Mounts take quadratic time, and bubblewrap allows 3,000. Past this many, small files are copied.
 MANY_FILES = 64
+_PATH_KEY = re.compile(rb"""["'[]path["'\]]""")
 _SPLIT = (
     "Input `{}`: an item has a line break in it, so a shell sees more items than there are. "
     "Take the list from params.json instead."
@@ -38,6 +42,8 @@ class Staging:
         self._node = nodes(project).path(work.node_id)
         self._links: dict[Path, Path] = {}  # what to put in the run's inputs/, and from where
         self._copies: dict[Path, Path] = {}
+        self._snapshots: dict[Path, Path] = {}
+        self._numbers = itertools.count(1)
         values = work.parameters.values
         self._many = sum(1 for value in values.values() for _ in files_in(value)) > MANY_FILES
         self.output, self.cached = (folder or self._node) / "output", self._node / "cached"
@@ -72,6 +78,11 @@ class Staging:
             target.parent.mkdir(parents=True, exist_ok=True)
             if not (target in self._links and _linked(source, target)):
                 shutil.copy(source, target)
+        for target, source in self._snapshots.items():
+            from jupyter_agent.databases.sqlite import snapshot
+
+            target.parent.mkdir(parents=True)
+            snapshot(source, target)
 
     def write_node(self) -> None:
         """Show these parameters in the node's own folder."""
@@ -95,7 +106,7 @@ class Staging:
         if not (script and script.script.preload):
             return {}
         inputs = {
-            each.name: {"kind": each.type if each.takes_files else "value"}
+            each.name: {"kind": "lazy" if each.lazy else each.type if each.takes_files else "value"}
             | ({"notes": notes[each.name]} if each.name in notes else {})
             for each in script.schema.inputs
             if script.script.is_cell or each.type == "table"
@@ -136,7 +147,11 @@ class Staging:
         from jupyter_agent.tables import file_format
 
         path = file.path
-        if self._folder and self._many and file.is_file and path.stat().st_size < 4 * SMALL:
+        if self._folder and SQLITE_LOG in file.members and file_format(path) == "sqlite":
+            # Its latest rows are in the log, which SQLite cannot read safely from a sandbox.
+            path = self._place() / path.name
+            self._snapshots[path] = file.path
+        elif self._folder and self._many and file.is_file and path.stat().st_size < 4 * SMALL:
             path = self._place() / path.name
             self._copies[path] = file.path
         else:
@@ -145,25 +160,45 @@ class Staging:
         return {"id": file.id, "path": str(path), "name": path.name, "format": kind}
 
     def _table(self, name: str, table: TableInput) -> dict[str, Any]:
+        source: dict[str, Any] = {"id": "", "path": "", "name": name, "format": "dataframe"}
+        if table.query:
+            source |= {"format": "query", **table.query.shown}
+            if table.query.pending:  # The node is only being saved, and that queries nothing.
+                return source
         clean = self._cache.tables.clean(table)
         chosen = chosen_columns(table, clean.copies)
-        folder = self._place() if self._folder else clean.folder
-        self._links |= {folder / each: clean.folder / each for each in (CSV, PARQUET)}
+        copies = {PARQUET: clean.folder / PARQUET}
+        if CSV in clean.copies.written or (not table.declared.lazy and self._may_read_csv()):
+            copies[CSV] = self._cache.tables.csv(clean)
+        if self._folder:
+            folder = self._place()
+            self._links |= {folder / each: stored for each, stored in copies.items()}
+            copies = {each: folder / each for each in copies}
         self.warnings += [
             (f"Input `{name}`: {text}", f"Input `{name}`: {discreet}")
             for text, discreet in clean.copies.warnings
         ]
-        frame = {"id": "", "path": str(folder / PARQUET), "name": name, "format": "dataframe"}
-        source = self._file(table.file) if table.file else frame
+        parquet = str(copies[PARQUET])
+        source = self._file(table.file) if table.file else source | {"path": parquet}
         sheet = ({} if table.sheet is None else {"sheet": table.sheet}) | clean.copies.corrected
-        paths = {"path": folder / CSV, "parquet": folder / PARQUET, "source": source["path"]}
-        copies = {key: str(path) for key, path in paths.items()}
-        return source | copies | sheet | chosen | {"types": clean.copies.types}
+        path = parquet if table.declared.lazy else str(copies.get(CSV, parquet))
+        paths = {"path": path, "parquet": parquet, "source": source["path"]}
+        return source | paths | sheet | chosen | {"types": clean.copies.types}
+
+    def _may_read_csv(self) -> bool:
+        """Python finds it only under the key `path`, unless it has no pyarrow to read Parquet."""
+        script, template = self._work.script, self._work.target.template
+        if script is None or script.script.type != "python":
+            return True
+        is_ours = template.runtime == "host" and not template.environment
+        has_pyarrow = is_ours or template.image == builtin_templates()["python"].image
+        code = b"".join(data for name, data in script.files.items() if name.endswith(".py"))
+        return bool(_PATH_KEY.search(code)) or (script.script.preload and not has_pyarrow)
 
     def _place(self) -> Path:
-        """The next numbered folder of the run's inputs/. A table has two links in its own."""
+        """The next numbered folder of the run's inputs/."""
         assert self._folder
-        return self._folder / "inputs" / str(len(self._links) // 2 + len(self._copies) + 1)
+        return self._folder / "inputs" / str(next(self._numbers))
 
 
 def _linked(source: Path, target: Path) -> bool:

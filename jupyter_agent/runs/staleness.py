@@ -3,7 +3,7 @@
 import dataclasses
 import json
 import os
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any, TypeVar, cast
 
 from jupyter_agent.errors import UserError
@@ -17,6 +17,7 @@ from jupyter_agent.runs.finishing import INPUT_CHANGED
 from jupyter_agent.runs.input_files import find_input
 from jupyter_agent.runs.outputs import why_not_intact
 from jupyter_agent.runs.parameters import Parameters, Resolver
+from jupyter_agent.runs.query_inputs import QueryInput
 from jupyter_agent.runs.records import Run
 from jupyter_agent.runs.templates import choose
 from jupyter_agent.runs.work import Work
@@ -25,7 +26,17 @@ T = TypeVar("T")
 
 
 class InNotebook(Exception):
-    """The value was a notebook's variable, which no later reader can see."""
+    """The value was a notebook's variable, which no later reader can see, or a query."""
+
+
+class Onlooker(Resolver):
+    """Resolves what can be seen without a notebook, and without asking a database."""
+
+    def __init__(self, project: ProjectFolder) -> None:
+        super().__init__(project, no_variable)
+
+    def _query(self, given: Mapping[str, Any]) -> QueryInput:
+        raise InNotebook
 
 
 class Staleness:
@@ -34,7 +45,7 @@ class Staleness:
     def __init__(self, project: ProjectFolder) -> None:
         self._project = project
         self.cache = Cache(project)
-        self._resolver = Resolver(project, no_variable)
+        self._resolver = Onlooker(project)
         self._shared: dict[Hashable, Any] = {}
 
     def reason(self, run: Run) -> str:

@@ -1,6 +1,7 @@
 """Clean copies of table inputs, made once for each content, and the columns chosen from them."""
 
 import errno
+import math
 import os
 import secrets
 import shutil
@@ -12,19 +13,25 @@ from typing import Any
 
 from pydantic import Field
 
+from jupyter_agent.databases.queries import write_rows
 from jupyter_agent.errors import UserError, suggest
 from jupyter_agent.project import storage
 from jupyter_agent.project.folder import ProjectFolder
+from jupyter_agent.project.settings import Settings
 from jupyter_agent.runs.hashes import Hashes, digest, stamp
 from jupyter_agent.runs.parameters import TableInput
+from jupyter_agent.runs.query_inputs import QueryInput
 from jupyter_agent.runs.records import producer
 from jupyter_agent.runs.retention import table_store
+from jupyter_agent.tables.results import Copied
 
 CSV, PARQUET = "table.csv", "table.parquet"
 # Raise it when the reader would make other copies of the same file, so that results are made anew.
 # It is a fact of a run, and no part of an input's hash: a recorded answer rests on those hashes,
 # and must stay current for as long as its results are the same.
 READER_VERSION = 2
+# Up to this size a table always gets both copies. A larger one gets the CSV when a script needs it.
+SMALL_CELLS = 1_000_000
 _WHERE = " To choose, and save the choice, use %agent_show on the file."
 
 
@@ -59,6 +66,9 @@ class TableStore:
             # Recordings hold digests of this list, so its 1 never changes.
             how = [table.file.path.name, table.sheet, table.options, 1]
             return digest([self._hashes.of(table.file.path)[0], *how])
+        if table.query:
+            assert table.query.key, "The query has not run."
+            return table.query.key
         if id(table.frame) not in self._frames:
             with self._draft() as draft:
                 copies = Copies(types=_write(table.frame, draft))
@@ -82,35 +92,69 @@ class TableStore:
             raise UserError(f"{error}.") from error
         return f"{READER_VERSION}:{digest(others) if any(map(any, others)) else ''}"
 
-    def clean(self, table: TableInput) -> CleanTable:
-        from jupyter_agent.tables import TableError, load_table
+    def fetch(self, given: QueryInput, settings: Settings) -> None:
+        """Run a query, and keep its rows. What was asked is in their key, as a file's id is."""
+        assert given.pending
+        with self._draft() as draft:
+            fetched = write_rows(given.pending, settings, draft / PARQUET)
+            warnings = [(each.text, each.discreet) for each in fetched.warnings]
+            rows = self._hashes.of(draft / PARQUET)[0]
+            given.key, given.pending = digest([rows, fetched.types, warnings, given.shown]), None
+            if fetched.rows * len(fetched.types) <= SMALL_CELLS:
+                _write_csv(draft, fetched.types, draft)
+            self._keep(draft, given.key, Copies(types=fetched.types, warnings=warnings))
 
+    def clean(self, table: TableInput) -> CleanTable:
         key = self.key(table)
         written = bool(table.file and producer(table.file.id)) and not table.guessed
         key = digest([key, self.reading([table.file.path]), written]) if table.file else key
         if found := self._stored(key):
             return found
-        assert table.file
-        try:
-            loaded = load_table(
-                table.file.path, table.sheet, table.options, root=self._root, written=written
-            )
-        except TableError as error:
-            raise UserError(str(error), discreet=error.discreet) from error
-        if stamp(table.file.path) != self._hashes.stamps[table.file.path]:
-            raise UserError(f"`{table.file.id}` changed while it was read.", hint="Try again.")
+        if not table.file:
+            raise UserError("its rows were removed before the run began.", hint="Try again.")
         with self._draft() as draft:
+            copied = self._copy(table, written, draft)
+            if stamp(table.file.path) != self._hashes.stamps[table.file.path]:
+                raise UserError(f"`{table.file.id}` changed while it was read.", hint="Try again.")
             copies = Copies(
-                types=_write(loaded.table, draft),
+                types=copied.types,
                 warnings=[
                     (notice.text + (_WHERE if notice.remedies else ""), notice.discreet)
-                    for notice in loaded.warnings
+                    for notice in copied.warnings
                 ],
-                corrected=loaded.corrected,
-                header_is_certain=loaded.header_is_certain,
+                corrected=copied.corrected,
+                header_is_certain=copied.header_is_certain,
             )
             self._keep(draft, key, copies)
         return CleanTable(self._store / key, copies)
+
+    def csv(self, table: CleanTable) -> Path:
+        """The CSV copy. A large table gets it only now, in a folder of its own."""
+        if CSV in table.copies.written:
+            return table.folder / CSV
+        key = digest([table.folder.name, CSV])
+        if not self._stored(key):
+            with self._draft() as draft:
+                _write_csv(table.folder, table.copies.types, draft)
+                self._keep(draft, key, Copies(types=table.copies.types))
+        return self._store / key / CSV
+
+    def _copy(self, table: TableInput, written: bool, draft: Path) -> Copied:
+        from jupyter_agent.tables import TableError, load_table
+        from jupyter_agent.tables.streaming import copy_large
+
+        assert table.file
+        path, options, root = table.file.path, table.options, self._root
+        if table.sheet is None and (
+            copied := copy_large(path, options, root, draft / PARQUET, written=written)
+        ):
+            return copied
+        try:
+            loaded = load_table(path, table.sheet, options, root=root, written=written)
+        except TableError as error:
+            raise UserError(str(error), discreet=error.discreet) from error
+        types = _write(loaded.table, draft)
+        return Copied(types, loaded.warnings, loaded.header_is_certain, loaded.corrected)
 
     def _stored(self, key: str) -> CleanTable | None:
         folder = self._store / key
@@ -173,12 +217,19 @@ def chosen_columns(table: TableInput, copies: Copies) -> dict[str, Any]:
 def _write(table: Any, folder: Path) -> dict[str, str]:
     from jupyter_agent.tables import TableError, write_clean_copies
 
+    csv = folder / CSV if math.prod(table.shape) <= SMALL_CELLS else None
     try:
-        return write_clean_copies(table, folder / CSV, folder / PARQUET)
+        return write_clean_copies(table, csv, folder / PARQUET)
     except TableError as error:
         raise UserError(str(error), discreet=error.discreet) from error
 
 
+def _write_csv(source: Path, types: dict[str, str], folder: Path) -> None:
+    from jupyter_agent.tables.parts import csv_from_parquet
+
+    csv_from_parquet(source / PARQUET, types, folder / CSV)
+
+
 def _written(folder: Path) -> dict[str, tuple[int, int]]:
-    statuses = {name: (folder / name).stat() for name in (CSV, PARQUET)}
+    statuses = {name: (folder / name).stat() for name in (CSV, PARQUET) if (folder / name).exists()}
     return {name: (status.st_size, status.st_mtime_ns) for name, status in statuses.items()}

@@ -170,11 +170,11 @@ def _arrow_column(values: pd.Series[Any]) -> pa.Array:
 def write_csv(table: pa.Table, path: str) -> None:
     from pyarrow import csv
 
-    columns = [_csv_column(column) for column in table.columns]
+    columns = [csv_column(column) for column in table.columns]
     csv.write_csv(pa.Table.from_arrays(columns, names=table.column_names), path)
 
 
-def _csv_column(column: pa.ChunkedArray) -> pa.ChunkedArray:
+def csv_column(column: pa.ChunkedArray) -> pa.ChunkedArray:
     kind = type_name(column.type)
     if kind == "datetime" and pa.types.is_timestamp(column.type):
         return _timestamps(column)

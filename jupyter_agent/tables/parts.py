@@ -87,13 +87,18 @@ def parquet_parts(path: Path) -> Iterator[pa.Table]:
             yield pa.Table.from_batches([batch])
 
 
+def with_dates(table: pa.Table, types: Mapping[str, str]) -> pa.Table:
+    """Our Parquet copy holds dates as times, for pandas. This makes them dates again."""
+    for position, name in enumerate(table.column_names):
+        if types.get(name) == "date":
+            table = table.set_column(position, name, table.column(position).cast(pa.date32()))
+    return table
+
+
 def csv_from_parquet(source: Path, types: Mapping[str, str], target: Path) -> None:
-    """Make the CSV copy from our Parquet copy, which holds dates as times, for pandas."""
+    """Make the CSV copy of a table from our Parquet copy of it."""
     with target.open("wb") as file:
         for number, part in enumerate(parquet_parts(source)):
-            columns = [
-                export._csv_column(column.cast(pa.date32()) if types[name] == "date" else column)
-                for name, column in zip(part.column_names, part.columns, strict=True)
-            ]
+            columns = list(map(export.csv_column, with_dates(part, types).columns))
             options = csv.WriteOptions(include_header=number == 0)
             csv.write_csv(pa.Table.from_arrays(columns, part.column_names), file, options)

@@ -166,7 +166,9 @@ def preview_file(
 
 
 def write_clean_copies(
-    table: pa.Table | pd.DataFrame | pd.Series[Any], csv_path: FilePath, parquet_path: FilePath
+    table: pa.Table | pd.DataFrame | pd.Series[Any],
+    csv_path: FilePath | None,
+    parquet_path: FilePath,
 ) -> dict[str, str]:
     """Write a plain UTF-8 CSV and a typed Parquet copy, and return each column's type.
 
@@ -178,7 +180,8 @@ def write_clean_copies(
 
     if not isinstance(table, pa.Table):
         table = export.from_frame(table)
-    export.write_csv(table, os.fspath(csv_path))
+    if csv_path is not None:
+        export.write_csv(table, os.fspath(csv_path))
     export.write_parquet(table, os.fspath(parquet_path))
     return {field.name: export.type_name(field.type) for field in table.schema}
 

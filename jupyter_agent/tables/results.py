@@ -94,6 +94,16 @@ class LoadedTable:
 
 
 @dataclass(frozen=True)
+class Copied:
+    """What is known of a table that was written to a file, and not kept in memory."""
+
+    types: dict[str, str]  # by column
+    warnings: list[Notice] = field(default_factory=list)
+    header_is_certain: bool = True
+    corrected: dict[str, Any] = field(default_factory=dict)  # as in `LoadedTable`
+
+
+@dataclass(frozen=True)
 class SheetPreview:
     """The first rows of one sheet, safe to send as JSON."""
 

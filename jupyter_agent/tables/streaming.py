@@ -28,9 +28,10 @@ from jupyter_agent.tables.inference import gather_clues
 from jupyter_agent.tables.options import ReadOptions
 from jupyter_agent.tables.parts import Spool, parquet_parts, write_parquet_parts
 from jupyter_agent.tables.reader import Options, validated
-from jupyter_agent.tables.results import Dialect, LoadedTable, Notice, TableError
+from jupyter_agent.tables.results import Copied, Dialect, LoadedTable, Notice, TableError
 from jupyter_agent.tables.splitting import split_body
 from jupyter_agent.tables.totals import find_totals
+from jupyter_agent.tables.written import copy_written
 
 # A smaller file is read at once, which is quicker. A packed one counts for several times its size.
 LARGE_BYTES, _PACKING = 48 * limits.MB, 6
@@ -42,14 +43,9 @@ class _InDoubt(Exception):
     pass
 
 
-@dataclass(frozen=True)
-class Copied:
-    types: dict[str, str]  # by column
-    warnings: list[Notice] = field(default_factory=list)
-    header_is_certain: bool = True
-
-
-def copy_large(path: Path, options: Options, root: Path, target: Path) -> Copied | None:
+def copy_large(
+    path: Path, options: Options, root: Path, target: Path, *, written: bool = False
+) -> Copied | None:
     """Write a large file's table as Parquet. None means that `load_table` has to read it."""
     with suppress(_InDoubt, TableError, UnicodeError):
         source, name = Source.of(path), path.name.partition(".")[0] or path.name
@@ -59,11 +55,16 @@ def copy_large(path: Path, options: Options, root: Path, target: Path) -> Copied
         is_packed = source.compression or kind == "parquet"
         if path.stat().st_size * (_PACKING if is_packed else 1) < LARGE_BYTES:
             return None
-        chosen = Saved.of(path, root).under(validated(options), name)
+        saved = Saved.of(path, root)
+        chosen, copied = saved.under(validated(options), name), None
         if kind == "parquet" and not (source.compression or chosen.range or chosen.header_rows):
-            return _copy_parquet(source, chosen, target)
-        if kind == "text" and not chosen.cells.bottom:
-            return _copy_delimited(source, chosen, target)
+            copied = _copy_parquet(source, chosen, target)
+        elif kind == "text" and written and not source.member:
+            copied = copy_written(source, chosen, target)
+        elif kind == "text" and not chosen.cells.bottom:
+            copied = _copy_delimited(source, chosen, target)
+        corrected = {"options": chosen.given} if saved.corrections else {}
+        return copied and replace(copied, corrected=corrected)
     return None
 
 

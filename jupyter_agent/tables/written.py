@@ -9,6 +9,7 @@ import io
 import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 from typing import IO
@@ -25,10 +26,11 @@ from jupyter_agent.tables.columnar import with_options
 from jupyter_agent.tables.formats import Source
 from jupyter_agent.tables.header import unique_names
 from jupyter_agent.tables.options import ReadOptions
-from jupyter_agent.tables.results import Dialect, LoadedTable
+from jupyter_agent.tables.results import Copied, Dialect, LoadedTable
 
 _RUN = re.compile(r"(.*/analysis/nodes/[^/]+/runs/[^/]+)/output/")
 _DELIMITERS = {"csv": ",", "tsv": "\t"}
+_NOT_PLAIN = (pa.ArrowInvalid, UnicodeDecodeError, csv.Error)
 _INTEGER = r"-?(?:0|[1-9]\d*)"
 _DATE = r"\d{4}-\d\d-\d\d"
 _TIME = rf"{_DATE}[ T]\d\d:\d\d(?::\d\d(?:\.\d+)?)?"
@@ -53,28 +55,56 @@ def read_written(source: Source, rows: int | None, options: ReadOptions) -> Load
 
     None if it is not plain CSV or TSV, as when a script has copied someone else's file.
     """
+    with suppress(*_NOT_PLAIN):
+        if start := _start(source, options):
+            names, delimiter, from_r = start
+            with source.open() as raw:
+                cells, complete = _cells(_batches(raw, len(names), delimiter, from_r), rows)
+            dialect = Dialect(source.compression, "utf-8", delimiter, header=1)
+            return _table(names, cells.columns, dialect, complete, options)
+    return None
+
+
+def copy_written(source: Source, options: ReadOptions, target: Path) -> Copied | None:
+    """Write as Parquet what `read_written` would give, a part at a time."""
+    from jupyter_agent.tables.parts import Spool, write_parquet_parts
+
+    with suppress(*_NOT_PLAIN), Spool(target.parent) as spool, source.open() as raw:
+        if options.types or not (start := _start(source, options)):
+            return None
+        names, delimiter, from_r = start
+        columns, shown = [_Fitting() for _ in names], final_names(unique_names(names), options)
+        for number, batch in enumerate(_batches(raw, len(names), delimiter, from_r)):
+            part = pa.Table.from_batches([batch]).slice(number == 0)
+            cells = [column.add(each) for column, each in zip(columns, part.columns, strict=True)]
+            spool.extend([pa.Table.from_arrays(cells, shown)] if len(part) else [])
+        parts = (
+            pa.Table.from_arrays(list(map(_Fitting.typed, columns, part.columns)), shown)
+            for part in spool
+        )
+        types = write_parquet_parts(parts, [column.has_gaps for column in columns], target)
+        return Copied(types, header_is_certain=_are_names(names))
+    return None
+
+
+def _start(source: Source, options: ReadOptions) -> tuple[list[str], str, bool] | None:
+    """The names, the delimiter, and whether R wrote the file."""
     delimiter = _DELIMITERS.get(source.suffix)
     if delimiter is None or not _leave_the_layout(options):
         return None
-    try:
-        with source.open() as raw:
-            file = io.TextIOWrapper(raw, "utf-8-sig", newline="")
-            line = file.readline(limits.MAX_ROW_BYTES)
-            names = next(csv.reader(chain([line], file), delimiter=delimiter), [])
-        bare, others = re.sub('"[^"]*"', "", line), set(";\t|,") - {delimiter}
-        # A comment, or fields that something else separates, is the work of some other tool.
-        if not names or (len(names) == 1 and (line.startswith("#") or others & set(bare))):
-            return None
-        limits.check_columns(len(names))
-        # R writes a missing value as NA, and by default puts all names and text in quotes.
-        folder = run_folder(source.path)
-        from_r = not bare.strip(f"{delimiter}\r\n") or bool(folder and (folder / "main.R").exists())
-        with source.open() as raw:
-            cells, complete = _cells(raw, len(names), delimiter, rows, from_r=from_r)
-    except (pa.ArrowInvalid, UnicodeDecodeError, csv.Error):
+    with source.open() as raw:
+        file = io.TextIOWrapper(raw, "utf-8-sig", newline="")
+        line = file.readline(limits.MAX_ROW_BYTES)
+        names = next(csv.reader(chain([line], file), delimiter=delimiter), [])
+    bare, others = re.sub('"[^"]*"', "", line), set(";\t|,") - {delimiter}
+    # A comment, or fields that something else separates, is the work of some other tool.
+    if not names or (len(names) == 1 and (line.startswith("#") or others & set(bare))):
         return None
-    dialect = Dialect(source.compression, "utf-8", delimiter, header=1)
-    return _table(names, cells.columns, dialect, complete, options)
+    limits.check_columns(len(names))
+    # R writes a missing value as NA, and by default puts all names and text in quotes.
+    folder = run_folder(source.path)
+    from_r = not bare.strip(f"{delimiter}\r\n") or bool(folder and (folder / "main.R").exists())
+    return names, delimiter, from_r
 
 
 def written_sheet(
@@ -92,12 +122,10 @@ def _leave_the_layout(options: ReadOptions) -> bool:
     return options.given.keys() <= {"types", "rename", "dayfirst"}
 
 
-def _cells(
-    file: IO[bytes], width: int, delimiter: str, rows: int | None, *, from_r: bool
-) -> tuple[pa.Table, bool]:
-    """The rows below the first as text, and whether that is all of them."""
+def _batches(file: IO[bytes], width: int, delimiter: str, from_r: bool) -> pa.RecordBatchReader:
+    """All the rows as text, the first too."""
     numbered = [str(number) for number in range(width)]
-    reader = arrow_csv.open_csv(
+    return arrow_csv.open_csv(
         file,
         arrow_csv.ReadOptions(column_names=numbered, block_size=limits.MB, use_threads=False),
         # In a table of one column, an empty line is a missing value.
@@ -111,6 +139,10 @@ def _cells(
             quoted_strings_can_be_null=False,
         ),
     )
+
+
+def _cells(reader: pa.RecordBatchReader, rows: int | None) -> tuple[pa.Table, bool]:
+    """The rows below the first as text, and whether that is all of them."""
     batches: list[pa.RecordBatch] = []
     count = 0
     for batch in reader:
@@ -128,27 +160,57 @@ def _table(
     complete: bool,
     options: ReadOptions,
 ) -> LoadedTable:
-    # Such names are often data, as the labels of a cross-table are.
-    certain = all(kind_of(name) == "text" for name in names if name)
-    names = unique_names(names)
-    cells = [without(e, pc.invert(pc.binary_length(e).cast(pa.bool_()))) for e in columns]
-    typed = [
-        column if name in (options.types or ()) else _typed(column)
-        for name, column in zip(final_names(names, options), cells, strict=True)
-    ]
+    certain, names = _are_names(names), unique_names(names)
+    typed = []
+    for name, cells in zip(final_names(names, options), columns, strict=True):
+        fitting = _Fitting()
+        cells = fitting.add(cells)
+        typed.append(cells if name in (options.types or ()) else fitting.typed(cells))
     table = pa.Table.from_arrays(typed, names=names)
     loaded = LoadedTable(table, dialect, header_is_certain=certain, complete=complete)
     return with_options(loaded, options)
 
 
-def _typed(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Among numbers or dates, NA is a missing value. Among text it is text."""
-    values = without(cells, pc.is_in(cells, texts(["NA"]).chunk(0)))
-    if values.null_count == len(values):
+def _are_names(names: list[str]) -> bool:
+    """Others are often data, as the labels of a cross-table are."""
+    return all(kind_of(name) == "text" for name in names if name)
+
+
+class _Fitting:
+    """The spellings that all of a column's values have so far, and the types that hold them."""
+
+    def __init__(self) -> None:
+        self._spellings = dict(_SPELLINGS)
+        self._has_values = self._has_empty = self._has_na = False
+
+    def add(self, cells: pa.ChunkedArray) -> pa.ChunkedArray:
+        """Returns the cells, missing where they are empty."""
+        cells = without(cells, pc.invert(pc.binary_length(cells).cast(pa.bool_())))
+        values = _without_na(cells)
+        self._has_values |= values.null_count < len(values)
+        self._has_empty |= cells.null_count > 0
+        self._has_na |= values.null_count > cells.null_count
+        self._spellings = {
+            # No type holds 30 February, or an id with more digits than a number has.
+            spelling: [kind for kind in kinds if try_cast(values, kind) is not None]
+            for spelling, kinds in self._spellings.items()
+            if all(pc.all(matches(e, spelling), min_count=0).as_py() for e in (values[:64], values))
+        }
         return cells
-    for spelling, kinds in _SPELLINGS:
-        if all(pc.all(matches(e, spelling), min_count=0).as_py() for e in (values[:64], values)):
-            # It fails for 30 February, and for an id with more digits than a number has.
-            typed = try_cast(values, *kinds)
-            return cells if typed is None else typed
-    return cells
+
+    @property
+    def _type(self) -> pa.DataType | None:
+        kinds = next(iter(self._spellings.values()), [])
+        return kinds[0] if kinds and self._has_values else None
+
+    @property
+    def has_gaps(self) -> bool:
+        return self._has_empty or (self._has_na and self._type is not None)
+
+    def typed(self, cells: pa.ChunkedArray) -> pa.ChunkedArray:
+        """Among numbers or dates, NA is a missing value. Among text it is text."""
+        return cells if self._type is None else _without_na(cells).cast(self._type)
+
+
+def _without_na(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    return without(cells, pc.is_in(cells, texts(["NA"]).chunk(0)))

@@ -31,10 +31,10 @@ def compare(tmp_path, monkeypatch):
         lambda self, *given: (whole.append(self.name), read_whole(self, *given)),
     )
 
-    def compare(path, options=None, same_warnings=True):
+    def compare(path, options=None, same_warnings=True, written=False):
         ours, theirs = tmp_path / "ours.parquet", tmp_path / "theirs.parquet"
-        copied = streaming.copy_large(path, options, tmp_path, ours)
-        loaded = load_table(path, None, options)
+        copied = streaming.copy_large(path, options, tmp_path, ours, written=written)
+        loaded = load_table(path, None, options, written=written)
         assert copied.types == write_clean_copies(loaded.table, tmp_path / "theirs.csv", theirs)
         pd.testing.assert_frame_equal(pd.read_parquet(ours), pd.read_parquet(theirs))
         csv_from_parquet(ours, copied.types, tmp_path / "ours.csv")
@@ -82,6 +82,12 @@ WHOLE = {
 def test_a_column_is_read_as_in_a_small_file(case, tmp_path, compare):
     _, whole = compare(written(tmp_path, table((IN_PARTS | WHOLE)[case])))
     assert whole == (["value"] if case in WHOLE else [])
+
+
+@pytest.mark.parametrize("late", ["0.5", "NA", "", "007"])
+def test_a_runs_own_output_is_copied_as_it_was_written(late, tmp_path, compare, monkeypatch):
+    monkeypatch.setattr("jupyter_agent.tables.limits.MB", 4000)  # which is the size of its parts
+    compare(written(tmp_path, table(lambda n: late if n == 1100 else n)), written=True)
 
 
 def test_two_currencies_that_meet_at_a_seam_stay_text(tmp_path, compare):

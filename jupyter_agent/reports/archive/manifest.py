@@ -64,6 +64,8 @@ class Source(_Part):
     sheet: str | int | None = None
     options: dict[str, Any] = Field(default_factory=dict)
     columns: dict[str, str | list[str]] = Field(default_factory=dict)
+    # Of a query, whose rows are kept as a DataFrame's are: `database`, `sql`, `params` and `types`.
+    query: dict[str, Any] = Field(default_factory=dict)
 
     @property
     def paths(self) -> list[str]:

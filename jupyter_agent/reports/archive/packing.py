@@ -2,6 +2,7 @@
 
 import json
 import re
+import tempfile
 import zipfile
 from collections import Counter
 from contextlib import suppress
@@ -38,7 +39,7 @@ from jupyter_agent.reports.text import ReportText
 from jupyter_agent.runs import languages, templates
 from jupyter_agent.runs.hashes import digest
 from jupyter_agent.runs.records import LOG_FILE, Run
-from jupyter_agent.runs.table_inputs import CSV, PARQUET
+from jupyter_agent.runs.table_inputs import CSV
 from jupyter_agent.wording import listed
 
 # Of a log, the end is kept.
@@ -184,21 +185,26 @@ class _Packer:
                     self._note(_REDACTED, f"{run.node_id}'s `{declared.name}`")
                 continue
             items = declared.items(value)
+            items = [self._redactor.value(e) if lineage.is_queried(e) else e for e in items]
             found = sources_of(self._places, run, declared, items)
             sources[declared.name] = found if declared.multiple else found[0]
             for source, item in zip(found, items, strict=True):
                 if not source.id:
-                    self._frame(source.path, lineage.table_copy(run, item))
+                    self._frame(source.path, lineage.table_copy(run, item), item["types"])
         return values, sources
 
-    def _frame(self, path: str, copy_id: str) -> None:
-        """A DataFrame is only in the run's own copies, of which the CSV can be searched."""
-        readable = self._project.files.readable
-        sha256, size = self._opened.status.hashes.of(readable(copy_id))
-        wanted = self._with_inputs
-        if wanted and self._holds_credential(readable(copy_id.removesuffix(PARQUET) + CSV)):
-            self._note(_HOLDS_CREDENTIAL, path)
-            wanted = False
+    def _frame(self, path: str, copy_id: str, types: dict[str, str]) -> None:
+        """A DataFrame, like a query's rows, is only in the run's copy. As CSV it is searched."""
+        from jupyter_agent.tables.parts import csv_from_parquet
+
+        real, wanted = self._project.files.readable(copy_id), self._with_inputs
+        sha256, size = self._opened.status.hashes.of(real)
+        with tempfile.TemporaryDirectory() as folder:
+            if wanted and not (text := real.with_name(CSV)).is_file():
+                csv_from_parquet(real, types, text := Path(folder, CSV))
+            if wanted and self._holds_credential(text):
+                self._note(_HOLDS_CREDENTIAL, path)
+                wanted = False
         self._data(path, copy_id, sha256, size, wanted=wanted)
 
     def _data(self, path: str, file_id: str, sha256: str, size: int, *, wanted: bool) -> None:

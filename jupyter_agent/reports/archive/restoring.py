@@ -193,10 +193,11 @@ class Restored:
             return TableInput(declared, file, None, source.sheet, source.options, source.columns)
         import pyarrow.parquet
 
+        from jupyter_agent.tables.parts import with_dates
+
         try:
-            return TableInput(
-                declared, frame=pyarrow.parquet.read_table(path), chosen=source.columns
-            )
+            rows = with_dates(pyarrow.parquet.read_table(path), source.query.get("types", {}))
+            return TableInput(declared, frame=rows, chosen=source.columns)
         except pyarrow.ArrowException as error:
             raise UserError(f"The archive's {source.path} is not a Parquet file.") from error
 

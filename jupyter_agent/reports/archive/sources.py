@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any
 
+from jupyter_agent.databases.queries import QUERY_KEYS
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.project.io_schema import Input
 from jupyter_agent.reports.archive.manifest import Source
-from jupyter_agent.reports.lineage import short_name
+from jupyter_agent.reports.lineage import is_queried, short_name
 from jupyter_agent.runs import records
 from jupyter_agent.runs.hashes import digest
 from jupyter_agent.runs.records import Run
@@ -57,6 +58,8 @@ def sources_of(
         if not file_id:
             step = places.steps[run.node_id, run.id].removeprefix("steps/")
             path = f"inputs/@variables/{step}/{item['parquet'].split('/')[-2]}.parquet"
+            if is_queried(item):
+                fields["query"] = {key: item[key] for key in (*QUERY_KEYS, "types")}
             found.append(Source(id="", path=path, **fields))
             continue
         after = (ids[at] for at in range(bisect_left(ids, file_id), len(ids)))

@@ -343,6 +343,7 @@ def _sameness(planned: Planned, force: bool) -> str:
         for name, content in step.wired.script.by_file_id().items()
     }
     given = list(planned.inputs.values.values())
+    code |= {str(n): each.key for n, each in enumerate(planned.queries.values())}
     # A DataFrame is not hashed until it is submitted, so it is like no other.
     frames = any(getattr(e, "frame", None) is not None for v in given for e in _listed(v))
     unlike = secrets.token_hex(8) if frames or force else ""

@@ -61,6 +61,11 @@ def read_sheet(project: ProjectFolder, table: TableInput) -> Sheet:
     from jupyter_agent.tables import TableError, load_table
     from jupyter_agent.tables.export import from_frame, json_rows
 
+    if table.query:
+        raise UserError(
+            "A sample sheet cannot be a query, since its rows are needed before anything runs.",
+            hint="Have a first step write a file for each row, and scatter over those.",
+        )
     aliases, root = dict(table.chosen), project.root
     try:
         if not table.file:
@@ -113,6 +118,10 @@ def _choices(item: Any, discreet: bool) -> tuple[str, str, str]:
         sheet = "" if getattr(item, "sheet", None) is None else f" {item.sheet}"
         whole, path = file.id + sheet, _ENDING.sub("", file.id)
         short, longer = (" ".join(path.split("/")[-parts:]) + sheet for parts in (1, 2))
+    elif isinstance(item, TableInput) and item.query:
+        whole = json.dumps(item.query.shown)
+        named = " ".join(map(str, item.query.shown["params"].values()))
+        short = longer = named if named and not discreet else digest(whole)[:8]
     else:
         whole = "table" if isinstance(item, TableInput) else "blank" if item is None else str(item)
         short = longer = digest(whole)[:8] if discreet else whole

@@ -11,7 +11,8 @@ from jupyter_agent.project.nodes import Node
 from jupyter_agent.project.workflows import Workflow, node_id
 from jupyter_agent.project.workflows_wiring import Scatter, Wired
 from jupyter_agent.runs import templates
-from jupyter_agent.runs.parameters import Parameters, Resolver, portable
+from jupyter_agent.runs.parameters import Parameters, Resolver, portable, queries_in
+from jupyter_agent.runs.query_inputs import QueryInput
 from jupyter_agent.runs.runtimes.base import Target
 from jupyter_agent.runs.work import Work
 from jupyter_agent.runs.workflows import items, values
@@ -58,6 +59,16 @@ class Planned:
     steps: dict[str, PlannedStep]  # each after those that it needs
     discreet: bool  # whether names of nodes must hide values
     warnings: list[str | Quoting]
+
+    @property
+    def queries(self) -> dict[str, QueryInput]:
+        """Those of its inputs, and those that its definition holds."""
+        given = dict(self.inputs.values)
+        for step in self.steps.values():
+            given |= {f"{step.id}.{name}": value for name, value in step.shared.values.items()}
+            for label, own in zip(step.labels, step.own, strict=True):
+                given |= {f"{step.id}.{label}.{name}": value for name, value in own.values.items()}
+        return queries_in(given)
 
     def work(self, step: PlannedStep, place: int, upstream: Arguments) -> Work:
         label, wired = step.labels[place], step.wired

@@ -16,6 +16,7 @@ from jupyter_agent.project.workflows_wiring import is_pattern
 from jupyter_agent.runs import records
 from jupyter_agent.runs.input_files import FileInput, find_input
 from jupyter_agent.runs.parameters import Resolver, TableInput
+from jupyter_agent.runs.query_inputs import QueryInput
 from jupyter_agent.runs.records import Run
 
 
@@ -24,6 +25,9 @@ class Checker(Resolver):
 
     def _expanded(self, value: Any) -> Any:
         return value
+
+    def _query(self, given: Mapping[str, Any]) -> QueryInput:
+        raise UserError("a sheet's cell cannot hold a query.")
 
     def _file(self, value: Any) -> FileInput:
         return value if isinstance(value, FileInput) else super()._file(value)
@@ -34,12 +38,18 @@ def offered(value: Any, declared: Input, columns: Mapping[str, Any]) -> Any:
     if isinstance(value, list):
         return [offered(item, declared, columns) for item in value]
     if declared.type != "table" or value is None:
-        return (value.file or value.frame) if isinstance(value, TableInput) else value
+        return (
+            (value.file or value.query or value.frame) if isinstance(value, TableInput) else value
+        )
     if not isinstance(value, TableInput):
         return {**(value if isinstance(value, dict) else {"file": value}), **columns}
     aliases = {column.name for column in declared.columns}
     chosen = {alias: name for alias, name in value.chosen.items() if alias in aliases}
-    source = {"file": value.file or value.frame, "sheet": value.sheet, "options": value.options}
+    source = {
+        "file": value.file or value.query or value.frame,
+        "sheet": value.sheet,
+        "options": value.options,
+    }
     return {**source, **chosen, **columns}
 
 
@@ -55,6 +65,8 @@ def as_saved(value: Any, given: Any = None) -> Any:
         return records.in_run(value.id, "")
     if not isinstance(value, TableInput):
         return value
+    if value.query:
+        return {**value.query.request, **value.chosen}
     source = as_saved(value.file, given.get("file") if isinstance(given, dict) else None)
     more = {"sheet": value.sheet, "options": dict(value.options) or None, **value.chosen}
     more = {key: each for key, each in more.items() if each is not None}

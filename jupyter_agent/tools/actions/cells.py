@@ -41,7 +41,7 @@ from jupyter_agent.tools.context import Context
 
 _TYPES: dict[str, ScriptType] = {kind: kind for kind in MAIN_FILES}
 _OTHER_NAMES: dict[str, ScriptType] = {"bash": "shell", "sh": "shell", "quarto": "qmd"}
-_INPUT_TYPES = ("string", "text", "number", "integer", "boolean", "json", "file", "table")
+_INPUT_TYPES = ("string", "text", "number", "integer", "boolean", "json", "file", "table", "lazy")
 _FORMAT_1_HEADER = re.compile(rb"\A# Saved from a %%script cell.*\n")
 
 

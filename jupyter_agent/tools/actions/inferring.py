@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from jupyter_agent.databases.queries import is_query
 from jupyter_agent.errors import UserError
 from jupyter_agent.project import storage
 from jupyter_agent.project.io_schema import InputType, IoSchema, is_json
@@ -38,7 +39,12 @@ def infer_schema(
 ) -> IoSchema:
     """No value becomes a default, or a new value would change the script."""
     known = earlier.as_written()
-    entries = [_entry(ctx, name, value, stated.get(name, "")) for name, value in inputs.items()]
+    entries = [
+        _entry(ctx, name, value, "table") | {"lazy": True}
+        if stated.get(name) == "lazy" or _asks_for_lazy(ctx, value)
+        else _entry(ctx, name, value, stated.get(name, ""))
+        for name, value in inputs.items()
+    ]
     strict = {each.name for each in earlier.inputs if each.type == "integer" and not each.inferred}
     for entry in entries:
         if entry["type"] == "integer" and not (
@@ -71,8 +77,22 @@ def admit_files(ctx: Context, value: Any, is_path: bool = False) -> None:
             admit_files(ctx, item, is_path)
     elif isinstance(value, Mapping) and isinstance(value.get("file"), str):
         admit_files(ctx, value["file"], not value["file"].startswith("@var:"))
+    elif is_query(value) and str(value.get("database")).startswith("@file:"):
+        admit_files(ctx, value["database"])
     elif isinstance(value, os.PathLike) or (is_path and isinstance(value, str)):
         ctx.admit(os.fsdecode(ctx.project.files.held(value)))
+
+
+def _asks_for_lazy(ctx: Context, value: Any) -> bool:
+    if (reference := parse_reference(value)) and reference.variable:
+        value = ctx.variable(reference.variable)
+    if isinstance(value, list):
+        return any(isinstance(item, dict) and _asks_for_lazy(ctx, item) for item in value)
+    return _is_table(value) and value.get("lazy") is True
+
+
+def _is_table(value: Any) -> bool:
+    return isinstance(value, Mapping) and ("file" in value or {"database", "sql"} <= value.keys())
 
 
 def _enriched(entry: dict[str, Any], earlier: list[dict[str, Any]]) -> dict[str, Any]:
@@ -81,7 +101,7 @@ def _enriched(entry: dict[str, Any], earlier: list[dict[str, Any]]) -> dict[str,
         kinds = (known.get("type", "string"), entry.get("type", "string"))
         fits = kinds[0] == kinds[1] or kinds in (("text", "string"), ("number", "integer"))
         fits = fits or (kinds[0] == "select" and kinds[1] not in ("file", "table"))
-        same = all(known.get(key) == entry.get(key) for key in ("name", "multiple"))
+        same = all(known.get(key) == entry.get(key) for key in ("name", "multiple", "lazy"))
         added = known.keys() - entry.keys() - {"inferred"}
         if same and fits and added:
             return known | {key: entry[key] for key in ("path", "required") if key in entry}
@@ -117,7 +137,7 @@ def _entry(ctx: Context, name: str, value: Any, stated: str) -> dict[str, Any]:
 def _type(ctx: Context, name: str, value: Any, is_path: bool, is_literal: bool) -> InputType:
     """Literal text is a file if the project has one of that id, as in any other request."""
     reference = parse_reference(value)
-    if is_frame(value) or (isinstance(value, Mapping) and "file" in value):
+    if is_frame(value) or _is_table(value):
         return "table"
     if reference and reference.kind in ("dataset", "analysis_node"):
         return "file"

@@ -1,4 +1,4 @@
-"""What a call's queries add to its plan."""
+"""What a call's queries add to its plan, and running those that are inputs."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -6,8 +6,17 @@ from typing import Any
 
 from jupyter_agent.databases.connections import Database
 from jupyter_agent.databases.queries import Query
+from jupyter_agent.errors import Quoting, UserError
 from jupyter_agent.guard.plan import Plan, Preview
+from jupyter_agent.runs.hashes import Hashes, digest
+from jupyter_agent.runs.query_inputs import QueryInput
+from jupyter_agent.runs.space import needing_room
+from jupyter_agent.runs.table_inputs import TableStore
+from jupyter_agent.tools.calls import Progress
+from jupyter_agent.tools.context import Context
 from jupyter_agent.wording import as_text, listed
+
+_KEY = "query:"  # starts the name of a query in a plan's code, where files have their paths
 
 
 def with_queries(plan: Plan, queries: Mapping[str, Query]) -> Plan:
@@ -19,7 +28,7 @@ def with_queries(plan: Plan, queries: Mapping[str, Query]) -> Plan:
         return plan
     code, previews = dict(plan.code), []
     for name, query in queries.items():
-        code[f"query:{name}"] = f"{query.database.name}\n{query.sql}".encode()
+        code[_KEY + name] = digest([query.database.name, query.sql]).encode()
         title = f"Query on {query.database.name}{f' for {name}' if name else ''}"
         previews.append(Preview(title, query.sql, "sql"))
         if values := [f":{key} = {_shown(value)}" for key, value in query.params.items()]:
@@ -38,6 +47,28 @@ def with_queries(plan: Plan, queries: Mapping[str, Query]) -> Plan:
         isolation=" ".join(filter(None, [*map(_where, databases), plan.isolation])),
         always_asks=plan.always_asks or asks or "",
     )
+
+
+def with_inputs(plan: Plan, inputs: Mapping[str, QueryInput]) -> Plan:
+    return with_queries(plan, {name: e.pending for name, e in inputs.items() if e.pending})
+
+
+def queries_of(plan: Plan) -> dict[str, bytes]:
+    """The part of a plan's code that stands for its queries."""
+    return {name: each for name, each in plan.code.items() if name.startswith(_KEY)}
+
+
+def fetch(ctx: Context, inputs: Mapping[str, QueryInput], node_id: str = "") -> None:
+    """Run each query. Only for a call whose plan has them, and has been allowed."""
+    project = ctx.project
+    store = TableStore(project, Hashes(project))
+    for name, given in inputs.items():
+        ctx.report(Progress("preparing", f"Querying {given.shown['database']}", "", node_id))
+        try:
+            with needing_room(project):
+                store.fetch(given, project.settings)
+        except UserError as error:
+            raise UserError(Quoting.join(f"Input `{name}`:", error)) from error
 
 
 def _shown(value: Any) -> str:

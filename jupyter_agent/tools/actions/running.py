@@ -20,7 +20,7 @@ from jupyter_agent.project.scripts import Script, Snapshot, read_script
 from jupyter_agent.project.settings import Operation
 from jupyter_agent.runs import records, templates
 from jupyter_agent.runs.cache import Cache
-from jupyter_agent.runs.parameters import Parameters, Resolver, portable
+from jupyter_agent.runs.parameters import Parameters, Resolver, portable, queries_in
 from jupyter_agent.runs.ranges import with_open_ranges
 from jupyter_agent.runs.records import LOG_FILE, node_folder
 from jupyter_agent.runs.staging import Staging
@@ -28,6 +28,7 @@ from jupyter_agent.runs.submission import submit
 from jupyter_agent.runs.work import Work
 from jupyter_agent.tools.actions.packages import Packages, with_installs
 from jupyter_agent.tools.actions.previews import code_previews, file_preview, values_preview
+from jupyter_agent.tools.actions.queries import fetch, with_inputs
 from jupyter_agent.tools.actions.waiting import Describe, Wait, script_link
 from jupyter_agent.tools.calls import Action, Done, Progress, Result, Waiting
 from jupyter_agent.tools.context import Context
@@ -82,10 +83,12 @@ def node_action(
 
     script = work.script if run else None
     packages = Packages(ctx, script, work.target)
+    queries = queries_in(work.parameters.values) if run else {}
 
     def perform() -> Done | Waiting:
-        # First, so that nothing is saved if a package cannot be had.
+        # First, so that nothing is saved if a package or the rows of a query cannot be had.
         saved = dataclasses.replace(work, script=packages.installed()) if script else work
+        fetch(ctx, queries, work.node_id)
         saved = dataclasses.replace(saved, node_id=save()) if save else saved
         if not run:
             return _built(ctx, saved, describe)
@@ -105,7 +108,7 @@ def node_action(
         return dataclasses.replace(started, locks=locks)
 
     plan = _plan(ctx, work, summary, ["write"] if save else [], run=run)
-    return Action(with_installs(plan, [packages]), perform)
+    return Action(with_installs(with_inputs(plan, queries), [packages]), perform)
 
 
 def running(

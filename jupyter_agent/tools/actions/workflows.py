@@ -25,6 +25,7 @@ from jupyter_agent.runs.workflows.driver import Driver
 from jupyter_agent.runs.workflows.planning import Planned, PlannedStep, plan
 from jupyter_agent.tools.actions.packages import Packages, with_installs
 from jupyter_agent.tools.actions.previews import code_previews, values_preview
+from jupyter_agent.tools.actions.queries import fetch, with_inputs
 from jupyter_agent.tools.calls import Action, Done, Progress, Result, Waiting
 from jupyter_agent.tools.context import Context
 from jupyter_agent.wording import counted, duration
@@ -62,12 +63,15 @@ def running_workflow(
         for step, each in zip(steps, packages, strict=True):
             step.wired = dataclasses.replace(step.wired, script=each.installed())
             locks |= each.save_lock()
+        fetch(ctx, planned.queries)
         wait = _Wait(ctx, Driver.begin(ctx.project, planned, force or ctx.force, ctx.user), timeout)
         named = json.dumps({"workflow_id": workflow_id}, ensure_ascii=False)[1:-1]
         subjects = (f"{workflow_id}.", f"@workflow:{workflow_id}", named)
         return Waiting(wait.poll, wait.stop, subjects, locks)
 
-    return Action(with_installs(_plan(ctx, planned), packages), perform)
+    return Action(
+        with_installs(with_inputs(_plan(ctx, planned), planned.queries), packages), perform
+    )
 
 
 def stopping_workflow(ctx: Context, workflow_id: str) -> Action:
