@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from jupyter_agent.agent.history import CHARACTERS_PER_TOKEN
 from jupyter_agent.agent.messages import Text, ToolSpec
+from jupyter_agent.agent.providers.prices import context_window
 from jupyter_agent.knowledge.memory import Memories, Memory
 from jupyter_agent.knowledge.skills import Skills
 from jupyter_agent.tools.context import Context
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 FACT_TOKENS = 12_000
 PREFERENCE_TOKENS = 8_000
+SMALL_WINDOW = 32_768
 
 ALWAYS = "Skills that always apply"
 CATALOG = "Skills to load when needed"
@@ -33,7 +35,7 @@ class Parts(dict[str, str]):
     """Pieces of text for the model, by their headings. All have passed the checkpoint."""
 
     def __init__(self, ctx: Context, warn: Warn) -> None:
-        self.checkpoint = ctx.checkpoint
+        self.checkpoint, self.is_core = ctx.checkpoint, is_core(ctx)
         self._warn = warn
 
     def put(self, heading: str, text: str) -> None:
@@ -52,10 +54,18 @@ class Parts(dict[str, str]):
             self._warn(self.checkpoint.text(f"The model was not given {what}: {error}"))
 
 
+def is_core(ctx: Context) -> bool:
+    """Whether the model gets the few tools and short instructions that a small one can follow."""
+    settings = ctx.project.settings
+    if settings.toolset == "auto":
+        return context_window(settings) <= SMALL_WINDOW
+    return settings.toolset == "core"
+
+
 def system_prompt(purpose: str, parts: Parts) -> list[str]:
     memories = [text for heading, text in parts.items() if heading.startswith(MEMORY)]
     layers = [
-        render(purpose),
+        render("core" if parts.is_core and purpose == "analyst" else purpose),
         *(render("part", heading=h, text=parts[h]) for h in (ALWAYS, CATALOG) if parts.get(h)),
         render("profile", heading=PROFILE, profile=parts.get(PROFILE), memories=memories),
     ]
@@ -72,7 +82,8 @@ def standing_parts(ctx: Context, purpose: str, warn: Warn) -> Parts:
                 warn(warning)
             always = (render("skill", skill=skill) for skill in skills.with_mode("always"))
             parts.put(ALWAYS, "\n\n".join(always))
-            parts.put(CATALOG, render("catalog", skills=skills.with_mode("auto")))
+            if not parts.is_core:  # It is not offered the tool that reads them.
+                parts.put(CATALOG, render("catalog", skills=skills.with_mode("auto")))
     room = FACT_TOKENS * CHARACTERS_PER_TOKEN
     with parts.optional("analysis/PROFILE.md"):
         parts.put(PROFILE, read_notes(ctx, "analysis/PROFILE.md", room, warn))
@@ -98,6 +109,7 @@ def read_notes(ctx: Context, file_id: str, most_bytes: int, warn: Warn) -> str:
 
 
 def tool_list(ctx: Context) -> list[ToolSpec]:
+    only_core = is_core(ctx) and ctx.allowlist is None
     tools = [
         {
             "name": tool.name,
@@ -105,6 +117,7 @@ def tool_list(ctx: Context) -> list[ToolSpec]:
             "input_schema": _loose(tool.input_schema),
         }
         for tool in sorted(offered_tools(ctx), key=lambda tool: tool.name)
+        if tool.core or not (only_core and tool.builtin)
     ]
     return [ToolSpec(**tool) for tool in ctx.redactor.value(tools)]
 

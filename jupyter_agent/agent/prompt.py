@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import dataclasses
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import takewhile
 
-from jupyter_agent.agent.layers import render
+from jupyter_agent.agent.layers import is_core, render
 from jupyter_agent.agent.messages import Text, note
 from jupyter_agent.agent.variables import outline
 from jupyter_agent.databases.connections import FILE_DIALECTS, find_database
@@ -16,9 +18,18 @@ from jupyter_agent.knowledge.skills import Skills
 from jupyter_agent.project.catalog import Catalog
 from jupyter_agent.project.references import Reference, find_references
 from jupyter_agent.project.storage import Stored
-from jupyter_agent.tables import file_format
-from jupyter_agent.tools.context import Context
+from jupyter_agent.runs.variables import is_frame
+from jupyter_agent.tables import file_format, is_table
+from jupyter_agent.tools.actions.summaries import summarize_file, summarize_variable
+from jupyter_agent.tools.builtin.notebook import inspect_variable
+from jupyter_agent.tools.builtin.tables import read_file_by_id
+from jupyter_agent.tools.context import Context, Observer
+from jupyter_agent.tools.dispatcher import call_tool
+from jupyter_agent.tools.variables import describe
 
+MOST_TABLES = 8
+# For all of them together. A single table gets half.
+TABLE_CHARACTERS, CORE_TABLE_CHARACTERS = 16_000, 5_000
 _SKILL = re.compile(r"/\w[\w.-]*")
 
 
@@ -43,6 +54,35 @@ def read_prompt(ctx: Context, typed: str) -> Prompt:
         listed = f"The references in this prompt:\n{lines}Pass each as it is written."
         parts.append(note(checkpoint.text(listed)))
     return Prompt(text, [*parts, Text(text)])
+
+
+def describe_tables(ctx: Context, prompt: Prompt) -> str:
+    """Each table that a prompt names, so that the model need not ask to see it.
+
+    The settings apply as to a preview. What cannot be read is left for the model to look into.
+    """
+    quiet = dataclasses.replace(ctx, observer=Observer(), person=None)
+    named = [each for each in find_references(prompt.text) if _is_table(ctx, each)][:MOST_TABLES]
+    room = (CORE_TABLE_CHARACTERS if is_core(ctx) else TABLE_CHARACTERS) // max(len(named), 2)
+    texts = []
+    for each in named:
+        if each.kind == "file":
+            tool, given = summarize_file.standing_in_for(read_file_by_id), {"file_id": str(each)}
+        else:
+            tool, given = summarize_variable.standing_in_for(inspect_variable), {"name": each.id}
+        if (outcome := call_tool(quiet, tool, given, room)).ok:
+            texts.append(f"The table {each}: {outcome.shared['summary']}")
+    return "\n\n".join(texts)
+
+
+def _is_table(ctx: Context, reference: Reference) -> bool:
+    with suppress(UserError):  # Its name may have been taken for a credential.
+        if reference.kind == "var":
+            value = ctx.variable(reference.id)
+            # A lazy frame has no sample, and to get one would run its query.
+            return is_frame(value) and "sample" in describe(reference.id, value, str)
+        return reference.kind == "file" and is_table(ctx.readable(str(reference)))
+    return False
 
 
 def read_task(ctx: Context, task: str) -> Prompt:

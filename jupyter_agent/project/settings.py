@@ -83,6 +83,7 @@ class Settings(Section):
     compact_at: float = Field(default=0.8, gt=0, le=1)
     max_steps: int = Field(default=50, gt=0)
     max_cost: float = Field(default=5.0, gt=0)
+    toolset: Literal["auto", "full", "core"] = "auto"
     replay: Literal["auto", "only", "off"] = "auto"
 
     mode: Mode = "default"

@@ -91,6 +91,8 @@ class Context:
     # A person typed or clicked the call, or their client confirmed it: it needs no approval.
     confirmed: bool = False
     permissions: Permissions | None = None  # None outside a conversation
+    # The ids of the scripts that this conversation has named, which the same name replaces.
+    own_scripts: dict[str, str] = field(default_factory=dict)
     person: Person | None = None
     notebook: Notebook | None = None
     observer: Observer = field(default_factory=Observer)

@@ -65,9 +65,10 @@ class Tool:
     structural: Collection[str] = ()  # the result's fields that hold no data
     file_argument: str = ""  # the argument that names a file to read
     code: Mapping[str, str] = field(default_factory=dict)  # by name in its plan, the argument
-    makes: str = ""  # the kind of thing that a `make` tool makes
+    makes: str = ""  # the kind of thing that it makes, such as a dataset
     compare: Callable[[Result], Any] | None = None  # the part of a result that a replay compares
     takes_values: bool = False  # it knows no references, so a replay resolves them for it
+    core: bool = False  # it is offered to a small model too
     subagents: Collection[SubAgent] = ()  # those that may call it
     needs_notebook: bool = False
     destructive: bool = False

@@ -49,6 +49,7 @@ def every_call(analyses, weather):
     request = {"request_param": {"data": "birds.csv"}}
     return {
         "add_file_to_dataset": {"dataset_id": "d", "path": "birds.csv", "is_copy": True},
+        "analyze": {"name": "a", "code": "birds", "inputs": {"birds": "@file:birds.csv"}},
         "ask_user": {"question": "Which?"},
         "build_analysis_node_params": node | request,
         "create_agent_analysis": {"name": "c2", "command": show},

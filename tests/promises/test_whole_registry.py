@@ -130,7 +130,7 @@ def test_no_tool_starts_a_run_on_a_write_grant_alone(root, project, every_call):
     }
     assert set(root.glob("analysis/nodes/*/runs/*")) == runs
     assert stopped == {
-        *("create_agent_analysis", "create_script_analysis"),
+        *("analyze", "create_agent_analysis", "create_script_analysis"),
         *("update_agent_analysis", "update_script_analysis"),
         *("run_analysis_node", "stop_analysis_node", "run_workflow"),
         *("terminal_exec", "get_weather"),

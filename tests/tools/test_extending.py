@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from jupyter_agent import tool
 from jupyter_agent.testing import Call, ScriptedModel
 from support.commands import cli
 from support.kernels import Kernel
@@ -61,3 +62,23 @@ def test_a_tool_in_an_installed_package(root, tmp_path, service):
     assert service.queries == []
     allowed = cli(*call, PYTHONPATH=str(site), JUPYTER_AGENT_ALLOW="network")
     assert json.loads(allowed.stdout) == {"temperature": 0, "unit": "celsius"}
+
+
+@pytest.mark.parametrize(
+    "sections",
+    [
+        "Args:\n    city (str): The city.\n    days: How many.\n\nReturns:\n    The forecast.",
+        "Parameters\n----------\ncity : str\n    The city.\ndays : int\n    How many.\n\n"
+        "Returns\n-------\ndict\n    The forecast.",
+        ":param city: The city.\n:param int days: How many.\n:returns: The forecast.",
+    ],
+    ids=["google", "numpy", "sphinx"],
+)
+def test_each_style_of_docstring_describes_the_arguments(sections):
+    def forecast(city: str, days: int) -> dict: ...
+
+    forecast.__doc__ = f"Get a forecast.\n\n{sections}"
+    made = tool(forecast)
+    described = [each["description"] for each in made.input_schema["properties"].values()]
+    assert described == ["The city.", "How many."]
+    assert made.description == "Get a forecast.\n\nReturns: The forecast."

@@ -270,3 +270,10 @@ def test_the_memory_limit_holds_in_a_persistent_terminal(shell, root):
     result = shell(f'python -c "{hog}"', persistent=True)
     assert not result["success"]
     assert "ran out of memory" in result["message"]
+
+
+def test_a_command_that_the_busy_terminal_refused_is_no_success(shell, project):
+    shell("sleep 99", wait=False)
+    ctx = Context(project, "python", confirmed=True)
+    refused = call_tool(ctx, "terminal_exec", {"command": "ls", "persistent": True})
+    assert (refused.result["accepted"], refused.ok) == (False, False)

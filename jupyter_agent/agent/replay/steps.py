@@ -184,6 +184,8 @@ class Steps:
             run="analysis_node" in outcome.plan.operations,
             operations=outcome.plan.needs,
         )
+        if outcome.tool and outcome.tool.makes == "script":
+            self._written.append(node.script_id)
         if node.type == "agent":
             step.command = content_of(self._ctx, COMMAND_FILE, next(iter(code.values())))
         self._supersede(step)

@@ -80,7 +80,10 @@ def plan(
     return node_action(ctx, made.work, summary, run_fields, save=made.save, run=False)
 
 
-def draft(ctx: Context, cell: ScriptCell, script_id: str, *, run: bool = True) -> Draft:
+def draft(
+    ctx: Context, cell: ScriptCell, script_id: str, *, run: bool = True, source: str = ""
+) -> Draft:
+    """`source` says what made the node, in place of the way in."""
     catalog, kind = scripts(ctx.project), script_type(cell.type)
     before = catalog.get(script_id) if script_id in catalog else None
     old = read_files(ctx.project, script_id) if before else {}
@@ -116,6 +119,7 @@ def draft(ctx: Context, cell: ScriptCell, script_id: str, *, run: bool = True) -
     files = {name: data for name, data in (old | written).items() if name not in dropped}
     node_id, node = node_of_script(ctx, script_id, script)
     asked = {"request_param": dict(cell.inputs), "network": cell.network}
+    asked["creation_source"] = source or node.creation_source
     node = node.model_copy(update=asked | {"spec_id": cell.spec or node.spec_id})
     work = gather(ctx, node_id, node, script=Snapshot(script_id, script, files), run=run)
 

@@ -43,7 +43,7 @@ _NOT_ISOLATED = (
     evidence=("cells",),
     subagents=("explore", "review"),
     needs_notebook=True,
-    structural=("cells",),  # Without `share = "sample"`, nothing else is put there.
+    structural=("cells",),  # Without `share = "sample"`, nothing else is put there., core=True
 )
 def read_cells(
     ctx: Context,
@@ -142,6 +142,7 @@ def _figures(cells: list[ScreenCell]) -> Iterator[dict[str, str]]:
     drafting="Writing code…",
     needs_notebook=True,
     always_asks="it changes your notebook",
+    core=True,
 )
 def edit_cell(ctx: Context, cell: Name, code: Name) -> Action:
     """Replace the source of a cell that you have read whole, as when mending its error. The person

@@ -34,6 +34,7 @@ _NOT_A_TABLE = (
     evidence=("sheets", "size", "message"),
     subagents=("explore", "review"),
     structural=("dialect", "column_count", "sampled_rows"),
+    core=True,
 )
 def read_file_by_id(
     ctx: Context,
