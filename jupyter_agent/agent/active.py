@@ -151,10 +151,11 @@ class ActiveTurn:
         self.notify("warning", text)
 
     def warn_once(self, text: str) -> None:
-        """Unless an earlier turn of the conversation has."""
-        notice = Notice(kind="warning", text=text)
+        """Of the set-up, such as a broken skill, unless an earlier turn of the conversation has."""
+        notice = Notice(kind="warning", text=text, of_setup=True)
         if not any(notice in turn.steps for turn in self.store.turns):
-            self.warn(text)
+            self.turn.steps.append(notice)
+            self.listener.on_notice(notice)
 
     def save(self) -> None:
         try:

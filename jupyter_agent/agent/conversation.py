@@ -91,6 +91,7 @@ class Conversation:
         person: Person | None = None,
         notebook: Notebook | None = None,
         fresh: bool = False,
+        accept: bool = False,
         cell: str = "",
     ) -> Turn:
         """Take one turn. Whatever is raised, the conversation can go on afterwards.
@@ -99,7 +100,8 @@ class Conversation:
         in `turns`, and the listener hears of its end, however it ends.
 
         `fresh` ignores and replaces the prompt's recording. `cell` names the prompt's place in a
-        notebook: a later turn at the same place replaces this one.
+        notebook: a later turn at the same place replaces this one. With `accept`, a replay takes
+        today's tables as what later ones are checked against.
         """
         settings = self.project.settings
         ctx = Context(
@@ -112,7 +114,7 @@ class Conversation:
         )
         read = read_prompt(ctx, prompt)
         before = list(takewhile(lambda turn: not cell or turn.trace.cell != cell, self.turns))
-        asked = Asked(ctx, read, before)
+        asked = Asked(ctx, read, before, accept)
         trace = Trace(
             started=time.time(),
             notebook=self.project.notebook,
@@ -140,7 +142,7 @@ class Conversation:
                 self._end_early(turn, error)
                 raise
             finally:
-                turn.trace.recap = recap(ctx.checkpoint, turn, asked.outcomes)
+                turn.trace.recap = recap(ctx.checkpoint, turn, asked.outcomes, asked.findings)
                 active.save()
                 active.listener.on_end(turn)
         return turn

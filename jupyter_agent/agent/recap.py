@@ -6,7 +6,7 @@ import json
 from contextlib import suppress
 
 from jupyter_agent.agent.turn import Turn
-from jupyter_agent.errors import UserError
+from jupyter_agent.errors import Quoting, UserError
 from jupyter_agent.guard.outbound import Checkpoint
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.tools.calls import Outcome
@@ -21,7 +21,9 @@ ROWS = 10
 _NOISE = ("_path", "_dir", "_seconds", "params_json", "resolved_inputs", "cache_reason")
 
 
-def recap(checkpoint: Checkpoint, turn: Turn, outcomes: list[Outcome]) -> str:
+def recap(
+    checkpoint: Checkpoint, turn: Turn, outcomes: list[Outcome], findings: list[Quoting]
+) -> str:
     """What a model needs in order to go on from a turn without having seen it."""
     # The model gets a template as it wrote it, unless a part of that no longer holds.
     answer = turn.text if turn.outdated and checkpoint.shares_data else turn.template
@@ -35,6 +37,7 @@ def recap(checkpoint: Checkpoint, turn: Turn, outcomes: list[Outcome]) -> str:
         f"You asked them: {checkpoint.data(' '.join(asked))}" if asked else "",
         f"Scripts used: {', '.join(dict.fromkeys(scripts))}" if scripts else "",
         tell_calls(list(map(tell_call, outcomes))),
+        *(f"A check on the data warned: {checkpoint.text(each)}" for each in findings),
         f"You answered: {answer}" if turn.status == "done" else "It ended early.",
     ]
     return checkpoint.text("\n".join(filter(None, lines)))

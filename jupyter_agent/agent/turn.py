@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 
 # Not every format that the reader takes: a run's .txt or .json is seldom a table.
 TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".feather", ".xlsx")
+WITHHELD = "An answer was withheld. Ask with --fresh to have one written that follows the data."
 
 
 class ReplyStep(BaseModel, frozen=True):
@@ -89,6 +90,8 @@ class Notice(BaseModel, frozen=True):
     type: Literal["notice"] = "notice"
     kind: Literal["retry", "compaction", "replay", "note", "warning"]
     text: str
+    of_setup: bool = False
+    """Whether a warning is about the settings or skills, and so casts no doubt on the results."""
 
 
 Step = Annotated[ReplyStep | CallStep | Notice, Field(discriminator="type")]
@@ -113,6 +116,8 @@ class Trace(BaseModel):
     """What the model wrote in place of all that was withheld."""
     rests_on: list[str] = []
     """The results of the earlier turns that it was written for."""
+    usual: list[str] = []
+    """Those of the reader's warnings that the recording had too."""
     recap: str = ""
     holds_data: bool = False
 
@@ -166,6 +171,23 @@ class Turn(BaseModel):
     @property
     def calls(self) -> list[CallStep]:
         return [step for step in self.steps if isinstance(step, CallStep)]
+
+    @property
+    def final_effects(self) -> list[Effects]:
+        """Of the last call that ran each node or workflow, if that worked or is still going."""
+        every = (call.effects for call in self.calls)
+        last = {e.subject: e for e in every if e.outputs is not None or e.left_going}
+        return list(last.values())
+
+    @property
+    def warnings(self) -> list[str]:
+        """What to know before relying on it: from the checks, the reader and the scripts."""
+        notices = (step for step in self.steps if isinstance(step, Notice))
+        found = [each.text for each in notices if each.kind == "warning" and not each.of_setup]
+        found += (text for effects in self.final_effects for text in effects.warnings)
+        if self.outdated and not (self.rewritten or self.trace.written):
+            found.append(WITHHELD)
+        return list(dict.fromkeys(found))
 
     @property
     def runs(self) -> list[dict[str, Any]]:

@@ -1,9 +1,11 @@
 """`%agent`: one turn."""
 
+import os
 from argparse import Namespace
 
 from jupyter_agent.agent.conversation import Conversation
 from jupyter_agent.agent.turn import Turn
+from jupyter_agent.batch.summary import IN_BATCH
 from jupyter_agent.errors import UserError
 from jupyter_agent.notebook.cell import Cell
 from jupyter_agent.notebook.person import NotebookPerson
@@ -25,13 +27,15 @@ def ask(cell: Cell, options: Namespace, prompt: str) -> None:
     if options.resume:
         _resume(cell, "" if options.resume is True else options.resume)
     if prompt:
-        turn = _take_turn(cell, prompt, options.fresh or wants_fresh(cell.shell))
+        accept = options.accept or os.environ.get(IN_BATCH) == "accept"
+        turn = _take_turn(cell, prompt, options.fresh or wants_fresh(cell.shell), accept)
     elif cell.conversation.last:
         turn = cell.conversation.last
         show_turn(cell, turn)
     else:
         cell.output.add(quiet_block("Started a new conversation."))
         return
+    cell.result = turn
     if options.into:
         cell.shell.user_ns[options.into] = turn
 
@@ -46,7 +50,7 @@ def _resume(cell: Cell, turn_id: str) -> None:
     cell.output.add(quiet_block(f"Resumed a conversation of {turns}{other or ''}."))
 
 
-def _take_turn(cell: Cell, prompt: str, fresh: bool) -> Turn:
+def _take_turn(cell: Cell, prompt: str, fresh: bool, accept: bool) -> Turn:
     namespace, replies = cell.namespace, Replies(cell)
     namespace.to_run, namespace.proposed = set(), {}
     try:
@@ -57,6 +61,7 @@ def _take_turn(cell: Cell, prompt: str, fresh: bool) -> Turn:
             person=NotebookPerson(cell, prompt) if cell.attended else None,
             notebook=namespace,
             fresh=fresh,
+            accept=accept,
             cell=namespace.next_place(),
         )
     finally:

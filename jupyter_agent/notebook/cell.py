@@ -11,12 +11,14 @@ from typing import Any
 from urllib.parse import quote
 
 from jupyter_agent.agent.conversation import Conversation
+from jupyter_agent.agent.turn import Turn
 from jupyter_agent.errors import UserError, explained
 from jupyter_agent.guard.redaction import Redactor, redact
 from jupyter_agent.notebook.namespace import Namespace
 from jupyter_agent.notebook.output import Output, Terminal
 from jupyter_agent.notebook.widgets.frontend import notebook_file
 from jupyter_agent.project.folder import ProjectFolder
+from jupyter_agent.project.references import Reference
 from jupyter_agent.project.settings import Settings
 from jupyter_agent.rendering.block import Link, plain
 from jupyter_agent.rendering.parts import warning_block
@@ -33,6 +35,7 @@ class Cell:
     conversation: Conversation
     output: Output
     attended: bool  # whether a person is there
+    result: Turn | Reference | None = None  # what the magic gave or showed, for a batch's page
 
     @cached_property
     def redactor(self) -> Redactor:

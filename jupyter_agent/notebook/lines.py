@@ -54,7 +54,7 @@ def options_of(magic: str) -> Options:
         case "agent":
             options.switch("--new")
             options.option("--resume", nargs="?", const=True)
-            options.switch("--fresh")
+            options.switch("--fresh", "--accept")
         case "script":
             options.option("--name", required=True)
             options.option("--type", type=str.lower, choices=SCRIPT_TYPES, default="python")

@@ -44,17 +44,18 @@ class AgentMagics(Magics):
     def agent(self, line: str, body: str = "") -> None:
         """Ask the agent.
 
-            %agent [--into VAR] [--new | --resume] [--fresh] [/skill] PROMPT
+            %agent [--into VAR] [--new | --resume] [--fresh | --accept] [/skill] PROMPT
 
         `%%agent` takes a prompt of several lines. A prompt arrives as typed. Only references are
         expanded: @file:ID, @file:$name, @var:NAME, @dataset:ID, @script:ID, @analysis_node:ID,
         @container:ID, @workflow:ID and @report:ID. Tab completes them.
 
-        --into VAR  Bind the result, which has .text, .tables, .files, .runs and .usage.
+        --into VAR  Bind the result, which has .text, .tables, .files, .runs, .warnings and .usage.
         --new       Start a new conversation.
         --resume    Continue this notebook's last conversation, as after a restart.
                     --resume=ID continues an earlier one: the Agent panel writes that line.
         --fresh     Ask the model even if this turn has a recording.
+        --accept    Replay, and check later data against today's.
         """
         from jupyter_agent.notebook.asking import ask
 
@@ -77,7 +78,7 @@ class AgentMagics(Magics):
         -o NAME=FILE    An output that it must write to `output/`.
         --with PACKAGE  A Python package that the template lacks, as in scipy or 'scipy>=1.14'.
         --network       Let it reach the network.
-        --into VAR      Bind the result, which has .tables, .files and .runs.
+        --into VAR      Bind the result, which has .tables, .files, .runs and .warnings.
         --no-run        Only save it.
         --background    Return at once. %agent_show attaches later.
         --force         Run even if the result is cached.
@@ -100,7 +101,7 @@ class AgentMagics(Magics):
         A value is a literal, @file:ID or @var:NAME. A failed run fails the cell.
 
         --form        Show a form for the inputs, and run nothing yet.
-        --into VAR    Bind the result, which has .tables, .files and .runs.
+        --into VAR    Bind the result, which has .tables, .files, .runs and .warnings.
         --background  Return at once. %agent_show attaches later.
         --force       Run even if the result is cached.
         """
@@ -224,11 +225,12 @@ class AgentMagics(Magics):
     def _cell(self) -> Iterator[Cell]:
         from jupyter_agent.guard.redaction import redacting
         from jupyter_agent.notebook.cell import failing_plainly, open_cell
+        from jupyter_agent.notebook.summaries import summarized
 
         with failing_plainly(self._namespace):
             cell = open_cell(self.shell, self._namespace, self._conversation)
             try:
-                with redacting(cell.redactor.text):
+                with redacting(cell.redactor.text), summarized(cell):
                     for warning in cell.project.warnings:
                         if warning not in self._warned:
                             self._warned.add(warning)

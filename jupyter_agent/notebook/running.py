@@ -65,8 +65,9 @@ def _conclude(cell: Cell, options: Namespace, outcome: Outcome) -> None:
     if not outcome.ok:
         effects = outcome.effects
         raise UserError(effects.error or f"The run was {effects.status}.", hint=effects.hint)
+    cell.result = Turn(status="done", steps=[CallStep.of(outcome)])
     if options.into:
-        cell.shell.user_ns[options.into] = Turn(status="done", steps=[CallStep.of(outcome)])
+        cell.shell.user_ns[options.into] = cell.result
 
 
 def _show_form(cell: Cell, options: Namespace) -> None:

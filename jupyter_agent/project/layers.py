@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from jupyter_agent.errors import Denied, UserError, suggest
 from jupyter_agent.project.settings import (
     SETTINGS_FILE,
+    Checks,
     Connection,
     Mode,
     Prices,
@@ -169,7 +170,7 @@ def _only_tighter(layer: Layer, earlier: Settings, warnings: list[str]) -> Layer
     layer = dict(layer)
     ignored = [
         key
-        for key, scale in (("mode", Mode), ("role", Role), ("share", Share))
+        for key, scale in (("mode", Mode), ("role", Role), ("share", Share), ("checks", Checks))
         if key in layer and _looser(scale, layer[key], getattr(earlier, key))
     ]
     limits = ("approval_timeout", "max_cost", "max_steps")

@@ -14,6 +14,7 @@ SETTINGS_FILE = "jupyter-agent.toml"
 Mode = Literal["default", "audit", "readonly"]
 Role = Literal["admin", "operator", "readonly"]
 Share = Literal["sample", "schema"]
+Checks = Literal["off", "warn", "fail"]
 Override = Literal["allow", "ask", "deny"]
 
 Operation = Literal["read", "write", "execute", "analysis_node", "query", "network", "unisolated"]
@@ -85,6 +86,7 @@ class Settings(Section):
     max_cost: float = Field(default=5.0, gt=0)
     toolset: Literal["auto", "full", "core"] = "auto"
     replay: Literal["auto", "only", "off"] = "auto"
+    checks: Checks = "warn"
 
     mode: Mode = "default"
     role: Annotated[Role, BeforeValidator(_known_role)] = "admin"

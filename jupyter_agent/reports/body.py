@@ -22,6 +22,7 @@ from jupyter_agent.reports.evidence import Evidence, OpenReport, id_from
 from jupyter_agent.reports.lineage import short_name
 from jupyter_agent.reports.numbers import unheld
 from jupyter_agent.reports.text import ReportText
+from jupyter_agent.reports.warnings import warnings_of
 from jupyter_agent.wording import listed
 
 ROWS = 30
@@ -50,7 +51,8 @@ class Body:
     @property
     def notices(self) -> list[str]:
         """What a reader must know before relying on it."""
-        found = [*self.text.current.problems, *(each.text for each in self.text.warnings)]
+        warnings = [*warnings_of(self.opened.status.project, self.opened.runs), *self.text.warnings]
+        found = [*self.text.current.problems, *(each.text for each in warnings)]
         if names := unheld(self.text.numbers):
             noun = "number" if len(names) == 1 else "numbers"
             found.append(f"No result holds the marked {noun}: {listed(names, 10)}.")

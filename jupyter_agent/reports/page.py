@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
 
@@ -16,7 +16,10 @@ from jupyter_agent.rendering.code import highlighted
 from jupyter_agent.reports import lineage
 from jupyter_agent.reports.body import Body
 from jupyter_agent.reports.methods import stages
+from jupyter_agent.reports.numbers import Number
+from jupyter_agent.reports.status import Status
 from jupyter_agent.reports.text import ReportText
+from jupyter_agent.runs.records import Run
 from jupyter_agent.wording import size
 
 ROOM = 50 * 10**6
@@ -45,23 +48,50 @@ def _page(text: ReportText, withheld: Collection[str], with_inputs: bool) -> tup
     html, title = body.block().html, Markup("{}").format(redact(text.title))
     if text.filled.text.startswith("# ") and (own := _TITLE.search(html)):
         html, title = _TITLE.sub("", html, count=1), Markup(own[1])
+    notices, numbers = body.notices, text.numbers
+    whole = document(opened.status, title, project.root.name, notices, html, runs, numbers=numbers)
+    return whole, notices
+
+
+def document(
+    status: Status,
+    title: Markup,
+    about: str,
+    notices: Sequence[str],
+    body: str,
+    runs: list[Run],
+    *,
+    numbers: Sequence[Number] = (),
+    folded: bool = False,
+    notes: Mapping[str, Sequence[str]] | None = None,
+    footnote: str = "",
+) -> str:
+    """A whole page around the HTML of its `body`.
+
+    The methods tell of the `runs`, which include those upstream, and list the `notes` by heading.
+    """
+    project, inputs = status.project, lineage.raw_inputs(runs)
     environment = jinja.environment(_HERE, html=True)
     environment.finalize = redacted
     environment.filters |= {"size": size, "short_name": lineage.short_name}
+    environment.filters["message"] = lambda text: fragment("message", text=text)
     whole = environment.get_template("page.html.j2").render(
         title=title,
-        policy=Markup(page_policy(html)),
+        policy=Markup(page_policy(body)),
         style=Markup(stylesheet() + (_HERE / "page.css").read_text("utf-8")),
-        project=project.root.name,
+        about=about,
         today=time.strftime("%Y-%m-%d"),
-        notices=[fragment("message", text=each) for each in body.notices],
-        body=Markup(html),
-        numbers=len(text.numbers),
-        held=sum(each.source is not None for each in text.numbers),
-        inputs=[(e, lineage.since(project, e, opened.status.hashes)) for e in inputs[:MOST_INPUTS]],
+        notices=notices,
+        body=Markup(body),
+        numbers=len(numbers),
+        held=sum(each.source is not None for each in numbers),
+        inputs=[(e, lineage.since(project, e, status.hashes)) for e in inputs[:MOST_INPUTS]],
         more_inputs=len(inputs[MOST_INPUTS:]),
         stages=stages(project, runs),
+        folded=folded,
+        notes=notes or {},
+        footnote=footnote,
         highlighted=highlighted,
         version=version("jupyter-agent"),
     )
-    return plain(whole), body.notices
+    return plain(whole)

@@ -14,7 +14,7 @@ FINDINGS_FILE = "checks.json"
 
 
 class Findings(storage.Stored):
-    """What the checks said of a run's inputs, when a turn last made it or took it from the cache."""
+    """What the checks said of a run's inputs, when a replay last made it or found it cached."""
 
     warnings: list[tuple[str, str]]  # each with a wording that quotes no data
 

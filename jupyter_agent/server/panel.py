@@ -71,7 +71,7 @@ class Overview(Handler):
             "time": turn.trace.started,
             "notebook": self._notebook(project, turn.trace.notebook),
             "cell": turn.trace.cell.rpartition(":")[0],
-            "warnings": [s.text for s in turn.steps if s.type == "notice" and s.kind == "warning"],
+            "warnings": turn.warnings,
             "html": prose_block(turn.text, marks=marks).html,
             "nodes": {node: run == records.latest_id(project, node) for node, run in runs.items()},
         }

@@ -3,10 +3,10 @@
 import os
 import re
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from jupyter_agent.errors import UserError, suggest
 from jupyter_agent.guard.outbound import Checkpoint
@@ -20,6 +20,9 @@ from jupyter_agent.project.settings import Grant, Mode
 from jupyter_agent.runs import records
 from jupyter_agent.tools.calls import Call, Outcome, Progress, Result
 from jupyter_agent.tools.screen import Screen, ScreenCell, Seen
+
+if TYPE_CHECKING:
+    from jupyter_agent.runs.work import Work
 
 WayIn = Literal["model", "replay", "magic", "cli", "python", "http", "mcp"]
 
@@ -104,6 +107,8 @@ class Context:
     force: bool = False  # runs ignore the cache
     recorded: Recorded | None = None  # of the call being replayed, unless its code was edited
     call: Call | None = None  # set by the dispatcher
+    # Told of the runs that a call is about to submit, once it is allowed. It may raise to stop it.
+    before_runs: Callable[["Context", Iterable["Work"]], object] = lambda ctx, works: None
 
     @property
     def mode(self) -> Mode:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from jupyter_agent.agent.replay.portable import Places, fingerprint, map_strings
+from jupyter_agent.checks.format import Checks
 from jupyter_agent.errors import UserError
 from jupyter_agent.project import storage
 from jupyter_agent.project.folder import ProjectFolder
@@ -55,6 +56,15 @@ def save(ctx: Context, file_id: str, recording: Recording) -> None:
     project.files.readable(FOLDER, must_exist=False)  # Not through a link that leads outside.
     project.prepare()
     storage.save(project.root / file_id, Recording.model_validate(stored))
+
+
+def save_checks(ctx: Context, file_id: str, checks: Checks) -> None:
+    """Replace what a recording keeps for the checks, and leave the rest as it was written."""
+    path = ctx.project.files.readable(file_id)
+    recording = storage.load(path, Recording)
+    hide = Places(ctx.project, "\n".join(recording.prompt)).hide
+    recording.checks = Checks.model_validate(map_strings(checks.model_dump(mode="json"), hide))
+    storage.save(path, recording)
 
 
 def all_steps(project: ProjectFolder) -> Iterator[Work]:

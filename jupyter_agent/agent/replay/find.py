@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable
 
 from jupyter_agent.agent.prompt import Prompt
 from jupyter_agent.agent.replay import files
 from jupyter_agent.agent.replay.compare import changed_since, digest, shown_cells
 from jupyter_agent.agent.replay.own_runs import ConversationRuns
+from jupyter_agent.agent.replay.profiles import Profiles
 from jupyter_agent.agent.replay.references import References
 from jupyter_agent.agent.turn import Turn
-from jupyter_agent.errors import UserError
+from jupyter_agent.errors import Quoting, UserError
 from jupyter_agent.project.recordings import FOLDER, Recording
 from jupyter_agent.project.references import find_references
 from jupyter_agent.tools.calls import Outcome
@@ -20,8 +22,10 @@ from jupyter_agent.tools.context import Context
 class Asked:
     """What a prompt stands for and follows from. Made before its turn, which may change that."""
 
-    def __init__(self, ctx: Context, prompt: Prompt, before: list[Turn]) -> None:
-        self.ctx, self.prompt = ctx, prompt
+    def __init__(self, ctx: Context, prompt: Prompt, before: list[Turn], accept: bool) -> None:
+        self.profiles = Profiles()
+        self.ctx, self.prompt = dataclasses.replace(ctx, before_runs=self.profiles.note), prompt
+        self.accept = accept  # whether a replay takes today's tables as the profiles
         self.before = [turn for turn in before if turn.status == "done"]
         # A prompt that names nothing is taken to be about the turn, cells or error before it.
         self.names_nothing = not find_references(prompt.text)
@@ -34,6 +38,7 @@ class Asked:
         error = ctx.notebook.last_error() if ctx.notebook and self.names_nothing else None
         self.error = digest([type(error).__name__, str(error)]) if error else ""
         self.outcomes: list[Outcome] = []  # of the turn's calls so far, live or replayed
+        self.findings: list[Quoting] = []  # of a replay's checks
 
     def changes(self, recording: Recording) -> list[str]:
         """In words, what the recorded answer rested on and is now otherwise, besides its runs."""

@@ -110,6 +110,7 @@ class Recorder:
         kinds = {each.tool.replay for each in asked.outcomes if each.ok and each.tool}
         is_about_cells = not acted and (asked.names_nothing or "cells" in kinds)
         written = turn.trace.written
+        kept_calls = [e for e in asked.outcomes if not {*e.effects.runs}.isdisjoint(kept.runs)]
         recording = Recording(
             prompt=turn.prompt.split("\n"),
             after=asked.after or self._built_on(turn.work),
@@ -130,6 +131,7 @@ class Recorder:
             written=written,
             rests_on=rests_on(asked, written) if written else [],
             reports=bases_of(ctx.project, turn.work),
+            checks=asked.profiles.to_record(ctx, kept_calls, tables=settings.checks != "off"),
         )
         try:
             if self._problem:

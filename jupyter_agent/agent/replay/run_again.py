@@ -12,6 +12,7 @@ from jupyter_agent.agent.replay import files as recording_files
 from jupyter_agent.agent.replay.code_search import kind_of
 from jupyter_agent.agent.replay.compare import results_of, results_of_items
 from jupyter_agent.agent.replay.find import Asked
+from jupyter_agent.agent.replay.new_data import NewData
 from jupyter_agent.agent.replay.own_runs import named_in
 from jupyter_agent.agent.replay.portable import fingerprint, map_strings, restore
 from jupyter_agent.agent.replay.references import CannotFollow
@@ -65,7 +66,10 @@ Versioned = ScriptWork | WorkflowWork | NodeWork
 
 class Replay:
     def __init__(self, asked: Asked, recording: Recording, active: ActiveTurn) -> None:
-        self._ctx = dataclasses.replace(asked.ctx, way_in="replay", wait="end")
+        self._checks = NewData(asked, recording, active)
+        self._ctx = dataclasses.replace(
+            asked.ctx, way_in="replay", wait="end", before_runs=self._checks.before_runs
+        )
         self._asked, self._recording, self._active = asked, recording, active
         self._project, self._runs = asked.ctx.project, asked.runs
         self._scripts: dict[str, Snapshot] = {}
@@ -75,6 +79,7 @@ class Replay:
 
     def run(self) -> list[str]:
         """Do each step. Returns a digest of the results of each that has any."""
+        self._checks.look_ahead()
         for step in self._recording.steps:
             match step:
                 case ScriptWork():
@@ -93,6 +98,8 @@ class Replay:
                     self._results += [now for now, then in pairs if now and now != then]
                 case Question():
                     self._say(f"{step.question} The recorded answer: {step.answer}")
+        if self._asked.accept:
+            self._checks.accept()
         return self._results
 
     def _has_its_outputs(self, step: NodeWork | CallWork) -> bool:
@@ -293,19 +300,21 @@ class Replay:
         why = dict.fromkeys([step.effects.error, error_line(step).strip()])
         raise CannotFollow(
             f"The replay stopped at {step.tool}. {' '.join(why).strip()}",
-            hint="Check the data, or ask again with --fresh.",
+            hint=self._checks.explanation() or "Check the data, or ask again with --fresh.",
         )
 
     def _dispatch(
         self, tool: str | Tool, arguments: Arguments, recorded: Recorded | None, *objects: Any
     ) -> Outcome:
         ctx = dataclasses.replace(self._ctx, recorded=recorded)
+        self._checks.begin()
         outcome = call_tool(ctx, tool, arguments, *objects)
         self._asked.outcomes.append(outcome)
         self._active.turn.steps.append(CallStep.of(outcome))
         self._active.save()
         if isinstance(outcome.error, Denied):
             raise outcome.error
+        self._checks.after(outcome)
         return outcome
 
     def _say(self, text: str) -> None:

@@ -24,7 +24,7 @@ _AGAIN = "To have it written again, ask with --fresh."
 def bases_of(project: ProjectFolder, steps: Iterable[Work]) -> dict[str, Basis]:
     """What each report's text that these steps write is about."""
     found = {}
-    for report_id in _texts(steps):
+    for report_id in reports_written(steps):
         with suppress(UserError):
             if basis := reports(project).get(report_id).basis:
                 found[report_id] = basis
@@ -34,7 +34,7 @@ def bases_of(project: ProjectFolder, steps: Iterable[Work]) -> dict[str, Basis]:
 def restore_bases(ctx: Context, recording: Recording, *, changed: bool) -> None:
     """A report that has its recorded text is about the results of the recording."""
     read_results = any(step.type == "report" for step in recording.steps)
-    for report_id, content in _texts(recording.steps).items():
+    for report_id, content in reports_written(recording.steps).items():
         with suppress(UserError):
             opened = OpenReport.saved(Status(ctx.project), report_id, ctx.own_runs)
             if not opened.untouched or not (now := opened.report.basis):
@@ -85,7 +85,7 @@ def _writings(recording: Recording) -> list[tuple[str, bool]]:
     return list(dict.fromkeys(found))
 
 
-def _texts(steps: Iterable[Work]) -> dict[str, Content]:
+def reports_written(steps: Iterable[Work]) -> dict[str, Content]:
     """The text that these steps write, by its report's id."""
     files = ((_REPORT.match(step.id), step) for step in steps if step.type == "file")
     return {at[1]: step.content for at, step in files if at and step.id == f"{at[0]}{TEXT_FILE}"}

@@ -21,7 +21,7 @@ from jupyter_agent.notebook.views.reports import show_lineage, show_report
 from jupyter_agent.notebook.views.status import show_status
 from jupyter_agent.notebook.views.variables import show_variable
 from jupyter_agent.notebook.views.workflows import show_workflow
-from jupyter_agent.project.references import Kind, parse_reference
+from jupyter_agent.project.references import Kind, Reference, parse_reference
 from jupyter_agent.rendering.block import Block
 from jupyter_agent.rendering.charts import chart_block
 from jupyter_agent.rendering.parts import code_block, heading_block, quiet_block, warning_block
@@ -55,6 +55,7 @@ def show(cell: Cell, flags: Namespace) -> None:
         _show_file(cell, reference.id if reference else typed, flags)
     elif reference:
         SHOWS[reference.kind](cell, reference.id)
+        cell.result = reference
     else:
         kinds = [f"@{kind}:" for kind in ("file", *SHOWS)]
         raise UserError(
@@ -72,6 +73,7 @@ def _show_file(cell: Cell, file_id: str, flags: Namespace) -> None:
     ctx, reference = cell.context(), f"@file:{file_id}"
     ctx.admit(reference)
     _preview(cell, reference, flags)
+    cell.result = Reference("file", file_id)
     show_lineage(cell, ctx.readable(reference))
 
 

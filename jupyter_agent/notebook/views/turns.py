@@ -162,7 +162,8 @@ def _finished(cell: Cell, turn: Turn, made: list[Block], steps: list[Block]) -> 
 
 
 def _warnings(turn: Turn) -> list[str]:
-    return [step.text for step in turn.steps if isinstance(step, Notice) and step.kind == "warning"]
+    of_setup = (step.text for step in turn.steps if isinstance(step, Notice) and step.of_setup)
+    return [*of_setup, *turn.warnings]
 
 
 def _unheld(turn: Turn) -> list[Block]:

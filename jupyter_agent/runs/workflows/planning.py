@@ -1,6 +1,6 @@
 """All that a run of a workflow would do, gathered before anyone is asked. This writes nothing."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -69,6 +69,14 @@ class Planned:
             for label, own in zip(step.labels, step.own, strict=True):
                 given |= {f"{step.id}.{label}.{name}": value for name, value in own.values.items()}
         return queries_in(given)
+
+    def ahead(self) -> Iterator[Work]:
+        """Each node's work as it is known now, with None for what an earlier step will give."""
+        for step in self.steps.values():
+            for place, own in enumerate(step.own):
+                names = (each.name for each in step.wired.script.schema.inputs)
+                later = [e for e in names if e not in own.values and e not in step.shared.values]
+                yield self.work(step, place, Arguments(dict.fromkeys(later)))
 
     def work(self, step: PlannedStep, place: int, upstream: Arguments) -> Work:
         label, wired = step.labels[place], step.wired

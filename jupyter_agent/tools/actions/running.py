@@ -94,6 +94,7 @@ def node_action(
             return _built(ctx, saved, describe)
         locks = packages.save_lock()
         ctx.project.prepare()
+        ctx.before_runs(ctx, [saved])
         command = os.fsencode(ctx.with_own_runs(os.fsdecode(saved.command)))
         [submission] = submit(
             ctx.project,

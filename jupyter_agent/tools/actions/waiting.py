@@ -11,6 +11,7 @@ from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.project.io_schema import OWN_PARAMS
 from jupyter_agent.project.nodes import PARAMS_FILE
 from jupyter_agent.project.scripts import MAIN_FILES, scripts
+from jupyter_agent.reports.warnings import warnings_behind
 from jupyter_agent.runs import records
 from jupyter_agent.runs.cache import files_in
 from jupyter_agent.runs.logs import log_tail
@@ -114,7 +115,10 @@ class Wait:
             params = _params(project, run)
         done = run_done(project, run, cached=how == "cached", reason=self._submission.reason)
         result = done.result
+        # The run's own record may name earlier runs upstream, which gave the same files.
+        files = (file for each in self._work.parameters.values.values() for file in files_in(each))
         own: list[str | Quoting] = [
+            *warnings_behind(project, (file.id for file in files)),
             *self._work.parameters.warnings,
             *_stale_inputs(self._ctx, self._work),
         ]

@@ -14,6 +14,7 @@ from jupyter_agent.project.scripts import Snapshot
 from jupyter_agent.project.settings import Operation
 from jupyter_agent.project.workflows import DEFINITION_FILE, Workflow, definition_id, workflows
 from jupyter_agent.project.workflows_wiring import wire
+from jupyter_agent.reports.warnings import warnings_of
 from jupyter_agent.runs import templates
 from jupyter_agent.runs.parameters import Resolver
 from jupyter_agent.runs.reading import NOT_ISOLATED
@@ -64,6 +65,7 @@ def running_workflow(
             step.wired = dataclasses.replace(step.wired, script=each.installed())
             locks |= each.save_lock()
         fetch(ctx, planned.queries)
+        ctx.before_runs(ctx, planned.ahead())
         wait = _Wait(ctx, Driver.begin(ctx.project, planned, force or ctx.force, ctx.user), timeout)
         named = json.dumps({"workflow_id": workflow_id}, ensure_ascii=False)[1:-1]
         subjects = (f"{workflow_id}.", f"@workflow:{workflow_id}", named)
@@ -215,8 +217,9 @@ class _Wait:
         )
         if not all(step.isolated for step in planned.steps.values()):
             result |= {"isolated": False, "message": NOT_ISOLATED}
-        if planned.warnings:
-            result["warnings"] = list(map(Quoting.of, planned.warnings))
+        theirs = warnings_of(self._ctx.project, runs.values(), just_made=True)
+        if warnings := [*planned.warnings, *theirs]:
+            result["warnings"] = list(map(Quoting.of, warnings))
         seconds = result.get("duration_seconds")
         return workflow_done(planned.id, result).adding(
             {},

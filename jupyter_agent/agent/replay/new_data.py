@@ -1,0 +1,185 @@
+"""The checks of a replay: each table from outside is set beside its profile before it is used."""
+
+from __future__ import annotations
+
+import difflib
+import posixpath
+import re
+import shlex
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import takewhile
+from typing import TYPE_CHECKING
+
+from jupyter_agent.agent.active import ActiveTurn
+from jupyter_agent.agent.replay import files
+from jupyter_agent.agent.replay.find import Asked
+from jupyter_agent.agent.replay.portable import restore
+from jupyter_agent.agent.replay.profiles import (
+    MOST_OF_AN_INPUT,
+    Taken,
+    reader_warnings,
+    runs_behind,
+    taken_by,
+)
+from jupyter_agent.checks.format import Checks, RecordedTable
+from jupyter_agent.errors import Quoting, UserError
+from jupyter_agent.project.recordings import Recording
+from jupyter_agent.project.scripts import Snapshot
+from jupyter_agent.reports.warnings import save_findings
+from jupyter_agent.runs.cache import Cache
+from jupyter_agent.runs.parameters import Resolver
+from jupyter_agent.runs.work import Work
+from jupyter_agent.tools.calls import Outcome
+from jupyter_agent.tools.context import Context
+from jupyter_agent.wording import counted, listed
+
+if TYPE_CHECKING:
+    from jupyter_agent.checks.table import Table
+
+MOST_FINDINGS = 30
+
+
+class NewData:
+    def __init__(self, asked: Asked, recording: Recording, active: ActiveTurn) -> None:
+        self._asked, self._recording, self._active = asked, recording, active
+        self._ctx, self._checks = asked.ctx, recording.checks or Checks()
+        self._mode = "off" if asked.accept else active.settings.checks
+        self._found: list[Quoting] = []  # of the call that is going on
+        self._taken: list[Taken] = []
+        if asked.accept and "readonly" in (self._ctx.mode, active.settings.role):
+            raise UserError("--accept changes the recording, which `readonly` rules out.")
+
+    def look_ahead(self) -> None:
+        """If wrong data is to stop the turn, its first step must not run on a later step's."""
+        if self._mode != "fail" or not self._checks.tables:
+            return
+        ctx, steps, scripts, taken = self._ctx, self._recording.steps, {}, []
+        resolver, cache = Resolver(ctx.project, ctx.variable, ctx.own_runs), Cache(ctx.project)
+        # Any other call that acts may be what makes the next table.
+        for step in takewhile(lambda e: e.type != "call" or not e.operations, steps):
+            if step.type == "script":
+                code = {name: restore(each, None) or b"" for name, each in step.files.items()}
+                scripts[step.id] = Snapshot(step.id, step.script, code)
+            elif step.type == "node" and step.run and (script := scripts.get(step.node.script_id)):
+                values = resolver.resolve(script.schema.inputs, step.node.request_param).values
+                taken += taken_by(step.id, script, values, cache)
+        # A query waits for its own step, which has to be allowed first.
+        at_hand = (each for each in taken if each.given.file or each.given.frame is not None)
+        if found := self._findings(at_hand):
+            raise _failure(found)
+
+    def begin(self) -> None:
+        """Call it as each call begins."""
+        self._taken, self._found = [], []
+
+    def before_runs(self, ctx: Context, works: Iterable[Work]) -> None:
+        self._taken = self._asked.profiles.note(ctx, works)
+        self._found = self._findings(self._taken) if self._mode != "off" else []
+        if self._found and self._mode == "fail":
+            raise _failure(self._found)
+        for each in self._found:
+            self._asked.findings.append(each)
+            self._active.warn(each.text)
+
+    def after(self, outcome: Outcome) -> None:
+        """Call it as each call ends."""
+        if self._found and self._mode == "fail":  # The dispatcher made a result of the error.
+            raise _failure(self._found)
+        if outcome.effects.outputs is not None:
+            save_findings(self._ctx.project, outcome.effects.runs, self._found)
+            for text, lasting in reader_warnings(runs_behind(self._ctx, outcome)).items():
+                if self._asked.accept or lasting in self._checks.usual:
+                    said = outcome.effects.warnings
+                    self._active.turn.trace.usual += (e for e in said if e.startswith(text))
+
+    def explanation(self) -> str:
+        """What could be why the last call failed."""
+        told = " ".join(each.text for each in self._found)
+        remedy = next(filter(None, map(self._remedy, self._taken[:MOST_OF_AN_INPUT])), "")
+        return told if remedy in told else f"{told} {remedy}".strip()
+
+    def accept(self) -> None:
+        """Call it once every step has run."""
+        asked = self._asked
+        checks = asked.profiles.to_record(self._ctx, asked.outcomes, tables=True)
+        files.save_checks(self._ctx, asked.key, checks)
+        said = f"Later data will be checked against today's {counted(len(checks.tables), 'table')}."
+        self._active.notify("replay", said if checks.tables else "This turn has no table to check.")
+
+    def _findings(self, taken: Iterable[Taken]) -> list[Quoting]:
+        found = {one.text: one for each in taken for one in self._of_table(each)}
+        kept = list(found.values())[:MOST_FINDINGS]
+        if more := len(found) - len(kept):
+            kept.append(Quoting.of(f"The checks gave {counted(more, 'more warning')}."))
+        return kept
+
+    def _recorded(self, taken: Taken) -> list[RecordedTable]:
+        """What to set it beside: the same file's profile, or else any that its input had."""
+        here = [each for each in self._checks.tables if (each.step, each.input) == taken.place]
+        same = [each for each in here if each.file == taken.file]
+        # Of a long list only the first files were kept, and the others may be of other kinds.
+        return same or (here if len(here) < MOST_OF_AN_INPUT else [])
+
+    def _of_table(self, taken: Taken) -> Iterator[Quoting]:
+        from jupyter_agent.checks.compare import compare
+
+        recorded = self._recorded(taken)
+        if not recorded or not (table := taken.open()):
+            return
+        for each in recorded:
+            if each.content and each.content == taken.content and each.file != taken.file:
+                yield Quoting.of(
+                    f"{taken.name} has the same content as {each.name}, which was recorded. "
+                    "Check that it is the new file, and not a copy of the old one."
+                )
+                return
+        changes = (
+            [*_missing(taken, table, each.profile.columns), *compare(each.profile, table)]
+            for each in recorded
+        )
+        start = f"In {taken.name or f'the input `{taken.place[1]}`'},"
+        # Where the first row may be data, so may the names of the columns.
+        names_are_safe = taken.clean and taken.clean.copies.header_is_certain
+        for each in min(changes, key=len):
+            said = Quoting.join(start, each)
+            yield said if names_are_safe else Quoting(said.text, f"{start} a column has changed.")
+
+    def _remedy(self, taken: Taken) -> str:
+        """For a column that is gone. It is offered with no profile too, and with the checks off."""
+        if not taken.given.file or not (taken.chosen or self._recorded(taken)) or not taken.clean:
+            return ""
+        wanted = [*taken.chosen, *(n for e in self._recorded(taken)[:1] for n in e.profile.columns)]
+        return _how_to_map(taken, list(taken.clean.copies.types), wanted)
+
+
+def _failure(findings: Sequence[Quoting]) -> UserError:
+    return UserError(
+        Quoting.join('The data did not pass its checks, and `checks` is "fail".', *findings),
+        hint="If the data is right, run this once with --accept.",
+    )
+
+
+def _missing(taken: Taken, table: Table, wanted: Iterable[str]) -> Iterator[Quoting]:
+    wanted = list(wanted)
+    if gone := [f"`{name}`" for name in wanted if name not in table.kinds]:
+        what = f"the columns {listed(gone, 10)} are" if gone[1:] else f"the column {gone[0]} is"
+        remedy = _how_to_map(taken, list(table.kinds), [*taken.chosen, *wanted])
+        yield Quoting.join(f"{what} missing.", remedy)
+
+
+def _how_to_map(taken: Taken, names: list[str], wanted: list[str]) -> str:
+    gone = [name for name in dict.fromkeys(wanted) if name not in names][:5]
+    if not gone or not taken.given.file:
+        return ""
+    others = {name.casefold(): name for name in names if name not in wanted}
+    words = ["jupyter-agent", "preview", taken.given.file.id]
+    for name in gone:
+        near = difflib.get_close_matches(name.casefold(), others, 1, 0.5)
+        words += ["--rename", f"{others.pop(near[0]) if near else 'NEW_NAME'}={name}"]
+    # Next month's file is in the same folder, or in one that differs only in its numbers.
+    folder, name = posixpath.split(taken.given.file.id)
+    pattern = f"*{posixpath.splitext(name)[1]}"
+    if not folder.startswith(("/", "~")):
+        pattern = posixpath.join(re.sub(r"\d[\d_-]*", "*", folder), pattern)
+    line = shlex.join([*words, "--save", pattern])
+    return f"If {'they were' if gone[1:] else 'it was'} renamed, say so once: `{line}`"

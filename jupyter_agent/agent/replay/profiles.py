@@ -1,0 +1,193 @@
+"""The tables that a turn's runs take from outside, and what its recording keeps of them."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from jupyter_agent.agent.replay.compare import digest
+from jupyter_agent.checks.format import Checks, RecordedTable
+from jupyter_agent.checks.used import used_columns
+from jupyter_agent.errors import UserError
+from jupyter_agent.project.io_schema import Input
+from jupyter_agent.project.scripts import README_FILE, SCHEMA_FILE, Snapshot
+from jupyter_agent.reports import contents
+from jupyter_agent.reports.lineage import short_name, with_upstream
+from jupyter_agent.runs.cache import Cache
+from jupyter_agent.runs.input_files import FileInput
+from jupyter_agent.runs.parameters import TableInput
+from jupyter_agent.runs.records import Run, load_run, producer
+from jupyter_agent.runs.table_inputs import PARQUET, CleanTable
+from jupyter_agent.runs.work import Work
+from jupyter_agent.tools.calls import Outcome
+from jupyter_agent.tools.context import Context
+
+if TYPE_CHECKING:
+    from jupyter_agent.checks.table import Table
+
+MOST_OF_AN_INPUT = 12
+# A script that reads a larger file itself may do so because it would not fit in memory.
+LARGEST_PLAIN_FILE = 200 * 10**6
+_READER = "Input `"  # how a run's record starts each warning of the reader
+
+
+@dataclass
+class Taken:
+    """A table from outside, as one step takes it."""
+
+    step: str
+    script: Snapshot
+    values: Mapping[str, Any]  # all the step's inputs
+    given: TableInput
+    cache: Cache
+
+    @property
+    def place(self) -> tuple[str, str]:
+        return self.step, self.given.declared.name
+
+    @property
+    def name(self) -> str:
+        return short_name(self.given.file.id) if self.given.file else ""
+
+    @property
+    def file(self) -> str:
+        return digest(self.given.file.id) if self.given.file else ""
+
+    @property
+    def content(self) -> str:
+        file = self.given.file
+        return digest([self.cache.hashes.of(file.path)[0], self.given.sheet]) if file else ""
+
+    @cached_property
+    def clean(self) -> CleanTable | None:
+        """None if it cannot be read, which its run will say."""
+        with suppress(UserError, OSError):
+            return self.cache.tables.clean(self.given)
+        return None
+
+    def open(self) -> Table | None:
+        from jupyter_agent.checks.table import Table
+
+        with suppress(OSError):  # The copy was freed to make room.
+            return self.clean and Table(self.clean.folder / PARQUET)
+        return None
+
+    @property
+    def chosen(self) -> list[str]:
+        """The columns that its request chooses."""
+        return _texts(self.given.chosen.values())
+
+
+def taken_by(step: str, script: Snapshot, values: Mapping[str, Any], cache: Cache) -> list[Taken]:
+    found = []
+    for name, value in values.items():
+        for item in value if isinstance(value, list) else [value]:
+            if isinstance(item, FileInput) and _is_small_table(item):
+                item = TableInput(Input(name=name, type="table"), item)
+            if isinstance(item, TableInput) and not (item.file and producer(item.file.id)):
+                found.append(Taken(step, script, values, item, cache))
+    return found
+
+
+class Profiles:
+    """Follows the runs of a turn, live or replayed."""
+
+    def __init__(self) -> None:
+        self._by_call: dict[str, list[Taken]] = {}
+
+    def note(self, ctx: Context, works: Iterable[Work]) -> list[Taken]:
+        """Call it just before a call submits its runs."""
+        assert ctx.call
+        cache, found = Cache(ctx.project), []
+        for work in works:
+            # The nodes of a workflow's step differ from month to month, and the step does not.
+            parts = work.node_id.split(".")[:2] if work.node.type == "scheduler" else [work.node_id]
+            if work.script:
+                found += taken_by(".".join(parts), work.script, work.parameters.values, cache)
+        for each in found:
+            if each.given.frame is not None:
+                _ = each.clean  # now, since a later step may change the DataFrame
+        self._by_call[ctx.call.id] = found
+        return found
+
+    def to_record(self, ctx: Context, outcomes: Sequence[Outcome], *, tables: bool) -> Checks:
+        """What to keep of these calls. Without `tables`, it is only the reader's warnings."""
+        checks, counts = Checks(), Counter[tuple[str, str]]()
+        for outcome in outcomes:
+            runs = runs_behind(ctx, outcome)
+            checks.usual += reader_warnings(runs).values()
+            taken = self._by_call.get(outcome.call.id, []) if tables else []
+            for each in taken:
+                counts[each.place] += 1
+                if counts[each.place] <= MOST_OF_AN_INPUT and (table := each.open()):
+                    checks.tables.append(_recorded(ctx, each, table, runs))
+        checks.usual = list(dict.fromkeys(checks.usual))
+        return checks
+
+
+def runs_behind(ctx: Context, outcome: Outcome) -> list[Run]:
+    """The runs that a call made, and those upstream."""
+    with suppress(UserError):
+        runs = (load_run(ctx.project, *each) for each in outcome.effects.runs)
+        return with_upstream(ctx.project, filter(None, runs))
+    return []
+
+
+def reader_warnings(runs: Iterable[Run]) -> dict[str, str]:
+    """Each with what stays of it from month to month: a total is in another row every time."""
+    return {
+        text: re.sub(r"(?<!Column )\b\d[\d,]*|(?<=\b[A-Z])\d+", "#", discreet)
+        for run in runs
+        for text, discreet in run.warnings
+        if discreet.startswith(_READER)
+    }
+
+
+def _recorded(ctx: Context, taken: Taken, table: Table, runs: list[Run]) -> RecordedTable:
+    from jupyter_agent.checks.profile import profile
+
+    files = taken.script.files.items()
+    code = (data for name, data in files if name not in (README_FILE, SCHEMA_FILE))
+    used = used_columns(
+        table.kinds,
+        (data.decode(errors="replace") for data in code),
+        {*taken.chosen, *_texts(taken.values.values())},
+        set(_columns_made(ctx, [run for run in runs if run.script_id == taken.script.id][-3:])),
+    )
+    redact = ctx.redactor.text
+    return RecordedTable(
+        step=taken.step,
+        input=taken.given.declared.name,
+        name=taken.name,
+        file=taken.file,
+        content=taken.content,
+        profile=profile(
+            table,
+            [name for name in used if redact(name) == name],
+            named=ctx.checkpoint.shares_data,
+            may_keep=lambda label: redact(label) == label,
+        ),
+    )
+
+
+def _columns_made(ctx: Context, runs: list[Run]) -> Iterator[str]:
+    for run in runs:
+        ids = (run.output_id(each.path) for each in run.outputs)
+        for file_id in [each for each in ids if contents.kind_of(each) == "table"][:10]:
+            if real := contents.find(ctx.project, file_id):
+                yield from (name for sheet in contents.sheets_of(real, 0) for name in sheet.columns)
+
+
+def _is_small_table(file: FileInput) -> bool:
+    is_table = file.is_file and contents.kind_of(file.id) == "table"
+    return is_table and file.path.stat().st_size <= LARGEST_PLAIN_FILE
+
+
+def _texts(values: Iterable[Any]) -> list[str]:
+    items = (item for each in values for item in (each if isinstance(each, list) else [each]))
+    return [item for item in items if isinstance(item, str)]

@@ -1,0 +1,46 @@
+"""A batch from start to end: set the values, run the notebook, and write the result or none."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from jupyter_agent.batch.execution import Failed, execute, read_notebook
+from jupyter_agent.batch.page import page
+from jupyter_agent.batch.parameters import set_parameters
+from jupyter_agent.batch.summary import IN_BATCH, as_saved, warnings_in
+from jupyter_agent.errors import UserError
+from jupyter_agent.project.folder import ProjectFolder
+from jupyter_agent.project.io_schema import assignments
+from jupyter_agent.project.storage import write_atomic
+
+WARNED = 3  # the exit code
+
+
+def run_batch(
+    path: Path,
+    values: Iterable[str],
+    output: Path,
+    *,
+    accept: bool = False,
+    variables: Mapping[str, str] | None = None,
+) -> list[str]:
+    """Returns the warnings. `values` are NAME=VALUE, and `variables` are set in the kernel."""
+    as_notebook = output.suffix.lower() == ".ipynb"
+    if not (as_notebook or output.suffix.lower() == ".html") or output.is_dir():
+        raise UserError(f"Cannot write {output}.", hint="Give -o NAME.html or -o NAME.ipynb.")
+    if output.resolve() == path.resolve():
+        raise UserError(f"{output} is the notebook itself.", hint="Give -o another name.")
+    own = {"JUPYTER_AGENT_REPLAY": "only", IN_BATCH: "accept" if accept else "check"}
+    try:
+        notebook, folder = read_notebook(path), path.absolute().parent
+        given = set_parameters(notebook, assignments(values))
+        done = execute(notebook, folder, {**(variables or {}), **own})
+        result = as_saved(done) if as_notebook else page(ProjectFolder(folder), path, done, given)
+        write_atomic(output, result)
+    except BaseException as error:
+        # Whatever sends the file on must not find last month's in its place.
+        if output.is_file():
+            output.replace(output.with_name(f"{output.name}.old"))
+        if as_notebook and isinstance(error, Failed) and error.notebook:
+            write_atomic(output, as_saved(error.notebook))
+        raise
+    return warnings_in(done)[0]

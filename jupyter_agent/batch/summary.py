@@ -1,0 +1,75 @@
+"""What a magic tells a batch of its cell, in the metadata of an output that shows nothing."""
+
+import copy
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import nbformat
+from nbformat import NotebookNode
+from pydantic import Field
+
+from jupyter_agent.project.storage import Stored, parse
+from jupyter_agent.tools.effects import RunId
+
+# A batch sets this in its kernel, and only then do magics tell. It is `accept` under --accept.
+IN_BATCH = "JUPYTER_AGENT_IN_BATCH"
+# A magic's first output has nothing under this key, and its last has the summary.
+KEY = "jupyter_agent_summary"
+# From the notebook's own code, and not its libraries: as a script warns, or from `read_table`.
+_OWN_WARNING = re.compile(
+    r"^(?:WARNING:(?:root:)?|\S*ipykernel_\d+\S*:\d+: (?:User|Table)Warning:)(.+)", re.MULTILINE
+)
+
+
+class Summary(Stored):
+    question: str = ""
+    """The prompt, with names and values in place of its references."""
+    warnings: list[str] = Field(default_factory=list)
+    usual: list[str] = Field(default_factory=list)
+    """The reader's warnings that the recording had too."""
+    answer: str = ""
+    """As HTML, since only the kernel knows which of its parts are values."""
+    reports: list[str] = Field(default_factory=list)
+    """The HTML of each report that it wrote or showed."""
+    files: list[str] = Field(default_factory=list)
+    """The ids of the outputs to show after it."""
+    printed: str = ""
+    """What a script printed, where no answer tells it."""
+    runs: list[RunId] = Field(default_factory=list)
+    scripted: bool = False
+
+
+def contents(cell: NotebookNode) -> Iterator[Summary | NotebookNode]:
+    """A cell's outputs, with a summary in place of all that each magic showed."""
+    in_magic = False
+    for output in cell.get("outputs", ()):
+        told: Any = output.get("metadata", {}).get(KEY)
+        if told:
+            yield parse(told, Summary, "A cell's summary")
+        elif told is None and not in_magic:
+            yield output
+        if told is not None:
+            in_magic = not told
+
+
+def warnings_in(notebook: NotebookNode) -> tuple[list[str], list[str]]:
+    """Each once: the warnings that need a look, and the reader's usual ones."""
+    found: list[str] = []
+    usual: list[str] = []
+    for each in (each for cell in notebook.cells for each in contents(cell)):
+        if isinstance(each, Summary):
+            found += each.warnings
+            usual += each.usual
+        elif each.output_type == "stream":
+            found += (match[1].strip() for match in _OWN_WARNING.finditer(each.text))
+    return [each for each in dict.fromkeys(found) if each not in usual], list(dict.fromkeys(usual))
+
+
+def as_saved(notebook: NotebookNode) -> str:
+    """The text of the notebook's file, without the summaries."""
+    saved = copy.deepcopy(notebook)
+    for cell in saved.cells:
+        if "outputs" in cell:
+            cell.outputs = [each for each in cell.outputs if KEY not in each.get("metadata", {})]
+    return f"{nbformat.writes(saved)}\n"

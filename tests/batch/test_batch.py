@@ -1,0 +1,167 @@
+"""`jupyter-agent batch`, with real kernels. The monthly example has tests of its own."""
+
+import base64
+import io
+
+import nbformat
+import pytest
+from nbformat.v4 import new_markdown_cell
+from PIL import Image
+
+from jupyter_agent.batch.exhibits import _cells
+from jupyter_agent.testing import Call, ScriptedModel
+from support.commands import cli
+from support.kernels import run_notebook, write_notebook
+from support.recordings import GRANTS, ON_HOST
+
+slow = pytest.mark.slow
+CLEAN = """\
+%%script --name clean -i sales=@file:$path
+import warnings
+if sales["store"].isna().any():
+    warnings.warn("<b>Some</b> orders have no store")
+sales.dropna().to_csv("output/clean.csv", index=False)
+"""
+CLEANED = "@file:analysis/nodes/clean/output/clean.csv"
+TOTAL = """\
+glue("total", sales["revenue"].sum())
+sales.groupby("store")["revenue"].sum()
+"""
+REPORT = "# The write-up\n\nIn all it was {{ total | number }}.\n"
+
+
+def write_sales(path, month, title="", last=""):
+    rows = [f"{('Leeds', '<i>York')[row % 2]},{1000 * month + row}" for row in range(60)]
+    path.write_text("\n".join(filter(None, [title, "store,revenue", *rows, last])))
+
+
+@pytest.fixture
+def notebook(root):
+    """Recorded on jan.csv: a cleaning cell, a question, a write-up, and cells of plain Python."""
+    (root / "jupyter-agent.toml").write_text(ON_HOST)
+    write_sales(root / "jan.csv", 1)
+    path = write_notebook(
+        root / "monthly.ipynb",
+        "%agent_show @file:$path",
+        CLEAN,
+        f"%agent add up {CLEANED}",
+        "%agent write it up",
+        "import pandas as pd\nprint('a stray print')\npd.DataFrame({'own': ['frame']})",
+        parameters="path = 'jan.csv'",
+    )
+    picture = io.BytesIO()
+    Image.new("RGB", (2, 2)).save(picture, "PNG")
+    attached = {"a b.png": {"image/png": base64.b64encode(picture.getvalue()).decode()}}
+    saved = nbformat.read(path, 4)
+    text = "# Sales <script>x</script>\n<!-- a comment -->\n![logo](attachment:a%20b.png)"
+    saved.cells[:0] = [
+        new_markdown_cell(text, attachments=attached),
+        new_markdown_cell("Only for me", metadata={"tags": ["remove-cell"]}),
+    ]
+    nbformat.write(saved, path)
+    item = {"name": "Total", "analysis_node_id": "total"}
+    with ScriptedModel(
+        Call("analyze", name="total", code=TOTAL, inputs={"sales": CLEANED}),
+        "Revenue was {{ total | number }}.",
+        Call("save_report", title="Write-up", items=[item]),
+        Call("write_file", path="analysis/reports/write-up/output.md", content=REPORT),
+        "{# fixed #}It is written.",
+    ) as model:
+        run_notebook(path, env=model.environ | {"JUPYTER_AGENT_ALLOW": GRANTS})
+    return path
+
+
+def batch(*arguments, **variables):
+    return cli("batch", *arguments, **{"JUPYTER_AGENT_ALLOW": "recorded,unisolated"} | variables)
+
+
+@slow
+def test_a_clean_month_a_doubtful_one_and_a_failure(notebook, root):
+    write_sales(root / "feb.csv", 2)
+    done = batch(notebook, "path=feb.csv")
+    assert (done.returncode, done.stderr) == (0, "")
+    page = (root / "monthly.html").read_text()
+    body, _, methods = page.partition("<body")[2].partition('id="methods"')
+    assert "<h1>Sales &lt;script&gt;" in body and 'src="data:image/png' in body
+    assert body.count("121,770") == 2 and "61,770" not in page
+    assert "&lt;i&gt;York" in body and "60,900" in body and "frame</td>" in body
+    left_out = ["<aside", "2,059", "@file", "Replay", "cached", "stray", "comment", "Only for me"]
+    assert [each for each in left_out if each in body] == [] and "href" not in body.split("<main")[
+        1
+    ]
+    assert "feb.csv" in methods and "groupby" in methods
+
+    write_sales(root / "mar.csv", 3, last=",5")
+    done = batch(notebook, "path=mar.csv")
+    assert (done.returncode, done.stderr) == (3, "Warning: <b>Some</b> orders have no store\n")
+    page = (root / "monthly.html").read_text()
+    assert page.partition("<main")[0].count("&lt;b&gt;Some&lt;/b&gt; orders have no store") == 1
+
+    done = batch(notebook, "path=missing.csv")
+    assert done.returncode == 1 and done.stderr.startswith("Error: Cell 5 failed. ")
+    assert not (root / "monthly.html").exists() and (root / "monthly.html.old").read_text() == page
+
+
+@slow
+def test_it_writes_the_notebook_instead_also_if_that_fails(root):
+    code = "import warnings\nwarnings.warn(f'odd {x!r}')\n1 / int(x)"
+    path = write_notebook(root / "{n}.ipynb", "%agent_config", code, parameters="x = '1'")
+    done = batch(path, "x=012", "-o", "out/{x}.ipynb")
+    assert (done.returncode, done.stderr) == (3, "Warning: odd '012'\n")
+    text = (root / "out/{x}.ipynb").read_text()
+    assert "0.0833" in text and "jupyter_agent_summary" not in text
+    done = batch(path, "x=0", "-o", "out/{x}.ipynb")
+    assert done.stderr == "Error: Cell 4 failed. ZeroDivisionError: division by zero\n"
+    assert "An Exception was encountered" in (root / "out/{x}.ipynb").read_text()
+
+
+@slow
+@pytest.mark.parametrize(
+    ("code", "says"),
+    [
+        ("%agent a prompt that was never asked", "has no recording"),
+        ("raise SystemExit(0)", "ended the notebook early"),
+        ("import os; os._exit(1)", "kernel stopped"),
+    ],
+)
+def test_a_notebook_that_does_not_reach_its_end_gives_no_page(root, code, says):
+    done = batch(write_notebook(root / "n.ipynb", code, "1"), JUPYTER_AGENT_REPLAY="auto")
+    assert done.returncode == 1 and says in done.stderr and "Traceback" not in done.stderr
+    assert not (root / "n.html").exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "says"),
+    [
+        (["none.ipynb"], "No such file"),
+        (["jupyter-agent.toml"], "is not a notebook"),
+        (["n.ipynb", "x=1"], "no cell tagged `parameters`"),
+        (["n.ipynb", "-o", "n.ipynb"], "the notebook itself"),
+        (["n.ipynb", "-o", "n.pdf"], "NAME.html"),
+    ],
+)
+def test_a_mistake_is_one_line_and_changes_nothing(root, arguments, says):
+    from click.testing import CliRunner
+
+    from jupyter_agent.cli import main
+
+    text = write_notebook(root / "n.ipynb").read_text()
+    done = CliRunner().invoke(main, ["batch", *arguments])
+    assert done.exit_code == 1 and says in done.output and done.output.count("\n") == 1
+    assert (root / "n.ipynb").read_text() == text
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "cells"),
+    [
+        ("revenue", [12345.678, 0.5, None], ["12,345.68", "0.50", None]),
+        ("units", [1200.0, 30000.0], ["1,200", "30,000"]),
+        ("year", [2024, 2025], ["2024", "2025"]),
+        ("store_id", [10001], ["10001"]),
+        ("p", [0.00123, 0.5], ["0.0012", "0.5000"]),
+        ("p", [3e-12, 0.5], ["3e-12", "0.5"]),
+        ("day", ["2025-01-31T00:00:00"], ["2025-01-31"]),
+    ],
+)
+def test_a_tables_numbers_are_set_for_a_reader(name, values, cells):
+    assert _cells(name, values) == cells
