@@ -17,8 +17,7 @@ from jupyter_agent.project.recordings import Work
 from jupyter_agent.project.reports import Written
 from jupyter_agent.reports.filling.template import Filled
 from jupyter_agent.reports.numbers import Number
-from jupyter_agent.tools.calls import View
-from jupyter_agent.tools.definition import Replay
+from jupyter_agent.tools.declaration import Replay, View
 from jupyter_agent.tools.effects import Effects, Output
 from jupyter_agent.tools.images import without_images
 from jupyter_agent.wording import shortened

@@ -3,20 +3,16 @@
 import secrets
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import Any, Self
 
 from jupyter_agent.errors import UserError
 from jupyter_agent.guard.plan import Plan
 from jupyter_agent.project.references import Kind, Reference
+from jupyter_agent.tools.declaration import Declaration, View
 from jupyter_agent.tools.effects import Effects
-
-if TYPE_CHECKING:
-    from jupyter_agent.tools.definition import Tool
 
 Result = dict[str, Any]
 UNREADABLE = "INVALID_JSON"  # The one argument of a call whose arguments were no JSON object.
-# How a cell shows a call, beyond its line. A `nested` one holds the calls of a sub-agent.
-View = Literal["", "table", "rows", "figures", "graph", "question", "nested", "terminal"]
 
 
 @dataclass(frozen=True)
@@ -91,7 +87,7 @@ class Outcome:
     """A finished call, with credentials removed."""
 
     call: Call
-    tool: "Tool | None"  # None if there is no such tool
+    tool: Declaration | None  # None if there is no such tool
     plan: Plan | None  # None if it failed before there was one
     effects: Effects
     evidence: str  # the text in which an answer's numbers are looked up

@@ -4,9 +4,9 @@ import inspect
 import json
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, cast, get_args, get_type_hints, overload
+from typing import TYPE_CHECKING, Any, cast, get_args, get_type_hints, overload
 
 from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 
@@ -14,66 +14,24 @@ from jupyter_agent.errors import UserError, suggest
 from jupyter_agent.guard.plan import Plan
 from jupyter_agent.project.settings import Operation
 from jupyter_agent.project.storage import explain
-from jupyter_agent.tools.calls import UNREADABLE, Action, Result, View
+from jupyter_agent.tools.calls import UNREADABLE, Action
 from jupyter_agent.tools.context import Context
+from jupyter_agent.tools.declaration import Declaration, Function, Replay
 from jupyter_agent.tools.images import without_images
 
 if TYPE_CHECKING:
     from docstring_parser import Docstring
 
-Function = Callable[..., Any]
 _NOT_ISOLATED: tuple[Operation] = ("unisolated",)
 # The API refuses a whole request for one tool with any other.
 _NAME, _NAME_IN_WORDS = r"[A-Za-z0-9_]{1,64}", "up to 64 ASCII letters, digits and _"
 
 
-# How a replay repeats a tool's calls.
-Replay = Literal[
-    "never",  # It changes memory, the mode or the notebook, or only a model has a use for it.
-    "list",  # It finds the way about, and counts only where the answer rests on nothing more.
-    "look",  # It reads its subject's state, on which the answer then depends.
-    "preview",  # It shows a file or a variable, and computes nothing.
-    "call",  # It is made again, and its result is compared.
-    "cells",  # It reads the notebook, so the answer depends on the cells.
-    "question",  # Its answer is recorded, and not asked for again.
-    "stop",  # It ends work, so the turn has not got that done.
-    "script",  # It writes a script, which is recorded as the later steps used it.
-    "workflow",  # The same for a workflow.
-    "node",  # It saves or runs a node, which is recorded as it last worked.
-    "run workflow",
-    "file",  # It writes a file, which is written again only if it is missing.
-    "make",  # The same for its subject, such as a dataset.
-    "report",  # It reads a report's results, on which the answer then depends.
-]
-SubAgent = Literal["explore", "review"]
-
-
 @dataclass(frozen=True)
-class Tool:
-    """A function, and all that is known of it."""
+class Tool(Declaration):
+    """A declared function, with the schema and the checks that are derived from it."""
 
-    name: str
-    function: Function
-    needs: Plan  # what every call of it needs; a call's own plan may need more
-    replay: Replay
-    may_need: Collection[Operation] = ()  # what a tool that may only read needs for some calls
     offered: Callable[[Context], bool] | None = None  # whether there is any use for it here
-    label: str = ""  # its line where its plan has no summary, with arguments in braces
-    drafting: str = "Preparing a step…"  # shown while the model writes a call of it
-    view: View = ""
-    evidence: Collection[str] = ()  # the result's fields that may bear out an answer's numbers
-    structural: Collection[str] = ()  # the result's fields that hold no data
-    file_argument: str = ""  # the argument that names a file to read
-    code: Mapping[str, str] = field(default_factory=dict)  # by name in its plan, the argument
-    makes: str = ""  # the kind of thing that it makes, such as a dataset
-    compare: Callable[[Result], Any] | None = None  # the part of a result that a replay compares
-    takes_values: bool = False  # it knows no references, so a replay resolves them for it
-    core: bool = False  # it is offered to a small model too
-    subagents: Collection[SubAgent] = ()  # those that may call it
-    needs_notebook: bool = False
-    destructive: bool = False
-    builtin: bool = True
-    internal: bool = False
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.function(*args, **kwargs)
@@ -209,7 +167,7 @@ def builtin(
     changes_mode: bool = False,
     **declared: Any,
 ) -> Callable[[Function], Tool]:
-    """Declare one of our own tools: what every call of it needs, and the fields of `Tool`."""
+    """Declare one of our own tools: what every call of it needs, and the fields of a `Declaration`."""
     needs = Plan(frozenset(operations), always_asks=always_asks, changes_mode=changes_mode)
     return lambda function: Tool(function.__name__, function, needs, replay, **declared)
 

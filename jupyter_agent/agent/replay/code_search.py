@@ -23,7 +23,7 @@ from jupyter_agent.project.recordings import (
 )
 from jupyter_agent.project.references import Reference, parse_reference
 from jupyter_agent.project.scripts import SCHEMA_FILE
-from jupyter_agent.tools.definition import Replay
+from jupyter_agent.tools.declaration import Replay
 from jupyter_agent.tools.registry import builtin_tool
 
 _DIGITS = r"(?<![\w.])(-?\d[\d_]*\.?\d*(?:e-?\d+)?)L?(?!\w|\.\d)"

@@ -4,7 +4,8 @@ from jupyter_agent.errors import UserError
 from jupyter_agent.tools.arguments import Name
 from jupyter_agent.tools.calls import Result
 from jupyter_agent.tools.context import Context
-from jupyter_agent.tools.definition import SubAgent, builtin
+from jupyter_agent.tools.declaration import SubAgent
+from jupyter_agent.tools.definition import builtin
 
 
 # The text is structural because its author saw only what had passed the checkpoint.
