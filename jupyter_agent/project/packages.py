@@ -5,6 +5,7 @@ may come with a clone, so it can hold only names, versions and hashes.
 """
 
 import re
+import sys
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Annotated
@@ -100,6 +101,11 @@ def with_packages(files: Mapping[str, bytes], requirements: Iterable[str]) -> di
             f"The packages have a mistake: {error}.",
             hint="Addresses, files and options are not taken: packages come from your pip's index.",
         ) from None
+    if own := sorted(sys.stdlib_module_names.intersection(wanted)):
+        raise UserError(
+            f"`{own[0]}` comes with Python, and a package of that name would be someone else's.",
+            hint="Import it without asking for it.",
+        )
     others = {name: data for name, data in files.items() if name != LOCK_FILE}
     if not wanted:
         return others

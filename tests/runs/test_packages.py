@@ -1,5 +1,6 @@
 """Packages on approval, from a real index on loopback, with the real uv."""
 
+import contextlib
 import importlib.metadata
 import json
 import os
@@ -14,6 +15,7 @@ from jupyter_agent.project.packages import LOCK_FILE, lock_in, with_packages
 from jupyter_agent.tools.actions.typed import run_cell
 from jupyter_agent.tools.dispatcher import call_tool
 from support.analyses import text_of
+from support.index import Index
 from support.people import Typist
 from support.reports import command, entries
 
@@ -210,6 +212,13 @@ def test_the_index_is_the_users_and_never_the_projects(study, index, tmp_path, m
     assert create(study).get("locked_packages") == ["ja-base==1.0", "ja-stats==2.0"]
 
 
+def test_an_extra_index_with_other_versions_does_not_hide_the_main_one(study, index, monkeypatch):
+    with contextlib.closing(Index()) as extra:
+        extra.add("ja-stats", "0.5")
+        monkeypatch.setenv("PIP_EXTRA_INDEX_URL", extra.url)
+        assert "ja-stats==2.0" in create(study, ["ja-stats>=1"])["locked_packages"]
+
+
 def test_a_cell_is_offered_the_package_that_it_lacks_and_then_keeps_its_lock(study, index, home):
     def cell(*packages, **options):
         return run_cell(study.ctx(), "s", VERSIONS, packages=packages, **options).result
@@ -278,6 +287,11 @@ def test_requirements_are_names_and_versions_only(requirement):
     with pytest.raises(UserError, match="a package is a name") as refused:
         with_packages({}, [requirement])
     assert "hunter" not in str(refused.value)
+
+
+def test_a_module_of_pythons_own_is_not_fetched_from_a_stranger():
+    with pytest.raises(UserError, match="`statistics` comes with Python"):
+        with_packages({}, ["scipy", "statistics"])
 
 
 def test_requirements_are_read_as_people_type_them():

@@ -52,6 +52,8 @@ def show_script(cell: Cell, script_id: str) -> None:
     if outputs := schema.get("outputs"):
         rows = [[each["name"], each["path"]] for each in outputs]
         blocks.append(listing_block(["output", "file"], rows))
+    if wanted := script.get("locked_packages") or script.get("packages"):
+        blocks.append(quiet_block(f"Packages: {', '.join(wanted)}"))
     blocks.append(code_block(cell.link(main), _text(cell, main), language_of(main)))
     blocks.append(quiet_block(f"Run it with: %agent_run {Reference('script', script_id)} --form"))
     cell.output.add(*blocks)
@@ -98,7 +100,7 @@ def _show_run(cell: Cell, run: Run) -> None:
 def _text(cell: Cell, path: str) -> str:
     real: Path = cell.project.files.readable(path)
     with real.open(encoding="utf-8", errors="replace") as file:
-        return cell.redactor.text(file.read(LONGEST_DOCUMENT))
+        return file.read(LONGEST_DOCUMENT)
 
 
 def _default(declared: dict[str, Any]) -> str:

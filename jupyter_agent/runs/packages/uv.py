@@ -31,6 +31,7 @@ _PIPS_CONNECTION = {
 _MANYLINUX = (17, 28, *range(31, 41))  # the versions of glibc 2 that uv has a name for
 _PIN = re.compile(r"(\S+)==(\S+)(?: ; (.*?))?((?:\s+--hash=\S+)*)\s*")
 _ADDRESS = re.compile(r"(https?://)(?:[^\s/]*@)?([\w.:\[\]-]*\w)[^\s`)]*")
+_PREAMBLE = re.compile(r"^error: (No solution found when resolving dependencies:? (cause: )?)?")
 _UNKNOWN = re.compile(r"(?:Because|and) (\S+) was not found in the")
 
 
@@ -130,6 +131,9 @@ def _settings() -> tuple[dict[str, str], list[str]]:
         for key, name in names.items()
         if pip.get(key)
     }
+    if "UV_EXTRA_INDEX_URL" in variables:
+        # pip looks in them all. uv would stop at the first that has any version of a package.
+        variables["UV_INDEX_STRATEGY"] = "unsafe-first-match"
     is_offline = "".join(pip.get("no-index", ())).lower() in ("1", "true", "yes", "on")
     options = ["--no-index"] if is_offline and not has_own_index else []
     return variables | {"UV_SYSTEM_CERTS": "1"}, options  # which pip trusts too
@@ -166,7 +170,7 @@ def _pin(line: str) -> Pin:
 def _explained(output: str) -> UserError:
     # Only the host of an address, since a token may be in any other part.
     said = _ADDRESS.sub(r"\1\2", " ".join(re.sub("[×╰─▶├│]", " ", output).split()))
-    said = f"uv said: {shortened(said.removeprefix('error: '), 900)}"
+    said = f"uv said: {shortened(_PREAMBLE.sub('', said), 900)}"
     if "No solution found" not in output or "could not be queried" in output:
         hint = "Check the network, and the index that pip or uv is set to."
         if "Hash mismatch" in output:
