@@ -167,7 +167,7 @@ def builtin(
     changes_mode: bool = False,
     **declared: Any,
 ) -> Callable[[Function], Tool]:
-    """Declare one of our own tools: what every call of it needs, and the fields of a `Declaration`."""
+    """Declare one of our own tools: what every call of it needs, and the fields of `Tool`."""
     needs = Plan(frozenset(operations), always_asks=always_asks, changes_mode=changes_mode)
     return lambda function: Tool(function.__name__, function, needs, replay, **declared)
 

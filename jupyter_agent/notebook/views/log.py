@@ -3,8 +3,8 @@
 import json
 
 from jupyter_agent.agent.messages import Image, Part, Text, ToolCall, ToolResult
-from jupyter_agent.agent.turn import Turn
 from jupyter_agent.guard.plan import Preview
+from jupyter_agent.guard.redaction import redact
 from jupyter_agent.notebook.cell import Cell
 from jupyter_agent.notebook.views.calls import call_block
 from jupyter_agent.notebook.views.turns import footer
@@ -15,14 +15,13 @@ from jupyter_agent.wording import counted, shortened
 def show_log(cell: Cell) -> None:
     conversation = cell.conversation
     blocks = []
-    for number, stored in enumerate(conversation.turns, 1):
-        turn = Turn.model_validate(cell.redactor.value(stored.model_dump()))
+    for number, turn in enumerate(conversation.turns, 1):
         blocks.append(heading_block(f"{number}. {_line(turn.prompt)}"))
         blocks += [call_block(cell, call) for call in turn.calls]
         if turn.text:
             blocks.append(
                 step_block(
-                    "aside", _line(turn.text.replace("**", "")), folded=[Preview("", turn.text)]
+                    "aside", _line(turn.text).replace("**", ""), folded=[Preview("", turn.text)]
                 )
             )
         if turn.error:
@@ -42,9 +41,6 @@ def show_log(cell: Cell) -> None:
 
 
 def show_sent(cell: Cell) -> None:
-    def clean(previews: list[Preview]) -> list[Preview]:
-        return [Preview(each.title, cell.redactor.text(each.text)) for each in previews]
-
     blocks = []
     for sent in cell.conversation.sent():
         title = f"Sent to {sent.model}"
@@ -54,9 +50,9 @@ def show_sent(cell: Cell) -> None:
             (counted(len(sent.tools), "tool"), [_as_json(t.name, vars(t)) for t in sent.tools]),
         ]
         for name, previews in fixed:
-            blocks.append(step_block("aside", name, folded=clean(previews), whole_twin=True))
+            blocks.append(step_block("aside", name, folded=previews, whole_twin=True))
         for message in sent.messages:
-            previews = clean([each for part in message.parts for each in _previews(part)])
+            previews = [each for part in message.parts for each in _previews(part)]
             note = _line(previews[-1].title or previews[-1].text) if previews else ""
             role = message.role.capitalize()
             blocks.append(step_block("aside", role, [note], folded=previews, whole_twin=True))
@@ -83,4 +79,4 @@ def _as_json(title: str, value: object) -> Preview:
 
 
 def _line(text: str) -> str:
-    return shortened(" ".join(text.split()), 100)
+    return shortened(" ".join(redact(text).split()), 100)
