@@ -7,6 +7,7 @@ import os
 import shutil
 import signal
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -14,7 +15,7 @@ from jupyter_agent.errors import UserError
 from jupyter_agent.project.packages import LOCK_FILE, lock_in, with_packages
 from jupyter_agent.tools.actions.typed import run_cell
 from jupyter_agent.tools.dispatcher import call_tool
-from support.analyses import text_of
+from support.analyses import Analyses, text_of
 from support.index import Index
 from support.people import Typist
 from support.reports import command, entries
@@ -75,6 +76,32 @@ for attempt in (
     with pytest.raises(importlib.metadata.PackageNotFoundError):
         importlib.metadata.version("ja-stats")
     assert "ja_stats" in study.node("import ja_stats", name="other", kind="python")["error"]
+
+
+def test_without_isolation_even_the_install_says_so(study, index, no_bubblewrap):
+    request, _ = asked(study, "create_script", script())
+    assert request.operations == ["write", "network", "unisolated"]
+    assert run(study)["log"] == "2.0 1.0\n"
+
+
+def test_a_job_on_a_cluster_finds_the_layer(study, index, slurm):
+    study.configure(f'[specs.far]\nslurm = {{ partition = "{slurm}" }}')
+    run_cell(study.ctx(), "s", VERSIONS, packages=["ja-stats"], run=False)
+    result = study.call("create_script_analysis", script_id="s", spec="far")
+    assert result["log"] == "2.0 1.0\n" and result["container_instance_id"].isdigit()
+
+
+def test_two_installs_at_once_make_one_layer(study, index, home):
+    both = threading.Barrier(2)
+    with ThreadPoolExecutor() as pool:
+
+        def install(name):
+            own = Analyses(study.root)
+            both.wait()
+            return create(own, name=name)
+
+        assert all(each.get("locked_packages") for each in pool.map(install, "st"))
+    assert len([*home.glob("packages/layers/*"), *home.glob("packages/.*")]) == 1
 
 
 def test_only_the_first_install_needs_the_network(study, index, home):
