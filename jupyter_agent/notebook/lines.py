@@ -54,7 +54,8 @@ def options_of(magic: str) -> Options:
         case "agent":
             options.switch("--new")
             options.option("--resume", nargs="?", const=True)
-            options.switch("--fresh", "--accept")
+            options.switch("--fresh")
+            options.switch("--accept")
         case "script":
             options.option("--name", required=True)
             options.option("--type", type=str.lower, choices=SCRIPT_TYPES, default="python")
