@@ -34,6 +34,7 @@ def evidence_of(project: ProjectFolder, turns: list[Turn]) -> tuple[dict[str, st
         sources.setdefault(_log_of(_run_of(call)), []).append(call.evidence)
         for file_id, head in table_heads(project, call.effects).items():
             sources.setdefault(_log_of(producer(file_id)), []).append(head)
+    sources.setdefault("", []).extend(turn.trace.tables for turn in turns)
     runs_first = sorted(sources, key=lambda label: not label)
     texts = {label: "\n".join(sources[label]) for label in runs_first}
     return texts, "\n".join(asked)

@@ -14,7 +14,8 @@ from jupyter_agent.agent.active import ActiveTurn
 from jupyter_agent.agent.answers import check_answer
 from jupyter_agent.agent.history import History
 from jupyter_agent.agent.loop import Agent
-from jupyter_agent.agent.prompt import read_prompt
+from jupyter_agent.agent.messages import note
+from jupyter_agent.agent.prompt import Prompt, describe_tables, read_prompt
 from jupyter_agent.agent.providers import model_for
 from jupyter_agent.agent.recap import recap
 from jupyter_agent.agent.repeats import Errors
@@ -108,6 +109,7 @@ class Conversation:
             self.project,
             "model",
             permissions=self.permissions,
+            own_scripts=dict(self.last.trace.scripts) if self.last else {},
             person=person,
             notebook=notebook,
             observer=observer or Observer(),
@@ -142,6 +144,7 @@ class Conversation:
                 self._end_early(turn, error)
                 raise
             finally:
+                turn.trace.scripts = ctx.own_scripts
                 turn.trace.recap = recap(ctx.checkpoint, turn, asked.outcomes, asked.findings)
                 active.save()
                 active.listener.on_end(turn)
@@ -151,7 +154,11 @@ class Conversation:
         recorder = Recorder(asked, active.turn)
         delegate = partial(run_subagent, active, recorder.add_read)
         ctx = dataclasses.replace(asked.ctx, delegate=delegate)
-        agent = Agent(ctx, active, "analyst", asked.prompt, active.turn, self._errors, recorder.add)
+        prompt, turn = asked.prompt, active.turn
+        if tables := describe_tables(ctx, prompt):
+            turn.trace.tables, (*told, typed) = tables, prompt.parts
+            prompt = Prompt(prompt.text, [*told, note(tables), typed])
+        agent = Agent(ctx, active, "analyst", prompt, turn, self._errors, recorder.add)
         agent.run(self._history, before, LiveAnswer(asked, active, recorder.runs))
         recorder.finish(active)
 

@@ -117,6 +117,12 @@ class Trace(BaseModel):
     """The results of the earlier turns that it was written for."""
     usual: list[str] = []
     """Those of the reader's warnings that the recording had too."""
+    tables: str = ""
+    """What the model was told of the tables that the prompt names."""
+    scripts: dict[str, str] = {}
+    """By name, the ids of the scripts that the conversation has named so far."""
+    wrote: list[str] = []
+    """A fingerprint of each script as the model left it, even if the turn was not recorded."""
     recap: str = ""
     holds_data: bool = False
 

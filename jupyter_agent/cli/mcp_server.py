@@ -1,6 +1,7 @@
 """The registry as an MCP server."""
 
 import asyncio
+import dataclasses
 import itertools
 import json
 from collections.abc import Callable
@@ -43,6 +44,8 @@ def serve(project: ProjectFolder) -> None:
 
 
 async def _serve(root: Path, instructions: str) -> None:
+    own_scripts: dict[str, str] = {}  # To `analyze`, a client's session is one conversation.
+
     async def on_list_tools(request: ServerRequestContext[Any], _: object) -> types.ListToolsResult:
         try:
             tools = await _in_context(root, offered_tools)
@@ -54,6 +57,7 @@ async def _serve(root: Path, instructions: str) -> None:
         request: ServerRequestContext[Any], params: types.CallToolRequestParams
     ) -> types.CallToolResult:
         def work(ctx: Context) -> types.CallToolResult:
+            ctx = dataclasses.replace(ctx, own_scripts=own_scripts)
             outcome = call_tool(ctx, params.name, params.arguments)
             return _answer(outcome.shared, outcome.ok)
 

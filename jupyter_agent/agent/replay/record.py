@@ -11,12 +11,15 @@ from jupyter_agent.agent.replay import files
 from jupyter_agent.agent.replay.compare import state_of
 from jupyter_agent.agent.replay.filling import own_words, rests_on
 from jupyter_agent.agent.replay.find import Asked
+from jupyter_agent.agent.replay.portable import fingerprint
 from jupyter_agent.agent.replay.steps import Steps, looked_at, text_of
 from jupyter_agent.agent.replay.writings import bases_of
 from jupyter_agent.agent.turn import ReplyStep, Turn
 from jupyter_agent.errors import Denied, UserError
+from jupyter_agent.project.nodes import nodes
 from jupyter_agent.project.recordings import Recording, Work
 from jupyter_agent.project.references import Reference, find_references
+from jupyter_agent.project.scripts import read_files, scripts
 from jupyter_agent.runs.ranges import misfits
 from jupyter_agent.tools.calls import Outcome
 
@@ -77,6 +80,7 @@ class Recorder:
         else:
             self._setbacks = [e for e in self._setbacks if not e.is_overcome_by(outcome, reply)]
         try:
+            self._note_version(outcome)
             self._read += filter(None, [looked_at(self._ctx, outcome)])
             return " ".join(map(PASS_THE_REFERENCE.format, self._steps.add(outcome)))
         except (UserError, OSError) as error:  # Its node or its output has just been removed.
@@ -144,6 +148,15 @@ class Recorder:
         for each in recording.fixed:
             if "$" in each.reference or each.reference.startswith("@var:"):
                 active.warn(f"A replay will stop if {each.reference} changes: {each.reason}.")
+
+    def _note_version(self, outcome: Outcome) -> None:
+        """So that a replay does not take the model's failed attempt for a person's edit."""
+        project, effects = self._ctx.project, outcome.effects
+        script_id = effects.script_id if _weight(outcome) else ""
+        if outcome.tool and outcome.tool.makes == "script" and effects.run_id:
+            script_id = nodes(project).get(effects.id_of("analysis_node")).script_id
+        if script_id in scripts(project):
+            self._turn.trace.wrote.append(fingerprint(read_files(project, script_id)))
 
     def _what_comes_next(self) -> str:
         with suppress(UserError):

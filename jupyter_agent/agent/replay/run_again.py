@@ -26,6 +26,7 @@ from jupyter_agent.agent.replay.restore import (
     restore_workflow,
 )
 from jupyter_agent.agent.replay.steps import text_of
+from jupyter_agent.agent.store import recent_turns
 from jupyter_agent.agent.turn import CallStep, Notice
 from jupyter_agent.errors import Denied
 from jupyter_agent.guard.plan import Plan
@@ -129,7 +130,7 @@ class Replay:
         script = found.script
         if f"script `{step.id}`" not in self._edited:
             # A cell that is run again saves the same code in a later format, with more outputs.
-            as_recorded = step.script.model_dump(include={"format_version", "preload"})
+            as_recorded = step.script.model_dump(include={"format_version", "preload", "type"})
             script = script.model_copy(update=as_recorded)
         self._scripts[step.id] = Snapshot(step.id, script, files)
 
@@ -159,7 +160,11 @@ class Replay:
         files = _restored(_files(step), on_disk)
         if files and (_is_of(step, on_disk) or any(map(wrote_it, self._recording.steps))):
             return files
-        if files and any(map(wrote_it, recording_files.all_steps(self._project))):
+        found = fingerprint(on_disk)
+        if files and (
+            any(found in turn.trace.wrote for turn in recent_turns(self._project, holding=found))
+            or any(map(wrote_it, recording_files.all_steps(self._project)))
+        ):
             self._say(f"Another turn changed the {what}. This one runs its own version.")
             return files
         self._say(f"The {what} was edited after this turn was recorded. The edited one is run.")
@@ -201,6 +206,8 @@ class Replay:
         elif node.script_id in self._scripts:
             what, code = f"script `{node.script_id}`", self._scripts[node.script_id]
             files = code.by_file_id()
+            if tool.makes == "script":
+                self._ctx.own_scripts[code.script.name] = code.id
         else:
             raise CannotFollow(f"The recording lacks the script of the node `{step.id}`.")
         arguments = {"analysis_node_id": step.id, "request_param": node.request_param}

@@ -1,0 +1,133 @@
+"""One question, one approval: `analyze`, the tables that a prompt brings, and the core toolset."""
+
+import json
+
+import pandas as pd
+import pytest
+
+from jupyter_agent import Project
+from jupyter_agent.agent.conversation import Conversation
+from jupyter_agent.project.folder import ProjectFolder
+from jupyter_agent.testing import Call
+from support.people import Typist
+from support.recordings import TOTAL, made, notices
+
+PROMPT = "add up @file:$path"
+SALES = "store,units,day\nNorth,3,2031-01-05\nSouth,,2031-01-06\nNorth,4711,2031-01-09\n"
+TOP = 'sales[sales["units"] >= least].groupby("store")["units"].sum()'
+
+
+def adding(code=TOTAL, name="total"):
+    inputs = {"data": "@file:$path", "minimum": 0}
+    return Call("analyze", name=name, code=code, script_type="shell", inputs=inputs)
+
+
+def first_message(model):
+    return model.requests[-1].prompt
+
+
+def test_a_question_takes_two_requests_and_one_card_and_replays(analyst, elsewhere, monkeypatch):
+    monkeypatch.setenv("JUPYTER_AGENT_ALLOW", "unisolated")
+    (analyst.root / "sales.csv").write_text(SALES)
+    analyst.restart(least=2)
+    prompt, person = "top stores in @file:sales.csv from @var:least", Typist("y")
+    inputs = {"sales": "@file:sales.csv", "least": "@var:least"}
+    call = Call("analyze", name="Top stores", code=TOP, inputs=inputs)
+    live = analyst.ask(prompt, call, "North leads.", person=person)
+    [card] = person.requests
+    shown = "\n".join(each.text for each in card.previews)
+    assert TOP in shown and "sales.csv" in shown and card.isolation
+    assert live.runs[0]["script_id"] == "top-stores" and "4714" in live.runs[0]["log"]
+    assert analyst.ask(prompt, person=Typist()).text == "North leads."
+    elsewhere(least=4)
+    [table] = analyst.ask(prompt).tables.values()
+    assert table.to_dict("list") == {"store": ["North"], "units": [4711]}
+
+
+def test_mending_is_the_same_call_and_its_card_shows_the_change(analyst, monkeypatch):
+    monkeypatch.setenv("JUPYTER_AGENT_ALLOW", "unisolated")
+    person = Typist("y", "y")
+    live = analyst.ask(PROMPT, adding(f"exit 3\n{TOTAL}"), adding(), "It is 60.", person=person)
+    diff = person.requests[1].previews[0]
+    assert diff.language == "diff" and "-exit 3" in diff.text
+    assert analyst.ids("scripts") == analyst.ids("nodes") == ["total"]
+    assert analyst.steps(live) == ["script", "analyze"] and made(live) == {"total": "60"}
+
+
+def test_a_name_replaces_only_a_script_of_this_conversation(analyst):
+    Project(analyst.root).call("create_script", name="total", script_type="shell", content="mine")
+    analyst.ask(PROMPT, adding(), adding(name="Total!"), "60.")
+    assert analyst.ids("scripts") == ["total", "total-2", "total-3"]
+    analyst.conversation = Conversation.resume(ProjectFolder(analyst.root))
+    assert analyst.ask("again", adding("echo 1"), "1.").runs[0]["script_id"] == "total-2"
+    analyst.restart()
+    analyst.ask(PROMPT)
+    assert analyst.ask("once more", adding("echo 2"), "2.").runs[0]["script_id"] == "total-2"
+    analyst.restart()
+    assert analyst.ask("anew", adding("echo 3"), "3.").runs[0]["script_id"] == "total-4"
+    assert (analyst.root / "analysis/scripts/total/main.sh").read_text().strip() == "mine"
+
+
+def test_a_denied_call_saves_nothing(analyst, monkeypatch):
+    monkeypatch.delenv("JUPYTER_AGENT_ALLOW")
+    analyst.ask(PROMPT, adding(), "Not run.", person=Typist("n"))
+    assert not (analyst.root / "analysis/scripts").exists()
+
+
+def test_a_failed_attempt_at_a_script_does_not_spoil_its_recording(analyst, batch):
+    analyst.ask(PROMPT, adding(), "It is 60.", cell="a")
+    analyst.ask(PROMPT, adding("exit 1"), "It broke.", cell="a", fresh=True)
+    batch()
+    turn = analyst.ask(PROMPT)
+    assert turn.text == "It is 60." and "was edited" not in notices(turn)
+
+
+def test_the_prompt_brings_its_tables(analyst, model):
+    (analyst.root / "sales.csv").write_text(f"Monthly sales\n\n{SALES}")
+    frame = pd.DataFrame({"mass": [2.5, None, 9.25]}, index=pd.Index([*"abc"], name="ring"))
+    analyst.restart(birds=frame)
+    turn = analyst.ask("compare @file:sales.csv with @var:birds", "Up to 4711, never 77.")
+    for told in (
+        "3 rows, 3 columns",
+        '"store" (text): "North" 2, "South" 1',
+        '"units" (integer): 1 blank; 3 to 4711',
+        "2031-01-05 to 2031-01-09",
+        "Warning:",
+        '["South", null, "2031-01-06"]',
+        '"mass" (float64): 1 blank; 2.5 to 9.25',
+        '"ring"',
+    ):
+        assert told in first_message(model)
+    assert [each.source is None for each in turn.numbers] == [False, True] and turn.calls == []
+
+
+@pytest.mark.parametrize("setting", ["share", "deny"])
+def test_a_table_is_brought_only_as_far_as_the_settings_allow(analyst, model, setting):
+    (analyst.root / "sales.csv").write_text(SALES)
+    with (analyst.root / "jupyter-agent.toml").open("a") as file:
+        file.write('[tools]\nread_file_by_id = "deny"\n' if setting == "deny" else "")
+    analyst.restart(row=pd.Series([4711], name="North"))
+    analyst.conversation.configure({"share": "schema"})
+    analyst.ask("describe @file:sales.csv and @var:row", "Done.")
+    assert ('"units" (integer): 1 blank' in first_message(model)) == (setting == "share")
+    assert not [each for each in ("North", "4711", "2031") if each in model.requests[-1].text]
+
+
+def test_a_wide_table_keeps_to_its_budget_and_a_broken_one_stops_nothing(analyst, model):
+    wide = pd.DataFrame({f"column number {n}": ["some text " * 30, n] for n in range(3000)})
+    (analyst.root / "broken.parquet").write_text("PAR1 and no more")
+    analyst.restart(wide=wide)
+    analyst.ask("describe @var:wide and @file:broken.parquet", "Done.")
+    assert len(first_message(model)) < 12_000
+    assert "3,000 columns" in first_message(model) and " more" in first_message(model)
+
+
+@pytest.mark.parametrize("settings", [{"toolset": "core"}, {"context_window": 32_768}])
+def test_the_core_toolset_is_small_and_hides_no_tool_from_a_call(analyst, model, ticks, settings):
+    analyst.conversation.configure(settings)
+    turn = analyst.ask("hello", Call("list_project_scripts"), "Hello.")
+    request = model.requests[-1]
+    assert {"analyze", "tick"} <= set(request.tools) and "list_project_scripts" not in request.tools
+    [sent] = analyst.conversation.sent()
+    size = len(json.dumps([vars(each) for each in sent.tools])) + len("".join(sent.system))
+    assert size < 8_000 and turn.calls[0].ok
