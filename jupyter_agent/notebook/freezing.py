@@ -188,7 +188,8 @@ def _input_options(declared: Input, values: Mapping[str, Any]) -> list[str]:
     items = declared.items(value)
     if value is None or (declared.multiple and len(items) < 2):
         return []
-    name = declared.name if declared.type == "select" else f"{declared.name}:{declared.type}"
+    unstated = declared.type == "select" or declared.inferred
+    name = declared.name if unstated else f"{declared.name}:{declared.type}"
     return [f"-i {quoted(name)}={quoted(_typed(declared, item))}" for item in items]
 
 

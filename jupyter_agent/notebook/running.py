@@ -1,8 +1,10 @@
 """`%%script` and `%agent_run`: runs that a person typed."""
 
 import dataclasses
+import re
 from argparse import Namespace
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from jupyter_agent.agent.turn import CallStep, Turn
@@ -13,10 +15,11 @@ from jupyter_agent.notebook.output import NOTHING, Panel
 from jupyter_agent.notebook.views.steps import Steps
 from jupyter_agent.notebook.widgets.frontend import OUTPUT_NAME
 from jupyter_agent.project.references import parse_reference
-from jupyter_agent.rendering.parts import step_block
+from jupyter_agent.rendering.parts import quiet_block, step_block
 from jupyter_agent.tools.actions.typed import run_cell, run_reference
 from jupyter_agent.tools.calls import Outcome
 from jupyter_agent.tools.context import Context
+from jupyter_agent.tools.effects import Effects
 
 
 def run_script(cell: Cell, options: Namespace, code: str) -> None:
@@ -36,7 +39,16 @@ def run_script(cell: Cell, options: Namespace, code: str) -> None:
         packages=options.packages,
         run=not options.no_run,
     )
+    _place_failure(cell, outcome.effects, code)
     _conclude(cell, options, outcome)
+
+
+def _place_failure(cell: Cell, effects: Effects, code: str) -> None:
+    """The editor counts the magic's line too, and a script of version 0.1 has one in its place."""
+    if (line := re.match(r"line (\d+):", effects.error)) and "script" in effects.links:
+        saved = Path(effects.links["script"]).read_text("utf-8", errors="replace")
+        if saved.rstrip() == code.rstrip():
+            cell.output.add(quiet_block(f"That is line {int(line[1]) + 1} of this cell."))
 
 
 def run(cell: Cell, options: Namespace) -> None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from jupyter_agent.errors import Quoting
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.runs.logs import read_log
-from jupyter_agent.runs.records import Run
+from jupyter_agent.runs.records import RUN_ID, Run
 
 MOST_WARNINGS = 20
 LONGEST_MESSAGE = 600
@@ -19,7 +19,7 @@ _PIECE = 2**20
 _WARNING = re.compile(
     r"^WARNING:(?:root:)?(?P<line>.*)\n"
     # Where none of our starters runs, Python's own form: it quotes the line that warned.
-    r"|^ *(?!\S*/lib(?:64)?/python)\S+\.py:\d+: \w+: (?P<python>.*)\n +.*\bwarn\(",
+    rf"|^.*/(?:{RUN_ID.pattern}|ipykernel_\d+)/\S+\.py:\d+: \w+: (?P<python>.*)\n +.*\bwarn\(",
     re.MULTILINE,
 )
 _SHOWN = re.compile(r"\[output/([^\n]{1,300})\]\n((?:\| .*\n)*)")

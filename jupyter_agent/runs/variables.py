@@ -149,10 +149,13 @@ def _column(position: int, values: pd.Series[Any]) -> Notes:
 
 def _labels(array: Any) -> Notes:
     """Values in JSON's terms, and how to give them their type again."""
+    import numpy as np
     import pandas as pd
     import pyarrow as pa
 
     kind = array.dtype
+    if isinstance(kind, np.dtype) and kind.kind in "iu":  # as a filtered frame's long index is
+        return {"values": array.tolist(), "dtype": str(kind)}
     notes: Notes = {"values": list(map(_scalar, items_of(array)))}
     if isinstance(kind, pd.CategoricalDtype):
         order = {"levels": _labels(kind.categories), "ordered": bool(kind.ordered)}

@@ -36,7 +36,8 @@ _DATE = r"\d{4}-\d\d-\d\d"
 _TIME = rf"{_DATE}[ T]\d\d:\d\d(?::\d\d(?:\.\d+)?)?"
 _SPELLINGS = (
     (_INTEGER, [pa.int64(), pa.uint64()]),
-    (rf"{_INTEGER}(?:\.\d+)?(?:[eE][-+]?\d+)?|-?\.\d+|-?[iI]nf|NaN|nan", [pa.float64()]),
+    # Without a point or a sign, as in 2E10, it is more likely an id.
+    (rf"{_INTEGER}(?:\.\d+(?:[eE]\d+)?)?(?:[eE][-+]\d+)?|-?\.\d+|-?[iI]nf|NaN|nan", [pa.float64()]),
     ("True|False|TRUE|FALSE|true|false", [pa.bool_()]),
     (_DATE, [pa.date32()]),
     (f"{_DATE}|{_TIME}", [pa.timestamp("us"), pa.timestamp("ns")]),

@@ -80,7 +80,7 @@ def test_a_script_takes_a_frame_and_brings_a_table_back(kernel):
 def test_a_failed_script_fails_the_cell_and_shows_the_end_of_its_log(kernel):
     cell = kernel.run("%%script --name broken\nprint(*range(99), sep='\\n')\n1 / 0", fails=True)
     assert "98\n" in cell.text and "\n  12\n" not in cell.text
-    assert "line 2: ZeroDivisionError" in cell.text
+    assert "line 2: ZeroDivisionError" in cell.text and "line 3 of this cell" in cell.text
     assert len(cell.error["traceback"]) == 1
     assert "ZeroDivisionError" in kernel.run("%agent_show @analysis_node:broken").text
 

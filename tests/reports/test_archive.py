@@ -330,6 +330,14 @@ def test_a_python_cell_finds_its_inputs_loaded_again(study, granted):
 
 
 @pytest.mark.slow
+def test_a_cells_variables_keep_their_labels_when_it_runs_again(study, granted):
+    study.variables["df"] = pd.DataFrame({"n": [1, 2]}, [2019, 2021])
+    study.variables["s"] = pd.Series([1.5, None], ["north", "south"])
+    assert run_cell(study.ctx(), "c", "display(df, s)", inputs=["df=@var:df", "s=@var:s"]).ok
+    assert verdicts(again("c")) == {"c/table-1.csv": "identical", "c/table-2.csv": "identical"}
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [[], ["--no-inputs"]])
 def test_the_crate_passes_its_profiles_validator(request, study, tmp_path, options):
     import rocrate

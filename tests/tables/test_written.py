@@ -56,6 +56,7 @@ def test_text_stays_as_it_is_and_plain_spellings_get_their_types(output):
         "share": ["5%", "10%", "1%"],
         "day": ["03/04/2025"] * 3,
         "id": [str(10**25)] * 3,
+        "well": ["2E10", "1e5", "3"],
     }
     typed = {
         "n": pd.array([1, None, 2**63 - 1], "Int64"),
@@ -66,6 +67,8 @@ def test_text_stays_as_it_is_and_plain_spellings_get_their_types(output):
     frame = pd.DataFrame(texts | typed)
     frame.to_csv(output / "t.csv", index=False)
     pd.testing.assert_frame_equal(read_table(output / "t.csv"), frame)
+    (output / "zoned.csv").write_text("at\n2025-01-02 00:00:00+01:00\n")
+    assert str(read_table(output / "zoned.csv")["at"][0]) == "2025-01-02 00:00:00+01:00"
     assert read_table(output / "t.csv", types={"x": "text"}).x[0] == "1.234"
 
 

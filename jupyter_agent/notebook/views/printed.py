@@ -1,7 +1,9 @@
 """A call's log as a cell shows it: with its start and its end, and a notice where it is cut."""
 
 import re
+from contextlib import suppress
 
+from jupyter_agent.errors import UserError
 from jupyter_agent.guard.redaction import redact
 from jupyter_agent.notebook.cell import Cell
 from jupyter_agent.rendering.code import log_text
@@ -10,6 +12,7 @@ from jupyter_agent.runs.log_lines import Shown, split
 from jupyter_agent.runs.logs import log_tail, read_log
 from jupyter_agent.runs.records import Run
 from jupyter_agent.tools.effects import Effects
+from jupyter_agent.tools.limits import LOG_BYTES
 
 READ_BYTES = 200_000  # from each end of a log
 SHOWN_CHARACTERS = 6_000  # from each end of what was printed in one go
@@ -17,15 +20,18 @@ CUT = "[… cut here: the log has the rest …]"
 
 
 def run_of(cell: Cell, effects: Effects) -> Run | None:
-    if not effects.run_id:
-        return None
-    return records.load_run(cell.project, effects.runs[0].node, effects.run_id)
+    with suppress(UserError):  # the call itself has the end of the log
+        if effects.run_id:
+            return records.load_run(cell.project, effects.runs[0].node, effects.run_id)
+    return None
 
 
 def log_pieces(cell: Cell, effects: Effects) -> list[str | Shown]:
     """What was printed and what was shown, in order. Warnings are left out: they stand apart."""
     run = run_of(cell, effects)
     log = _both_ends(cell, run) if run else effects.log
+    if not run and len(log) >= LOG_BYTES:
+        log = _joined("", log)
     if effects.warnings:
         said = set(effects.warnings)
         log = re.sub(r"(?m)^WARNING: (.*)\n", lambda line: "" if line[1] in said else line[0], log)

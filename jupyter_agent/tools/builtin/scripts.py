@@ -91,7 +91,9 @@ def get_script(ctx: Context, script_id: ScriptId) -> Done:
         result["error"] = broken = str(error)
     if 0 < len(snapshot.files.get(snapshot.main_file, b"")) <= SHOWN_CODE:
         result["content"] = code_previews(snapshot)[0].text
-    if script.preload:
+    if script.is_cell:
+        result["message"] = "It runs as a cell does, with each input as a variable."
+    elif script.preload:
         result["message"] = "Its code finds `params`, and each table as a data frame, loaded."
     return _about(ctx, script_id, result).adding(
         {}, status="error" if broken else "done", error=broken
