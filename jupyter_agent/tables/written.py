@@ -34,6 +34,7 @@ _NOT_PLAIN = (pa.ArrowInvalid, UnicodeDecodeError, csv.Error)
 _INTEGER = r"-?(?:0|[1-9]\d*)"
 _DATE = r"\d{4}-\d\d-\d\d"
 _TIME = rf"{_DATE}[ T]\d\d:\d\d(?::\d\d(?:\.\d+)?)?"
+_ZONED = rf"{_TIME}(?:Z|[-+]\d\d:?\d\d)"
 _SPELLINGS = (
     (_INTEGER, [pa.int64(), pa.uint64()]),
     # Without a point or a sign, as in 2E10, it is more likely an id.
@@ -41,7 +42,7 @@ _SPELLINGS = (
     ("True|False|TRUE|FALSE|true|false", [pa.bool_()]),
     (_DATE, [pa.date32()]),
     (f"{_DATE}|{_TIME}", [pa.timestamp("us"), pa.timestamp("ns")]),
-    (rf"{_TIME}(?:Z|[-+]\d\d:?\d\d)", [pa.timestamp("us", "UTC"), pa.timestamp("ns", "UTC")]),
+    (_ZONED, [pa.timestamp("us", "UTC"), pa.timestamp("ns", "UTC")]),
 )
 
 
@@ -182,6 +183,7 @@ class _Fitting:
 
     def __init__(self) -> None:
         self._spellings = dict(_SPELLINGS)
+        self._offsets: set[str] = set()
         self._has_values = self._has_empty = self._has_na = False
 
     def add(self, cells: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -197,12 +199,21 @@ class _Fitting:
             for spelling, kinds in self._spellings.items()
             if all(pc.all(matches(e, spelling), min_count=0).as_py() for e in (values[:64], values))
         }
+        if _ZONED in self._spellings:
+            self._offsets.update(
+                pc.unique(pc.utf8_slice_codeunits(values, -6)).drop_null().to_pylist()
+            )
         return cells
 
     @property
     def _type(self) -> pa.DataType | None:
         kinds = next(iter(self._spellings.values()), [])
-        return kinds[0] if kinds and self._has_values else None
+        if not (kinds and self._has_values):
+            return None
+        # Times that share an offset keep it. Those with several can only be in UTC.
+        if _ZONED in self._spellings and len(self._offsets) == 1 and min(self._offsets)[0] in "+-":
+            return pa.timestamp(kinds[0].unit, min(self._offsets))
+        return kinds[0]
 
     @property
     def has_gaps(self) -> bool:

@@ -155,10 +155,13 @@ def id_for(ctx: Context, name: str) -> str:
     catalog, its_nodes = scripts(ctx.project), nodes(ctx.project)
 
     def is_meant(script_id: str) -> bool:
-        if script_id not in catalog or _essence(catalog.get(script_id).name) == _essence(name):
+        try:
+            if script_id not in catalog or _essence(catalog.get(script_id).name) == _essence(name):
+                return True
+            source = its_nodes.get(script_id).creation_source if script_id in its_nodes else ""
+        except UserError:  # a manifest has a mistake, which the call will name
             return True
         # A script that no cell has named goes by its id, as in a frozen turn.
-        source = its_nodes.get(script_id).creation_source if script_id in its_nodes else ""
         return name == script_id and source != ctx.way_in
 
     return next(filter(is_meant, numbered(slug(name))))
