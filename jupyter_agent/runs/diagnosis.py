@@ -1,6 +1,7 @@
 """Why a run failed and what to do about it, from the end of its log, and without quoting it."""
 
 import os
+import builtins
 import re
 import signal
 from contextlib import suppress
@@ -40,6 +41,7 @@ _PROGRAM = re.compile(r"\./(main\.sh|run\.sh): line \d+: (\w[\w.+-]*): command n
 _READ_ONLY = re.compile(r"Read-only file system|Permission denied|non-existent directory")
 _NO_FILE = re.compile(r"No such file or directory|FileNotFoundError|' does not exist")
 _TABLE_NAME = re.compile(r"[^@].*\.(?:csv|tsv|xlsx?|parquet|jsonl?)(?:\.gz)?", re.IGNORECASE)
+_BUILTIN = re.compile(r"builtin_function_or_method|'type'")
 _NO_ROOM = re.compile(r"No space left on device|Disk quota exceeded")
 _SIGNALS: dict[int | None, str] = {
     128 + signal.SIGKILL: "It was killed: by the system for lack of memory, or from outside.",
@@ -148,6 +150,9 @@ def _for_log(run: Run, log: str) -> str:
         return "A run can write only to output/ (its results), its node's cached/ and $TMPDIR."
     if name := _text_for_a_file(run):
         return f"The input `{name}` is text. If it means a file, check it, and put `@file:` first."
+    hidden = (name for name in run.request_param if hasattr(builtins, name))
+    if run.script_type == "python" and _BUILTIN.search(log) and (name := next(hidden, "")):
+        return f'`{name}` is a builtin of Python. Rename the input, or use `params["{name}"]`.'
     if not _NO_FILE.search(log):
         return ""
     if run.node_type == "agent":

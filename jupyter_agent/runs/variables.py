@@ -96,7 +96,7 @@ def array_notes(array: Any) -> Notes:
 
 
 def frame_notes(frame: Any, *, with_names: bool) -> Notes:
-    """Its categories, periods and unnamed index; `with_names`, also names that are not text."""
+    """Its categories, periods and unnamed index; `with_names`, also its columns' names."""
     import pandas as pd
 
     from jupyter_agent.tables.export import index_columns
@@ -111,7 +111,8 @@ def frame_notes(frame: Any, *, with_names: bool) -> Notes:
     every = [*map(pd.Series, in_front), *(values for _, values in frame.items())]
     places = (place for place, level in enumerate(in_front) if level.name is None)
     counted = frame.index.equals(pd.RangeIndex(len(frame))) and frame.index.dtype.kind == "i"
-    all_text = all(isinstance(name, str) for name in frame.columns)
+    # The copies call an unnamed index `index`, so a column of that name has another there.
+    same_names = all(isinstance(name, str) and name != "index" for name in frame.columns)
     notes = {
         "columns": list(filter(None, map(_column, range(len(every)), every))),
         "index": [
@@ -119,7 +120,9 @@ def frame_notes(frame: Any, *, with_names: bool) -> Notes:
             for level in ([] if counted else _levels(frame.index))
             if level.name is None
         ],
-        "names": list(map(_labels, _levels(frame.columns))) if with_names and not all_text else [],
+        "names": list(map(_labels, _levels(frame.columns)))
+        if with_names and not same_names
+        else [],
     }
     return {key: value for key, value in notes.items() if value}
 

@@ -25,6 +25,8 @@ UNCHANGED = {
     "sizes": pd.DataFrame({"size": pd.Series(["large", "small", None], dtype=SIZES)}),
     "grades": pd.DataFrame({"g": pd.Categorical([1, 3, None], [3, 2, 1], ordered=True)}),
     "months": pd.DataFrame({"m": pd.PeriodIndex(["2025-01", None], freq="M")}),
+    "days": pd.DataFrame({"d": pd.Categorical(DAYS[::-1], DAYS[::-1], ordered=True)}),
+    "index_twice": pd.DataFrame({"index": [1, 2], "on": [True, False]}, index=["a", "a"]),
     "numbered": pd.DataFrame([[1, 2]], columns=[2024, 2025]),
     "by_shop": SALES.groupby("shop").n.sum(),
     "by_both": SALES.groupby(["shop", "year"]).n.sum(),
@@ -82,11 +84,12 @@ def test_they_also_arrive_where_there_is_no_pyarrow(study, request):
 
 def test_r_gets_row_names_factors_and_named_vectors(study, rscript):
     code = """cat(rownames(years)[which.max(years$revenue)], bands$age[order(bands$band)],
-        levels(sizes$size), by_shop[["b"]], min, pi > 3, is.null(limit), basename(notes))"""
-    sent = {name: UNCHANGED[name] for name in ("years", "bands", "sizes", "by_shop")}
+        levels(sizes$size), by_shop[["b"]], min, pi > 3, is.null(limit), basename(notes),
+        sum(index_twice$on))"""
+    sent = {name: UNCHANGED[name] for name in ("years", "bands", "sizes", "by_shop", "index_twice")}
     study.write("notes.md", "# Notes")
     result = cell(study, code, "r", "min=4", "pi=1", "notes=@file:notes.md", limit=None, **sent)
-    assert result["log"] == "2021 3 7 15 70 NA small medium large 3.5 4 TRUE TRUE notes.md"
+    assert result["log"] == "2021 3 7 15 70 NA small medium large 3.5 4 TRUE TRUE notes.md 1"
 
 
 def test_other_labels_alone_are_another_input(study):
@@ -132,6 +135,8 @@ def test_a_whole_number_may_be_followed_by_a_fraction_unless_its_type_was_stated
 
 def test_what_cannot_arrive_as_it_is_is_refused(study):
     assert "keys must be text" in cell(study, "pass", by_year={2024: 1})["hint"]
+    assert "cannot take" in cell(study, "pass", matrix=np.eye(2))["error"]
+    assert 'params["max"]' in cell(study, "5 > max", "python", "max=3")["hint"]
 
 
 def test_a_bare_path_is_its_file_unless_the_code_takes_it_as_text(study):

@@ -149,7 +149,7 @@ def _type(ctx: Context, name: str, value: Any, is_path: bool, is_literal: bool) 
         return "string"
     if kind := _PLAIN.get(type(plain(value))):
         return kind
-    if is_json(plain_items(value)):
+    if not getattr(value, "ndim", 0) and is_json(plain_items(value)):  # a matrix is no list
         return "json"
     raise UserError(
         f"The input `{name}` is a {type(value).__name__} that a script cannot take.",
