@@ -84,7 +84,7 @@ def _vega() -> str:
         return kept.read_text("utf-8")
     import vl_convert
 
-    bundle: str = vl_convert.javascript_bundle()
+    bundle = vl_convert.javascript_bundle()  # type: ignore[call-arg]  # its stub lacks the default
     with suppress(UserError):
         write_atomic(kept, bundle, durable=False)
     return bundle

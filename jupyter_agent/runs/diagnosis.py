@@ -1,7 +1,7 @@
 """Why a run failed and what to do about it, from the end of its log, and without quoting it."""
 
-import os
 import builtins
+import os
 import re
 import signal
 from contextlib import suppress

@@ -5,9 +5,9 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from jupyter_agent.notebook.cell import Cell
-from jupyter_agent.notebook.views.files import sheet_block
 from jupyter_agent.rendering.block import Block
 from jupyter_agent.rendering.parts import code_block, heading_block, quiet_block
+from jupyter_agent.rendering.tables import sheet_block
 from jupyter_agent.runs.variables import familiar, is_frame, is_series
 from jupyter_agent.tools.builtin.notebook import inspect_variable
 
