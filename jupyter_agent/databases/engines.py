@@ -48,7 +48,7 @@ class EngineSession(Session):
         super().__init__(database, seconds)
         self.engine = self.make_engine()
         driver_error = self.engine.dialect.loaded_dbapi.Error
-        # Drivers also raise these, for an unknown option and for a value that they cannot bind.
+        # Drivers also raise these, for a value that they cannot bind or convert.
         self.errors = (driver_error, exc.SQLAlchemyError, TypeError, ValueError, OverflowError)
         self.connection: Any = None
         self.cursor: Any = None
@@ -171,8 +171,7 @@ class EngineSession(Session):
 class ServerSession(EngineSession):
     """A server whose session we change, so that it gets a connection that nobody else will use."""
 
-    # Each is given the server's id for our session.
-    cancel_sql: str
+    cancel_sql: str  # It is given the server's id for our session.
     session_id: int | None = None
 
     def make_engine(self) -> sqlalchemy.Engine:

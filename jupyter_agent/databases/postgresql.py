@@ -44,7 +44,10 @@ class PostgresqlSession(ServerSession):
 
     def open(self) -> None:
         super().open()
-        if self.connection.connection.driver_connection.autocommit:
+        theirs = self.connection.connection.driver_connection
+        if self.engine.dialect.driver == "psycopg":
+            theirs.prepare_threshold = None  # Behind a pooler, a prepared FETCH would outlive us.
+        if theirs.autocommit:
             self.connection.execution_options(isolation_level="READ COMMITTED")
         for setting in (
             "TRANSACTION READ ONLY",

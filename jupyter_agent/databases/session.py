@@ -147,19 +147,24 @@ class Session(ABC):
             )
         return done.result()
 
+    def _connect(self) -> None:
+        try:
+            self.open()
+        except Exception as error:  # Drivers raise all kinds, as for a missing certificate.
+            # Its traceback is left behind, as a driver's frames hold the password.
+            raise UserError(
+                f"Cannot connect to {self.database.name}: {self.said(error)}."
+            ) from None
+        self._opened = True
+        if self.stopping.is_set():
+            raise InterruptedError
+
     def _work(self, work: Callable[[Session], T]) -> T:
         name = self.database.name
         try:
-            self.open()
-            self._opened = True
-            if self.stopping.is_set():
-                raise InterruptedError
+            self._connect()
             return work(self)
         except self.errors as error:
-            # Its traceback is left behind, as a driver's frames hold the password.
-            said = self.said(error)
-            if not self._opened:
-                raise UserError(f"Cannot connect to {name}: {said}.") from None
             if self.is_lost(error):
                 lost = f"The connection to {name} was lost before the query ended."
                 raise UserError(lost, hint="Try again.") from None
@@ -168,7 +173,7 @@ class Session(ABC):
                 f"{start} ({type(error).__name__}). The message is withheld: it may quote data."
             )
             discreet = "" if self.quotes_no_data(error) else hidden
-            raise UserError(f"{start}: {said}.", discreet=discreet) from None
+            raise UserError(f"{start}: {self.said(error)}.", discreet=discreet) from None
         finally:
             with suppress(*self.errors):
                 self.close()
