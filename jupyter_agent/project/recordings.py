@@ -58,6 +58,8 @@ class NodeWork(_Step):
     """As for a script."""
     run: bool = True
     operations: list[Operation]
+    queries: dict[str, str] = Field(default_factory=dict)
+    """A digest of each query's SQL and database, which the grant `recorded` counts as code."""
 
 
 class FileWork(_Step):
@@ -77,6 +79,8 @@ class CallWork(_Step):
     operations: list[Operation] = Field(default_factory=list)
     code_hash: str = ""
     """Of code that is not among the arguments, such as that of a tool of the user's own."""
+    queries: dict[str, str] = Field(default_factory=dict)
+    """As for a node."""
     made: str = ""
     """The id of the dataset or report that it made."""
     compared: bool = True

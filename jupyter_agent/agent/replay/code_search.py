@@ -12,6 +12,7 @@ from contextlib import suppress
 from pathlib import PurePath
 from typing import Any
 
+from jupyter_agent.databases.queries import QUERY_KEYS
 from jupyter_agent.project.recordings import (
     CallWork,
     Content,
@@ -182,6 +183,8 @@ def _constants(step: Work, steps: list[Work]) -> Iterator[str]:
             definition = _json(each.definition)
             values += [value for path, value in places(definition) if "value" in path]
             values.append(_defaults(definition, request))
+    elif isinstance(step, CallWork) and step.queries:
+        values = [step.arguments.get(key) for key in QUERY_KEYS]
     for item in _leaves(values):
         reference = parse_reference(item)
         if isinstance(item, str) and not (reference and reference.variable):

@@ -97,6 +97,7 @@ class Recorder:
         asked, ctx, turn = self._asked, self._ctx, self._turn
         acted = any(each.ok and _weight(each) for each in asked.outcomes)
         depends_on = self._depends_on(acted)
+        self._steps.drop_first_looks(own_words(turn.template, turn.trace.written))
         kept = self._steps.finish(depends_on, with_lists=asked.names_nothing and not acted)
         asked.runs.now += kept.runs
         turn.work, turn.trace.runs = kept.steps, kept.runs

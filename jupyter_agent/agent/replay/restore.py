@@ -15,6 +15,7 @@ from jupyter_agent.project.scripts import Snapshot, scripts
 from jupyter_agent.project.storage import write_atomic
 from jupyter_agent.project.workflows import DEFINITION_FILE, Workflow, definition_id, workflows
 from jupyter_agent.tools.actions.previews import code_previews
+from jupyter_agent.tools.actions.queries import as_code, queries_of
 from jupyter_agent.tools.actions.running import gather, node_action, run_fields, running
 from jupyter_agent.tools.actions.workflows import running_workflow
 from jupyter_agent.tools.calls import Action, Call, Done, Result, Waiting
@@ -115,4 +116,5 @@ def make_again(ctx: Context, tool: Tool, exists: Callable[[], bool], /, **given:
 
 def _known_as(code: Files, action: Action) -> Action:
     """Which run's output a command reads is an input value, so it takes no new approval."""
+    code = {**code, **as_code(queries_of(action.plan))}
     return Action(dataclasses.replace(action.plan, code=code), action.perform)

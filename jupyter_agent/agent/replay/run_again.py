@@ -53,6 +53,7 @@ from jupyter_agent.project.settings import Operation
 from jupyter_agent.project.storage import Stored
 from jupyter_agent.project.workflows import DEFINITION_FILE, Workflow, definition_id, workflows
 from jupyter_agent.runs.variables import plain
+from jupyter_agent.tools.actions.queries import as_code
 from jupyter_agent.tools.builtin.files import write_file
 from jupyter_agent.tools.builtin.scripts import create_script
 from jupyter_agent.tools.builtin.workflows import save_workflow
@@ -210,6 +211,7 @@ class Replay:
                 self._ctx.own_scripts[code.script.name] = code.id
         else:
             raise CannotFollow(f"The recording lacks the script of the node `{step.id}`.")
+        files |= as_code(step.queries)
         arguments = {"analysis_node_id": step.id, "request_param": node.request_param}
         recorded = None if what in self._edited else _recorded(["write", *step.operations], files)
         self._call(repeat_node.standing_in_for(tool), arguments, recorded, step, code, self._follow)
@@ -229,7 +231,7 @@ class Replay:
         if workflow is None or not isinstance(request, dict):
             raise CannotFollow(f"The recording of the workflow `{workflow_id}` is not valid.")
         used = {each.script_id for each in workflow.steps}
-        code = {definition_id(workflow_id): workflow.to_json().encode()}
+        code = {definition_id(workflow_id): workflow.to_json().encode(), **as_code(step.queries)}
         for script_id in used & self._scripts.keys():
             code |= self._scripts[script_id].by_file_id()
         edited = self._edited & {f"workflow `{workflow_id}`", *(f"script `{e}`" for e in used)}

@@ -13,6 +13,7 @@ from jupyter_agent.agent.replay.code_search import kind_of
 from jupyter_agent.agent.replay.compare import UNFINISHED, results_of, results_of_items
 from jupyter_agent.agent.replay.portable import content_of
 from jupyter_agent.agent.replay.references import Bound, References
+from jupyter_agent.databases.queries import QUERY_KEYS
 from jupyter_agent.errors import UserError
 from jupyter_agent.guard.remembered import Remembered
 from jupyter_agent.project.nodes import COMMAND_FILE, nodes
@@ -30,8 +31,10 @@ from jupyter_agent.project.references import Reference
 from jupyter_agent.project.reports import reports
 from jupyter_agent.project.scripts import Snapshot, read_script, scripts
 from jupyter_agent.project.workflows import DEFINITION_FILE, definition_id, workflows
+from jupyter_agent.reports.numbers import check_numbers
 from jupyter_agent.runs.reading import get_run
 from jupyter_agent.runs.records import producer
+from jupyter_agent.tools.actions.queries import queries_of
 from jupyter_agent.tools.calls import Outcome
 from jupyter_agent.tools.context import Context
 from jupyter_agent.tools.effects import RunId
@@ -50,6 +53,7 @@ class _Entry:
     unclear: set[str] = field(default_factory=set)
     looked_at: Reference | None = None
     is_list: bool = False
+    queried: str | None = None  # what a query of the model's own gave
     superseded: bool = False
 
 
@@ -109,6 +113,14 @@ class Steps:
             case _:
                 self._add_call(outcome)
         return sorted(name for each in self._entries[count:] for name in each.unclear)
+
+    def drop_first_looks(self, answer: str) -> None:
+        """Leave out the queries that only prepared for a run, and gave the answer no number."""
+        last_run = max((at for at, each in enumerate(self._entries) if each.runs), default=0)
+        for each in self._entries[:last_run]:
+            if each.queried is not None:
+                numbers = check_numbers(answer, {"": each.queried})
+                each.superseded = all(number.source is None for number in numbers)
 
     def finish(self, depends_on: Collection[Reference], *, with_lists: bool) -> Kept:
         """A look is kept if the answer depends on its subject."""
@@ -183,6 +195,7 @@ class Steps:
             node=node.model_copy(update={"request_param": bound.values}),
             run="analysis_node" in outcome.plan.operations,
             operations=outcome.plan.needs,
+            queries=queries_of(outcome.plan),
         )
         if outcome.tool and outcome.tool.makes == "script":
             self._written.append(node.script_id)
@@ -235,8 +248,11 @@ class Steps:
         assert tool and plan
         bind, arguments = self._references.bind, dict(outcome.call.arguments)
         bound = Bound({}, set())
+        is_query = tool.replay == "call" and bool(queries_of(plan))
         if tool.takes_values:
             bound = bind(arguments)
+        elif is_query:
+            bound = bind({key: arguments[key] for key in QUERY_KEYS if key in arguments})
         elif (name := tool.file_argument) in arguments:
             bound = bind({name: self._portable(arguments[name])}, files_only=True)
         elif tool.replay == "run workflow" and arguments.get("request_param"):
@@ -246,6 +262,7 @@ class Steps:
             tool=tool.name,
             arguments=arguments | bound.values,
             operations=plan.needs,
+            queries=queries_of(plan),
             code_hash="" if tool.code or tool.replay == "run workflow" else plan.code_hash,
             made=effects.subject.id if tool.replay == "make" and effects.subject else "",
         )
@@ -263,7 +280,8 @@ class Steps:
         if tool.replay == "report":
             self._read_reports.append(effects.id_of("report"))
         is_list = tool.replay in ("list", "report") or effects.id_of("file") == _NOTES
-        self._append(step, outcome, bound.unclear).is_list = is_list
+        entry = self._append(step, outcome, bound.unclear)
+        entry.is_list, entry.queried = is_list, outcome.evidence if is_query else None
         if plan.needs and step.arguments != arguments:
             # The person approved these arguments, which a replay passes in their recorded form.
             remembered = Remembered(self._ctx.project)

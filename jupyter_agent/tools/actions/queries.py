@@ -53,9 +53,13 @@ def with_inputs(plan: Plan, inputs: Mapping[str, QueryInput]) -> Plan:
     return with_queries(plan, {name: e.pending for name, e in inputs.items() if e.pending})
 
 
-def queries_of(plan: Plan) -> dict[str, bytes]:
+def queries_of(plan: Plan) -> dict[str, str]:
     """The part of a plan's code that stands for its queries."""
-    return {name: each for name, each in plan.code.items() if name.startswith(_KEY)}
+    return {name: each.decode() for name, each in plan.code.items() if name.startswith(_KEY)}
+
+
+def as_code(queries: Mapping[str, str]) -> dict[str, bytes]:
+    return {name: each.encode() for name, each in queries.items()}
 
 
 def fetch(ctx: Context, inputs: Mapping[str, QueryInput], node_id: str = "") -> None:
