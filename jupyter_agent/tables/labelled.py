@@ -1,13 +1,18 @@
 """Read the files of Stata, SPSS and SAS, with the labels of their variables and values."""
 
 import json
+import pickle
 import re
+import subprocess
+import sys
 from collections.abc import Mapping
+from importlib.util import find_spec
+from types import SimpleNamespace
 from typing import Any
 
 import pyarrow as pa
 
-from jupyter_agent.tables import limits
+from jupyter_agent.tables import limits, readstat
 from jupyter_agent.tables.assemble import first_warnings
 from jupyter_agent.tables.columnar import with_options
 from jupyter_agent.tables.formats import PACKAGES, Source
@@ -22,7 +27,8 @@ _STANDARD_FORMAT = re.compile(
 
 def read_labelled(source: Source, kind: str, rows: int | None, options: ReadOptions) -> LoadedTable:
     limit = 0 if rows is None else max(rows, _SAMPLE_ROWS)
-    data, meta, value_labels = _read(source, kind, limit, options.encoding)
+    data, meta = _read(source, kind, limit, options.encoding)
+    value_labels = meta.variable_value_labels
     limits.check_columns(len(data))
     warnings: list[Notice] = []
     columns = []
@@ -70,38 +76,21 @@ def read_labelled(source: Source, kind: str, rows: int | None, options: ReadOpti
 
 def _read(
     source: Source, kind: str, limit: int, encoding: str | None
-) -> tuple[dict[str, list[Any]], Any, dict[str, dict[Any, str]]]:
-    """The columns, what the file says of them, and each one's labels by their codes."""
-    try:
-        import pyreadstat
-    except ImportError:
+) -> tuple[dict[str, list[Any]], SimpleNamespace]:
+    """The columns, and what the file says of them."""
+    if not find_spec("pyreadstat"):
         package = f"it is a {PACKAGES[kind]} file"
-        raise TableError(f"{package}; to read it, install the package pyreadstat") from None
-    arguments: dict[str, Any] = {"row_limit": limit, "output_format": "dict"}
-    if kind != "por":
-        arguments["encoding"] = encoding
-    if kind not in ("por", "xpt"):
-        arguments["user_missing"] = True
-    try:
-        with source.seekable() as file:
-            read = getattr(pyreadstat, "read_xport" if kind == "xpt" else f"read_{kind}")
-            data, meta = read(file, **arguments)
-        labels = meta.variable_value_labels
-        if source.catalog:
-            _, catalog = pyreadstat.read_sas7bcat(source.catalog, encoding, "dict")
-            used = meta.variable_to_label.items()
-            labels = {name: catalog.value_labels.get(form, {}) for name, form in used}
-    except (
-        pyreadstat.ReadstatError,
-        pyreadstat.PyreadstatError,
-        ValueError,
-        OverflowError,
-    ) as error:
-        if isinstance(error, TableError):
-            raise
-        problem = f"it is a truncated or damaged {PACKAGES[kind]} file, or needs another `encoding`"
-        raise TableError(problem) from error
-    return data, meta, labels
+        raise TableError(f"{package}; to read it, install the package pyreadstat")
+    arguments = [kind, str(limit), encoding or "", str(source.catalog or "")]
+    command = [sys.executable, "-P", readstat.__file__, *arguments]
+    with source.path.open("rb") as file:
+        given: Any = {"input": source.read()} if source.compression else {"stdin": file}
+        done = subprocess.run(command, capture_output=True, **given)
+    if done.returncode:
+        problem = f"it is a truncated or damaged {PACKAGES[kind]} file"
+        raise TableError(f"{problem}, or needs another `encoding`")
+    data, meta = pickle.loads(done.stdout)
+    return data, SimpleNamespace(**meta)
 
 
 def _is_among(value: Any, declared: list[Any]) -> bool:

@@ -24,19 +24,25 @@ def tables_within(document: Any, prefix: str = "") -> dict[str, Content]:
             tables[prefix + key] = value
         elif prefix.count(".") < DEEPEST and isinstance(value, dict):
             tables |= tables_within(value, f"{prefix}{key}.") if len(value) < 50 else {}
-    if tables.keys() == {f"{prefix}schema.fields", f"{prefix}data"}:
+    if f"{prefix}schema.fields" in tables and document.keys() == {"schema", "data"}:
         # The orientation `table`, whose schema only describes the records.
-        return {f"{prefix}data": document["data"]}
+        del tables[f"{prefix}schema.fields"]
+        return tables
     if tables or prefix or not document:
         return tables
     values = list(document.values())
     if all(isinstance(each, list) for each in values) and len(set(map(len, values))) == 1:
         return {"": [dict(zip(document, row, strict=True)) for row in zip(*values, strict=True)]}
-    if all(isinstance(each, dict) for each in values):
+    if all(isinstance(each, dict | list) for each in values):
+        values = [
+            {str(n): v for n, v in enumerate(e)} if isinstance(e, list) else e for e in values
+        ]
         # Settings are objects of objects too, but their parts have different keys.
         shared = sum(each.keys() == values[0].keys() for each in values) * 2 > len(values)
-        return {"": document} if shared and values[0] else {}
-    if len(values) > 1 and set(map(type, values)) - {type(None)} <= {int, float}:
+        return {"": dict(zip(document, values, strict=True))} if shared and values[0] else {}
+    # A series. Text under words is more likely to be settings.
+    numeric = set(map(type, values)) <= {int, float, type(None)}
+    if len(values) > 1 and (numeric or _numbered(document)):
         return {"": _labelled(list(document), [{"value": each} for each in values])}
     return {}
 
@@ -115,4 +121,4 @@ def _labelled(index: list[Any], records: list[dict[str, Any]]) -> list[Any]:
 
 
 def _are_row_numbers(labels: list[Any]) -> bool:
-    return all(str(label) == str(number) for number, label in enumerate(labels))
+    return all(label in (number, str(number)) for number, label in enumerate(labels))

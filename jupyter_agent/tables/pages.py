@@ -45,8 +45,12 @@ def page_tables(source: Source, kind: str, encoding: str | None) -> dict[str, Pa
     for data, charset in _parts(source.read()) if kind == "mhtml" else [(source.read(), "")]:
         decoded = _decoded(data, charset, encoding)
         parser = etree.HTMLParser(encoding="utf-8", huge_tree=True)
-        if (page := etree.fromstring(decoded.data or b" ", parser)) is None:
+        # The parser drops whatever follows the first end of a page, which a browser shows.
+        markup = re.sub(rb"(?i)</(?:html|body)\s*>", b"", decoded.data)
+        if (page := etree.fromstring(markup or b" ", parser)) is None:
             continue
+        if any(error.level_name == "FATAL" for error in parser.error_log):
+            raise TableError("it is a web page that is damaged, or nested too deeply")
         warnings = [decoded.warning] if decoded.warning else []
         if decoded.data.lower().rfind(b"<table") > decoded.data.lower().rfind(b"</table"):
             warnings.append(Notice.of("The page may be truncated: its last table is not closed."))
@@ -54,7 +58,7 @@ def page_tables(source: Source, kind: str, encoding: str | None) -> dict[str, Pa
         for element in page.iter("br", "p", "div", "li", "td", "th"):
             element.tail = " " + (element.tail or "")
         for element in page.iter("table"):
-            rows = element.xpath("(.|thead|tbody|form)/tr") + element.xpath("tfoot/tr")
+            rows = sorted(_own(element, "tr"), key=lambda row: row.getparent().tag == "tfoot")
             # A table that mostly holds other tables only lays out the page.
             if sum(row.find(".//table") is not None for row in rows) * 2 < len(rows):
                 tables.append(PageTable(decoded.encoding, warnings))
@@ -90,7 +94,7 @@ def _fill(table: PageTable, rows: list[etree._Element]) -> None:
     width = 0
     for number, element in enumerate(rows):
         row: Row = []
-        for cell in element.iterchildren("td", "th"):
+        for cell in _own(element, "td", "th"):
             while covered.get(len(row), -1) >= number:
                 row.append("")
             left, across = len(row), min(_span(cell, "colspan"), _WIDEST_SPAN)
@@ -100,11 +104,22 @@ def _fill(table: PageTable, rows: list[etree._Element]) -> None:
             if across > 1 or bottom > number:
                 table.merged.append(((number, left), (bottom, len(row) - 1)))
                 covered |= dict.fromkeys(range(left, len(row)), bottom)
-        width = max(width, len(row))
+            # A title may claim a thousand columns, so a column counts only if a cell starts in it.
+            width = max(width, left + 1)
         limits.check_sheet(len(rows), width)
-        table.rows.append(row)
+        table.rows.append(row[:width])
     for row in table.rows:
         row += [""] * (width - len(row))
+
+
+def _own(parent: etree._Element, *tags: str) -> list[etree._Element]:
+    """Its rows or cells, but not those of a table within it."""
+    found = [each for each in parent.iter(*tags) if next(each.iterancestors(parent.tag)) is parent]
+    for each in found:
+        # After a <font> that is never closed, the parser puts each of them inside the one before.
+        if each.getparent().tag not in (parent.tag, "thead", "tbody", "tfoot"):
+            parent.append(each)
+    return found
 
 
 def _span(cell: etree._Element, name: str) -> int:

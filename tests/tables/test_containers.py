@@ -83,6 +83,8 @@ def test_archives_that_are_refused(read, tmp_path, monkeypatch):
         f"<html><table><tr><td>{TABLE}</td></tr></table></html>",
         TABLE.replace("<td>a", "<td>&nbsp;<b>a</b><script>x</script>\n"),
         TABLE.encode("utf-16"),
+        TABLE.replace("<tr>", "<font><tr>").replace("<td>", "<td><b>"),
+        f"<html><body>Sales</body></html><html><body>{TABLE}</body></html>",
     ],
 )
 def test_web_pages(read, page):
@@ -185,3 +187,14 @@ def test_a_statistics_file_that_cannot_be_read(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyreadstat", None)
     with pytest.raises(TableError, match="install the package pyreadstat"):
         load_table(path)
+
+
+def test_damage_that_pyreadstat_would_miss_or_crash_on(read, tmp_path):
+    frame = pd.DataFrame({"a": [1.0, 2, 3] * 5, "b": ["x", "yy", "z"] * 5})
+    pyreadstat.write_xport(frame, tmp_path / "a.xpt")
+    pyreadstat.write_sav(frame, tmp_path / "a.sav", variable_value_labels={"a": MOODS})
+    crashing = bytearray((tmp_path / "a.sav").read_bytes())
+    crashing[181] = 249  # in the type of the first variable
+    for data in ((tmp_path / "a.xpt").read_bytes()[:-50], bytes(crashing)):
+        with pytest.raises(TableError, match="truncated or damaged"):
+            read(data, "bad.bin")

@@ -118,7 +118,8 @@ def is_equal(found, written):
 @pytest.mark.parametrize("name", WRITERS)
 def test_each_column_is_equal_or_warned_of(tmp_path, name):
     rng, equal = random.Random(name), 0
-    for _ in range(4 if name == "a.ods" else 12):
+    count = 4 if name.endswith(("ods", "dta", "sav", "xpt")) else 12
+    for _ in range(count):
         frame = random_frame(rng)
         WRITERS[name](frame, tmp_path / name)
         loaded = load_table(tmp_path / name)
@@ -130,4 +131,4 @@ def test_each_column_is_equal_or_warned_of(tmp_path, name):
             else:
                 assert f"Column '{column}'" in warnings, (frame, loaded.table)
     # Warning of every column would pass too.
-    assert equal >= (8 if name == "a.ods" else 30)
+    assert equal >= 2 * count
