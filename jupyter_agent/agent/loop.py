@@ -208,7 +208,7 @@ class Agent:
         ctx = self._ctx
         if not any(tool.name == save_memory.name for tool in self._history.tools):
             return False
-        verdict = decide(save_memory.needs, ctx.standing(save_memory.name)).verdict
+        verdict = decide(save_memory.needs, ctx.caller(save_memory.name)).verdict
         return verdict == "allow" or (verdict == "ask" and ctx.person is not None)
 
     def _tell(self, text: str) -> None:

@@ -71,7 +71,7 @@ def find_database(project: ProjectFolder, value: Any, variable: Callable[[str], 
             hint="It takes a SQLAlchemy engine, or the path of a SQLite or DuckDB file.",
         )
     try:
-        return _named(project, os.fsdecode(project.files.held(held)))
+        return _named(project, os.fsdecode(project.files.from_variable(held)))
     except UserError as error:  # The variable's value may be data, and no name.
         discreet = f"`{reference.variable}` does not name a database."
         raise type(error)(str(error), discreet=discreet) from error

@@ -9,7 +9,7 @@ from jupyter_agent.project.settings import Grant, Mode, Operation, Override, Rol
 
 
 @dataclass(frozen=True)
-class Recorded:
+class RecordedCall:
     """What a recording says of the call that is being replayed."""
 
     operations: frozenset[Operation]
@@ -17,7 +17,7 @@ class Recorded:
 
 
 @dataclass(frozen=True)
-class Standing:
+class Caller:
     """All that the policy knows about a caller."""
 
     role: Role
@@ -27,7 +27,7 @@ class Standing:
     confirmed: bool = False  # a person typed or clicked this call, or their client confirmed it
     # Only in a replay:
     remembered: bool = False  # this person has approved this very work before
-    recorded: Recorded | None = None
+    recorded: RecordedCall | None = None
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Decision:
 class Rule:
     name: str
     verdict: Literal["allow", "ask", "deny"]
-    applies: Callable[[Plan, Standing], object]
+    applies: Callable[[Plan, Caller], object]
     reason: str
 
 
@@ -109,7 +109,7 @@ RULES = (
 )
 
 
-def decide(plan: Plan, who: Standing) -> Decision:
+def decide(plan: Plan, who: Caller) -> Decision:
     rule = next(rule for rule in RULES if rule.applies(plan, who))
     missing = ", ".join(f"`{each}`" for each in plan.needs if each not in who.grants)
     reason = rule.reason.format(always_asks=plan.always_asks, missing=missing)

@@ -52,12 +52,12 @@ class Files:
         expanded = _expand(file_id) if file_id.startswith("~") else file_id
         return _as_stored(Path(os.path.normpath(os.path.join(self.root, expanded))))  # noqa: PTH118
 
-    def held(self, value: Any) -> Any:
+    def from_variable(self, value: Any) -> Any:
         """A variable's path or paths. One that leads nowhere from the root is tried from the
         kernel's folder, as pandas would take it in a notebook that is in a subfolder.
         """
         if isinstance(value, list | tuple):
-            return [self.held(item) for item in value]
+            return [self.from_variable(item) for item in value]
         if isinstance(value, str | os.PathLike) and os.path.lexists(value):
             text = os.fsdecode(value)
             if not os.path.lexists(self.locate(text)):

@@ -1,7 +1,7 @@
 """An open project: its root, settings, files and database."""
 
 import os
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar, cast
@@ -69,7 +69,6 @@ class ProjectFolder:
         self._configured: layers.Layer = {}
         self._named: set[Path] = set()
         self._instances: dict[object, object] = {}
-        self._remembered: dict[Hashable, Any] = {}
         self.refresh()
 
     def refresh(self) -> None:
@@ -105,12 +104,6 @@ class ProjectFolder:
         if kind not in self._instances:
             self._instances[kind] = kind(*args, **kwargs)
         return cast(T, self._instances[kind])
-
-    def remember(self, key: Hashable, make: Callable[[], T]) -> T:
-        """Make something once for as long as this view lives, such as a probe of a runtime."""
-        if key not in self._remembered:
-            self._remembered[key] = make()
-        return cast(T, self._remembered[key])
 
     def _check_place(self) -> None:
         if not os.path.isdir(self.root):  # noqa: PTH112 (never raises)

@@ -79,7 +79,7 @@ class Resolver:
             value = [expanded(item) for item in given]
         elif _has_variable(given) and (written := typed_list(self._expanded(given))) is not None:
             # papermill makes text of `-p shops '["a", "b"]'`.
-            value = self.project.files.held(written) if declared.takes_files else written
+            value = self.project.files.from_variable(written) if declared.takes_files else written
         items = _listed(value)
         if declared.takes_files:
             items = [each for item in items for each in self._of_dataset(item)]
@@ -117,7 +117,7 @@ class Resolver:
     def _located(self, value: Any) -> Any:
         """As `_expanded`, for a value that names files."""
         found = self._expanded(value)
-        return value if found is value else self.project.files.held(found)
+        return value if found is value else self.project.files.from_variable(found)
 
     def _of_dataset(self, value: Any) -> list[Any]:
         reference = parse_reference(value)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol
 from jupyter_agent.errors import UserError, suggest
 from jupyter_agent.guard.outbound import Checkpoint
 from jupyter_agent.guard.plan import Plan
-from jupyter_agent.guard.policy import Recorded, Standing
+from jupyter_agent.guard.policy import Caller, RecordedCall
 from jupyter_agent.guard.redaction import Redactor
 from jupyter_agent.guard.requests import Person
 from jupyter_agent.project.folder import ProjectFolder
@@ -105,7 +105,7 @@ class Context:
     # How long a call waits for its run: its `timeout_seconds`, to the end, or not at all.
     wait: Literal["timeout", "end", "no"] = "timeout"
     force: bool = False  # runs ignore the cache
-    recorded: Recorded | None = None  # of the call being replayed, unless its code was edited
+    recorded: RecordedCall | None = None  # of the call being replayed, unless its code was edited
     call: Call | None = None  # set by the dispatcher
     # Told of the runs that a call is about to submit, once it is allowed. It may raise to stop it.
     before_runs: Callable[["Context", Iterable["Work"]], object] = lambda ctx, works: None
@@ -171,12 +171,12 @@ class Context:
     def _variables(self) -> Mapping[str, Any]:
         return self.notebook.variables if self.notebook else {}
 
-    def standing(self, tool: str) -> Standing:
+    def caller(self, tool: str) -> Caller:
         settings = self.project.settings
         grants = frozenset(settings.allow).union(
             self.permissions.grants if self.permissions else ()
         )
-        return Standing(settings.role, self.mode, settings.tools.get(tool), grants, self.confirmed)
+        return Caller(settings.role, self.mode, settings.tools.get(tool), grants, self.confirmed)
 
     def report(self, progress: Progress) -> None:
         """Tell whoever watches how this call is going."""
@@ -208,7 +208,7 @@ class Context:
                     f"`{reference.variable}` holds a {type(path).__name__}, not a path.",
                     hint="Look at it with inspect_variable, or pass it to a script's input.",
                 )
-            return os.fsdecode(self.project.files.held(path))
+            return os.fsdecode(self.project.files.from_variable(path))
         if reference.kind != "file":
             raise UserError(f"`{value}` is not a file.")
         return reference.id

@@ -102,7 +102,7 @@ class _Dispatch:
         try:
             self.tool = tool = find_tool(self.ctx, self.wanted)
             # What is refused outright is not even planned.
-            decision = decide(tool.needs, self.ctx.standing(tool.name))
+            decision = decide(tool.needs, self.ctx.caller(tool.name))
             if decision.verdict == "deny":
                 self.decision = decision
                 raise gate.refusal(self.ctx, self.call, tool.needs, decision)

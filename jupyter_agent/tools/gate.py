@@ -8,9 +8,9 @@ from contextlib import suppress
 from typing import Any
 
 from jupyter_agent.errors import Denied, NobodyToAsk, UserError
+from jupyter_agent.guard.approval_notes import ApprovalNotes
 from jupyter_agent.guard.plan import Plan, Preview, in_words
 from jupyter_agent.guard.policy import Decision, decide
-from jupyter_agent.guard.remembered import Remembered
 from jupyter_agent.guard.requests import Person, Request, Requests
 from jupyter_agent.tools.actions.previews import values_preview
 from jupyter_agent.tools.calls import Action, Call
@@ -44,19 +44,19 @@ def settle(
     ctx: Context, tool: Tool, call: Call, action: Action, plan_again: Callable[[], Action]
 ) -> tuple[Action, Decision]:
     """Decide, asking a person if need be. The verdict is `ask` only if there is nobody."""
-    standing = ctx.standing(tool.name)
+    caller = ctx.caller(tool.name)
     if ctx.way_in == "replay" and not action.plan.only_reads:
-        remembered = Remembered(ctx.project).has(tool.name, action.plan, call.arguments)
-        standing = dataclasses.replace(standing, remembered=remembered, recorded=ctx.recorded)
+        remembered = ApprovalNotes(ctx.project).has(tool.name, action.plan, call.arguments)
+        caller = dataclasses.replace(caller, remembered=remembered, recorded=ctx.recorded)
     action, decision = _ask_until_unchanged(
-        ctx, call, action, plan_again, decide(action.plan, standing)
+        ctx, call, action, plan_again, decide(action.plan, caller)
     )
     # "Allow for this conversation" is a person's yes too. A grant in the settings is not.
     allowed = decision.rule == "grant" and set(action.plan.needs) - set(ctx.project.settings.allow)
     by_person = decision.verdict == "allow" and (decision.rule == "approval" or allowed)
     if by_person and ctx.way_in in ("model", "replay"):
         with suppress(UserError):  # Without the note, a replay asks again.
-            Remembered(ctx.project).add(tool.name, action.plan, call.arguments)
+            ApprovalNotes(ctx.project).add(tool.name, action.plan, call.arguments)
     return action, decision
 
 
@@ -64,7 +64,7 @@ def performed(ctx: Context, tool: Tool, call: Call, plan: Plan, locks: Mapping[s
     """The plan as a replay will make it: with its packages installed, and their locks as code."""
     after = dataclasses.replace(plan.without_install, code={**plan.code, **locks})
     with suppress(UserError):  # Whoever approved the packages approved their versions.
-        if locks and (notes := Remembered(ctx.project)).has(tool.name, plan, call.arguments):
+        if locks and (notes := ApprovalNotes(ctx.project)).has(tool.name, plan, call.arguments):
             notes.add(tool.name, after, call.arguments)
     return after
 

@@ -46,7 +46,7 @@ def offered_tools(ctx: Context) -> list[Tool]:
     """The tools that this caller can see. The mode has no say: it may change in a conversation."""
 
     def offered(each: Tool) -> bool:
-        decision = decide(each.needs, ctx.standing(each.name))
+        decision = decide(each.needs, ctx.caller(each.name))
         hidden = decision.rule == "role" or ctx.project.settings.tools.get(each.name) == "deny"
         listed = ctx.allowlist is None or each.name in ctx.allowlist
         usable = ctx.notebook is not None or not each.needs_notebook

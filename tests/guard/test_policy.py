@@ -1,7 +1,7 @@
 import pytest
 
 from jupyter_agent.guard.plan import Plan
-from jupyter_agent.guard.policy import Standing, decide
+from jupyter_agent.guard.policy import Caller, decide
 
 READ = Plan(frozenset({"read"}))
 RUN = Plan(frozenset({"write", "analysis_node"}))
@@ -11,7 +11,7 @@ ALL = frozenset({"write", "analysis_node"})
 
 
 @pytest.mark.parametrize(
-    ("plan", "standing", "verdict", "rule"),
+    ("plan", "caller", "verdict", "rule"),
     [
         (READ, {}, "allow", "read"),
         (READ, {"role": "readonly", "mode": "readonly"}, "allow", "read"),
@@ -33,7 +33,7 @@ ALL = frozenset({"write", "analysis_node"})
         (MODE, {"role": "operator"}, "deny", "role"),
     ],
 )
-def test_decisions(plan, standing, verdict, rule):
-    decision = decide(plan, Standing(**{"role": "admin", "mode": "default"} | standing))
+def test_decisions(plan, caller, verdict, rule):
+    decision = decide(plan, Caller(**{"role": "admin", "mode": "default"} | caller))
     assert (decision.verdict, decision.rule) == (verdict, rule)
     assert decision.reason

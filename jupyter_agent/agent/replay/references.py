@@ -257,7 +257,7 @@ class References:
             with suppress(UserError):
                 files = ctx.project.files
                 path = files.readable(
-                    os.fsdecode(files.held(value) if reference.variable else value)
+                    os.fsdecode(files.from_variable(value) if reference.variable else value)
                 )
                 if reference.kind == "file" or path.is_file():
                     return _Given(reference, plain(value), files.id_of(path), path)

@@ -30,7 +30,7 @@ from jupyter_agent.agent.store import recent_turns
 from jupyter_agent.agent.turn import CallStep, Notice
 from jupyter_agent.errors import Denied
 from jupyter_agent.guard.plan import Plan
-from jupyter_agent.guard.policy import Recorded
+from jupyter_agent.guard.policy import RecordedCall
 from jupyter_agent.guard.redaction import REDACTED
 from jupyter_agent.project import storage
 from jupyter_agent.project.catalog import Catalog
@@ -256,7 +256,7 @@ class Replay:
 
     def _other(self, step: CallWork) -> None:
         tool, kind = builtin_tool(step.tool), kind_of(step)
-        recorded = Recorded(frozenset(step.operations), step.code_hash)
+        recorded = RecordedCall(frozenset(step.operations), step.code_hash)
         if kind not in ("list", "look", "preview", "call", "make", "report", "run workflow"):
             raise CannotFollow(f"The recording has a call of {step.tool}, which is never replayed.")
         if tool and tool.makes:
@@ -294,7 +294,7 @@ class Replay:
         return plain(self._ctx.variable(variable)) if variable else text
 
     def _call(
-        self, tool: str | Tool, arguments: Arguments, recorded: Recorded | None, *objects: Any
+        self, tool: str | Tool, arguments: Arguments, recorded: RecordedCall | None, *objects: Any
     ) -> None:
         outcome = self._dispatch(tool, arguments, recorded, *objects)
         if outcome.ok:
@@ -313,7 +313,7 @@ class Replay:
         )
 
     def _dispatch(
-        self, tool: str | Tool, arguments: Arguments, recorded: Recorded | None, *objects: Any
+        self, tool: str | Tool, arguments: Arguments, recorded: RecordedCall | None, *objects: Any
     ) -> Outcome:
         ctx = dataclasses.replace(self._ctx, recorded=recorded)
         self._checks.begin()
@@ -331,8 +331,8 @@ class Replay:
             self._active.notify("replay", text)
 
 
-def _recorded(operations: Iterable[Operation], code: Files) -> Recorded:
-    return Recorded(frozenset(operations), Plan(frozenset(), code=code).code_hash)
+def _recorded(operations: Iterable[Operation], code: Files) -> RecordedCall:
+    return RecordedCall(frozenset(operations), Plan(frozenset(), code=code).code_hash)
 
 
 def _files(step: Versioned) -> Mapping[str, Content]:

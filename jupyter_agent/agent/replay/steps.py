@@ -15,7 +15,7 @@ from jupyter_agent.agent.replay.portable import content_of
 from jupyter_agent.agent.replay.references import Bound, References
 from jupyter_agent.databases.queries import QUERY_KEYS
 from jupyter_agent.errors import UserError
-from jupyter_agent.guard.remembered import Remembered
+from jupyter_agent.guard.approval_notes import ApprovalNotes
 from jupyter_agent.project.nodes import COMMAND_FILE, nodes
 from jupyter_agent.project.recordings import (
     CallWork,
@@ -284,7 +284,7 @@ class Steps:
         entry.is_list, entry.queried = is_list, outcome.evidence if is_query else None
         if plan.needs and step.arguments != arguments:
             # The person approved these arguments, which a replay passes in their recorded form.
-            remembered = Remembered(self._ctx.project)
+            remembered = ApprovalNotes(self._ctx.project)
             if remembered.has(tool.name, plan, arguments):
                 remembered.add(tool.name, plan, step.arguments)
 

@@ -80,7 +80,7 @@ def admit_files(ctx: Context, value: Any, is_path: bool = False) -> None:
     elif is_query(value) and str(value.get("database")).startswith("@file:"):
         admit_files(ctx, value["database"])
     elif isinstance(value, os.PathLike) or (is_path and isinstance(value, str)):
-        ctx.admit(os.fsdecode(ctx.project.files.held(value)))
+        ctx.admit(os.fsdecode(ctx.project.files.from_variable(value)))
 
 
 def _asks_for_lazy(ctx: Context, value: Any) -> bool:
@@ -142,7 +142,7 @@ def _type(ctx: Context, name: str, value: Any, is_path: bool, is_literal: bool) 
     if reference and reference.kind in ("dataset", "analysis_node"):
         return "file"
     if isinstance(value, os.PathLike) or (is_path and isinstance(value, str)):
-        return _file_type(ctx, ctx.file_id(os.fsdecode(ctx.project.files.held(value))))
+        return _file_type(ctx, ctx.file_id(os.fsdecode(ctx.project.files.from_variable(value))))
     if is_literal and isinstance(value, str) and _names_a_file(ctx, value):
         return _file_type(ctx, value)
     if isinstance(value, str | datetime.date):

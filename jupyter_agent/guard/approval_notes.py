@@ -12,7 +12,7 @@ from jupyter_agent.project.storage import write_atomic
 FORMAT_VERSION = 1
 
 
-class Remembered:
+class ApprovalNotes:
     """Each note is a file in the user's own folder, named by its signature. Deleting it revokes it.
 
     A note names the project's path and its database, so neither a copy nor a clone inherits one.
