@@ -81,7 +81,7 @@ def _ask_until_unchanged(
         approved, action = action.plan, plan_again()
         if action.plan == approved:
             if decision.reason == _AND_RUN and action.and_run:
-                action = Action(action.plan, action.and_run)
+                action = dataclasses.replace(action, perform=action.and_run)
             return action, decision
         # Ask about the new code even if the answer has just granted its operations.
         decision = Decision("ask", "changed", "it changed while you were being asked")

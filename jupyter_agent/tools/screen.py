@@ -14,6 +14,7 @@ CellType = Literal["code", "markdown", "raw"]
 IMAGES = ("image/png", "image/jpeg")
 _PROMPT = re.compile(r"^\s*%%?agent\b", re.MULTILINE)
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_LIBRARY_LINES = re.compile(r"^(File .*/site-packages/.*\n)(?:[- >]+\d+.*\n)+", re.MULTILINE)
 _SHORT = 8
 
 
@@ -49,7 +50,9 @@ class ScreenCell:
         error = self.error or {}
         last = f"{error['ename']}: {error['evalue']}"
         text = without_colours("\n".join(error["traceback"])).strip().lstrip("-\n") or last
-        # Redacted before it is cut, here and below: half of a credential would not be recognized.
+        # A library's own lines would crowd out those of the cell.
+        text = _LIBRARY_LINES.sub(r"\1", text)
+        # Redacted before it is cut: half of a credential would not be recognized.
         return clip(checkpoint.data(text, instead=error["ename"]), longest)
 
     def printed(self) -> str:

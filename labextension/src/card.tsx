@@ -109,7 +109,7 @@ export function Card({ request }: { request: IRequest }): JSX.Element {
         </p>
       )}
       <div className="ja-card-answers" ref={answers}>
-        {!isQuestion && button('approve', runnable ? 'Accept' : 'Approve', true)}
+        {!isQuestion && button('approve', request.tool.endsWith('_cell') ? 'Accept' : 'Approve', true)}
         {runnable && button('run', 'Accept and run')}
         {request.grantable && (
           <span title={`From now on, the agent may ${request.allows} without asking.`}>

@@ -13,6 +13,7 @@ export interface IRequest {
   kind: 'approval' | 'question';
   origin: { notebook: string; kernel: string; cell: string; prompt: string } | null;
   summary: string;
+  tool: string;
   reason: string;
   isolation: string;
   previews: IPreview[];

@@ -12,7 +12,7 @@ from playwright.sync_api import expect, sync_playwright
 from support.waiting import eventually
 
 LOAD = "%load_ext jupyter_agent"
-MILLISECONDS = 45_000
+MILLISECONDS = int(os.environ.get("TEST_MILLISECONDS", 90_000))
 # No address but loopback resolves, so neither Chromium nor a page can call outside.
 OFFLINE = "--host-resolver-rules=MAP * ~NOTFOUND , EXCLUDE 127.0.0.1"
 

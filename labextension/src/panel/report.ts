@@ -17,7 +17,7 @@ export async function showReport(item: IItem, model: Model, workbench: Workbench
   const frame = document.createElement('iframe');
   frame.className = 'ja-report';
   frame.title = title;
-  frame.setAttribute('sandbox', '');
+  frame.setAttribute('sandbox', 'allow-scripts'); // for charts, with no way to JupyterLab's origin;
   // Or a link within the page would be taken from JupyterLab's own address.
   frame.srcdoc = html.replace('<head>', '<head><base href="about:srcdoc">');
   const actions = [...(text.path ? [EDIT] : []), ...Object.keys(FORMATS)];
