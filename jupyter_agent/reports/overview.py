@@ -11,10 +11,13 @@ from jupyter_agent.project.nodes import nodes
 from jupyter_agent.project.reports import reports
 from jupyter_agent.project.workflows import workflows
 from jupyter_agent.reports.evidence import OpenReport
+from jupyter_agent.reports.lineage import short_name
 from jupyter_agent.reports.status import NodeStatus, Status
 from jupyter_agent.reports.text import ReportText
 from jupyter_agent.runs import records, templates
+from jupyter_agent.runs.reading import latest_run
 from jupyter_agent.runs.staleness import clause
+from jupyter_agent.wording import listed
 
 # The lists of what needs attention: what each lists, and the field with its id.
 LISTS = {
@@ -61,13 +64,26 @@ def overview(project: ProjectFolder) -> dict[str, Any]:
     }
 
 
-def findings(found: dict[str, Any]) -> list[tuple[str, str, str]]:
-    """An overview's lists as one: what it is, its id, and why."""
+def findings(project: ProjectFolder, found: dict[str, Any]) -> list[tuple[str, str, str]]:
+    """An overview's lists as one, for a person: what it is, its id, and why."""
     return [
-        (what, each[field], each["reason"])
+        (what, each[field], each["reason"] + _read_from(project, each))
         for key, (what, field) in LISTS.items()
         for each in found[key]
     ]
+
+
+def _read_from(project: ProjectFolder, finding: dict[str, str]) -> str:
+    """A reason names a node's inputs, but a person knows them by their files."""
+    run = None
+    with suppress(UserError):
+        run = latest_run(project, node) if (node := finding.get("analysis_node_id")) else None
+    files = [
+        short_name(each.file_id)
+        for each in (run.input_files if run else ())
+        if f"input `{each.input}` changed" in finding["reason"]
+    ]
+    return f" (last read from {listed(files, 3)})" if files else ""
 
 
 def tally(counts: dict[str, int]) -> str:

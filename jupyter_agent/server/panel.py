@@ -22,7 +22,7 @@ from jupyter_agent.rendering.parts import heading_block
 from jupyter_agent.rendering.prose import prose_block
 from jupyter_agent.rendering.tables import sheet_block
 from jupyter_agent.reports.lineage import short_name
-from jupyter_agent.reports.overview import overview
+from jupyter_agent.reports.overview import findings, overview
 from jupyter_agent.runs import records
 from jupyter_agent.runs.reading import get_run, list_runs
 from jupyter_agent.runs.records import Run
@@ -106,11 +106,12 @@ class Survey(Handler):
     @route
     def get(self) -> Json:
         project = self.context().project
-        found = overview(project)
-        nodes = {f"@analysis_node:{e['analysis_node_id']}": e["reason"] for e in found["stale"]}
-        reports = [*found["outdated_reports"], *found["stale_reports"]]
+        kinds = {"node": "analysis_node", "workflow": "workflow", "report": "report"}
         return {
-            "stale": nodes | {f"@report:{e['report_id']}": e["reason"] for e in reports},
+            "stale": {
+                f"@{kinds[what.split()[-1]]}:{name}": why
+                for what, name, why in findings(project, overview(project))
+            },
             "databases": [
                 {"id": e.reference.id, "reference": str(e.reference), "description": e.description}
                 for e in known_databases(project)

@@ -248,3 +248,25 @@ def test_recent_turns_are_listed_once_each_newest_first(model, project):
     Conversation(project).ask("first")
     Conversation.resume(project).ask("second")
     assert [turn.text for turn in store.recent_turns(project)] == ["Two.", "One."]
+
+
+def test_a_notebook_resumes_its_own_conversation_and_keeps_it(model, root, monkeypatch):
+    monkeypatch.setattr(store, "KEPT", 1)
+
+    def at(notebook):
+        project = ProjectFolder(root)
+        project.notebook = notebook
+        (root / notebook).touch()
+        return project
+
+    model.add("Of a.", "Of b.", "Of b, anew.")
+    Conversation(at("a.ipynb")).ask("one", cell="first:1")
+    Conversation(at("b.ipynb")).ask("two")
+    last = Conversation(at("b.ipynb")).ask("three")
+
+    assert Conversation.resume(at("a.ipynb")).last.text == "Of a."
+    assert Conversation.resume(at("a.ipynb"), last.id).last.text == "Of b, anew."
+    with pytest.raises(UserError, match="This notebook has no conversation"):
+        Conversation.resume(at("copy of a.ipynb"), cell_ids=["first"])
+    (root / "a.ipynb").unlink()
+    assert Conversation.resume(at("renamed.ipynb"), cell_ids=["first"]).last.text == "Of a."

@@ -13,10 +13,9 @@ from jupyter_core.paths import jupyter_path
 
 from jupyter_agent.testing import ScriptedModel
 from support.browser import Lab, open_browser
+from support.penguin_turn import PENGUINS
 from support.servers import Server
 from support.services import require
-
-PENGUINS = Path(__file__).parents[2] / "notebooks" / "data" / "penguins.csv"
 
 
 @pytest.fixture(scope="module")

@@ -163,6 +163,16 @@ def test_the_form_checks_runs_and_gives_its_line(lab, root, make_script):
     expect(lab.output(2)).to_contain_text("cached")
     expect(lab.output(2).get_by_role("cell", name="3700.7")).to_be_visible()
 
+    lab.save()
+    lab.reload()
+    field("Decimals").locator("input").fill("2")
+    expect(form).to_contain_text("The results below are of the earlier values.")
+    button(form, "Run").click()
+    expect(lab.output(1).get_by_role("cell", name="3700.66")).to_be_visible()
+    expect(form).not_to_contain_text("earlier values")
+    saved = json.dumps(lab.save().cells[1].outputs)
+    assert "3700.66" in saved and "digits=2" in saved and "digits=1" not in saved
+
 
 def test_a_live_card_shows_the_log_and_stops_its_run(lab, root):
     loop = "for step in $(seq 600); do echo step $step; sleep 0.5; done"
@@ -200,21 +210,25 @@ def test_a_saved_notebook_shows_everything_without_a_kernel(lab, model, root, ma
     expect(card).to_contain_text("Create the script")
     lab.screenshots("approval")
     button(card, "Allow for this conversation").click()
-    expect(card).to_contain_text("analysis_node")
+    expect(card).to_contain_text(
+        "Asking because it would save files in the project and run scripts."
+    )
     lab.screenshots("approval-run")
     button(card, "Approve").click()
     expect(lab.output(2).locator(".ja-w-form")).to_be_visible()
-    # The preview of the table that the agent read answers, now that the cell has ended.
-    lab.output(1).get_by_title("Next rows").click()
-    expect(lab.output(1)).to_contain_text("Rows 6 to 10")
+    lab.cell(1).scroll_into_view_if_needed()
     lab.screenshots("answer")
     saved = lab.save()
     assert "vnd.jupyter.widget" not in json.dumps(saved)
 
     def shows_everything(page):
         expect(page.get_by_text("penguins are the heaviest")).to_be_visible()
-        expect(page.get_by_role("cell", name="Torgersen").first).to_be_visible()
-        expect(page.get_by_role("cell", name="5076").first).to_be_visible()
+        answer = page.get_by_text("penguins are the heaviest").bounding_box()
+        assert answer["y"] < page.get_by_role("cell", name="5076").first.bounding_box()["y"]
+        preview = page.get_by_text("Torgersen").first
+        expect(preview).to_be_hidden()
+        page.get_by_text("3 steps").click()
+        expect(preview).to_be_visible()
         figure = page.locator(".jp-OutputArea-output img[src^='data:image/png']").first
         assert figure.evaluate("image => image.naturalWidth") > 100
         expect(page.locator(".ja pre", has_text="%agent_run @script:averages")).to_be_visible()

@@ -1,5 +1,6 @@
 """The side panel, the file browser's menu, the shared terminal and inserted cells."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -17,6 +18,7 @@ pytestmark = pytest.mark.slow
 def test_the_panel_lists_opens_inserts_and_stops(lab, call):
     call("create_script", name="Tidy", script_type="python", content="print('tidy')\n")
     call("create_dataset", name="Field notes")
+    call("add_file_to_dataset", dataset_id="field-notes", path="data/penguins.csv")
     report = call("save_report", title="Findings", items=[{"name": "a", "content": "b"}])
     Path(report["output_path"]).write_text("# What we found\n")
     call("create_agent_analysis", name="broken", command="echo no such table; exit 3")
@@ -33,17 +35,60 @@ def test_the_panel_lists_opens_inserts_and_stops(lab, call):
     button(panel, "Stop long").click()
     expect(panel.get_by_role("button", name="long cancelled")).to_be_visible()
 
-    lab.cell(1).locator(".cm-content").click()
+    lab.cell(1).locator(".jp-InputPrompt").click()  # It is chosen, and not being edited.
     button(panel, "Insert @script:tidy").click()
     button(panel, "Insert @dataset:field-notes").press("Enter")
     lab.page.keyboard.type("please")
     assert lab.sources()[1] == "%agent use @script:tidy @dataset:field-notes please"
     button(panel, "tidy").click()
     expect(lab.page.locator(".jp-FileEditor")).to_contain_text("print('tidy')")
-    button(panel, "findings").click()
-    expect(lab.page.get_by_role("heading", name="What we found")).to_be_visible()
+    panel.get_by_title("Open findings").click()
+    page = lab.page.frame_locator(".ja-report")
+    expect(page.get_by_role("heading", name="What we found")).to_be_visible()
+    lab.screenshots("report")
+    with lab.page.expect_download() as download:
+        button(lab.page, "Export as a page").click()
+    assert "What we found" in download.value.path().read_text()
     button(panel, "field-notes").click()
-    expect(lab.page.locator(".jp-DirListing-item", has_text="dataset.json")).to_be_visible()
+    button(panel, "data/penguins.csv").click()
+    expect(lab.page.locator(".jp-CSVViewer")).to_be_visible()
+
+
+def test_the_panel_marks_what_is_stale_and_shows_every_output(lab, root):
+    script = (
+        "%%script --name parts -i birds=@file:data/penguins.csv\n"
+        "import os\n"
+        "birds.to_parquet('output/all.parquet')\n"
+        "for n in range(22):\n"
+        "    os.mkdir(f'output/p{n:02}')\n"
+        "    birds.head(n).to_csv(f'output/p{n:02}/summary.csv')"
+    )
+    lab.notebook(lab.path, script).run_all()
+    panel = lab.show_panel()
+    expect(lab.output(1)).to_contain_text("all.parquet")
+    runs = panel.get_by_role("button", name=re.compile(r"^parts \d+:\d\d"))
+    expect(runs).to_contain_text("analysis.ipynb")
+
+    runs.click()
+    button(panel, "3 more files").click()
+    expect(button(panel, "p21/summary.csv")).to_be_visible()
+    button(panel, "all.parquet").click()
+    expect(lab.page.get_by_role("dialog")).to_contain_text("100 of 344 rows")
+    lab.screenshots("table-output")
+    button(lab.page, "Close").click()
+
+    data = root / "data" / "penguins.csv"
+    data.write_text("".join(data.read_text().splitlines(keepends=True)[:50]))
+    expect(panel).to_contain_text("input birds changed (last read from data/penguins.csv)")
+    runs.scroll_into_view_if_needed()
+    lab.screenshots("panel-stale")
+    button(panel, "Run parts again").click()
+    expect(runs).to_have_count(2)
+    expect(panel.locator(".ja-p-stale")).to_have_count(0)
+
+    lab.page.route("**/jupyter-agent/api/**", lambda route: route.abort())
+    expect(panel.get_by_role("alert").first).to_contain_text("cannot be reached")
+    expect(runs).to_have_count(2)
 
 
 def test_the_panel_says_what_is_wrong_with_the_settings(lab, root):
@@ -55,18 +100,26 @@ def test_the_panel_says_what_is_wrong_with_the_settings(lab, root):
 
 def test_the_file_browser_begins_a_prompt_in_a_new_notebook(lab, model, server, root):
     (root / "data" / "my table.csv").write_text("a,b\n1,2\n")
-    model.add("It has one row.")
+    model.add("It has one row.", "It has more.")
     lab.visit(f"/tree/{root.relative_to(server.root)}/data")
 
     lab.page.locator(".jp-DirListing-item", has_text="my table.csv").click(button="right")
     lab.page.get_by_role("menuitem", name="Ask the agent about this file").click()
 
-    expect(lab.cell(0).locator(".jp-InputPrompt")).to_have_text("[1]:")
     expect(lab.cell(1).locator(".cm-content")).to_be_focused()
     lab.page.keyboard.type("how long is it?")
     assert lab.sources() == [LOAD, '%agent @file:"data/my table.csv" how long is it?']
     lab.page.keyboard.press("Control+Enter")
     expect(lab.output(1)).to_contain_text("It has one row.")
+
+    lab.page.evaluate("jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
+    lab.wait_for_kernel()
+    lab.page.locator(".jp-DirListing-item", has_text="penguins.csv").click(button="right")
+    lab.page.get_by_role("menuitem", name="Ask the agent about this file").click()
+    expect(lab.cell(2).locator(".cm-content")).to_be_focused()
+    lab.page.keyboard.type("and this?")
+    lab.page.keyboard.press("Control+Enter")
+    expect(lab.output(2)).to_contain_text("It has more.")
 
 
 def test_a_prompt_completes_references_and_wraps_as_prose(lab):
@@ -161,6 +214,18 @@ def test_the_person_and_the_agent_share_a_terminal(lab, model, root, request, mo
     eventually(lambda: shows("got 42"), "The agent's second command on the screen")
     expect(tab).to_have_count(1)
     lab.screenshots("terminal")
+
+    model.add(shell("echo again"), "Again.")
+    lab.save()
+    lab.reload()
+    expect(lab.page.locator(".jp-Terminal")).to_be_visible()
+    lab.switch_to(lab.path).cell(2).locator(".cm-content").fill("%agent once more")
+    lab.page.keyboard.press("Shift+Enter")
+    lab.page.keyboard.press("Enter")
+    expect(lab.output(2)).to_contain_text("Again.")
+    expect(tab).to_have_count(1)
+    lab.page.keyboard.type("mine = 1")
+    assert lab.sources()[3].strip() == "mine = 1"
     lab.page.locator(".jp-Terminal").click()
     lab.page.keyboard.type("exit\n")
     expect(tab).to_have_count(0)

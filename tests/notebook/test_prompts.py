@@ -280,3 +280,39 @@ def test_without_a_key_it_says_what_to_do(root):
     with Kernel(root) as kernel:
         [line] = kernel.run("%agent hello", fails=True).error["traceback"]
     assert "ANTHROPIC_API_KEY" in line and "demo" in line
+
+
+def test_without_a_page_it_reads_what_ran_and_shows_the_code_of_an_edit(kernel, model):
+    plot = "import matplotlib.pyplot as plt\nprint('drawn')\nplt.plot([1, 2]);"
+    kernel.run(plot, cell_id="plot")
+    kernel.run("1", cell_id="sum")
+    kernel.run("import json\njson.loads('{')", cell_id="sum", fails=True)
+    model.add(
+        Call("read_cells", cells=["plot", "sum"]),
+        Call("edit_cell", cell="sum", code="json.loads('{}')"),
+        "Close the brace.",
+    )
+
+    cell = kernel.run("%agent mend it", answers=["y"])
+
+    assert "The cell sum failed" in str(model.requests[-3].body["messages"])
+    drawn, failed = model.requests[-2].results[0]["cells"]
+    assert drawn["output"] == "drawn\n[a figure]" and "'image'" in str(model.requests[-2].body)
+    assert "json.loads('{')" in failed["traceback"] and "JSONDecodeError" in failed["traceback"]
+    assert model.requests[-1].results[0]["changed"] is False
+    assert cell.text.endswith("json.loads('{}')") and "New code, to copy into cell [" in cell.text
+
+
+def test_a_finished_turn_has_its_answer_first_and_only_the_last_results(kernel, model):
+    def count(rows):
+        code = f"import pandas as pd\npd.DataFrame({{'n': [{rows}]}})"
+        return Call("analyze", name="count", code=code)
+
+    model.add(count(111), count(222), "There are 222, or 987.")
+
+    cell = kernel.run("print('before')\n%agent count them", answers=["a"])
+
+    shown, _, folded = cell.html.partition('<details class="ja-steps">')
+    assert cell.text.startswith("before")
+    assert shown.index("No result holds") < shown.index("There are") < shown.index(">222</td>")
+    assert ">111</td>" in folded and ">111</td>" not in shown and "2 steps" in folded

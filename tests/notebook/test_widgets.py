@@ -1,5 +1,6 @@
 """The preview and the form, by their widgets. tests/lab has them in a browser."""
 
+import json
 import re
 from functools import partial
 from html import unescape
@@ -222,6 +223,50 @@ def test_column_pickers_follow_the_table_and_its_sheet(root, form):
     shown.control("data").value = "@var:df"
     shown.control("Run").click()
     assert "Choose a column for x." in shown.text and len(shown.runs) == 1
+
+
+def test_reader_options_are_shown_and_stay_with_their_file(root, form):
+    for name in ("a.csv", "b.csv"):
+        (root / name).write_text("x,y\n1,2\n3,4\n")
+    data = '{"file": "a.csv", "options": {"range": "A1:B2"}}'
+    shown = form([{"name": "data", "type": "table"}], data=data)
+    assert shown.control("Read with range=A1:B2").value
+    shown.control("Run").click()
+
+    shown.control("data").value = "b.csv"
+    assert "of the earlier values" in shown.text
+    shown.control("Run").click()
+
+    assert [run["data"] for run in shown.runs] == [json.loads(data), "b.csv"]
+    assert not shown.all(widgets.Checkbox) and "earlier values" not in shown.text
+
+
+def test_an_untouched_form_leaves_the_sheet_to_the_reader(root, form):
+    with pd.ExcelWriter(root / "t.xlsx") as book:
+        pd.DataFrame({"About": ["Made in May"]}).to_excel(book, sheet_name="Cover", index=False)
+        pd.DataFrame({"b": range(30), "c": 1}).to_excel(book, sheet_name="Data", index=False)
+    shown = form([{"name": "data", "type": "table"}], data="t.xlsx")
+
+    assert shown.control("sheet").value == "Data"
+    shown.control("Run").click()
+    assert shown.runs == [{"data": "t.xlsx"}]
+
+
+def test_the_file_menu_has_every_table_and_takes_a_typed_path(root, call, form, tmp_path):
+    (root / "calls.vcf").write_text("##fileformat=VCFv4.2\n#CHROM\tPOS\n1\t5\n2\t6\n")
+    (root / "notes.md").write_text("# Notes\n")
+    (tmp_path / "far.csv").write_text("a,b\n1,2\n")
+    call("create_agent_analysis", name="n", command="printf 'a,b\\n1,2\\n' > output/made.csv")
+    shown = form([{"name": "data", "type": "table"}, {"name": "n", "type": "number", "max": 5e6}])
+    offered = [label for label, _ in shown.control("data").options][1:]
+    assert offered == ["calls.vcf", "analysis/nodes/n/output/made.csv"]
+    assert "at most 5000000" in shown.text
+
+    shown.control("A path for data").value = str(tmp_path / "far.csv")
+    shown.control("n").value = "1"
+    shown.control("Run").click()
+
+    assert shown.runs == [{"data": str(tmp_path / "far.csv"), "n": 1}]
 
 
 @pytest.mark.parametrize("pattern", ["*.txt", "*.csv"])

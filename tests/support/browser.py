@@ -13,6 +13,7 @@ from support.waiting import eventually
 
 LOAD = "%load_ext jupyter_agent"
 MILLISECONDS = int(os.environ.get("TEST_MILLISECONDS", 90_000))
+VIEWPORT = {"width": 1280, "height": 800}
 # No address but loopback resolves, so neither Chromium nor a page can call outside.
 OFFLINE = "--host-resolver-rules=MAP * ~NOTFOUND , EXCLUDE 127.0.0.1"
 
@@ -26,7 +27,7 @@ def open_browser(program):
             executable_path=program, args=[OFFLINE, "--no-proxy-server"]
         )
         try:
-            yield browser.new_context(viewport={"width": 1280, "height": 800})
+            yield browser.new_context(viewport=VIEWPORT)
         finally:
             browser.close()
 
@@ -89,7 +90,10 @@ class Lab:
         return self
 
     def visit(self, rest=""):
-        self.page.goto(f"{self._workspace}{rest}?token={self.server.token}")
+        self.go_to(f"{self._workspace}{rest}")
+
+    def go_to(self, url):
+        self.page.goto(f"{url}?token={self.server.token}" if self.server.token else url)
         self._wait_for_lab()
 
     def reload(self):

@@ -1,7 +1,10 @@
 """A small analysis of the penguins, as a model would ask for it."""
 
+from pathlib import Path
+
 from jupyter_agent.testing import Call
 
+PENGUINS = Path(__file__).parents[2] / "notebooks" / "data" / "penguins.csv"
 PROMPT = "%agent which species is heaviest in @file:data/penguins.csv?"
 ANSWER = "**Gentoo** penguins are the heaviest, at 5,076 g on average."
 CODE = """\

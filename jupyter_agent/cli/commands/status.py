@@ -12,8 +12,9 @@ from jupyter_agent.tools.builtin.status import whole_status
 @click.option("--json", "as_json", is_flag=True, help="Print it as JSON.")
 def status(check: bool, as_json: bool) -> None:
     """Show which results are stale and why, the runs, and the runtimes' health."""
-    found = whole_status(open_context())
-    rows = findings(found)
+    ctx = open_context()
+    found = whole_status(ctx)
+    rows = findings(ctx.project, found)
     if as_json:
         echo_json(found)
     else:

@@ -80,7 +80,9 @@ def _remarks(step: CallStep, typed: bool) -> list[str]:
     effects = step.effects
     # The cell's own error comes last, but a script's line and message must lead its traceback.
     leads = not typed or effects.error.startswith("line ")
-    remarks = [effects.error if leads else "", *(effects.warnings if typed else ())]
+    # The line above says which step it is, and in a person's words.
+    error = effects.error.replace(f"{step.tool} was ", "It was ", 1)
+    remarks = [error if leads else "", *(effects.warnings if typed else ())]
     if effects.left_going and effects.run_id:
         remarks.append(f"To follow it: `%agent_show {effects.subject}`")
     return remarks

@@ -38,6 +38,7 @@ def show_status(cell: Cell) -> None:
         "Permissions": f"{cell.context().mode} mode, {settings.role} role"
         + (f"; allowed without asking: {', '.join(grants)}" if grants else ""),
     }
+    stale = findings(project, status)
     going = list_runs(project, limit=RUNS, active=True)
     runs = {run.id: run for run in (*going, *list_runs(project, limit=RUNS))}.values()
     rows = [
@@ -53,16 +54,16 @@ def show_status(cell: Cell) -> None:
         heading_block(project.root.name, "project"),
         facts_block(facts),
         *([warning_block(default["message"])] if default["message"] else []),
-        *(_stale(status) if rows or findings(status) else []),
+        *(_stale(status, stale) if rows or stale else []),
         listing_block(["node", "status", "submitted", "took"], rows, "The latest runs")
         if rows
         else quiet_block("Nothing has run yet."),
     )
 
 
-def _stale(status: Result) -> list[Block]:
+def _stale(status: Result, stale: list[tuple[str, str, str]]) -> list[Block]:
     # Reports first: they are few, and a wide workflow's nodes would crowd them out.
-    found = sorted(findings(status), key=lambda each: each[0] == "stale node")
+    found = sorted(stale, key=lambda each: each[0] == "stale node")
     lines = [
         warning_block(f"{what.capitalize()} `{name}`: {why}.")
         for what, name, why in found[:FINDINGS]
