@@ -10,9 +10,10 @@ from jupyter_agent.tables.arrays import Positions
 from jupyter_agent.tables.cells import TOTAL, filled, kind_of
 from jupyter_agent.tables.grid import Grid
 from jupyter_agent.tables.header import Row, Verdict
-from jupyter_agent.tables.layout import RULE, Layout
+from jupyter_agent.tables.layout import Layout
 from jupyter_agent.tables.options import CellRange
 from jupyter_agent.tables.results import RANGE_MISFIT, Notice, name_rows
+from jupyter_agent.tables.top_rows import RULE
 
 _NOTE = re.compile(
     r"(?:sources?|notes?|footnotes?|quelle|fuente|fonte|key|legend|注|来源|数据来源)"

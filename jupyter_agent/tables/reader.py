@@ -124,7 +124,7 @@ def load_table(
             if (loaded := file.read(name)) is None:
                 raise TableError(f"the sheet {quote(name)} is empty")
             return loaded
-        if (loaded := _main_sheet(map(file.read, file.by_rank))) is None:
+        if (loaded := _main_sheet(map(file.read_unless_cover, file.by_rank))) is None:
             raise TableError("it is empty")
         if others := ", ".join(
             quote(name) for name in list(file.sheets)[:10] if name != loaded.name
@@ -213,6 +213,15 @@ class _OpenFile:
             sheet = {"sheet": name} if len(self.sheets) > 1 else {}
             loaded.corrected = {**sheet, "options": options.given}
         return loaded
+
+    def read_unless_cover(self, name: str) -> LoadedTable | None:
+        """Options that are meant for the table need not suit a cover in front of it."""
+        try:
+            return self.read(name)
+        except TableError:
+            if name == self.by_rank[-1] or _has_table(self.sheets[name](ReadOptions())):
+                raise
+            return None
 
     def choose(self, sheet: str | int | None) -> str:
         names = list(self.sheets)
@@ -343,15 +352,19 @@ def _open_zip(source: Source, options: ReadOptions, rows: int | None) -> _OpenFi
 
 
 def _main_sheet(sheets: Iterable[LoadedTable | None]) -> LoadedTable | None:
-    """The first sheet that has a table, and not only a cover's few lines of text."""
     first = None
-    for loaded in filter(None, sheets):
-        first, table = first or loaded, loaded.table
-        if len(table) and (
-            table.num_columns > 1 or len(table) > 20 or table.schema.types != ["large_string"]
-        ):
+    for loaded in sheets:
+        if _has_table(loaded):
             return loaded
+        first = first or loaded
     return first
+
+
+def _has_table(sheet: LoadedTable | None) -> bool:
+    """As opposed to nothing, or a cover's few lines of text."""
+    if sheet is None or not len(table := sheet.table):
+        return False
+    return bool(table.num_columns > 1 or len(table) > 20 or table.schema.types != ["large_string"])
 
 
 def preview_of(loaded: LoadedTable, rows: int) -> SheetPreview:

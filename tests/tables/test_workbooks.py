@@ -89,6 +89,7 @@ def test_the_default_sheet_is_the_first_visible_table(book, read):
 
     path = book(change=hide, Empty=[], Cover=[["Report"], ["By us"]], Lookup=ROWS, Data=ROWS)
     assert "Read the sheet 'Data'" in read(path).warnings
+    assert read(path, types={"units": "text"}).rows[0] == ["007", "12"]
     assert "hidden" in read(path, sheet="Lookup").warnings
     assert (len(preview_file(path).sheets), preview_file(path).main) == (4, "Data")
     with pytest.raises(TableError, match="no sheet 'Dta'; it has 'Empty', 'Cover'"):
