@@ -4,7 +4,8 @@ import re
 from dataclasses import dataclass
 
 from jupyter_agent.databases.connections import Database
-from jupyter_agent.databases.session import Session, Structure, Table, open_session
+from jupyter_agent.databases.opening import open_session
+from jupyter_agent.databases.session import Session, Structure, Table
 from jupyter_agent.errors import UserError, suggest
 
 

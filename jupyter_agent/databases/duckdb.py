@@ -69,8 +69,7 @@ class DuckdbSession(Session):
             f"#{number}::VARCHAR" if kind in _AS_TEXT else f"#{number}"
             for number, kind in enumerate(kinds, 1)
         )
-        relation = self._connection.sql(f"SELECT {chosen} FROM {query}", params=values or None)
-        reader = relation.to_arrow_reader(_BATCH_ROWS)
+        reader = self._reader(f"SELECT {chosen} FROM {query}", values or None)
 
         def fetch(_: int) -> list[pa.Array]:
             try:
@@ -82,6 +81,11 @@ class DuckdbSession(Session):
 
         types = [_AS_TEXT.get(k, own) for k, own in zip(kinds, reader.schema.types, strict=True)]
         return Cursor([row[0] for row in described], types, fetch)
+
+    def _reader(self, sql: str, values: Any) -> pa.RecordBatchReader:
+        if self.version.startswith("1."):  # There, a relation with values holds all its rows.
+            return self._connection.execute(sql, values).fetch_record_batch(_BATCH_ROWS)
+        return self._connection.sql(sql, params=values).to_arrow_reader(_BATCH_ROWS)
 
     def tables(self) -> list[Table]:
         columns = defaultdict(list)

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from jupyter_agent.databases.connections import Database, find_database
-from jupyter_agent.databases.session import Session, open_session
+from jupyter_agent.databases.opening import open_session
+from jupyter_agent.databases.session import Session
 from jupyter_agent.databases.statements import Statement, bindable, parse
 from jupyter_agent.errors import Quoting, UserError
 from jupyter_agent.project.folder import ProjectFolder

@@ -196,29 +196,6 @@ def by_column(rows: Sequence[Sequence[Any]]) -> list[list[Any]]:
     return [[row[index] for row in rows] for index in range(len(rows[0]))] if rows else []
 
 
-def open_session(database: Database, seconds: float) -> Session:
-    """The session for this kind of database. Each driver is imported when it is needed."""
-    if database.dialect == "sqlite":
-        from jupyter_agent.databases.sqlite import SqliteSession
-
-        return SqliteSession(database, seconds)
-    if database.path:
-        from jupyter_agent.databases.duckdb import DuckdbSession
-
-        return DuckdbSession(database, seconds)
-    if database.dialect == "postgresql":
-        from jupyter_agent.databases.postgresql import PostgresqlSession
-
-        return PostgresqlSession(database, seconds)
-    if database.dialect in ("mysql", "mariadb"):
-        from jupyter_agent.databases.mysql import MysqlSession
-
-        return MysqlSession(database, seconds)
-    from jupyter_agent.databases.engines import EngineSession
-
-    return EngineSession(database, seconds)
-
-
 def missing_driver(database: Database, package: str) -> UserError:
     return UserError(
         f"The driver for {database.name} is not installed.",

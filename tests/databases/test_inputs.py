@@ -129,7 +129,7 @@ def test_a_large_table_gets_its_csv_only_for_a_script_that_may_read_it(study, ta
 
 
 def test_a_lazy_table_is_the_path_of_its_parquet(study):
-    code = "import duckdb\nprint(duckdb.read_parquet(orders).sum('amount').fetchone()[0])"
+    code = "import duckdb\nprint(duckdb.read_parquet(orders).sum('amount').fetchall()[0][0])"
     result = study.call("analyze", name="s", code=code, inputs={"orders": MARCH | {"lazy": True}})
     assert result["log"] == "75.75\n"
     schema = json.loads((study.root / "analysis/scripts/s/io_schema.json").read_text())

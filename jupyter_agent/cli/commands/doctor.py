@@ -14,7 +14,8 @@ import click
 
 from jupyter_agent.cli.common import echo_json
 from jupyter_agent.databases.connections import connections, find_database
-from jupyter_agent.databases.session import CONNECT_SECONDS, open_session
+from jupyter_agent.databases.opening import open_session
+from jupyter_agent.databases.session import CONNECT_SECONDS
 from jupyter_agent.errors import UserError
 from jupyter_agent.guard.redaction import Redactor
 from jupyter_agent.project.folder import ProjectFolder
