@@ -1,28 +1,22 @@
 """A turn whose script asked for packages, replayed here and in a clone."""
 
-import json
-
 import pytest
 
 from jupyter_agent.errors import Denied
+from jupyter_agent.notebook.freezing import cells_of
 from jupyter_agent.testing import Call
 from support.people import Typist
 from support.recordings import made, run
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("bubblewrap")]
 
-CODE = "import ja_stats\nopen('output/version.txt', 'w').write(ja_stats.VERSION)\n"
+CODE = "import ja_stats\nprint(ja_stats.VERSION, file=open('output/version.txt', 'w'))\n"
 SCRIPT = {"name": "s", "script_type": "python", "content": CODE}
 WITH = Call("create_script", **SCRIPT, packages=["ja-stats"])
-# The lock is then made by the call that runs it, after that has been approved.
-UNRESOLVED = Call(
-    "write_file",
-    path="analysis/scripts/s/packages.lock.json",
-    content=json.dumps({"requirements": ["ja-stats"]}),
-)
 WAYS = {
-    "when saved": (WITH, run("s")),
-    "when run": (Call("create_script", **SCRIPT), UNRESOLVED, run("s")),
+    "create_script": (WITH, run("s")),
+    # The lock is then made by the call that runs it, after that has been approved.
+    "analyze": (Call("analyze", name="s", code=CODE, packages=["ja-stats"]),),
 }
 
 
@@ -37,6 +31,8 @@ def test_one_approval_serves_replays_and_a_clone_gets_the_same_versions(
     assert made(live) == {"version": "2.0"}
     [recording] = analyst.root.glob("analysis/recordings/*.json")
     assert '"network"' not in recording.read_text().replace('"network": false', "")
+
+    assert "--with ja-stats" in cells_of(live.work).cells[0].partition("\n")[0]
 
     analyst.restart()
     assert analyst.ask("which version?", person=Typist()).replayed
