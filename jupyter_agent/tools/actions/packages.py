@@ -15,7 +15,7 @@ from jupyter_agent.runs.runtimes.base import Target
 from jupyter_agent.tools.calls import Progress
 from jupyter_agent.tools.context import Context
 
-_DOWNLOADS = "The packages are downloaded from your package index, apart from any run."
+_DOWNLOADS = "The network is needed to download the packages from your package index."
 
 
 class Packages:
