@@ -99,6 +99,8 @@ def links_left_out(project: ProjectFolder, script: Snapshot) -> list[str]:
     top = f"{project.analysis}/scripts/{script.id}/"
     found: list[str] = []
     for parent, folders, files in os.walk(top):
+        if "pyvenv.cfg" in files:  # an environment is no part of the script, and is full of links
+            folders[:], files = [], []
         folders[:] = [name for name in folders if not name.startswith(".")]
         paths = (os.path.join(parent, e) for e in (*folders, *files) if e[0] != ".")  # noqa: PTH118
         found += (path.removeprefix(top) for path in paths if os.path.islink(path))  # noqa: PTH114
