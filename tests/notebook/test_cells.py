@@ -69,11 +69,12 @@ def test_display_and_the_last_expression_are_shown_in_order_and_kept(kernel):
         f"%%script --name shown {BIRDS} -i minimum=6000 --into r\n"
         "print('first', end='')\n"
         "display(birds.isna().sum(), {'a': '<b>'})\n"
-        "print('then')\n"
+        "print('then', 'WARNING: few rows', sep='\\n')\n"
         "glue('heavy', (birds.body_mass_g >= minimum).sum())\n"
         "birds.groupby('species').agg({'body_mass_g': ['max']})"
     )
     assert in_order(cell.text, "first", "8 rows", "{'a': '<b>'}", "then", "Gentoo", "6300", "heavy")
+    assert cell.text.count("few rows") == 1 and "Warning: few rows" in cell.text
     assert cell.html.count('<table class="ja-table">') == 2 and "<b>" not in cell.html
     assert kernel.value("list(r.files), r.values") == (
         "(['table-1.csv', 'text-1.out', 'table-2.csv', 'values.json'], {'heavy': 4})"

@@ -10,7 +10,7 @@ from jupyter_agent.notebook.cell import Cell
 from jupyter_agent.notebook.views.printed import log_pieces, shortened
 from jupyter_agent.rendering.block import Block, Link
 from jupyter_agent.rendering.code import log_text
-from jupyter_agent.rendering.parts import State, step_block
+from jupyter_agent.rendering.parts import State, step_block, warning_block
 from jupyter_agent.runs.log_lines import Shown
 
 LINES_OF_FAILURE = 30
@@ -49,7 +49,7 @@ def call_block(
         folded.append(Preview("Log" if effects.runs else "Output", log))
     elif step.ok and step.view not in ("table", "rows"):
         folded.append(_json("Result", step.result))
-    return step_block(
+    line = step_block(
         state,
         step.label,
         _notes(cell, step),
@@ -57,6 +57,7 @@ def call_block(
         folded=[each for each in folded if each.text],
         shown=[each for each in shown if each.text],
     )
+    return Block.join([line, *map(warning_block, effects.warnings if typed else ())])
 
 
 def _state(step: CallStep) -> State:
@@ -82,7 +83,7 @@ def _remarks(step: CallStep, typed: bool) -> list[str]:
     leads = not typed or effects.error.startswith("line ")
     # The line above says which step it is, and in a person's words.
     error = effects.error.replace(f"{step.tool} was ", "It was ", 1)
-    remarks = [error if leads else "", *(effects.warnings if typed else ())]
+    remarks = [error if leads else ""]
     if effects.left_going and effects.run_id:
         remarks.append(f"To follow it: `%agent_show {effects.subject}`")
     return remarks
