@@ -12,7 +12,7 @@ from jupyter_agent.batch.summary import Summary, contents, warnings_in
 from jupyter_agent.guard.redaction import Redactor, redact, redacting
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.rendering.code import highlighted, log_text
-from jupyter_agent.reports.lineage import with_upstream
+from jupyter_agent.reports.lineage import short_name, with_upstream
 from jupyter_agent.reports.page import document
 from jupyter_agent.reports.status import Status
 from jupyter_agent.runs.records import Run, in_run, load_run
@@ -39,7 +39,7 @@ def page(project: ProjectFolder, path: Path, done: NotebookNode, given: Mapping[
         return document(
             Status(project),
             title=title,
-            about=" · ".join(given.values()) or project.root.name,
+            about=" · ".join(_about(*each) for each in given.items()) or project.root.name,
             notices=warnings,
             body=body,
             runs=runs,
@@ -50,6 +50,11 @@ def page(project: ProjectFolder, path: Path, done: NotebookNode, given: Mapping[
             },
             footnote=_SCRIPTED if any(each.scripted for each in summaries) else "",
         )
+
+
+def _about(name: str, value: str) -> str:
+    """A file's name speaks for itself."""
+    return short_name(value) if re.search(r"\.[a-z]+$", value) else f"{name}: {value}"
 
 
 def _parts(

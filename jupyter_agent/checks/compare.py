@@ -33,22 +33,25 @@ def compare(then: Profile, table: Table) -> list[Quoting]:
         for name in then.columns
         if name in table.kinds and (each := list(_column_changes(then, table, name)))
     }
+    sampled = f"(From a sample of {table.rows:,} rows.)" if table.sampled_from else ""
     for each in islice(changes.values(), MOST_COLUMNS):
-        found += each
+        found += (Quoting.join(change, sampled) for change in each)
     if more := [f"`{name}`" for name in list(changes)[MOST_COLUMNS:]]:
         found.append(Quoting.of(f"more columns have changed: {listed(more, 30)}."))
     return found
 
 
 def _row_changes(then: Profile, table: Table) -> Iterator[str]:
-    fewer, more = sorted([then.rows, table.rows])
+    before, now = then.sampled_from or then.rows, table.sampled_from or table.rows
+    fewer, more = sorted([before, now])
     # Three rows become six for no reason.
     if more >= 2 * fewer - 1 and (more >= 20 or more >= 4 * fewer + 1):
         yield (
-            f"the table has {counted(table.rows, 'row')}, and the recorded one had {then.rows:,}. "
+            f"the table has {counted(now, 'row')}, and the recorded one had {before:,}. "
             "Check that it covers the whole period, and no more."
         )
-    if not (then.rows and table.rows):
+    # A sample seldom has both a row and its copy.
+    if not fewer or then.sampled_from or table.sampled_from:
         return
     repeated = table.repeats(table.kinds)
     growth = max(table.rows / then.rows, 1)

@@ -53,6 +53,8 @@ class Key(_Part):
 
 class Profile(_Part):
     rows: NonNegativeInt
+    sampled_from: NonNegativeInt = 0
+    """How many rows a very large table had. All else is then of a sample of `rows` of them."""
     repeated: NonNegativeInt = 0
     """How many rows are copies of an earlier row."""
     coincidences: float = Field(default=0, ge=0)

@@ -53,12 +53,14 @@ def profile(
                     for label, key in stored.items()
                     if label in sizes and sizes[label].count >= roles.SEVERAL
                 }
-    repeated = table.repeats(table.kinds)
+    repeated = 0 if table.sampled_from else table.repeats(table.kinds)
+    is_unique = table.rows >= roles.SEVERAL and not (repeated or table.sampled_from)
     return Profile(
         rows=table.rows,
+        sampled_from=table.sampled_from,
         repeated=repeated,
-        coincidences=_rounded(_coincidences(table)) if table.rows > 1 and not repeated else 0,
-        keys=list(_keys(table, columns)) if table.rows >= roles.SEVERAL and not repeated else [],
+        coincidences=_rounded(_coincidences(table)) if is_unique else 0,
+        keys=list(_keys(table, columns)) if is_unique else [],
         named=named,
         columns=profiles,
     )

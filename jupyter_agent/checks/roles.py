@@ -11,7 +11,7 @@ MOST_LABELS = 50
 LONGEST_LABEL = 60
 _IDS = {"id", "no", "nr", "num", "number", "code", "key", "ref", "sku", "uuid", "zip"}
 _CALENDAR = {"year", "quarter", "month", "week", "day", "hour", "period", "date", "season"}
-_DATE = re.compile(
+DATE = re.compile(
     r"(?<!\d)(19|20)\d\d(\d\d){0,2}(?!\d)|\d[-/.:]\d\d?[-/.:]\d|^(q|h|w|wk|week|fy|p)\W?\d\d?$"
     r"|^\d*\W*(jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?"
     r"|sep(t|tember)?|oct(ober)?|nov(ember)?|dec(ember)?)[\W\d]*$",
@@ -34,7 +34,8 @@ def is_id(column: Column) -> bool:
     distinct = len(np.unique(numbers))
     orderly = distinct == len(numbers) or bool(np.all(numbers[1:] >= numbers[:-1]))
     dense = distinct >= SEVERAL and np.ptp(numbers) < 2 * distinct
-    return is_named_as_id(column.name) or bool(orderly and dense)
+    rising = distinct >= 1000 and bool(np.all(numbers[1:] > numbers[:-1]))  # even if with gaps
+    return is_named_as_id(column.name) or bool(orderly and dense) or rising
 
 
 def is_calendar(column: Column) -> bool:
@@ -46,7 +47,7 @@ def is_calendar(column: Column) -> bool:
     if column.kind == "text":
         # A `day` may well hold the days of the week, which are the same every month.
         named = named and "day" not in _words(column.name)
-        return named or all(map(_DATE.search, list(column.labels)[:MOST_LABELS]))
+        return named or all(map(DATE.search, list(column.labels)[:MOST_LABELS]))
     return column.kind == "date"
 
 
@@ -63,7 +64,7 @@ def is_category(column: Column) -> bool:
         rare = max(SEVERAL, column.filled // (4 * max(column.distinct, 1)))
         if not is_named_as_id(column.name) and column.rows_on_fewer_than(rare):
             return False
-    elif column.kind != "text" or column.distinct > MOST_DISTINCT:
+    elif column.kind not in ("text", "boolean") or column.distinct > MOST_DISTINCT:
         return False
     repeats = column.rows_on_fewer_than(SEVERAL) < column.filled / 2
     return repeats and bool(column.labels) and not (is_calendar(column) or is_free_text(column))

@@ -32,7 +32,7 @@ class _Move:
 
     def __str__(self) -> str:
         way = "larger" if self.now.log > math.log10(self.typical) else "smaller"
-        return f"about {_rough(self.factor)} times {way} than before"
+        return f"about {_rough(self.factor, 1)} times {way} than before"
 
     @property
     def values(self) -> str:
@@ -127,5 +127,5 @@ def _sentence(full: str, counts: str, named: bool) -> Quoting:
     return Quoting.join(Quoting(full if named else counts, counts), _ADVICE)
 
 
-def _rough(number: float) -> str:
-    return f"{float(f'{number:.2g}'):,.12g}"
+def _rough(number: float, digits: int = 2) -> str:
+    return f"{float(f'{number:.{digits}g}'):,.12g}"

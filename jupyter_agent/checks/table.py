@@ -17,8 +17,9 @@ from pyarrow import parquet
 from jupyter_agent.checks.format import Kind
 from jupyter_agent.tables.export import type_name
 
-# Sizes are taken from this many rows at most. Counts are always exact.
-SAMPLE = 100_000
+SAMPLE = 100_000  # the most rows that sizes are taken from
+# A table with more cells than this may not fit in memory, so only a part of its rows is read.
+MOST_CELLS = 50_000_000
 MOST_DISTINCT = 1000  # of a category
 _KINDS: dict[str, Kind] = {
     "integer": "number",
@@ -42,11 +43,13 @@ class Size:
 
 class Table:
     def __init__(self, path: Path) -> None:
-        self._file = parquet.ParquetFile(path, memory_map=True)
+        self._file = parquet.ParquetFile(path)
         schema = self._file.schema_arrow
         self.kinds = {each.name: _KINDS.get(type_name(each.type), "other") for each in schema}
         self._columns: dict[str, Column] = {}
-        self.rows: int = self._file.metadata.num_rows
+        total: int = self._file.metadata.num_rows
+        self.rows = min(total, MOST_CELLS // max(len(self.kinds), 10))
+        self.sampled_from = total if total > self.rows else 0
 
     def __getitem__(self, name: str) -> "Column":
         self.read([name])
@@ -55,7 +58,7 @@ class Table:
     def read(self, names: Iterable[str]) -> None:
         """Read several columns at once, which is quicker than one by one."""
         if wanted := [name for name in names if name in self.kinds and name not in self._columns]:
-            found = self._file.read(wanted)
+            found = self._some_rows(wanted) if self.sampled_from else self._file.read(wanted)
             for name in wanted:
                 self._columns[name] = Column(name, self.kinds[name], found[name], self._sample)
 
@@ -80,6 +83,17 @@ class Table:
                 suspects = np.flatnonzero(pc.is_in(pa.array(mixed), pa.array(repeated)))
                 mixed = mixed[suspects]
         return count
+
+    def _some_rows(self, names: list[str]) -> pa.Table:
+        """One from each stretch of rows, and the same ones for every column."""
+        starts = np.linspace(0, self.sampled_from, self.rows + 1).astype(np.int64)
+        chosen = np.random.default_rng(0).integers(starts[:-1], starts[1:])
+        parts, first = [], 0
+        for batch in self._file.iter_batches(columns=names):
+            low, high = np.searchsorted(chosen, [first, first + len(batch)])
+            parts.append(batch.take(chosen[low:high] - first))
+            first += len(batch)
+        return pa.Table.from_batches(parts)
 
     @cached_property
     def _sample(self) -> NDArray[np.intp] | slice:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 
 from jupyter_agent.checks.format import Kind
+from jupyter_agent.checks.roles import DATE
 
 MOST_COLUMNS = 200
 _COMMENT = re.compile(r"^\s*#.*", re.MULTILINE)
@@ -23,6 +24,8 @@ def used_columns(
     def is_named(name: str) -> bool:
         return name in chosen or (name in words if _WORD.fullmatch(name) else name in text)
 
-    used = [*filter(is_named, kinds), *(name for name in kinds if name in made)]
-    used = used or [name for name, kind in kinds.items() if kind == "number"]
+    # A table with a column for each day has other columns every month.
+    lasting = [name for name in kinds if not DATE.search(name)]
+    used = [*filter(is_named, kinds), *(name for name in lasting if name in made)]
+    used = used or [name for name in lasting if kinds[name] == "number"]
     return list(dict.fromkeys(used))[:MOST_COLUMNS]

@@ -57,13 +57,14 @@ def submit(
     user: str = "",
     progress: OnProgress = lambda line: None,
     prepare: bool = True,
-    identities: dict[str, str] | None = None,
+    cache: Cache | None = None,
 ) -> list[Submission]:
     """Submit work whose nodes are saved, all in one commit. Wait for it with a `Watch`.
 
-    A caller with many batches can prepare its templates itself, and keep their `identities`.
+    A caller with many batches can prepare its templates itself. One that has already read the
+    inputs passes its `cache`, so that they are not read again.
     """
-    submitter = _Submitter(project, Cache(project, identities), force, user or user_name())
+    submitter = _Submitter(project, cache or Cache(project), force, user or user_name())
     if prepare:
         for target in {work.target.template_id: work.target for work in works}.values():
             runtime_for(project, target).prepare(target, progress)

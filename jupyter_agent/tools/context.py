@@ -22,6 +22,7 @@ from jupyter_agent.tools.calls import Call, Outcome, Progress, Result
 from jupyter_agent.tools.screen import Screen, ScreenCell, Seen
 
 if TYPE_CHECKING:
+    from jupyter_agent.runs.cache import Cache
     from jupyter_agent.runs.work import Work
 
 WayIn = Literal["model", "replay", "magic", "cli", "python", "http", "mcp"]
@@ -108,7 +109,7 @@ class Context:
     recorded: RecordedCall | None = None  # of the call being replayed, unless its code was edited
     call: Call | None = None  # set by the dispatcher
     # Told of the runs that a call is about to submit, once it is allowed. It may raise to stop it.
-    before_runs: Callable[["Context", Iterable["Work"]], object] = lambda ctx, works: None
+    before_runs: Callable[["Context", Iterable["Work"], "Cache"], object] = lambda *_: None
 
     @property
     def mode(self) -> Mode:

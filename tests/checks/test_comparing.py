@@ -10,6 +10,7 @@ from jupyter_agent.checks.compare import compare
 from jupyter_agent.checks.format import Profile
 from jupyter_agent.checks.profile import profile
 from jupyter_agent.checks.table import Table
+from jupyter_agent.checks.used import used_columns
 from jupyter_agent.tables import write_clean_copies
 
 STORES = ["Leeds", "York", "Bath", "Hull", "Derby", "Ely", "Wells", "Truro"]
@@ -202,6 +203,29 @@ def test_a_profile_stays_small_and_keeps_only_labels_of_several_rows(recorded):
     assert len(then.columns["shop"].labels.rows) == 50
     assert list(then.columns["who"].labels.rows) == ["Usual"]
     assert len(then.model_dump_json()) < 40_000
+
+
+def test_a_very_large_table_is_checked_by_a_sample(recorded, table, monkeypatch):
+    monkeypatch.setattr("jupyter_agent.checks.table.MOST_CELLS", 30_000)
+    then, february = recorded(sales(0, 9000)), sales(1, 9000).sort_values("store", kind="stable")
+    assert then.rows < 2500 < then.sampled_from and compare(then, table(february)) == []
+    [found] = compare(then, table(in_pence(february, february.store == "York")))
+    assert "'York'" in found.text and "From a sample" in found.text
+    [found] = compare(then, table(sales(1, 3000)))
+    assert f"the recorded one had {then.sampled_from:,}" in found.text
+
+
+@pytest.mark.parametrize(
+    ("code", "made", "used"),
+    [
+        ("# not the note\nd.groupby('shop name').count().units", [], ["shop name", "units"]),
+        ("d.dropna().to_csv(out)", ["note", "2025-01-31"], ["note"]),
+        ("d.describe()", [], ["units", "count"]),
+    ],
+)
+def test_which_columns_work_uses(code, made, used):
+    kinds = {"shop name": "text", "note": "text", "units": "number", "count": "number"}
+    assert used_columns(kinds | {"2025-01-31": "number"}, [code], [], made) == used
 
 
 def test_many_changed_columns_are_summed_up(recorded, table):

@@ -72,8 +72,8 @@ class NewData:
         """Call it as each call begins."""
         self._taken, self._found = [], []
 
-    def before_runs(self, ctx: Context, works: Iterable[Work]) -> None:
-        self._taken = self._asked.profiles.note(ctx, works)
+    def before_runs(self, ctx: Context, works: Iterable[Work], cache: Cache) -> None:
+        self._taken = self._asked.profiles.note(ctx, works, cache)
         self._found = self._findings(self._taken) if self._mode != "off" else []
         if self._found and self._mode == "fail":
             raise _failure(self._found)
@@ -121,18 +121,18 @@ class NewData:
         return same or (here if len(here) < MOST_OF_AN_INPUT else [])
 
     def _of_table(self, taken: Taken) -> Iterator[Quoting]:
-        from jupyter_agent.checks.compare import compare
-
         recorded = self._recorded(taken)
-        if not recorded or not (table := taken.open()):
-            return
-        for each in recorded:
-            if each.content and each.content == taken.content and each.file != taken.file:
+        if same := next((e for e in recorded if e.content and e.content == taken.content), None):
+            if same.file != taken.file:
                 yield Quoting.of(
-                    f"{taken.name} has the same content as {each.name}, which was recorded. "
+                    f"{taken.name} has the same content as {same.name}, which was recorded. "
                     "Check that it is the new file, and not a copy of the old one."
                 )
-                return
+            return
+        if not recorded or not (table := taken.open()):
+            return
+        from jupyter_agent.checks.compare import compare
+
         changes = (
             [*_missing(taken, table, each.profile.columns), *compare(each.profile, table)]
             for each in recorded

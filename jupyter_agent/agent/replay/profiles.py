@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any
 
 from jupyter_agent.agent.replay.compare import digest
 from jupyter_agent.checks.format import Checks, RecordedTable
-from jupyter_agent.checks.used import used_columns
 from jupyter_agent.errors import UserError
 from jupyter_agent.project.io_schema import Input
 from jupyter_agent.project.scripts import README_FILE, SCHEMA_FILE, Snapshot
@@ -100,10 +99,10 @@ class Profiles:
     def __init__(self) -> None:
         self._by_call: dict[str, list[Taken]] = {}
 
-    def note(self, ctx: Context, works: Iterable[Work]) -> list[Taken]:
+    def note(self, ctx: Context, works: Iterable[Work], cache: Cache) -> list[Taken]:
         """Call it just before a call submits its runs."""
         assert ctx.call
-        cache, found = Cache(ctx.project), []
+        found = []
         for work in works:
             # The nodes of a workflow's step differ from month to month, and the step does not.
             parts = work.node_id.split(".")[:2] if work.node.type == "scheduler" else [work.node_id]
@@ -150,6 +149,7 @@ def reader_warnings(runs: Iterable[Run]) -> dict[str, str]:
 
 def _recorded(ctx: Context, taken: Taken, table: Table, runs: list[Run]) -> RecordedTable:
     from jupyter_agent.checks.profile import profile
+    from jupyter_agent.checks.used import used_columns
 
     files = taken.script.files.items()
     code = (data for name, data in files if name not in (README_FILE, SCHEMA_FILE))

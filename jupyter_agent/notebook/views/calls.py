@@ -57,7 +57,8 @@ def call_block(
         folded=[each for each in folded if each.text],
         shown=[each for each in shown if each.text],
     )
-    return Block.join([line, *map(warning_block, effects.warnings if typed else ())])
+    # A turn shows the warnings of all its calls above its answer.
+    return Block.join([*map(warning_block, effects.warnings), line]) if typed else line
 
 
 def _state(step: CallStep) -> State:

@@ -19,6 +19,7 @@ from jupyter_agent.rendering.parts import (
     step_block,
 )
 from jupyter_agent.rendering.tables import facts_block, listing_block
+from jupyter_agent.reports.warnings import warnings_of
 from jupyter_agent.runs.logs import log_tail
 from jupyter_agent.runs.reading import latest_run, list_runs
 from jupyter_agent.runs.records import Run
@@ -90,6 +91,8 @@ def _show_run(cell: Cell, run: Run) -> None:
         ongoing.end(step_block("aside", summary, ["no longer followed here, and it goes on"]))
         raise
     effects = run_done(project, run, reason=run.cache_reason).effects
+    warnings = [each.text for each in warnings_of(project, [run])]
+    effects = effects.model_copy(update={"warnings": warnings})
     step = CallStep(tool="", arguments={}, result={}, label=summary, effects=effects)
     ongoing.end(call_block(cell, step, typed=True))
     cell.output.add(*result_blocks(cell, effects, typed=True))

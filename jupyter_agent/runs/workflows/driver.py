@@ -255,7 +255,7 @@ class Driver:
                 force=driving.force,
                 user=driving.user,
                 prepare=False,
-                identities=self._identities,
+                cache=Cache(self.project, self._identities),
             )
         except (UserError, OSError) as error:
             if len(batch) == 1:

@@ -94,13 +94,15 @@ def node_action(
             return _built(ctx, saved, describe)
         locks = packages.save_lock()
         ctx.project.prepare()
-        ctx.before_runs(ctx, [saved])
+        cache = Cache(ctx.project)
+        ctx.before_runs(ctx, [saved], cache)
         command = os.fsencode(ctx.with_own_runs(os.fsdecode(saved.command)))
         [submission] = submit(
             ctx.project,
             [dataclasses.replace(saved, command=command)],
             force=force or ctx.force,
             user=ctx.user,
+            cache=cache,
             progress=lambda line: ctx.report(Progress("preparing", line, "", saved.node_id)),
         )
         if submission.run is None:

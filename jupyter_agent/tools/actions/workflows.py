@@ -16,6 +16,7 @@ from jupyter_agent.project.workflows import DEFINITION_FILE, Workflow, definitio
 from jupyter_agent.project.workflows_wiring import wire
 from jupyter_agent.reports.warnings import warnings_of
 from jupyter_agent.runs import templates
+from jupyter_agent.runs.cache import Cache
 from jupyter_agent.runs.parameters import Resolver
 from jupyter_agent.runs.reading import NOT_ISOLATED
 from jupyter_agent.runs.records import producer
@@ -65,7 +66,7 @@ def running_workflow(
             step.wired = dataclasses.replace(step.wired, script=each.installed())
             locks |= each.save_lock()
         fetch(ctx, planned.queries)
-        ctx.before_runs(ctx, planned.ahead())
+        ctx.before_runs(ctx, planned.ahead(), Cache(ctx.project))
         wait = _Wait(ctx, Driver.begin(ctx.project, planned, force or ctx.force, ctx.user), timeout)
         named = json.dumps({"workflow_id": workflow_id}, ensure_ascii=False)[1:-1]
         subjects = (f"{workflow_id}.", f"@workflow:{workflow_id}", named)
