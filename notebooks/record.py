@@ -4,8 +4,6 @@ The model's replies are scripted below. The scripts really run, and each answer 
 from its run. `r-and-quarto` needs Rscript and Quarto.
 """
 
-import csv
-import io
 import os
 import shutil
 import subprocess
@@ -13,60 +11,81 @@ import sys
 import tempfile
 from pathlib import Path
 
-from jupyter_agent.testing import Call, Reply, ScriptedModel
+from jupyter_agent.testing import Call, ScriptedModel
 
 HERE = Path(__file__).resolve().parent
 
-MEANS = '''\
-"""The mean of a measurement in each group, highest first, with a figure."""
+MEANS = """\
+means = penguins.groupby("species")["body_mass_g"].agg(["count", "mean", "std"]).round(1)
+means = means.sort_values("mean", ascending=False)
+glue("ranking", means.reset_index().to_dict("records"))
+penguins.plot.box(column="body_mass_g", by="species", ylabel="Body mass (g)", figsize=(6, 3))
+means
+"""
+HEAVIEST = (
+    "**{{ ranking[0].species }} penguins are the heaviest**, with a mean body mass of "
+    "{{ ranking[0].mean | number(0) }} g (n = {{ ranking[0]['count'] }}), against "
+    "{% for each in ranking[1:] %}{{ each.mean | number(0) }} g for {{ each.species }}"
+    "{% if not loop.last %} and {% endif %}{% endfor %}. "
+    "Penguins with no recorded mass are left out."
+)
 
-import json
+TARGETS = """\
+import warnings
 
-import pandas as pd
+import matplotlib.pyplot as plt
 
-with open("params.json", encoding="utf-8") as file:
-    table = json.load(file)["data"]
-group, value = table["group"], table["value"]
-data = pd.read_csv(table["path"]).dropna(subset=[group, value])
-means = data.groupby(group)[value].agg(n="count", mean="mean", sd="std")
-means = means.sort_values("mean", ascending=False).round(1)
-means.to_csv("output/means.csv")
-print(means.to_csv(), end="")
+unknown = sales.loc[~sales["store"].isin(stores["store"]), "store"]
+if len(unknown):
+    names = ", ".join(unknown.unique())
+    warnings.warn(f"{len(unknown)} orders are left out, because {names} has no target.")
 
-try:
-    import matplotlib.pyplot as plt
-except ImportError:
-    raise SystemExit(0) from None  # The table is the result; the figure is a nicety.
-order = means.index[::-1]
-figure, axes = plt.subplots(figsize=(6, 2.6), layout="constrained")
-for row, name in enumerate(order):
-    values = data.loc[data[group] == name, value]
-    spread = [row + (n % 9 - 4) / 18 for n in range(len(values))]
-    axes.scatter(values, spread, s=12, alpha=0.6, linewidths=0)
-axes.scatter(means.loc[order, "mean"], range(len(order)), s=500, c="black", marker="|")
-axes.set_yticks(range(len(order)), order)
-axes.set(xlabel=value, title=f"{value} by {group}, with means")
+table = stores.set_index("store").join(sales.groupby("store")["revenue"].sum()).fillna(0)
+table = table.sort_values("revenue", ascending=False)[["revenue", "target"]]
+gap = table["revenue"] / table["target"] - 1
+glue("month", sales["date"].max())
+glue("total", table["revenue"].sum())
+glue("gap", table["revenue"].sum() / table["target"].sum() - 1)
+glue("met", int((gap >= 0).sum()))
+glue("stores", len(table))
+glue("best", gap.idxmax())
+glue("best_gap", gap.max())
+glue("worst", gap.idxmin())
+glue("worst_gap", gap.min())
+
+table = table.rename(columns=str.title).rename_axis("Store")
+axes = table.plot.bar(color=["#1a63b8", "#c9ced6"], rot=0, xlabel="", figsize=(7, 2.8), width=0.7)
+axes.yaxis.set_major_formatter("£{x:,.0f}")
 axes.spines[["top", "right"]].set_visible(False)
-figure.savefig("output/means.png", dpi=120)
-'''
+axes.legend(frameon=False)
+plt.show()
+table.round().add_suffix(" (£)").assign(**{"Difference (%)": (100 * gap).round(1)})
+"""
+AGAINST_TARGET = """\
+**Revenue for {{ month | date("%B %Y") }} was £{{ total | number(0) }}, \
+{{ gap | abs | percent(1) }} {% if gap >= 0 %}above{% else %}below{% endif %} target.** \
+Targets were met by {{ met }} of the {{ stores }} stores.
 
-COUNTS = '''\
-"""How many rows of each group reach a minimum."""
+{{ best }} did best, at {{ best_gap | abs | percent(1) }} \
+{% if best_gap >= 0 %}above{% else %}below{% endif %} its target. {{ worst }} came last, at \
+{{ worst_gap | abs | percent(1) }} {% if worst_gap >= 0 %}above{% else %}below{% endif %}.
+"""
 
-import json
+PRODUCTS = """\
+table = sales.groupby("product")[["units", "revenue"]].sum().sort_values("revenue", ascending=False)
+share = table["revenue"] / table["revenue"].sum()
+glue("first", share.index[0])
+glue("first_share", share.iloc[0])
+glue("second", share.index[1])
+glue("second_share", share.iloc[1])
 
-import pandas as pd
-
-with open("params.json", encoding="utf-8") as file:
-    params = json.load(file)
-table = params["data"]
-data = pd.read_csv(table["path"]).dropna(subset=[table["value"]])
-reached = data[table["value"]] >= params["minimum"]
-counts = reached.groupby(data[table["group"]]).agg(measured="count", reached="sum")
-counts = counts.sort_values("reached", ascending=False)
-counts.to_csv("output/counts.csv")
-print(counts.to_csv(), end="")
-'''
+table = table.round().assign(share=(100 * share).round(1)).rename_axis("Product")
+table.set_axis(["Units", "Revenue (£)", "Share (%)"], axis="columns")
+"""
+TOP_PRODUCTS = (
+    "**{{ first }}** earned the most, with {{ first_share | percent(1) }} of all revenue. "
+    "{{ second }} came next, with {{ second_share | percent(1) }}."
+)
 
 FIT = """\
 ---
@@ -100,28 +119,6 @@ def table_of(*aliases):
     return {"name": "data", "type": "table", "columns": [{"name": name} for name in aliases]}
 
 
-def printed(request):
-    # A first import of matplotlib may add a line of its own to the log.
-    lines = [line for line in request.results[0]["log"].splitlines() if line.count(",") > 1]
-    return list(csv.DictReader(io.StringIO("\n".join(lines))))
-
-
-def heaviest(request):
-    first, *others = printed(request)
-    rest = " and ".join(f"{float(row['mean']):,.0f} g for {row['species']}" for row in others)
-    return (
-        f"**{first['species']} penguins are the heaviest**, with a mean body mass of "
-        f"{float(first['mean']):,.0f} g (n = {first['n']}), against {rest}. "
-        "Penguins with no recorded mass are left out."
-    )
-
-
-def counted(request):
-    rows = printed(request)
-    each = ", ".join(f"{row['reached']} of {row['measured']} {row['species']}" for row in rows)
-    return f"These penguins reach the minimum: {each}. Those with no recorded mass are left out."
-
-
 def fitted(request):
     fit = request.results[0]["sheets"][0]["rows"][0]
     return (
@@ -132,48 +129,29 @@ def fitted(request):
 
 
 PENGUINS = "@file:data/penguins.csv"
-MASS = {"group": "species", "value": "body_mass_g"}
+SALES = "@file:$data_file"
 SCRIPTS = {
     "quickstart": [
-        Reply(Call("read_file_by_id", file_id=PENGUINS), Call("list_project_scripts")),
-        Call(
-            "create_script",
-            name="Means by group",
-            description="The mean of a measurement in each group, with a figure.",
-            script_type="python",
-            content=MEANS,
-            inputs=[table_of("group", "value")],
-            outputs=[
-                {"name": "means", "path": "means.csv", "role": "TABLE"},
-                {"name": "figure", "path": "means.png", "role": "FIGURE", "required": False},
-            ],
-        ),
-        Call(
-            "create_script_analysis",
-            script_id="means-by-group",
-            node_name="Mass by species",
-            request_param={"data": {"file": PENGUINS, **MASS}},
-        ),
-        heaviest,
+        Call("analyze", name="Mass by species", code=MEANS, inputs={"penguins": PENGUINS}),
+        HEAVIEST,
     ],
-    "batch-report": [
-        Call("read_file_by_id", file_id="@file:$data_file"),
+    "monthly": [
         Call(
-            "create_script",
-            name="Count from a minimum",
-            description="How many rows of each group reach a minimum.",
-            script_type="python",
-            content=COUNTS,
-            inputs=[table_of("group", "value"), {"name": "minimum", "type": "number"}],
-            outputs=[{"name": "counts", "path": "counts.csv", "role": "TABLE"}],
+            "analyze",
+            name="Revenue against target",
+            description="Each store's revenue beside its target. A store with no orders has zero.",
+            code=TARGETS,
+            inputs={"sales": SALES, "stores": "@file:data/stores.csv"},
         ),
+        AGAINST_TARGET,
         Call(
-            "create_script_analysis",
-            script_id="count-from-a-minimum",
-            node_name="Heavy penguins",
-            request_param={"data": {"file": "@file:$data_file", **MASS}, "minimum": "@var:minimum"},
+            "analyze",
+            name="Revenue by product",
+            description="Units and revenue for each product, over all orders.",
+            code=PRODUCTS,
+            inputs={"sales": SALES},
         ),
-        counted,
+        TOP_PRODUCTS,
     ],
     "r-and-quarto": [
         Call(

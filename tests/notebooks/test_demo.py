@@ -1,12 +1,15 @@
 """`jupyter-agent demo`, from the checkout and as people install it."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
 import sysconfig
+from html import unescape
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from support.commands import cli
@@ -15,13 +18,41 @@ CHECKOUT = Path(__file__).parents[2]
 PACKAGED = ("jupyter_agent", "jupyter-config", "notebooks", "hatch_build.py", "pyproject.toml")
 
 
+MARCH = [
+    "`store` has no rows for 'Bath'",
+    "times larger than before where `store` is 'York'",
+    "rows are exact copies of others",
+    "'LOOSE TEA' for 'Loose tea'",
+    "4 orders are left out, because Harrogate has no target",
+]
+
+
+def text_of(html):
+    html = re.sub("</?code>", "`", html.partition("<body")[2])
+    return unescape(re.sub("<[^>]*>", "", html))
+
+
 def check(done, folder):
     assert done.returncode == 0, done.stderr
     assert "scripted" in done.stdout and "5,076 g" in done.stdout
-    results = [Path(line.split(": ")[1]) for line in done.stdout.splitlines() if line[:2] == "  "]
-    assert [path.name for path in results] == ["means.csv", "means.png"]
-    assert all(path.is_relative_to(folder) and path.is_file() for path in results)
-    assert "Gentoo,123,5076.0" in results[0].read_text()
+    assert re.findall(r"Exit code (\d)", done.stdout) == ["0", "0", "0", "3"]
+    for month, way in (("January", "below"), ("February", "above")):
+        sales = pd.read_csv(folder / f"data/{month.lower()}.csv")
+        total, target = (
+            sales["revenue"].sum(),
+            pd.read_csv(folder / "data/stores.csv")["target"].sum(),
+        )
+        page = (folder / f"{month.lower()}.html").read_text()
+        said = (
+            f"{month} 2025 was £{total + 0.001:,.0f}, {abs(total / target - 1):.1%} {way} target."
+        )
+        assert said in text_of(page) and "<img" in page and "<aside" not in page
+        assert sales.groupby("product")["revenue"].sum().idxmax() + " earned the most" in text_of(
+            page
+        )
+    assert "January" not in text_of(page)
+    top = text_of((folder / "march.html").read_text().partition("<main")[0])
+    assert [each for each in MARCH if top.count(each) != 1 or each not in done.stdout] == []
     assert "CC0" in (folder / "data/README.md").read_text()
 
 
@@ -32,7 +63,7 @@ def test_it_needs_no_key_docker_or_bubblewrap_and_runs_twice(tmp_path, no_bubble
     (folder / "tour.ipynb").write_text("mine")
     assert cli("demo", folder, DOCKER_HOST=no_engine).stdout == first.stdout
     assert (folder / "tour.ipynb").read_text() == "mine"
-    [run] = folder.glob("analysis/nodes/*/runs/*/run.json")
+    [run] = folder.glob("analysis/nodes/mass-by-species/runs/*/run.json")
     assert '"isolated": false' in run.read_text()
 
 

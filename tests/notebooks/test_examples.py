@@ -1,15 +1,17 @@
 """The example notebooks, under papermill, with no key."""
 
 import ast
+import runpy
+import shutil
 from concurrent.futures import ThreadPoolExecutor
-from shutil import copy
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from jupyter_agent.agent.replay.answer import OUTDATED
-from support.kernels import run_notebook
+from jupyter_agent.testing import ScriptedModel
+from support.commands import cli
+from support.kernels import Kernel, run_notebook
 from support.recordings import BATCH
 
 pytestmark = pytest.mark.slow
@@ -27,10 +29,6 @@ def reached(data, minimum):
     return (data["body_mass_g"] >= minimum).groupby(data["species"]).sum().to_dict()
 
 
-def counts(cell):
-    return {row["species"]: row["reached"] for row in value(cell)}
-
-
 @pytest.mark.parametrize("runtime", ["host", "docker"])
 def test_the_quickstarts_figures_are_those_of_pandas(examples, request, runtime):
     if runtime == "docker":
@@ -45,8 +43,8 @@ def test_the_quickstarts_figures_are_those_of_pandas(examples, request, runtime)
 
     node = examples / "analysis/nodes/mass-by-species"
     masses = penguins(examples).groupby("species")["body_mass_g"]
-    direct = masses.agg(n="count", mean="mean", sd="std").round(1)
-    table = pd.read_csv(node / "output/means.csv", index_col="species").sort_index()
+    direct = masses.agg(["count", "mean", "std"]).round(1)
+    table = pd.read_csv(node / "output/table-1.csv", index_col="species").sort_index()
     pd.testing.assert_frame_equal(table, direct)
     assert f'"runtime": "{runtime}"' in next(node.glob("runs/*/run.json")).read_text()
     assert f"{direct['mean'].max():,.0f} g" in turn.text and "scripted" in turn.text
@@ -59,33 +57,37 @@ def test_without_the_grant_the_cell_fails_and_nothing_ran(examples):
     assert [path.name for path in (examples / "analysis").iterdir()] == ["recordings"]
 
 
-def test_the_batch_report_as_recorded_and_with_a_column_gone(examples):
-    turn, table = run_notebook(examples / "batch-report.ipynb", env=BATCH)
-    assert counts(table) == reached(penguins(examples), 4500) and "107 of 123" in turn.text
-
-    penguins(examples).drop(columns="body_mass_g").to_csv(examples / "less.csv")
-    turn, _ = run_notebook(
-        examples / "batch-report.ipynb", env=BATCH, fails=True, data_file="less.csv"
-    )
-    assert "no column `body_mass_g`" in turn.error["evalue"] and "107" not in turn.text
-
-
-def test_eight_batches_at_once_in_a_fresh_clone_each_get_their_own_results(examples):
-    def batch(number):
-        data = penguins(examples).sample(100 + 10 * number, random_state=number)
-        data.to_csv(examples / f"data/{number}.csv", index=False)
-        notebook = copy(examples / "batch-report.ipynb", examples / f"{number}.ipynb")
-        minimum = 3500 + 200 * number
-        turn, table = run_notebook(
-            notebook, env=BATCH, data_file=f"data/{number}.csv", minimum=minimum
+def test_the_quickstarts_question_takes_two_requests_and_one_approval(examples, bubblewrap):
+    recorder = runpy.run_path(str(examples / "record.py"))
+    shutil.rmtree(examples / "analysis")
+    with (
+        ScriptedModel(*recorder["SCRIPTS"]["quickstart"]) as model,
+        Kernel(examples, model.environ) as kernel,
+    ):
+        cell = kernel.run(
+            "%agent which species is heaviest in @file:data/penguins.csv?", answers="y"
         )
-        assert counts(table) == reached(data, minimum)
-        assert OUTDATED in turn.text and "These penguins" not in turn.html
+    assert len(model.requests) == 2 and len(cell.prompts) == 1 and "5,076 g" in cell.text
+    # All that the script assumes was in the first request.
+    assert all(name in str(model.requests[0].body) for name in ("species", "body_mass_g"))
+    assert len(recorder["MEANS"].splitlines()) == 5
 
-    with ThreadPoolExecutor(8) as pool:
-        list(pool.map(batch, range(8)))
+
+def test_four_batches_at_once_in_a_fresh_clone_each_get_their_own_results(examples):
+    february = pd.read_csv(examples / "data/february.csv")
+
+    def batch(number):
+        sales = february.sample(400 + 20 * number, random_state=number)
+        sales.to_csv(examples / f"data/{number}.csv", index=False)
+        values = f"data_file=data/{number}.csv", "-o", f"{number}.html"
+        done = cli("batch", "monthly.ipynb", *values, cwd=examples, **BATCH)
+        assert done.returncode == 0, done.stderr
+        assert f"{sales['revenue'].sum() + 0.001:,.0f}" in (examples / f"{number}.html").read_text()
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(batch, range(4)))
     for folder in ("scripts", "nodes"):
-        assert len(list((examples / "analysis" / folder).iterdir())) == 1
+        assert len(list((examples / "analysis" / folder).iterdir())) == 2
 
 
 def test_the_fit_in_r_and_quarto_is_that_of_numpy(examples, rscript, quarto):
