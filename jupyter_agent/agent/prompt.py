@@ -22,7 +22,7 @@ from jupyter_agent.runs.variables import is_frame
 from jupyter_agent.tables import file_format, is_table
 from jupyter_agent.tools.actions.summaries import summarize_file, summarize_variable
 from jupyter_agent.tools.builtin.notebook import inspect_variable
-from jupyter_agent.tools.builtin.tables import read_file_by_id
+from jupyter_agent.tools.builtin.tables import advice_on_size, read_file_by_id
 from jupyter_agent.tools.context import Context, Observer
 from jupyter_agent.tools.dispatcher import call_tool
 from jupyter_agent.tools.variables import describe
@@ -101,7 +101,8 @@ def _resolve(ctx: Context, checkpoint: Checkpoint, reference: Reference) -> str:
                 return f"the folder `{project.files.id_of(path)}`"
             if file_format(path) in FILE_DIALECTS:
                 return _database(ctx, reference)
-            return f"the file `{project.files.id_of(path)}` ({path.stat().st_size:,} bytes)"
+            file = f"the file `{project.files.id_of(path)}` ({path.stat().st_size:,} bytes)"
+            return ". ".join(filter(None, [file, advice_on_size(path)]))
         case "var":
             value = ctx.variable(reference.id)
             return f"a variable: {outline(reference.id, value, checkpoint, with_value=True)}"

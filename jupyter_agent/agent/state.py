@@ -56,7 +56,7 @@ def gather(ctx: Context, history: History, prompt: str, warn: Warn) -> Parts:
     with parts.optional("the templates"):
         parts.put("Usable templates", _templates(ctx.project))
     with parts.optional("the databases"):
-        parts.put("Databases", _databases(ctx))
+        parts.put("Databases", _databases(ctx, parts.is_core))
     with parts.optional("the running nodes"):
         runs = list_runs(ctx.project, limit=MOST_RUNS, active=True)
         parts.put("Running nodes", "\n".join(f"- {run.node_id}: {run.status}" for run in runs))
@@ -109,10 +109,12 @@ def _permissions(ctx: Context) -> str:
     return "\n".join(lines)
 
 
-def _databases(ctx: Context) -> str:
+def _databases(ctx: Context, is_core: bool) -> str:
     known = known_databases(ctx.project, ctx.notebook.variables if ctx.notebook else {})
     lines = [f"- {each.reference} {each.description}".strip() for each in known[:MOST_DATABASES]]
     advice = "Read the skill `query-database` before you write SQL."
+    if is_core:  # It is not offered the tool that reads skills.
+        advice = "Aggregate in SQL, and write :name for each value. Join only on unique keys."
     return "\n".join([*lines, advice]) if lines else ""
 
 

@@ -5,7 +5,7 @@ import { EditorExtensionRegistry, IEditorExtensionFactory } from '@jupyterlab/co
 
 const LINE_MAGIC = /^\s*%agent(_run|_show)?\s|^%%script\s+--name\b/;
 const CELL_MAGIC = /^%%agent(\s|$)/;
-const KINDS = 'file|dataset|script|analysis_node|container|workflow|report|var';
+const KINDS = 'file|dataset|script|analysis_node|container|workflow|report|db|var';
 const SPECIAL = new RegExp(
   `^\\s*%%?(?:agent\\w*|script)\\b|(?<![\\w@])@(${KINDS}):("[^"]+"|'[^']+'|[^\\s"]*[^\\s".,;:!?)])`,
   'g'

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from jupyter_agent.agent.prompt import read_prompt
 from jupyter_agent.errors import NobodyToAsk
 from jupyter_agent.tools.context import Context
 from jupyter_agent.tools.dispatcher import call_tool
@@ -159,3 +160,16 @@ def test_a_person_can_show_and_complete_a_database(shop, root):
             assert "→ stores.id" in kernel.run(f"%agent_show {reference} --table orders").text
         assert "shop.db" not in kernel.run("%agent_config").text
         assert kernel.complete("%agent Sum up @db:s") == ["%agent Sum up @db:shop"]
+
+
+def test_the_model_is_told_when_to_take_a_table_lazily(project, root, call, monkeypatch):
+    (root / "sales.csv").write_text("store,amount\nLeeds,1\n")
+
+    def told():
+        [references, _] = read_prompt(Context(project, "model"), "Sum @file:sales.csv").parts
+        preview = call("read_file_by_id", file_id="sales.csv")
+        return ['"lazy": true' in each for each in (references.text, preview.get("message", ""))]
+
+    assert told() == [False, False]
+    monkeypatch.setattr("jupyter_agent.tools.builtin.tables.LAZY_BYTES", 10)
+    assert told() == [True, True]

@@ -151,6 +151,7 @@ class Steps(Observer):
         elif call.view == "figures":
             self.results[call.id] = cell.output.add(*map(_figure, result.get("images", [])))
         elif outcome.effects.outputs is not None:
+            self.results.pop("rows", None)  # A query before a run was only a first look.
             blocks = result_blocks(cell, outcome.effects, self._shown)
             self.results[outcome.effects.subject] = cell.output.add(*blocks)
         if not self._going:

@@ -44,7 +44,7 @@ def with_queries(plan: Plan, queries: Mapping[str, Query]) -> Plan:
         | ({"query"} if any(not d.file_id for d in databases) else set()),
         previews=(*previews, *plan.previews),
         code=code,
-        isolation=" ".join(filter(None, [*map(_where, databases), plan.isolation])),
+        isolation=" ".join(filter(None, [plan.isolation, *map(_where, databases)])),
         always_asks=plan.always_asks or asks or "",
     )
 
@@ -84,7 +84,7 @@ def _shown(value: Any) -> str:
 def _where(database: Database) -> str:
     place = database.name if database.file_id else f"{database.name} ({database.place})"
     if database.held_to_reading:
-        return f"The query runs on {place}, which refuses writes."
+        return f"The query goes to {place}, in a session that cannot write."
     if database.read_only_login:
-        return f"The query runs on {place}, whose login your settings say cannot write."
-    return f"The query runs on {place}, which is NOT held to reading: check that it only reads."
+        return f"The query goes to {place}, whose login your settings say cannot write."
+    return f"The query goes to {place}, which is NOT held to reading: check that it only reads."

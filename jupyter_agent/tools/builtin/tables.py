@@ -1,5 +1,6 @@
 """Previewing a table."""
 
+from pathlib import Path
 from typing import Annotated
 
 from pydantic import Field
@@ -19,6 +20,7 @@ from jupyter_agent.tools.context import Context
 from jupyter_agent.tools.definition import builtin
 
 MOST_ROWS = 1000
+LAZY_BYTES = 500 * 10**6
 _NOT_A_TABLE = (
     "This is not a table. Look at text or an image with view_file, or give the file to a script "
     "as a `file` input."
@@ -82,7 +84,20 @@ def _preview(
         result["default_sheet"] = preview.main
     if rows > MOST_ROWS:
         result["message"] = f"A preview has at most {MOST_ROWS} rows. A script can read them all."
+    if advice := advice_on_size(real):
+        result["message"] = f"{result.get('message', '')} {advice}".strip()
     return result
+
+
+def advice_on_size(path: Path) -> str:
+    """For a table that may not fit in a script's memory."""
+    is_packed = path.suffix.lower() in (".parquet", ".gz", ".bz2", ".xz", ".zip")
+    if path.stat().st_size * (5 if is_packed else 1) < LAZY_BYTES or not is_table(path):
+        return ""
+    return (
+        'It may not fit in memory, so give it as {"file": ID, "lazy": true}, and scan the Parquet '
+        "file whose path the script then gets, with DuckDB, polars or pyarrow."
+    )
 
 
 def _described(sheet: SheetPreview) -> Result:
