@@ -100,7 +100,7 @@ class ActiveTurn:
 
     def _check_reply(self, history: History, reply: Reply) -> None:
         read = reply.usage.total_input_tokens
-        if self.model.is_local and _was_cut(history, read):
+        if self.model.is_local and _was_cut(history, read, self.settings):
             cut = f"The model's server cut the request short: it read only {read:,} tokens."
             cure = "Give the model a larger window there, and set `context_window` to match."
             if self.settings.provider == "ollama":  # Another server may only be counting badly.
@@ -167,10 +167,11 @@ class ActiveTurn:
         self.turn.usage += usage
 
 
-def _was_cut(history: History, read: int) -> bool:
+def _was_cut(history: History, read: int, settings: Settings) -> bool:
     """Whether a server that counted `read` tokens must have dropped some of the request."""
-    # A first request has no earlier count to go by, but a cut one fills a window to the brim.
-    brimful = not history.read[0] and any(n.bit_count() == 1 for n in (read, read + 1))
+    # A first request has no earlier count to go by, but a cut one fills the window exactly.
+    unknown = settings.provider == "ollama" and not (settings.context_window or history.read[0])
+    brimful = unknown and any(n.bit_count() == 1 for n in (read, read + 1))
     return SMALLEST_WINDOW <= read < (history.tokens if brimful else history.fewest_tokens)
 
 

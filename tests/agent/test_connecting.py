@@ -164,7 +164,7 @@ def test_each_provider_is_sent_its_own_key_and_no_other(
         variables(
             OPENAI_ORG_ID="another", OPENAI_CUSTOM_HEADERS="X-Key: another\nAuthorization: another"
         )
-    variables(**{variable: "its-own"})
+    variables(**{variable: "its-own\r\n"})
     assert ask(provider=provider, base_url=server.url + path).step.text == "Hi."
     sent = str(server.requests[0].headers)
     assert "its-own" in sent and "another" not in sent

@@ -126,6 +126,7 @@ def test_more_effort_gets_more_room_to_think(ask, conversation, model):
 
 @pytest.mark.parametrize("provider", ["openai-compatible"])
 def test_vllm_which_counts_the_reply_too_is_asked_for_what_fits(ask, conversation, model, ticks):
+    conversation.configure({"toolset": "full"})
     used = ask("hello", "Hello.").usage.total_input_tokens
     model.context_window = window = int(used / 0.77)
     assert ask("its window is not set", "Fine.").text == "Fine."
@@ -137,7 +138,7 @@ def test_vllm_which_counts_the_reply_too_is_asked_for_what_fits(ask, conversatio
 
 @pytest.mark.parametrize("provider", ["ollama"])
 def test_a_prompt_that_ollama_cut_runs_nothing(ask, conversation, model, ticks):
-    conversation.configure({"context_window": 100_000})
+    conversation.configure({"toolset": "full"})
     model.context_window = 4_096
     with pytest.raises(TooLong, match=r"read only 4,096 tokens.*OLLAMA_CONTEXT_LENGTH"):
         ask("hello", Call("tick"))

@@ -47,7 +47,10 @@ def test_over_twenty_turns_each_request_extends_the_last_and_reads_it_from_cache
         assert ("Edition" in told) == (n in (5, 10, 15))
     for earlier, later in itertools.pairwise(model.requests):
         assert later.extends(earlier)
-        assert later.usage["cache_read_input_tokens"] == sum(earlier.usage.values())
+        if "cached_tokens" in later.usage:  # OpenAI's formats count those in the total too.
+            assert later.usage["cached_tokens"] == max(earlier.usage.values())
+        else:
+            assert later.usage["cache_read_input_tokens"] == sum(earlier.usage.values())
     assert conversation.usage.cache_share > 0.9
 
 
@@ -145,7 +148,7 @@ def test_state_is_sent_only_where_it_changed(ask, model, kernel, project):
     assert third == "<state>\n## Working notes (analysis/STATE.md)\nNone now.\n\n</state>\n\nthree"
 
 
-def test_layers_come_most_stable_first(ask, model, project, home):
+def test_layers_come_most_stable_first(ask, conversation, model, project, home):
     skill(project.analysis, "house-style", "always")
     skill(project.analysis, "ours", "auto")
     skill(home, "mine", "auto")
@@ -153,7 +156,8 @@ def test_layers_come_most_stable_first(ask, model, project, home):
     put(project.analysis / "PROFILE.md", "A penguin lab. {{ 7 * 7 }}")
     Memories(project).save(Memory("Likes grams.", kind="preference"))
     ask("hello", "Hello.")
-    identity, always, catalog, profile = (b["text"] for b in model.requests[0].body["system"])
+    identity, always, catalog, profile = conversation.sent()[0].system
+    assert model.requests[0].system == f"{identity}\n\n{always}\n\n{catalog}\n\n{profile}"
     assert "careful data analyst" in identity
     assert "Body of house-style" in always
     assert catalog.index("About ours") < catalog.index("About mine")
@@ -167,11 +171,11 @@ def test_layers_come_most_stable_first(ask, model, project, home):
 
 
 @pytest.mark.parametrize(("kind", "tokens"), [("fact", 12_000), ("preference", 8_000)])
-def test_the_profile_keeps_the_newest_within_its_budget(ask, model, project, kind, tokens):
+def test_the_profile_keeps_the_newest_within_its_budget(ask, conversation, project, kind, tokens):
     for n in range(30):
         Memories(project).save(Memory(f"number{n}: " + "word " * 400, kind=kind))
     ask("hello", "Hello.")
-    profile = model.requests[0].body["system"][-1]["text"]
+    profile = conversation.sent()[0].system[-1]
     assert tokens * 2.5 < len(profile) < tokens * 3.1
     assert "number29:" in profile
     assert "number0:" not in profile
@@ -268,9 +272,9 @@ def test_a_lone_surrogate_does_no_harm(ask):
     assert ask("what is caf\udce9.csv?", "A file.").text == "A file."
 
 
-def test_schemas_go_without_the_patterns_that_local_servers_refuse(ask, model):
+def test_schemas_go_without_the_patterns_that_local_servers_refuse(ask, conversation):
     turn = ask("go", Call("run_subagent", agent_type="explore", task=" "), "Done.")
-    schemas = {tool["name"]: tool["input_schema"] for tool in model.requests[0].body["tools"]}
+    schemas = {tool.name: tool.input_schema for tool in conversation.sent()[0].tools}
     assert "pattern" not in schemas["run_subagent"]["properties"]["task"]
     assert "pattern" in schemas["list_files"]["properties"]
     assert "Wrong arguments" in turn.calls[0].result["error"]

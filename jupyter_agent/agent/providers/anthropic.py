@@ -103,6 +103,8 @@ class AnthropicModel(Model):
         options: Json = {"base_url": self.address or None, "http_client": http_client}
         if not self.address and self.vendor.address_variable in os.environ:
             del os.environ[self.vendor.address_variable]  # The SDK takes "" for an address.
+        if self.vendor.key_variable.endswith("_API_KEY"):
+            options["api_key"] = self.vendor.key
         if self.settings.provider in _CLOUDS:
             return self._cloud_client(options)
         if not self.vendor.key_variable and self.address.rstrip("/") not in ("", OWN_ADDRESS):

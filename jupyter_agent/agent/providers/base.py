@@ -168,8 +168,9 @@ class Model(ABC):
             raise ModelError(
                 f"{source} is not a web address.", hint=f"Write it as in {vendor.example_address}."
             )
-        key = os.environ.get(vendor.key_variable, "").strip()
-        if settings.provider != "vertex" and not (key.isascii() and key.isprintable()):
+        if settings.provider != "vertex" and not (
+            vendor.key.isascii() and vendor.key.isprintable()
+        ):
             raise ModelError(
                 f"{vendor.key_variable} holds a character that no key has, such as a curly quote.",
                 hint="Copy the key again.",

@@ -38,7 +38,7 @@ class OpenAIModel(Model):
         import openai
 
         provider, address = self.settings.provider, self.address.rstrip("/")
-        key = os.environ.get(self.vendor.key_variable, "").strip()
+        key = self.vendor.key
         # OpenAI's key goes to another server only where its own pair of variables says so.
         if provider == "openai-compatible" and address == _variable("OPENAI_BASE_URL").rstrip("/"):
             key = key or _variable("OPENAI_API_KEY")

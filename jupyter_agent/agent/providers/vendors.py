@@ -26,6 +26,11 @@ class Vendor:
         """The one of `keys` that is set, or ""."""
         return next((name for name in self.keys if os.environ.get(name, "").strip()), "")
 
+    @property
+    def key(self) -> str:
+        """Without the line break that a file of variables may leave on it."""
+        return os.environ.get(self.key_variable, "").strip()
+
 
 VENDORS = {
     "anthropic": Vendor(
