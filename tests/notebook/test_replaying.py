@@ -76,7 +76,7 @@ def test_numbers_are_marked_and_the_same_cell_replays(shared, kernel, model):
     asked = len(model.requests)
     again = kernel.run(PROMPT, cell_id="a")
     assert len(model.requests) == asked and "1 turn " in kernel.run("%agent_log").text
-    assert "replay" in again.text.splitlines()[0].lower() and "no model was asked" in again.text
+    assert "--fresh" in again.text and "no model was asked" in again.text
     assert "replayed" not in live.text
     for cell in (live, again):
         assert re.findall("<mark[^>]*>([^<]*)", cell.html) == ["9999"]
@@ -94,7 +94,7 @@ def test_each_prompt_has_its_place_and_fresh_asks_again(kernel, model):
     model.add("One.", "Two.", "Three.", "Anew.")
     both = "%agent say one\n%agent and then?"
     kernel.run(both, cell_id="a")
-    assert "Two." in kernel.run(both, cell_id="a").text
+    assert "Two." in kernel.run(both, cell_id="a", person=False).text
     assert "Three." in kernel.run("%agent and then?", cell_id="b").text
     assert "Anew." in kernel.run("%agent --fresh and then?", cell_id="b").text
     assert "3 turns" in kernel.run("%agent_log").text
@@ -115,6 +115,25 @@ def test_frozen_cells_do_the_same_with_no_model(kernel, model, name, node_name, 
         kernel.run(cell)
     shown = kernel.run(last).text
     assert "Emperor  23000" in shown and repr(TITLE) in shown
+
+
+@pytest.mark.parametrize("name", ["saved", "analyzed"])
+def test_a_frozen_cell_that_is_run_unchanged_is_no_edit(kernel, model, name):
+    inputs = {"birds": "@file:$path", "least": 3750, "title": "Heavy", "kinds": ["a", "b"]}
+    analyzed = Call("analyze", name=name, code="birds[birds.mass > least]", inputs=inputs), "Two."
+    model.add(*(analysis(name) if name == "saved" else analyzed))
+    prompt = f"%agent the {name} birds of @file:$path"
+    kernel.run(prompt, cell_id="a")
+    for cell in kernel.run("%agent_freeze").inserted:
+        kernel.run(cell)
+    again = kernel.run(prompt, cell_id="a").text
+    assert "no model was asked" in again and not re.search("was edited|turn changed", again)
+
+
+def test_freeze_takes_its_line_out_of_a_cell_that_holds_more(kernel, model):
+    model.add(Call("run_python", code="n = 4"), "Set.")
+    kernel.run("%agent set four")
+    assert kernel.run("# Keep this.\n%agent_freeze").inserted == ["# Keep this.", "n = 4"]
 
 
 def test_frozen_cells_bind_what_the_prompt_bound(kernel, model):
@@ -185,7 +204,9 @@ def test_a_replay_that_stops_gives_its_advice_once(kernel, model):
     model.add("It has birds.")
     kernel.run("%agent guess what is in @file:$path", cell_id="a")
     kernel.run("path = 'other.csv'")
-    stopped = kernel.run("%agent guess what is in @file:$path", cell_id="a", fails=True)
+    stopped = kernel.run(
+        "%agent guess what is in @file:$path", cell_id="a", person=False, fails=True
+    )
     assert stopped.error["evalue"].count("--fresh") == 1
 
 

@@ -306,7 +306,8 @@ class Replay:
         # A script may no longer make a figure that the model once looked at.
         if step.replay == "preview" and any(self._runs.has(n) for n, _ in named_in(str(arguments))):
             return
-        why = dict.fromkeys([step.effects.error, error_line(step).strip()])
+        error, line = step.effects.error, error_line(step).strip()
+        why = [error] if line.rpartition(": ")[2] in error else [error, line]
         raise CannotFollow(
             f"The replay stopped at {step.tool}. {' '.join(why).strip()}",
             hint=self._checks.explanation() or "Check the data, or ask again with --fresh.",
