@@ -1,5 +1,6 @@
 """A DuckDB file. `read_only` alone lets COPY TO write, so all access to other files is off."""
 
+import re
 from collections import defaultdict
 from typing import Any
 
@@ -37,6 +38,7 @@ _AS_TEXT = {
     "BIT": pa.large_string(),
     "ENUM": pa.large_string(),
     "UNION": pa.large_string(),
+    "VARCHAR": pa.large_string(),
 }
 _BATCH_ROWS = 8192
 _HERE = "database_name = current_database()"
@@ -61,10 +63,10 @@ class DuckdbSession(Session):
 
     def execute(self, statement: Statement) -> Cursor:
         # As a subquery, nothing but a query parses. The line break ends a comment.
-        query, values = f"({statement.written(lambda number: f'${number}')}\n)", statement.values
+        query, values = f"({statement.written('${}')}\n)", statement.values
         described = self._rows(f"DESCRIBE SELECT * FROM {query}", *values)
         self._planned = True
-        kinds = [row[1] if row[1].endswith("]") else row[1].partition("(")[0] for row in described]
+        kinds = [_kind(row[1]) for row in described]
         chosen = ", ".join(
             f"#{number}::VARCHAR" if kind in _AS_TEXT else f"#{number}"
             for number, kind in enumerate(kinds, 1)
@@ -141,3 +143,10 @@ class DuckdbSession(Session):
     def close(self) -> None:
         if self._connection:
             self._connection.close()
+
+
+def _kind(declared: str) -> str:
+    """A type without its details. A list or a struct of what Parquet lacks is text too."""
+    if declared.endswith("]") or declared.startswith(("STRUCT", "MAP")):
+        return "VARCHAR" if re.search(r"\b(INTERVAL|UNION|BIT|BIGNUM|VARINT)\b", declared) else ""
+    return declared.partition("(")[0]

@@ -93,7 +93,7 @@ class SqliteSession(Session):
         self._connection.execute("PRAGMA query_only = ON")
         self._connection.set_authorizer(_only_reading)
         cursor = self._connection.execute(
-            statement.written(lambda _: "?"), [_stored(value) for value in statement.values]
+            statement.written("?{}"), [_stored(value) for value in statement.values]
         )
         names = [each[0] for each in cursor.description]
         types = declared or [None] * len(names)
@@ -103,7 +103,7 @@ class SqliteSession(Session):
         """Python's driver does not pass these on, but a view has them. Making one runs nothing."""
         types: list[pa.DataType | None] = []
         with suppress(sqlite3.Error):  # The query itself will say what is wrong.
-            self._rows(f"CREATE TEMP VIEW _query AS {statement.written(lambda _: 'NULL')}")
+            self._rows(f"CREATE TEMP VIEW _query AS {statement.written('NULL')}")
             types = [
                 next((kind for words, kind in _DECLARED if re.search(words, name.upper())), None)
                 for (name,) in self._rows("SELECT type FROM pragma_table_info('_query', 'temp')")

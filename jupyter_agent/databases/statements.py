@@ -7,7 +7,7 @@ import datetime
 import decimal
 import re
 import uuid
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -28,6 +28,14 @@ _SYNTAX = {
 }
 _OTHER_SYNTAX = (rf"{_PLAIN}|`[^`]*`|\[[^\]]*\]", r"--[^\n]*")
 _NESTING_COMMENTS = ("postgresql", "duckdb", "mssql")
+_MARKERS = {
+    "qmark": "?",
+    "numeric": ":{}",
+    "numeric_dollar": "${}",
+    "named": ":p{}",
+    "format": "%s",
+    "pyformat": "%(p{})s",
+}
 _SCALARS = (
     *(str, bytes, int, float, decimal.Decimal, uuid.UUID),
     *(datetime.date, datetime.time, datetime.timedelta),
@@ -36,42 +44,41 @@ _SCALARS = (
 
 @dataclass(frozen=True)
 class Statement:
-    # The text around the placeholders, so one more than there are values.
+    # The text around the placeholders, so one more than there are of them.
     pieces: tuple[str, ...]
+    # For each placeholder, its value's number from 1. A name that is used twice has one number, so
+    # that PostgreSQL knows an expression in GROUP BY for the one that was selected.
+    numbers: tuple[int, ...]
     values: tuple[Any, ...]
 
-    def written(self, marker: Callable[[int], str]) -> str:
-        """The SQL, with a marker for each value by its number from 1."""
-        rest = (marker(number) + piece for number, piece in enumerate(self.pieces[1:], 1))
-        return self.pieces[0] + "".join(rest)
+    def written(self, marker: str) -> str:
+        """The SQL, with a marker such as `${}` for each placeholder."""
+        first, *rest = (each.replace("%", "%%") if "%" in marker else each for each in self.pieces)
+        pairs = zip(self.numbers, rest, strict=True)
+        return first + "".join(marker.format(number) + piece for number, piece in pairs)
 
     def for_driver(self, paramstyle: str) -> tuple[Any, ...]:
         """The arguments of `execute`, for a driver with one of the styles of PEP 249."""
         if not self.values:
             return (self.pieces[0],)
-        marker = {
-            "qmark": "?",
-            "numeric": ":{}",
-            "numeric_dollar": "${}",
-            "named": ":p{}",
-            "format": "%s",
-            "pyformat": "%(p{})s",
-        }[paramstyle]
-        pieces = tuple(each.replace("%", "%%") if "%" in marker else each for each in self.pieces)
-        sql = Statement(pieces, ()).written(marker.format)
+        marker = _MARKERS[paramstyle]
+        sql = self.written(marker)
         if "p{}" in marker:
             return sql, {f"p{number}": value for number, value in enumerate(self.values, 1)}
-        return sql, self.values
+        return sql, self.values if "{}" in marker else [self.values[n - 1] for n in self.numbers]
 
 
 def parse(sql: str, params: Mapping[str, Any], dialect: str) -> Statement:
     """Check that this is one query, and that its placeholders and `params` match."""
+    if "\0" in sql:  # PostgreSQL would run only what stands before it.
+        raise UserError("The query holds a NUL character.")
     tokens = list(_tokens(sql, dialect))
     while tokens and (tokens[-1][0] == "space" or tokens[-1][1] == ";"):
         tokens.pop()
     code = [text.lower() for kind, text in tokens if kind != "space"]
     _check(code, dialect)
-    pieces, values, used, at = [""], [], set(), -1
+    pieces, numbers, values, at = [""], [], [], -1
+    starts: dict[tuple[str, bool], int] = {}  # where the values of each name are
     for kind, text in tokens:
         at += kind != "space"
         name = text[1:]
@@ -81,21 +88,23 @@ def parse(sql: str, params: Mapping[str, Any], dialect: str) -> Statement:
             continue
         if name not in params:
             raise UserError(f"The query uses `:{name}`, which `params` does not give.")
-        used.add(name)
         value = params[name]
         bare, enclosed = code[at - 1] == "in", code[max(at - 2, 0) : at] == ["in", "("]
-        items = value if isinstance(value, list) and (bare or enclosed) else [value]
+        is_spread = isinstance(value, list) and (bare or enclosed)
+        items = value if is_spread else [value]
         if not items:
             raise UserError(f"`{name}` is an empty list, and SQL's IN needs at least one value.")
-        values += items
+        if (start := starts.setdefault((name, is_spread), len(values))) == len(values):
+            values += items
+        numbers += range(start + 1, start + 1 + len(items))
         pieces[-1] += "(" if bare else ""
         pieces += [", "] * (len(items) - 1) + [")" if bare else ""]
-    if unused := [name for name in params if name not in used]:
+    if unused := sorted(params.keys() - {name for name, _ in starts}):
         raise UserError(
             f"`params` gives `{unused[0]}`, which the query does not use.",
             hint=f"Write :{unused[0]} in the SQL, with no quotes around it.",
         )
-    return Statement(tuple(pieces), tuple(values))
+    return Statement(tuple(pieces), tuple(numbers), tuple(values))
 
 
 def _check(code: list[str], dialect: str) -> None:

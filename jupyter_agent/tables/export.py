@@ -201,7 +201,10 @@ def write_parquet(table: pa.Table, path: str) -> None:
 def _with_gaps(table: pa.Table) -> pa.Table:
     """One row that has the table's types, and is missing wherever a column has a gap."""
     columns = [
-        pa.nulls(1, column.type) if column.null_count else column.slice(0, 1)
+        # pandas makes a list of pairs of a map, for which Arrow then finds no type.
+        pa.nulls(min(len(column), 1), column.type)
+        if column.null_count or "map<" in str(column.type)
+        else column.slice(0, 1)
         for column in table.columns
     ]
     return pa.Table.from_arrays(columns, table.column_names, metadata=table.schema.metadata)

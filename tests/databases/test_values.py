@@ -106,6 +106,19 @@ def test_postgresqls_own_types(shop, fetch):
     assert list(table.to_pylist()[0].values()) == row
 
 
+@in_each()
+def test_a_name_may_be_used_twice(shop, fetch):
+    sql = "select substr(month, :n), count(*) from orders where id < :n group by substr(month, :n)"
+    assert sorted(fetch(sql, n=6).column(0).to_pylist()) == ["02", "03"]
+
+
+@in_each("duckdb")
+def test_duckdbs_nested_types(shop, fetch):
+    table = fetch("select [1, null] a, {'x': 2} b, map {'k': 3} c, [interval 1 month] d")
+    row = {"a": [1, None], "b": {"x": 2}, "c": [("k", 3)], "d": "[1 month]"}
+    assert table.to_pylist() == [row]
+
+
 @in_each("mariadb")
 def test_mariadbs_own_types_and_warnings(shop, fetch):
     table = fetch("select cast(18446744073709551615 as unsigned) as a, timediff('1:00', '3:30') b")
@@ -152,6 +165,7 @@ def test_no_rows_is_a_table_with_its_columns(shop, fetch):
         ("select ':month'", {"month": 1}, "with no quotes"),
         ("select 1 where 1 not in :ids", {"ids": []}, "empty list"),
         ("select :frame", {"frame": pd.DataFrame()}, "holds a DataFrame"),
+        ("select 1\0 where false", {}, "NUL"),
         ("-- nothing\n;", {}, "empty"),
         ("select 1 /* ; delete from t", {}, "never ends"),
     ],
