@@ -19,10 +19,7 @@ from jupyter_agent.agent.prompt import Prompt, describe_tables, read_prompt
 from jupyter_agent.agent.providers import model_for
 from jupyter_agent.agent.recap import recap
 from jupyter_agent.agent.repeats import Errors
-from jupyter_agent.agent.replay.answer import replay
-from jupyter_agent.agent.replay.filling import LiveAnswer
 from jupyter_agent.agent.replay.find import Asked, find_recording
-from jupyter_agent.agent.replay.record import Recorder
 from jupyter_agent.agent.store import Store
 from jupyter_agent.agent.subagents import run_subagent
 from jupyter_agent.agent.turn import Listener, Trace, Turn
@@ -104,6 +101,9 @@ class Conversation:
         notebook: a later turn at the same place replaces this one. With `accept`, a replay takes
         today's tables as what later ones are checked against.
         """
+        # Here and below, since a notebook that only runs scripts needs no template engine.
+        from jupyter_agent.agent.replay.answer import replay
+
         settings = self.project.settings
         ctx = Context(
             self.project,
@@ -151,6 +151,9 @@ class Conversation:
         return turn
 
     def _ask_the_model(self, asked: Asked, before: list[Turn], active: ActiveTurn) -> None:
+        from jupyter_agent.agent.replay.filling import LiveAnswer
+        from jupyter_agent.agent.replay.record import Recorder
+
         recorder = Recorder(asked, active.turn)
         delegate = partial(run_subagent, active, recorder.add_read)
         ctx = dataclasses.replace(asked.ctx, delegate=delegate)

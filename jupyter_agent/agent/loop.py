@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import closing
+from typing import TYPE_CHECKING
 
 from jupyter_agent.agent import layers, state
 from jupyter_agent.agent.active import ActiveTurn, Stopped
@@ -13,7 +14,6 @@ from jupyter_agent.agent.messages import Text, ToolCall, note, tool_result
 from jupyter_agent.agent.model import ModelError, Reply, TooLong, Unsigned
 from jupyter_agent.agent.prompt import Prompt
 from jupyter_agent.agent.repeats import Cycles, Errors, error_line
-from jupyter_agent.agent.replay.filling import LiveAnswer
 from jupyter_agent.agent.turn import CallStep, Turn
 from jupyter_agent.errors import NobodyToAsk
 from jupyter_agent.guard.policy import decide
@@ -22,6 +22,9 @@ from jupyter_agent.tools.builtin.memory import save_memory
 from jupyter_agent.tools.calls import Call, Outcome
 from jupyter_agent.tools.context import Context
 from jupyter_agent.tools.dispatcher import call_many
+
+if TYPE_CHECKING:
+    from jupyter_agent.agent.replay.filling import LiveAnswer
 
 MOST_UNFINISHED = 3  # Replies in a row that are cut off or paused.
 WARN_AT_REPEAT = 3

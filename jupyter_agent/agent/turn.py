@@ -15,7 +15,7 @@ from jupyter_agent.agent.usage import Usage
 from jupyter_agent.errors import Denied, suggest
 from jupyter_agent.project.recordings import Work
 from jupyter_agent.project.reports import Written
-from jupyter_agent.reports.filling.template import Filled
+from jupyter_agent.reports.filling.filled import Filled
 from jupyter_agent.reports.numbers import Number
 from jupyter_agent.tools.declaration import Replay, View
 from jupyter_agent.tools.effects import Effects, Output

@@ -8,7 +8,8 @@ from jupyter_agent.guard.redaction import Redactor
 from jupyter_agent.project.reports import Written
 from jupyter_agent.reports.evidence import OpenReport, first_of
 from jupyter_agent.reports.filling import literals, syntax
-from jupyter_agent.reports.filling.template import Filled, Judged, Template
+from jupyter_agent.reports.filling.filled import Filled
+from jupyter_agent.reports.filling.template import Judged, Template
 from jupyter_agent.reports.filling.values import Step
 from jupyter_agent.reports.numbers import Number, check_numbers
 from jupyter_agent.reports.results import Sources, results_of, step_of, values_given

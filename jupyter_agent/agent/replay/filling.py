@@ -13,7 +13,8 @@ from jupyter_agent.agent.turn import ReplyStep
 from jupyter_agent.errors import UserError
 from jupyter_agent.project.references import find_references
 from jupyter_agent.project.reports import Written
-from jupyter_agent.reports.filling.template import Filled, Judged, Template
+from jupyter_agent.reports.filling.filled import Filled
+from jupyter_agent.reports.filling.template import Judged, Template
 from jupyter_agent.reports.filling.values import Step
 from jupyter_agent.reports.results import results_of, step_of
 from jupyter_agent.reports.status import Status

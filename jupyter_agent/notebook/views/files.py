@@ -21,7 +21,7 @@ from jupyter_agent.rendering.parts import (
 from jupyter_agent.rendering.prose import prose_block
 from jupyter_agent.rendering.tables import dialect_line, sheet_block
 from jupyter_agent.reports.contents import FIGURES
-from jupyter_agent.reports.filling.template import Filled
+from jupyter_agent.reports.filling.filled import Filled
 from jupyter_agent.reports.numbers import Number, unheld
 from jupyter_agent.tools.calls import Result
 from jupyter_agent.wording import size

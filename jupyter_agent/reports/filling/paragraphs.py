@@ -10,10 +10,10 @@ from itertools import accumulate
 from markdown_it import MarkdownIt
 
 from jupyter_agent.errors import Quoting
+from jupyter_agent.reports.filling.filled import GAP
 from jupyter_agent.reports.filling.pieces import Basis, Piece
 from jupyter_agent.reports.filling.syntax import FIXED
 
-GAP = "\ufffc"  # It stands for a value, which must not decide where a paragraph ends.
 _BLANK = re.compile(r"\s+")
 _STARTS = {
     *("code_block", "fence", "heading_open", "hr"),

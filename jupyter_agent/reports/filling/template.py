@@ -1,7 +1,7 @@
 """Filling a text in, and judging each of its paragraphs when the results have changed."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
@@ -10,63 +10,18 @@ from jinja2 import nodes
 
 from jupyter_agent.errors import Quoting
 from jupyter_agent.project.reports import EMBED, Shown, Written
-from jupyter_agent.rendering.prose import Mark, escaped
 from jupyter_agent.reports.filling import literals, syntax
 from jupyter_agent.reports.filling.doubts import doubts_in, marked
-from jupyter_agent.reports.filling.paragraphs import GAP, Paragraph, paragraphs
+from jupyter_agent.reports.filling.filled import GAP, Filled, Value
+from jupyter_agent.reports.filling.paragraphs import Paragraph, paragraphs
 from jupyter_agent.reports.filling.pieces import Piece, pieces
 from jupyter_agent.reports.filling.sandbox import TooMuch
 from jupyter_agent.reports.filling.values import Bindings, Step, bind
-from jupyter_agent.reports.numbers import Number, check_numbers
 from jupyter_agent.wording import counted
 
 LONGEST = 200_000
 MOST_DOUBTS = 5
 _ITEM = re.compile(r"[ \t]*(?:[-*+]|\d+[.)])[ \t]+")
-
-
-@dataclass(frozen=True)
-class Value:
-    """A value at `text[start:end]`, with the file id of its run's log and what it was before."""
-
-    start: int
-    end: int
-    source: str
-    was: str = ""
-
-
-@dataclass
-class Filled:
-    """A text as it is shown. It is Markdown but for its values, which stand in it as they are."""
-
-    text: str = ""
-    values: list[Value] = field(default_factory=list)
-
-    @property
-    def markdown(self) -> str:
-        return escaped(self.text, self.marks([], lambda source: ""))
-
-    def numbers(self, check: Callable[[str], list[Number]]) -> list[Number]:
-        """Its numbers. Those that are no values are left to `check`."""
-        rest, own = list(self.text), []
-        for value in self.values:
-            start, end = value.start, value.end
-            rest[start:end] = GAP * (end - start)
-            for each in check_numbers(f"{GAP}{self.text[start:end]}", {}):
-                own.append(
-                    Number(start + each.start - 1, start + each.end - 1, each.text, value.source)
-                )
-        return sorted([*own, *check("".join(rest))], key=lambda each: each.start)
-
-    def marks(self, numbers: Iterable[Number], href: Callable[[str], str]) -> list[Mark]:
-        """`href` gives the address of a source."""
-        taken = {at for each in self.values for at in range(each.start, each.end)}
-        numbers = [each for each in numbers if each.start not in taken]
-        sources = {each.source for each in self.values} | {each.source for each in numbers}
-        hrefs = {each: each and href(each) for each in sources}
-        marks = [Mark(each.start, each.end, hrefs[each.source]) for each in numbers]
-        marks += (Mark(e.start, e.end, hrefs[e.source], True, e.was) for e in self.values)
-        return sorted(marks, key=lambda each: each[:2])
 
 
 @dataclass
