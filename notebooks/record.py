@@ -5,6 +5,7 @@ from its run. `r-and-quarto` needs Rscript and Quarto.
 """
 
 import os
+import runpy
 import shutil
 import subprocess
 import sys
@@ -131,6 +132,7 @@ def fitted(request):
 PENGUINS = "@file:data/penguins.csv"
 SALES = "@file:$data_file"
 SCRIPTS = {
+    "database": runpy.run_path(str(HERE / "shop.py"))["REPLIES"],
     "quickstart": [
         Call("analyze", name="Mass by species", code=MEANS, inputs={"penguins": PENGUINS}),
         HEAVIEST,

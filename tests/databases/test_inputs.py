@@ -75,6 +75,7 @@ def test_a_run_with_a_query_needs_query_and_shows_it(study):
     refused = unasked()
     assert "it needs `query`" in str(refused.error)
     assert [each.text for each in refused.plan.previews[:2]] == [SQL, ":month = '2025-03'"]
+    assert sum(SQL in each.text for each in refused.plan.previews) == 1
     study.update(run=False, orders=MARCH | {"database": "@file:shop.db"})
     assert unasked().ok
 

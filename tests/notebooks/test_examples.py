@@ -3,7 +3,9 @@
 import ast
 import runpy
 import shutil
+import sqlite3
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import numpy as np
 import pandas as pd
@@ -103,3 +105,14 @@ def test_the_tour(examples):
     assert {row["species"]: row["n"] for row in value(table)} == heavy
     assert "Gentoo" in workflow.text and "heavy" in status.text
     assert len(list(examples.glob("analysis/nodes/thresholds.count.*/output/counts.csv"))) == 3
+
+
+def test_the_database_notebook_for_another_month_is_what_pandas_gives(examples):
+    _, turn, _, script = run_notebook(examples / "database.ipynb", env=BATCH, month="2025-03")
+    with closing(sqlite3.connect(examples / "data/shop.db")) as shop:
+        orders, lines = (pd.read_sql(f"select * from {e}", shop) for e in ("orders", "order_lines"))
+    paid = orders.query("month == '2025-03' and status == 'paid'")
+    sold = lines[lines["order_id"].isin(paid["id"])]
+    revenue = (sold["units"] * sold["price"]).sum() + paid["shipping"].sum()
+    assert f"{revenue:,.2f}" in turn.text and "Leeds earned the most" in turn.text
+    assert str(sold.groupby("product")["units"].sum()["mug"]) in script.text

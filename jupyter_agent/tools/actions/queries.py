@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from jupyter_agent.databases.connections import Database
-from jupyter_agent.databases.queries import Query
+from jupyter_agent.databases.queries import Query, is_query
 from jupyter_agent.errors import Quoting, UserError
 from jupyter_agent.guard.plan import Plan, Preview
 from jupyter_agent.runs.hashes import Hashes, digest
@@ -51,6 +51,17 @@ def with_queries(plan: Plan, queries: Mapping[str, Query]) -> Plan:
 
 def with_inputs(plan: Plan, inputs: Mapping[str, QueryInput]) -> Plan:
     return with_queries(plan, {name: e.pending for name, e in inputs.items() if e.pending})
+
+
+def without_sql(request: Mapping[str, Any], inputs: Mapping[str, QueryInput]) -> dict[str, Any]:
+    """A request for a card, which shows the SQL of these inputs apart."""
+
+    def brief(value: Any) -> Any:
+        if isinstance(value, list):
+            return list(map(brief, value))
+        return {k: v for k, v in value.items() if k != "sql"} if is_query(value) else value
+
+    return {name: brief(value) if name in inputs else value for name, value in request.items()}
 
 
 def queries_of(plan: Plan) -> dict[str, str]:

@@ -28,7 +28,7 @@ from jupyter_agent.runs.submission import submit
 from jupyter_agent.runs.work import Work
 from jupyter_agent.tools.actions.packages import Packages, with_installs
 from jupyter_agent.tools.actions.previews import code_previews, file_preview, values_preview
-from jupyter_agent.tools.actions.queries import fetch, with_inputs
+from jupyter_agent.tools.actions.queries import fetch, with_inputs, without_sql
 from jupyter_agent.tools.actions.waiting import Describe, Wait, script_link
 from jupyter_agent.tools.calls import Action, Done, Progress, Result, Waiting
 from jupyter_agent.tools.context import Context
@@ -142,8 +142,9 @@ def _plan(
     previews = (
         code_previews(work.script) if work.script else [file_preview(COMMAND_FILE, work.command)]
     )
+    queries = queries_in(work.parameters.values) if run else {}
     if work.node.request_param:
-        previews.append(values_preview(work.node.request_param))
+        previews.append(values_preview(without_sql(work.node.request_param, queries)))
     # Also where it is only saved, since a person's later run of it asks nothing.
     asked = [f"spec: {work.node.spec_id}"] if work.node.spec_id else []
     if work.node.network:

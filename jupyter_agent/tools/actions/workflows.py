@@ -27,7 +27,7 @@ from jupyter_agent.runs.workflows.driver import Driver
 from jupyter_agent.runs.workflows.planning import Planned, PlannedStep, plan
 from jupyter_agent.tools.actions.packages import Packages, with_installs
 from jupyter_agent.tools.actions.previews import code_previews, values_preview
-from jupyter_agent.tools.actions.queries import fetch, with_inputs
+from jupyter_agent.tools.actions.queries import fetch, with_inputs, without_sql
 from jupyter_agent.tools.calls import Action, Done, Progress, Result, Waiting
 from jupyter_agent.tools.context import Context
 from jupyter_agent.wording import counted, duration
@@ -102,7 +102,7 @@ def _plan(ctx: Context, planned: Planned) -> Plan:
         )
     previews.append(Preview(DEFINITION_FILE, _compact(planned.workflow.as_written()), "json"))
     if planned.request_param:
-        previews.append(values_preview(planned.request_param))
+        previews.append(values_preview(without_sql(planned.request_param, planned.queries)))
     operations: set[Operation] = {"analysis_node"}
     places: dict[str, list[str]] = {}
     for step in steps:
