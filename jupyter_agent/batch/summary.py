@@ -63,7 +63,9 @@ def warnings_in(notebook: NotebookNode) -> tuple[list[str], list[str]]:
             usual += each.usual
         elif each.output_type == "stream":
             found += (match[1].strip() for match in _OWN_WARNING.finditer(each.text))
-    return [each for each in dict.fromkeys(found) if each not in usual], list(dict.fromkeys(usual))
+    # A turn repeats its report's warnings, with the report's name added.
+    told = {*usual, *(f"{each.partition(' (in the report ')[0]}." for each in found)}
+    return [each for each in dict.fromkeys(found) if each not in told], list(dict.fromkeys(usual))
 
 
 def as_saved(notebook: NotebookNode) -> str:

@@ -27,7 +27,7 @@ TOTAL = """\
 glue("total", sales["revenue"].sum())
 sales.groupby("store")["revenue"].sum()
 """
-REPORT = "# The write-up\n\nIn all it was {{ total | number }}.\n"
+REPORT = "{# fixed #}\n# The write-up\n\nIn all it was {{ total | number }}.\n"
 
 
 def write_sales(path, month, title="", last=""):
