@@ -12,7 +12,7 @@ from jupyter_agent.batch.summary import Summary, contents, warnings_in
 from jupyter_agent.guard.redaction import Redactor, redact, redacting
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.rendering.code import highlighted, log_text
-from jupyter_agent.reports.lineage import short_name, with_upstream
+from jupyter_agent.reports.lineage import credentials_behind, short_name, with_upstream
 from jupyter_agent.reports.page import document
 from jupyter_agent.reports.status import Status
 from jupyter_agent.runs.records import Run, in_run, load_run
@@ -31,7 +31,8 @@ def page(project: ProjectFolder, path: Path, done: NotebookNode, given: Mapping[
     made = (load_run(project, *run) for each in summaries for run in each.runs)
     runs = with_upstream(project, filter(None, made))
     warnings, usual = warnings_in(done)
-    with redacting(Redactor(project.settings, given).text):
+    redactor = Redactor(project.settings, given).knowing(credentials_behind(project, runs))
+    with redacting(redactor.text):
         body = "\n".join(_parts(project, path.absolute().parent, done, runs))
         title = Markup("{}").format(redact(path.stem))
         if own := _TITLE.search(body):

@@ -39,7 +39,7 @@ def report_context(opened: OpenReport, redactor: Redactor, *, shares_data: bool)
     text = ReportText(opened, redactor)
     glued = [step for step in text.steps if step.values]
     root = opened.status.project.root
-    writer = _Writer(opened, redactor, shares_data)
+    writer = _Writer(opened, text.redactor, shares_data)
     texts: dict[int, str] = {}
     room = ROOM - 200 * len(opened.items)
     # The short ones first: what they leave goes to the long ones.

@@ -8,9 +8,11 @@ from typing import Any
 
 from jupyter_agent.databases.queries import QUERY_KEYS
 from jupyter_agent.errors import UserError
+from jupyter_agent.project.credentials import REDACTED, named_credentials
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.project.io_schema import FILE_KEYS, OWN_PARAMS
 from jupyter_agent.project.nodes import PARAMS_FILE
+from jupyter_agent.project.references import parse_reference
 from jupyter_agent.runs import records
 from jupyter_agent.runs.hashes import Hashes
 from jupyter_agent.runs.input_files import HIDDEN_DATA
@@ -86,9 +88,37 @@ def given_to(project: ProjectFolder, run: Run) -> dict[str, Any]:
     return {}
 
 
+def credentials(project: ProjectFolder, run: Run) -> dict[str, list[str]]:
+    """By input, those that a run was given. Its reader may lack the variables that held them."""
+    found = {}
+    for name, value in given_to(project, run).items():
+        reference = parse_reference(run.request_param.get(name))
+        names = (name, (reference and reference.variable) or "")
+        texts = [text for each in names for text in named_credentials(each, value, project.root)]
+        if texts := [value] if name in run.secret_inputs else texts:
+            found[name] = texts
+    return found
+
+
+def credentials_behind(project: ProjectFolder, runs: Iterable[Run]) -> set[str]:
+    """Those of these runs, and of all that they take outputs of."""
+    given = (credentials(project, run) for run in with_upstream(project, runs))
+    return {text for each in given for texts in each.values() for text in texts}
+
+
+def hiding(secrets: list[str], value: Any) -> Any:
+    """An input's value without its credentials, even those too short for a redactor."""
+    if secrets and isinstance(value, dict):
+        return {key: hiding(secrets, item) for key, item in value.items()}
+    if secrets and isinstance(value, list):
+        return [hiding(secrets, item) for item in value]
+    return REDACTED if value in secrets else value
+
+
 def parameters(project: ProjectFolder, run: Run) -> dict[str, str]:
     """A run's inputs, worded for a reader."""
-    return {name: _worded(value) for name, value in given_to(project, run).items()}
+    secret, given = credentials(project, run), given_to(project, run)
+    return {name: _worded(hiding(secret.get(name, []), value)) for name, value in given.items()}
 
 
 def is_queried(table: Any) -> bool:

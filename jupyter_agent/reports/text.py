@@ -11,6 +11,7 @@ from jupyter_agent.reports.filling import literals, syntax
 from jupyter_agent.reports.filling.filled import Filled
 from jupyter_agent.reports.filling.template import Judged, Template
 from jupyter_agent.reports.filling.values import Step
+from jupyter_agent.reports.lineage import credentials_behind
 from jupyter_agent.reports.numbers import Number, check_numbers
 from jupyter_agent.reports.results import Sources, results_of, step_of, values_given
 from jupyter_agent.wording import listed
@@ -26,7 +27,14 @@ class ReportText:
     """
 
     current: OpenReport
-    redactor: Redactor
+    callers_redactor: Redactor
+
+    @cached_property
+    def redactor(self) -> Redactor:
+        """It also knows the credentials that the runs were given."""
+        current, earlier = self.current, self.current.as_written()
+        runs = [*current.runs, *(earlier.runs if earlier else ())]
+        return self.callers_redactor.knowing(credentials_behind(current.status.project, runs))
 
     @cached_property
     def template(self) -> Template | None:

@@ -10,6 +10,7 @@ from jupyter_agent.errors import Quoting, UserError, suggest
 from jupyter_agent.project.datasets import datasets
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.project.io_schema import TABLE_KEYS, Input, typed_list
+from jupyter_agent.project.nodes import KEPT_OUT
 from jupyter_agent.project.references import Reference, parse_reference
 from jupyter_agent.runs import records
 from jupyter_agent.runs.input_files import FileInput, find_input
@@ -65,6 +66,11 @@ class Resolver:
         return found
 
     def _value(self, declared: Input, given: Any, arrays: dict[str, Any]) -> Any:
+        if isinstance(given, str) and given == KEPT_OUT:
+            raise UserError(
+                "its value held a credential, which stays with whoever gave it. "
+                f"Give it again, as in `{declared.name}=...`."
+            )
         expanded = self._located if declared.takes_files else self._expanded
         value = expanded(given)
         if value is None or (isinstance(value, str) and not value and declared.takes_files):

@@ -72,6 +72,8 @@ class Run(storage.Stored):
     script_id: str = ""
     script_type: str = ""
     request_param: dict[str, Any] = Field(default_factory=dict)
+    # The inputs whose text held a secret of the process that gave them, which no other may know.
+    secret_inputs: list[str] = Field(default_factory=list)
     status: Status = "queued"
 
     facts: Facts

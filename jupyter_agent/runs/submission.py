@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from jupyter_agent.errors import Quoting, UserError
+from jupyter_agent.project.credentials import own_secrets, without
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.project.home import user_name
 from jupyter_agent.project.nodes import PARAMS_FILE, VARIABLES_FILE, nodes
@@ -89,6 +90,7 @@ class _Submitter:
     def __init__(self, project: ProjectFolder, cache: Cache, force: bool, user: str) -> None:
         self.project, self.force, self.user = project, force, user
         self.cache = cache
+        self.secrets = own_secrets(project.settings)
         self.supervisor = supervisor_of(project)
         self.undo = ExitStack()  # removes the drafts' folders after an error or an interrupt
 
@@ -144,6 +146,11 @@ class _Submitter:
             script_id=script.id if script else "",
             script_type=script.script.type if script else "shell",
             request_param=work.node.request_param,
+            secret_inputs=[
+                name
+                for name, value in work.parameters.values.items()
+                if isinstance(value, str) and without(self.secrets, value) != without(set(), value)
+            ],
             facts=facts,
             input_files=self.cache.input_files(work),
             cache_reason=reason,

@@ -14,7 +14,7 @@ from itertools import islice
 from pathlib import PosixPath, WindowsPath
 from typing import Any
 
-from jupyter_agent.guard.redaction import REDACTED, is_secret
+from jupyter_agent.project.credentials import REDACTED, is_secret
 from jupyter_agent.tools.calls import Result
 
 ROWS = 5

@@ -13,7 +13,7 @@ from typing import IO, Any
 from urllib.parse import quote
 
 from jupyter_agent.errors import UserError
-from jupyter_agent.guard.redaction import looks_secret
+from jupyter_agent.project.credentials import looks_secret
 from jupyter_agent.project.nodes import COMMAND_FILE, PARAMS_FILE
 from jupyter_agent.project.reports import EMBED
 from jupyter_agent.project.scripts import Script, Snapshot, scripts
@@ -174,13 +174,15 @@ class _Packer:
             self._note(_UNDECLARED, run.node_id)
             return {}, {}
         given = lineage.given_to(self._project, run)
+        secret = lineage.credentials(self._project, run)
         values, sources = {}, dict[str, Source | list[Source]]()
         for declared in script.schema.inputs:
             if declared.name not in given:
                 raise _changed(f"{run.folder_id}/{PARAMS_FILE}")
             value = given[declared.name]
             if not (declared.takes_files and value):
-                values[declared.name] = self._redactor.value(value)
+                hidden = lineage.hiding(secret.get(declared.name, []), value)
+                values[declared.name] = self._redactor.value(hidden)
                 if values[declared.name] != value:
                     self._note(_REDACTED, f"{run.node_id}'s `{declared.name}`")
                 continue

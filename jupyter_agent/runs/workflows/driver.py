@@ -360,7 +360,8 @@ def _save_node(project: ProjectFolder, work: Work) -> None:
     with suppress(FileNotFoundError), open(path, "rb") as file:  # noqa: PTH123
         if file.read() == content:
             return
-    if os.path.realpath(path) != path:
-        nodes(project).save(work.node_id, work.node)  # it checks where the link leads
+    catalog = nodes(project)
+    if os.path.realpath(path) != path or catalog.private_values(work.node_id, work.node):
+        catalog.save(work.node_id, work.node)  # it checks links, and keeps credentials apart
     else:  # the workflow can make it again, so it need not wait for the disk
         write_atomic(Path(path), content, durable=False)
