@@ -16,9 +16,11 @@ _IN_PROSE = re.compile(
 )
 # Chinese, Japanese, Korean and Thai put no space after a file's name.
 _JOINED_WORDS = re.compile(r"(?<=\.)([A-Za-z0-9]+\)?)[\u0e00-\u0e7f\u3040-\u9fff가-힣][^./]*$")
-# Where no suffix shows the end of a name, only a Korean particle after Latin letters does.
+# Where no suffix shows the end of a name, a Korean particle does. After Hangul, only those count
+# that end no noun: 결과 and 나이 are words, as are 가을 and 마을.
 _PARTICLE = re.compile(
     r"(?<=[A-Za-z0-9/])(?:에서|에게|으로|부터|까지|보다|처럼|하고|이?랑|[을를이가은는의에와과로도만]){1,2}$"
+    r"|(?<=[가-힣])(?:(?:에서|에게|으로|부터|까지|처럼)[는도의만]?|에?는|[를에]|(?<![가마노고])을)$"
 )
 
 

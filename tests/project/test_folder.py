@@ -118,6 +118,10 @@ def test_a_bad_manifest_is_explained(tmp_path, text, said):
             ["df", "$path", "raw", "df_매출"],
         ),
         ("@file:a.v2최종.csv의 @file:자료/결과", ["a.v2최종.csv", "자료/결과"]),
+        (
+            "@var:매출을 @dataset:자료에서는 @file:결과를 @var:마을",
+            ["매출", "자료", "결과", "마을"],
+        ),
         ("@file:ref:genome.fa and @analysis_node:mass-2!", ["ref:genome.fa", "mass-2"]),
         ("me@file:x {x} $x @other:y @file:", []),
     ],
