@@ -43,7 +43,6 @@ class Origin:
     ends_mid_line: bool = False
     # Every row is known to be data, and some columns may have their types already.
     cleaned: bool = False
-    quotes_na: bool = False
 
 
 class Arranged(NamedTuple):
@@ -84,7 +83,7 @@ def assemble(grid: Grid, layout: Layout, options: ReadOptions, origin: Origin) -
     dialect, cells = origin.dialect, options.cells
     grid, kept, names, warnings = arrange(grid, layout, options, origin)
     clues = gather_clues([grid.columns[index] for index in kept], dialect.delimiter)
-    clues.quotes_na = origin.quotes_na
+    clues.quoted_na = {n for n, index in enumerate(kept, 1) if index in layout.quoted_na}
     remarks: list[Notice] = []
     typed = []
     for position, (index, name) in enumerate(zip(kept, names, strict=True), 1):

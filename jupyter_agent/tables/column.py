@@ -33,8 +33,8 @@ class Clues:
     dayfirst: dict[str, bool] = field(default_factory=dict)
     # False while `decimal` rests only on values such as 1,3, which might be lists.
     decimal_is_proven: bool = False
-    # Whether the file has "NA" in quotes, as R writes a value that is not missing.
-    quotes_na: bool = False
+    # The positions of the columns with "NA" in quotes, as R writes a value that is not missing.
+    quoted_na: set[int] = field(default_factory=set)
 
     @property
     def points_are_decimal(self) -> bool:

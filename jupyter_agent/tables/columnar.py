@@ -107,7 +107,10 @@ def index_first(table: pa.Table, count: int | None) -> pa.Table:
     for name, labels in ranges:
         # Row numbers say nothing, and other tools leave the note when they change the rows.
         fits = len(labels) == count or (count is None and len(labels) >= len(table))
-        if fits and (name is not None or labels != range(len(labels))) and name not in names:
+        if fits and (name is not None or labels != range(len(labels))):
             values = indices(np.arange(len(table)) * labels.step + labels.start)
-            table = table.add_column(0, "index" if name is None else str(name), values)
+            title = "index" if name is None or name in shown else str(name)
+            # An index may have been left among the columns too.
+            if name not in shown or table[shown.index(name)].to_pylist() != values.to_pylist():
+                table = table.add_column(0, title, values)
     return table

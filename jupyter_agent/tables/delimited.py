@@ -58,14 +58,12 @@ def _count_lines(data: bytes) -> int:
     return max(data.count(b"\n"), data.count(b"\r")) - data.count(b"\n#")
 
 
-def find_start(
-    start: bytes, source: Source, options: ReadOptions
-) -> tuple[bytes, Syntax, Layout, int]:
-    """For the start of a large file: its first lines, and what `_find_start` finds in them."""
+def find_start(start: bytes, source: Source, options: ReadOptions) -> tuple[Syntax, Layout, int]:
+    """What `_find_start` finds in the start of a large file."""
     head, lines = _whole_lines(start), options.rows_above + _FEWEST_LINES
     if _count_lines(head) < lines:
         raise TableError("its first rows are very long")
-    return head, *_find_start(_head(head, lines), source, options)
+    return _find_start(_head(head, lines), source, options)
 
 
 def _find_start(head: bytes, source: Source, options: ReadOptions) -> tuple[Syntax, Layout, int]:
@@ -79,6 +77,9 @@ def _find_start(head: bytes, source: Source, options: ReadOptions) -> tuple[Synt
     limits.check_columns(max((len(row) for row, _ in top), default=0))
     rows = [row[cells.left : cells.right] for row, _ in top[cells.top :]]
     layout = find_layout(rows, options)
+    if '"NA"' in text:
+        marked = (row[cells.left :] for row, _ in split_rows(text.replace('"NA"', "\0"), syntax))
+        layout.quoted_na = {n for row in marked for n, cell in enumerate(row) if cell == "\0"}
     offset = max((end for _, end in top[: cells.top + layout.start]), default=0)
     return syntax, layout, len(text[:offset].encode())
 
@@ -100,7 +101,7 @@ def _read(data: bytes, source: Source, options: ReadOptions, complete: bool) -> 
             limits.check_cell(pc.max(pc.binary_length(column)).as_py() or 0)
     complete = complete or first + len(grid) - 1 == beyond.bottom
     dialect = Dialect(source.compression, None, syntax.delimiter, syntax.quote, syntax.escape)
-    origin = Origin(dialect, complete, ends_mid_line=ends_mid_line, quotes_na=b'"NA"' in head)
+    origin = Origin(dialect, complete, ends_mid_line=ends_mid_line)
     loaded = assemble(grid, layout, options, origin)
     loaded.warnings += warnings
     return loaded
@@ -125,7 +126,7 @@ def _read_large(source: Source, options: ReadOptions) -> LoadedTable | None:
         return None
     names = unique_names(layout.names + [""] * (layout.width - len(layout.names)))
     renamed = ((options.rename or {}).get(name, name) for name in names)
-    forced = {
+    forced = layout.quoted_na | {
         n
         for n, both in enumerate(zip(names, renamed, strict=True))
         if {*both} & {*(options.types or ())}
@@ -139,7 +140,7 @@ def _read_large(source: Source, options: ReadOptions) -> LoadedTable | None:
     grid = Grid(columns, numbers, np.broadcast_to(layout.width, len(numbers)))
     dialect = Dialect(None, decoded.encoding, syntax.delimiter, syntax.quote)
     dialect.missing = markers or None
-    origin = Origin(dialect, complete=True, cleaned=True, quotes_na=b'"NA"' in head)
+    origin = Origin(dialect, complete=True, cleaned=True)
     return assemble(grid, layout, options, origin)
 
 

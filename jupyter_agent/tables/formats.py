@@ -93,6 +93,10 @@ class Source:
         return Path(name).suffix.removeprefix(".")
 
     @property
+    def is_named_as_table(self) -> bool:
+        return self.suffix in _TABLE_SUFFIXES
+
+    @property
     def catalog(self) -> Path | None:
         """The file beside a SAS table that has the labels of its values."""
         if self.path.suffix.lower() != ".sas7bdat":
@@ -155,8 +159,10 @@ def tables_in_zip(source: Source) -> list[Source]:
     found = [each for each in members if each.suffix in (*_TABLE_SUFFIXES, "json", "txt", "dat")]
     if len(found) > limits.MAX_ARCHIVE_TABLES:
         raise TableError(f"it holds over {limits.MAX_ARCHIVE_TABLES:,} tables, the limit")
+    if len(members) == 1 and members[0].suffix == "json":
+        return members  # Only the whole file shows whether it holds a table.
     found = members if len(members) == 1 else found
-    return [each for each in found if each.suffix in _TABLE_SUFFIXES or _identify_source(each)[1]]
+    return [each for each in found if each.is_named_as_table or _identify_source(each)[1]]
 
 
 def file_format(path: str | os.PathLike[str]) -> str:
@@ -225,8 +231,12 @@ def content_format(source: Source) -> str:
     text = _head_text(head).lstrip()
     if not text.strip(",; \t\r\n") and len(head) < _HEAD_BYTES:
         return "empty"
-    tags = r"(?is)(<\?xml.*?\?>\s*)?<(!doctype html|html|table|head|meta|div|style)\b"
-    if re.match(tags, text) or (text.startswith("<") and re.search(r"(?i)<t[dh][\s>]", text)):
+    tags = r"(?is)(<\?xml.*?\?>\s*)?<(!doctype html|html|head|body|table|meta|div|style)\b"
+    # An export may print its title before any tag.
+    titled = source.suffix == "xls" and re.match(r"[^\t,;<]*<", text)
+    if re.match(tags, text) or (
+        (titled or text[:1] == "<") and re.search(r"(?i)<t[dh][\s>]", text)
+    ):
         return "html"
     mail_header = r"(?:[\w-]+:.*\n(?:[ \t].*\n)*){0,30}?"
     if re.match(rf"(?i){mail_header}content-type:\s*(multipart/|text/html)", text):

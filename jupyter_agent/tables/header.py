@@ -23,6 +23,8 @@ _UNIT = re.compile(
     r"(?:/\w+|\^?[23²³])?"
 )
 _LINK = re.compile(r"\w+://|www\.|[^\s@]+@[^\s@]+\.\w")
+# A ticket or an order, such as #101.
+NUMBERED = re.compile(r"#[A-Z-]*\d")
 # Below the names, RDB files such as the US Geological Survey's give each field's width and type.
 _FIELD_FORMAT = re.compile(r"\d+[sdn]")
 
@@ -104,7 +106,7 @@ def _judge_text(row: Row, below: list[Row], labelled: bool) -> Verdict:
         return Verdict.HEADER
     blends_in = all(_case(cell) in map(_case, _column(index, below)) for index, cell in cells)
     plain = labels or len(cells) < 2 or all(cell.islower() for _, cell in cells)
-    numbered = re.match(r"#[A-Z-]*\d", row[0])
+    numbered = NUMBERED.match(row[0])
     return Verdict.DOUBTFUL if numbered or (blends_in and not plain) else Verdict.LIKELY
 
 

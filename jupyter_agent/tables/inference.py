@@ -113,7 +113,9 @@ def _read_typed(column: Column, sample: list[str]) -> pa.ChunkedArray:
     else:
         raise KeepAsText
     _report_missing(column, markers)
-    money = any(re.search(CURRENCY, cell) for cell in spread(values, 5))
+    if pa.types.is_integer(typed.type) and not column.forced:
+        losses.check_missing(column, marked, [])
+    money = any(re.search(CURRENCY, cell) for cell in spread(values, 5) + markers)
     if money and any(re.search("[-–—]", marker) for marker in markers):
         column.warn(
             "has dashes, read as missing. If they stand for 0, fill them in before averaging."

@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 from collections.abc import Mapping
+from datetime import date, timedelta
 from importlib.util import find_spec
 from types import SimpleNamespace
 from typing import Any
@@ -38,6 +39,8 @@ def read_labelled(source: Source, kind: str, rows: int | None, options: ReadOpti
         if unknown := {value for value in set(values) if _is_among(value, declared)}:
             values = [None if value in unknown else value for value in values]
             remarks.append(("has values that the file declares missing{}, now missing.", unknown))
+        if kind == "dta" and not labels:
+            values = _period_starts(values, meta.original_variable_types.get(name) or "")
         column = pa.array(values, from_pandas=True)
         codes = set(column.unique().drop_null().to_pylist())
         forced = (options.types or {}).get((options.rename or {}).get(name, name), "text")
@@ -91,6 +94,24 @@ def _read(
         raise TableError(f"{problem}, or needs another `encoding`")
     data, meta = pickle.loads(done.stdout)
     return data, SimpleNamespace(**meta)
+
+
+def _period_starts(values: list[Any], form: str) -> list[Any]:
+    """Stata counts weeks, months, quarters and half-years from 1960, which pyreadstat leaves."""
+    if not (found := re.match(r"%-?t([wmqh])", form)):
+        return values
+    per_year = {"w": 52, "m": 12, "q": 4, "h": 2}[found[1]]
+
+    def start(count: float) -> date:
+        years, period = divmod(int(count), per_year)
+        if found[1] == "w":
+            return date(1960 + years, 1, 1) + timedelta(weeks=period)
+        return date(1960 + years, 1 + period * 12 // per_year, 1)
+
+    try:
+        return [None if value is None else start(value) for value in values]
+    except (TypeError, ValueError, OverflowError):
+        return values  # The format was put on something that is no count of periods.
 
 
 def _is_among(value: Any, declared: list[Any]) -> bool:

@@ -31,6 +31,8 @@ class Layout:
     certain: bool = True
     comment: str | None = None
     warnings: list[Notice] = field(default_factory=list)
+    # The columns that have "NA" in quotes, near the top of a text file.
+    quoted_na: set[int] = field(default_factory=set)
 
 
 def find_layout(rows: list[Row], options: ReadOptions, merged: Sequence[Area] = ()) -> Layout:
@@ -198,13 +200,18 @@ class _Top(TopRows):
         while len(lines) < _HEADER_ROWS and lines[0] - 1 in self.live:
             if lines[0] == self.highest_header:
                 break
-            if lines[0] < position and header.is_enough([self.rows[i] for i in lines], []):
-                break
             upper = self.rows[lines[0] - 1]
             merged = lines[0] - 1 in self.grouped and (len(filled(upper)) > 1 or not upper[0])
+            enough = lines[0] < position and header.is_enough([self.rows[i] for i in lines], [])
+            # A title starts where the table does, and a group's name further to the right.
+            if enough and not (merged and _indent(upper) > self._left_edge(position)):
+                break
             if not merged and not header.groups_header(upper, self.rows[lines[0]]):
                 break
             lines.insert(0, lines[0] - 1)
+        unnamed = not any(self.rows[index][0].strip() for index in lines)
+        if len(lines) > 1 and unnamed and self._names_index(lines[-1] + 1):
+            lines.append(lines[-1] + 1)
         for run in sorted(self.tall, key=len):
             # A name that is merged down shows how far the header reaches.
             upper_rows_group = self.grouped.issuperset(run[:-1])
@@ -215,8 +222,11 @@ class _Top(TopRows):
     def _names_index(self, position: int) -> bool:
         """Whether the row is as pandas writes an index's name, below a header of several rows."""
         alone = [index for index in self.live if index >= position and self.counts[index] == 1]
-        row = self.rows[position]
-        return alone == [position] and len(row) > 1 and kind_of(row[0]) == "text"
+        row = self.rows[position] if alone == [position] else []
+        return len(row) > 1 and kind_of(row[0]) == "text"
+
+    def _left_edge(self, position: int) -> int:
+        return min(map(_indent, [self.rows[position], *self.below(position)]))
 
     def over_settings(self, first: int, data: int) -> Layout:
         layout = self.layout([first], data, certain=False)
@@ -264,6 +274,10 @@ class _Top(TopRows):
             text = " ".join(filled(self.rows[titles[0]]))
             wording += "To read more, give `range`."
             layout.warnings.insert(0, Notice.of(wording, text, range=ranges))
+
+
+def _indent(row: Row) -> int:
+    return next((index for index, cell in enumerate(row) if cell.strip()), len(row))
 
 
 def _given_header(top: _Top, numbers: list[int]) -> Layout:

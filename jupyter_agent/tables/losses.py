@@ -17,6 +17,7 @@ from jupyter_agent.tables.arrays import (
     contains,
     first_with,
     matches,
+    pick,
     raw_text,
     spread,
     where,
@@ -33,6 +34,8 @@ IDENTIFIER_NAME = re.compile(
 )
 # No mark at all, or one that could stand before decimals or between thousands.
 EITHER_WAY = r"[^.,]*|[^\d.,]*[1-9]\d{0,2}[.,]\d{3}[^\d.,]*"
+# 590, $1,290 or 52,000.
+_HINTS_AT_THOUSANDS = r"-?\d{3}|.*[$£¥₹₩].*|.*00\D*"
 _COMPARED_ALWAYS = 50_000
 
 
@@ -61,10 +64,11 @@ def check_numbers(
 
 
 def check_missing(column: Column, marked: pa.ChunkedArray, sample: list[str]) -> None:
-    """`marked` are the cells of text that are about to become missing, such as NA."""
-    others = {cell.strip() for cell in sample} - MISSING - {"YES", "NO"}
-    among_codes = sum(cell.isupper() for cell in others) * 2 > len(others)
-    if among_codes or column.clues.quotes_na:
+    """`marked` are the cells that are about to become missing, and `sample` is any text there."""
+    others = {cell.strip() for cell in sample if cell.upper() not in ("YES", "NO", "JA")} - MISSING
+    codes = [cell for cell in others if cell.isupper() or (len(cell) == 2 and cell.isascii())]
+    among_codes = len(codes) * 2 > len(others)
+    if among_codes or column.position in column.clues.quoted_na:
         alike = matches(column.cells, "NA|NULL" if among_codes else "NA")
         if len(rows := where(pc.and_(marked, alike))):
             problem = "has a value that could be a code{}"
@@ -85,18 +89,21 @@ def _decimals_or_thousands(
     """12.990, where nothing else in the file shows which mark is the decimal one."""
     if column.decimal or not all(re.fullmatch(EITHER_WAY, cell) for cell in spread(written)):
         return
-    # In a comma-separated file, a comma that was worth quoting is nearly always for thousands.
-    marks = "." if column.clues.delimiter == "," else ".,"
-    if not any(contains(written, mark.encode()) for mark in marks):
+    if not (contains(written, b".") or contains(written, b",")):
         return
-    rows = where(pc.match_substring_regex(written, f"[{marks}]"))
+    rows = where(pc.match_substring_regex(written, "[.,]"))
     if not len(rows) or any_true(pc.invert(matches(written, EITHER_WAY))):
+        return
+    row = int(rows[0])
+    as_decimals = "." in plain[row].as_py()
+    # A comma that was worth quoting is nearly always for thousands, so a hint is enough.
+    quoted = column.clues.delimiter == "," and "," in written[row].as_py()
+    if quoted and not as_decimals and any_true(matches(written, _HINTS_AT_THOUSANDS)):
         return
     # Whoever wrote 590 without decimals would not have padded 12.99 with a zero.
     uneven = any_true(matches(plain, r"-?[1-9]\d*")) and any_true(matches(plain, r".*\.\d\d0"))
     if uneven or not column.clues.decimal_is_proven:
-        row = int(rows[0])
-        reading = "read as decimals" if "." in plain[row].as_py() else "read as thousands"
+        reading = "read as decimals" if as_decimals else "read as thousands"
         yield Loss("could hold decimals or thousands{}", row, {"decimal": [",", "."]}, reading)
 
 
@@ -108,32 +115,40 @@ def could_be_lists(cells: Sequence[str], delimiter: str | None) -> bool:
 
 
 def _are_choices(cells: Sequence[str]) -> bool:
-    """Small numbers, alone or in pairs, that are not just halves and quarters."""
-    pairs = {cell.partition(",")[2] for cell in cells}
-    small = all(re.fullmatch(r"([1-9]|1\d)(,(?!\1$)([1-9]|1\d))?", cell) for cell in cells)
-    return small and "" in pairs and bool(pairs - {"", "5"})
+    """Small numbers, alone or in pairs, that are not just halves."""
+    if not all(re.fullmatch(r"([1-9]|1\d)(,(?!\1$)([1-9]|1\d))?", cell) for cell in cells):
+        return False
+    ticked = {tuple(map(int, cell.split(","))) for cell in cells}
+    if all(each[1:] in ((), (5,)) for each in ticked):
+        return False
+    if any(len(each) == 1 for each in ticked):
+        return True
+    # If everyone ticked two, a form lists them in order, and the same choices come again.
+    return all(a < b for a, b in ticked) and len(set().union(*ticked)) < 2 * len(ticked) - 1
 
 
 def _lists(column: Column, written: pa.ChunkedArray) -> Iterator[Loss]:
-    if column.decimal or not any_true(matches(written, r"\d+,(?:\d\d?|\d{4,})")):
+    if column.decimal or not len(rows := where(matches(written, r"\d+,(?:\d\d?|\d{4,})"))):
         return
-    sample, clues = spread(written, 1000), column.clues
+    # The pairs may be too rare for a sample to meet one.
+    sample, clues = spread(written, 1000) + pick(written, rows[:100]).to_pylist(), column.clues
     if _are_choices(sample) or (
         not clues.decimal_is_proven and could_be_lists(sample, clues.delimiter)
     ):
         choices: dict[str, Sequence[Any]] = {"types": ["text"], "decimal": [","]}
-        yield Loss("could hold lists{}", first_with(written, ","), choices, "read as decimals")
+        yield Loss("could hold lists{}", int(rows[0]), choices, "read as decimals")
 
 
 def _signs(written: pa.ChunkedArray) -> Iterator[Loss]:
     """(0.11) and 2- are negative in a ledger, but may be a standard error and a grade."""
-    signed = pc.match_substring_regex(written, r"\d.*[-)]$")
-    rows = where(signed)
-    if not len(rows) or any_true(pc.match_substring_regex(written, CURRENCY)):
+    rows = where(pc.match_substring_regex(written, r"\d.*[-)]$"))
+    if not len(rows):
         return
     # Only money is written with thousands and just two decimals.
-    grouped = pc.match_substring_regex(written.filter(signed), r"\d\D\d{3}[.,]\d\d\D")
-    if not any_true(grouped):
+    money = any_true(pc.match_substring_regex(written, rf"{CURRENCY}|\d\D\d{{3}}[.,]\d\d ?[-)]"))
+    # But an estimate of money has its error below it too, in every second row.
+    alternate = len(rows) > 1 and np.array_equal(rows[:3], [1, 3, 5][: len(written) // 2])
+    if alternate or not money:
         problem = "has parentheses or dashes that may not be minus signs{}"
         yield Loss(problem, int(rows[0]), {"types": ["text", "number"]}, "read as negative")
 

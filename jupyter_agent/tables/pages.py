@@ -55,6 +55,12 @@ def page_tables(source: Source, kind: str, encoding: str | None) -> dict[str, Pa
         if decoded.data.lower().rfind(b"<table") > decoded.data.lower().rfind(b"</table"):
             warnings.append(Notice.of("The page may be truncated: its last table is not closed."))
         etree.strip_elements(page, "script", "style", with_tail=False)
+        for element in page.xpath("//span[contains(translate(@style, ' ', ''), 'display:none')]"):
+            element.clear(keep_tail=True)
+        # A footnote's number must not become one more digit of a value.
+        for element in page.iter("sup"):
+            if "".join(element.itertext())[:1].isdigit():
+                element.text = "^" + (element.text or "")
         for element in page.iter("br", "p", "div", "li", "td", "th"):
             element.tail = " " + (element.tail or "")
         for element in page.iter("table"):
@@ -70,6 +76,7 @@ def page_tables(source: Source, kind: str, encoding: str | None) -> dict[str, Pa
 
 
 def _parts(data: bytes) -> Iterator[tuple[bytes, str]]:
+    data = data.removeprefix(codecs.BOM_UTF8).lstrip()
     for part in email.message_from_bytes(data, policy=email.policy.default).walk():
         content = part.get_payload(decode=True)
         if part.get_content_type() == "text/html" and isinstance(content, bytes):

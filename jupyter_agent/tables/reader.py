@@ -345,7 +345,8 @@ def _open_zip(source: Source, options: ReadOptions, rows: int | None) -> _OpenFi
         for name, read in file.sheets.items():
             title = f"{member.member}/{name}" if len(file.sheets) > 1 else member.member
             sheets[title] = read
-            minor |= {title} if name in file.minor else set()
+            # The lines of a README.txt may happen to have commas.
+            minor |= {title} if name in file.minor or not member.is_named_as_table else set()
     if not sheets:
         raise TableError("it is a zip archive with no table in it")
     return _OpenFile("zip", sheets, frozenset(minor))

@@ -94,7 +94,7 @@ def _copy_delimited(source: Source, options: ReadOptions, target: Path) -> Copie
         texts.extend(rows.parts())
         columns = rows.columns
         clues = gather_clues([column.sample() for column in columns], rows.delimiter)
-        clues.quotes_na = rows.quotes_na
+        clues.quoted_na = rows.quoted_na
 
         def cells(part: pa.Table, position: int) -> pa.ChunkedArray:
             """A part lacks the columns that only a long row in another part has added."""
@@ -147,7 +147,7 @@ class _Rows:
     options: ReadOptions
     columns: list[ColumnInParts] = field(default_factory=list)
     delimiter: str | None = None
-    quotes_na: bool = False
+    quoted_na: set[int] = field(default_factory=set)
     header_is_certain: bool = True
     end_numbers: list[int] = field(default_factory=list)  # of the first row, and of the last two
     # Those that differ only in their places are kept together.
@@ -156,11 +156,10 @@ class _Rows:
     def parts(self) -> Iterator[pa.Table]:
         decoded, options = _encoding(self.source, self.options.encoding), self.options
         self._note(decoded.warning)
-        head, syntax, layout, offset = find_start(decoded.data, self.source, options)
+        syntax, layout, offset = find_start(decoded.data, self.source, options)
         if syntax.escape or layout.width < 2:  # In one column, a gap's meaning depends on the rest.
             raise _InDoubt
         self.delimiter, self.header_is_certain = syntax.delimiter, layout.certain
-        self.quotes_na = b'"NA"' in head
         first, kept = options.cells.top + layout.start + 1, list[int]()
         for data, is_last in _pieces(self.source, decoded.encoding, syntax.quote, offset):
             grid, stray = split_body(data, 0, syntax, layout.width, first, options.cells)
@@ -176,6 +175,7 @@ class _Rows:
             first, kept = first + len(grid), max(kept, found.kept, key=len)
             self.end_numbers = [*(self.end_numbers[:1] or numbers[:1]), *numbers[-2:]]
             self._note(*found.warnings)
+            self.quoted_na = {n for n, index in enumerate(kept, 1) if index in layout.quoted_na}
             cells = [found.grid.columns[index] for index in found.kept]
             for position, name in enumerate(found.names):
                 if position == len(self.columns):

@@ -113,9 +113,12 @@ class TopRows:
 
     def doubtful_comments(self, lines: list[int], certain: bool) -> list[Notice]:
         """Warn of comments that could be data, or the real header. `lines` gave the names."""
-        # Above a header that is beyond doubt, nothing belongs to the table.
+        # Above a header that is beyond doubt, nothing belongs to the table, unless it is numbered.
         settled = lines and certain and lines[0] not in self.wide_comments
-        if not settled and (rows := [n for n in self.wide_comments if n not in lines]):
+        numbered = any(header.NUMBERED.match(self.rows[n][0]) for n in self.wide_comments)
+        if (numbered or not settled) and (
+            rows := [n for n in self.wide_comments if n not in lines]
+        ):
             wording = f"Left out {self.name(rows)} as comments{{}}, though as wide as the table. "
             wording += "To read from there, give `header`."
             text = " ".join(filled(self.rows[rows[0]]))

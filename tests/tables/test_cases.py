@@ -92,3 +92,17 @@ def test_the_first_remedy_gives_what_was_meant(read, name, column, values):
     mended = read(CASES / "reported" / name, **warning.remedies[0]).loaded
     assert mended.table[column].to_pylist() == values
     assert not any(each.remedies for each in mended.warnings)
+
+
+def test_numbered_rows_above_a_row_that_passes_for_a_header(read):
+    text = "# Ticket,Hours\n#101,2\n#102,3\nEXT-7,tbd\nEXT-8,4\nEXT-9,5\n"
+    result = read(text)
+    assert "Left out rows 1 to 3 as comments" in result.warnings
+    assert len(read(text, **result.loaded.warnings[-1].remedies[0]).rows) == 5
+
+
+@pytest.mark.parametrize(("years", "first"), [([7, 8], ["index"]), ([2020, 2021], [])])
+def test_a_stored_range_with_the_name_of_a_column(read, years, first):
+    frame = pd.DataFrame({"year": years}, pd.RangeIndex(2020, 2022, name="year"))
+    result = read(frame.to_parquet(), "a.parquet")
+    assert (result.columns, result.rows[0][0]) == ([*first, "year"], 2020)

@@ -198,3 +198,41 @@ def test_damage_that_pyreadstat_would_miss_or_crash_on(read, tmp_path):
     for data in ((tmp_path / "a.xpt").read_bytes()[:-50], bytes(crashing)):
         with pytest.raises(TableError, match="truncated or damaged"):
             read(data, "bad.bin")
+
+
+def test_a_readme_with_commas_is_not_the_table_of_a_zip(read):
+    notes = "Sales data, 2024\nMade by us, for you\nSee the site, or call\n"
+    assert read(zipped({"README.txt": notes, "a.csv": CSV}), "a.zip").cells == CELLS
+
+
+def test_a_zip_of_what_pandas_writes_as_json(read, tmp_path):
+    pd.DataFrame(CELLS[1:], columns=CELLS[0]).to_json(tmp_path / "a.json.zip")
+    assert read(tmp_path / "a.json.zip").cells == CELLS
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        f"Statement<br>\n{TABLE}",
+        f"<body><p>{'word ' * 7000}</p>{TABLE}",
+        f"\ufeff\nMIME-Version: 1.0\nContent-Type: text/html\n\n{TABLE}",
+        TABLE.replace("40", '<span style="display: none">7</span>40'),
+    ],
+    ids=["title", "prose", "mark", "hidden"],
+)
+def test_what_surrounds_a_table_or_a_value_on_a_page(read, page):
+    assert read(page, "a.xls").cells == CELLS
+
+
+def test_a_footnote_is_no_digit(read):
+    result = read(TABLE.replace("40", "40<sup>1</sup>"), "a.xls")
+    assert result.rows[0] == ["a", "40^1"] and "'units'" in result.warnings
+
+
+@pytest.mark.parametrize("unit", ["tw", "tm", "tq", "th"])
+def test_stata_periods_become_their_first_days(read, tmp_path, unit):
+    days = pd.to_datetime(["1959-08-20", None, "2021-12-31"])
+    path = tmp_path / "a.dta"
+    pd.DataFrame({"when": days}).to_stata(path, convert_dates={"when": unit}, write_index=False)
+    expected = [None if pd.isna(day) else day.date() for day in pd.read_stata(path)["when"]]
+    assert read(path).loaded.table["when"].to_pylist() == expected

@@ -46,7 +46,7 @@ def column(read):
         ("3. März 2024|Mon, 1 Jul 2024", ["2024-03-03", "2024-07-01"]),
         ("1/31/2024 12:05 AM|2/1/2024 1:00:30 PM", ["2024-01-31T00:05:00", "2024-02-01T13:00:30"]),
         ("2024-01-01T10:00:00.5Z|", ["2024-01-01T10:00:00.500000Z", None]),
-        ("1.5|***|$-", [1.5, None, None]),
+        ("1.5|***|-", [1.5, None, None]),
         ("15JAN2024:10:11:12|", ["2024-01-15T10:11:12", None]),
         ("Mon Jan 15 10:11:12 +0000 2024|", ["2024-01-15T10:11:12Z", None]),
         ("male|NA|female|NULL|None", ["male", None, "female", None, "None"]),
@@ -138,6 +138,13 @@ def test_a_conversion_that_changes_the_spelling_is_reported(column, cells, value
         ("1001,1002|1003", ",", "could hold lists"),
         ("1,3|2|2,4", ";", "could hold lists"),
         ("2|3,11|1", "\t", "could hold lists"),
+        ("1,3|2,4|1,2|3,4", ";", "could hold lists"),
+        ("1|2|" * 2000 + "1,3|" + "3|" * 900 + "4", ";", "could hold lists ('1,3' in row 4002"),
+        ("1,659 €|1,729 €", ",", "thousands ('1,659 €' in row 2 of the file, data row 1), read as"),
+        ("$1,520|($110)|$300|($40)", ",", "may not be minus signs"),
+        ("1,520.25|(1,100.11)|3.10|(0.40)", ",", "may not be minus signs"),
+        ("1.50|$ -|3.00", ",", "has dashes, read as missing"),
+        ("01|NA|02", ",", "could be a code ('NA' in row 3"),
         ("12.990|1.290", ",", "decimals or thousands ('12.990' in row 2"),
         ("$ 590|$ 1.295", "|", "decimals or thousands"),
         ("0.52|(0.11)|1.30|(0.25)", ",", "may not be minus signs ('(0.11)' in row 3"),
@@ -146,6 +153,7 @@ def test_a_conversion_that_changes_the_spelling_is_reported(column, cells, value
         ("K|NA|CL|MG2|FE3", ",", "could be a code ('NA' in row 3"),
         ("SMITH|NULL|JONES", ",", "could be a code ('NULL' in row 3"),
     ],
+    ids=lambda value: value[:30],
 )
 def test_a_conversion_that_may_lose_something_names_its_column(column, cells, delimiter, warning):
     warnings = column(cells, delimiter)[1]
@@ -165,6 +173,10 @@ def test_a_conversion_that_may_lose_something_names_its_column(column, cells, de
         ("12,05|3,50", ","),
         ("1,5|2|2,5", ";"),
         ("21,3|22|23,4", ";"),
+        ("1,3|1,7|2,3|2,7|3,3", ";"),
+        ("1,5|2,7|3,9", ";"),
+        ("10|NA|20", ","),
+        ("yes|no|NA", ","),
         ("1,200.00-|45.00-|3.00", ","),
     ],
     ids=lambda value: value[:30],
@@ -176,6 +188,13 @@ def test_ordinary_numbers_raise_no_alarm(column, cells, delimiter):
 def test_na_in_quotes_is_doubted_among_any_text(read):
     assert "'r' has a value that could be a code" in read('r,n\n"North",1\n"NA",2\n').warnings
     assert read('r,n\n"North",1\nNA,2\n').warnings == ""
+
+
+@pytest.mark.parametrize("count", [1, 6000], ids=["small", "large"])
+def test_na_in_quotes_is_doubted_in_its_own_column_alone(read, count):
+    rows = f'"11",5,"North",{"x" * 400}\n"NA",NA,NA,{"y" * 400}\n' * count
+    [warning] = read("sector,n,region,note\n" + rows).loaded.warnings
+    assert "'sector' has a value that could be a code ('NA' in row 3" in str(warning)
 
 
 @pytest.mark.parametrize("dash", [" $ -   ", "$-", " $   –  ", "- $", " $ -??"])

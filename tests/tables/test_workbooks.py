@@ -122,6 +122,16 @@ def test_merged_header(book, read):
             "id|Sales Home Q1|Sales Home Q2|Sales Away Q1|Total",
         ),
         (
+            ["|2024|||", "|Men||Women|", "id|n|%|n|%"],
+            "B1:E1 B2:C2 D2:E2",
+            "id|2024 Men n|2024 Men %|2024 Women n|2024 Women %",
+        ),
+        (
+            ["|2024|||", "|Men||Women|", "|n|%|n|%", "id||||"],
+            "B1:E1 B2:C2 D2:E2",
+            "id|2024 Men n|2024 Men %|2024 Women n|2024 Women %",
+        ),
+        (
             ["|Men||Women|", "id|lo|hi|lo|note"],
             "B1:C1",
             "id|Men lo|Men hi|Women lo|note",
