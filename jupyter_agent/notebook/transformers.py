@@ -14,9 +14,10 @@ from IPython.core.magic import no_var_expand
 
 from jupyter_agent.notebook.lines import names_a_script, options_of
 
-# Any space will do after a magic: keyboards and word processors put in no-break and wide ones.
+# Any space will do around a magic: keyboards and word processors put in no-break and wide ones.
 _LINE_MAGIC = re.compile(
-    r"(?P<indent>[ \t]*)(?:(?P<target>\w[^\s=#%]*)[ \t]*=[ \t]*)?"
+    r"(?P<indent>[ \t]*)[^\S \t\r\n]*"
+    r"(?:(?P<target>\w[\w.]*(?:\[[^=#%\n]*\][\w.]*)?)[^\S\r\n]*=[^\S\r\n]*)?"
     r"%(?P<magic>agent(?:_[a-z]+)?)[^\S\r\n]+(?P<text>\S.*)",
     re.DOTALL,
 )

@@ -55,7 +55,8 @@ def test_any_space_may_follow_the_magic(space):
         ("answer = %agent which is best?", "--into answer which is best?"),
         ("if True:\n    x=%agent what's a = b?", "--into x what's a = b?"),
         ("x = %agent --into y why?", "--into y why?"),
-        ("all['a'] = %agent why?", "why?"),
+        ("all['a b'] = %agent why?", "why?"),
+        ("\u3000x\u00a0=\u00a0%agent why?", "--into x why?"),
     ],
 )
 def test_an_assigned_prompt_is_sent(source, line):
@@ -64,6 +65,7 @@ def test_an_assigned_prompt_is_sent(source, line):
 
 def test_an_assignment_within_a_string_is_left_alone():
     assert magic_calls('"""\nx = %agent why?\n"""') == []
+    assert magic_calls('print("x = %agent why?")') == []
 
 
 def test_prompts_among_code_keep_their_places():
