@@ -74,6 +74,9 @@ export function Card({ request }: { request: IRequest }): JSX.Element {
             · {origin.prompt}
           </p>
         )}
+        {code.length > 1 && (
+          <p className="ja-card-remark">Below: {code.map(({ title }) => title).join(', ')}</p>
+        )}
       </header>
       {code.length > 0 && (
         <div className="ja-card-code" tabIndex={0} role="group" aria-label="The code">
@@ -109,7 +112,8 @@ export function Card({ request }: { request: IRequest }): JSX.Element {
         </p>
       )}
       <div className="ja-card-answers" ref={answers}>
-        {!isQuestion && button('approve', request.tool.endsWith('_cell') ? 'Accept' : 'Approve', true)}
+        {!isQuestion &&
+          button('approve', request.tool.endsWith('_cell') ? 'Accept' : 'Approve', true)}
         {runnable && button('run', 'Accept and run')}
         {request.grantable && (
           <span title={`From now on, the agent may ${request.allows} without asking.`}>

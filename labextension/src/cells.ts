@@ -14,7 +14,12 @@ interface IChange {
   id: string;
   after: string;
   /** Absent for a cell that was inserted. */
-  before?: { source: string; outputs?: nbformat.IOutput[]; count?: number | null };
+  before?: {
+    source: string;
+    outputs?: nbformat.IOutput[];
+    count?: number | null;
+    isDirty?: boolean;
+  };
 }
 
 /** What one execution of a prompt has changed. */
@@ -48,7 +53,11 @@ export class Changes {
       throw new Error('The cell is read-only.');
     }
     const earlier = this.changes.get(id);
-    const results = isCode(cell) && { outputs: cell.outputs.toJSON(), count: cell.executionCount };
+    const results = isCode(cell) && {
+      outputs: cell.outputs.toJSON(),
+      count: cell.executionCount,
+      isDirty: cell.isDirty
+    };
     const first = earlier?.after === before ? earlier : { before: { source: before, ...results } };
     setSource(cell, after);
     this.note({ ...first, id, after });
@@ -90,6 +99,7 @@ export class Changes {
         if (isCode(cell) && cell.executionCount !== before.count) {
           cell.outputs.fromJSON(before.outputs ?? []);
           cell.executionCount = before.count ?? null;
+          (cell as { isDirty?: boolean }).isDirty = before.isDirty;
         }
       }
     }

@@ -6,8 +6,12 @@ import { Services } from './services';
 // Pygments' names that CodeMirror knows by another.
 const LANGUAGES: Record<string, string> = { bash: 'shell', md: 'markdown' };
 
+// Longer code says how long it is, since a browser may show no scroll bar.
+const FEW = 12;
+
 export function Code({ title, text, language }: IPreview): JSX.Element {
   const { languages } = React.useContext(Services);
+  const lines = text.trimEnd().split('\n').length;
   const node = React.useRef<HTMLPreElement>(null);
   React.useLayoutEffect(() => {
     const pre = node.current!;
@@ -27,7 +31,7 @@ export function Code({ title, text, language }: IPreview): JSX.Element {
   }, [text, language]);
   return (
     <figure>
-      <figcaption>{title}</figcaption>
+      <figcaption>{[title, lines > FEW && `${lines} lines`].filter(Boolean).join(' · ')}</figcaption>
       <pre ref={node} />
     </figure>
   );

@@ -1,7 +1,6 @@
 /** What the extension does for each notebook: show live outputs, and act on its kernel's events. */
 import { JupyterFrontEnd } from '@jupyterlab/application';
 import { Notification } from '@jupyterlab/apputils';
-import { ICodeCellModel } from '@jupyterlab/cells';
 import { NotebookPanel } from '@jupyterlab/notebook';
 import { KernelMessage } from '@jupyterlab/services';
 
@@ -9,7 +8,7 @@ import { isInView } from './card';
 import { Changes, find, isCode, readCells } from './cells';
 import { Footers, isTyping } from './footers';
 import { LIVE_MIME, LiveOutput } from './live';
-import { adopt, updateNamed } from './outputs';
+import { Follower, updateNamed } from './outputs';
 import { messageOf } from './server';
 import { IServices } from './services';
 import { connections } from './tab';
@@ -27,13 +26,16 @@ type Job = { ticket: string; asker: string } & (
 type News =
   | { event: 'request'; request_id: string }
   | { event: 'terminal'; root: string; template: string; title: string }
-  | { event: 'answer'; asker: string }
+  | { event: 'answer'; asker: string; outputs: number }
   | { event: 'run'; asker: string; cells: string[] };
+
+// The executions that have a follower: two views of a notebook share its cells.
+const followed = new Set<string>();
 
 export class Connection {
   private readonly footers: Footers;
   private terminals = Promise.resolve();
-  private adopted?: { execution: string; cell: ICodeCellModel };
+  private follower?: Follower;
 
   constructor(
     private readonly app: JupyterFrontEnd,
@@ -65,8 +67,8 @@ export class Connection {
 
   private receive(message: KernelMessage.IMessage): void {
     const parent = message.parent_header as KernelMessage.IHeader;
-    if (this.adopted && this.adopted.execution === parent.msg_id) {
-      adopt(this.adopted.cell, message);
+    if (this.follower && this.follower.execution === parent.msg_id) {
+      this.follower.receive(message);
     }
     if (KernelMessage.isUpdateDisplayDataMsg(message)) {
       const event = message.content.data[EVENT_MIME] as unknown as Job | News | undefined;
@@ -102,7 +104,7 @@ export class Connection {
     } else if (event.event === 'run') {
       this.footers.changesOf(event.asker, parent.msg_id).run(event.cells, this.panel);
     } else {
-      this.showAnswer(event.asker, parent);
+      this.showAnswer(event.asker, event.outputs, parent);
       await model.refresh();
     }
   }
@@ -128,14 +130,14 @@ export class Connection {
   }
 
   /** A turn has ended, and its cell is about to be laid out anew, with the answer at the top. */
-  private showAnswer(asker: string, parent: KernelMessage.IHeader): void {
+  private showAnswer(asker: string, outputs: number, parent: KernelMessage.IHeader): void {
     const { content, sessionContext } = this.panel;
     const cell = find(content, asker);
-    const isLost = parent.session !== sessionContext.session?.kernel?.clientId;
-    if (isLost && isCode(cell) && this.adopted?.execution !== parent.msg_id) {
-      cell.outputs.clear();
-      cell.trusted = true;
-      this.adopted = { execution: parent.msg_id, cell };
+    const isReloaded = parent.session !== sessionContext.session?.kernel?.clientId;
+    const isLost = isCode(cell) && (isReloaded || cell.outputs.length < outputs);
+    if (isLost && !followed.has(parent.msg_id)) {
+      followed.add(parent.msg_id);
+      this.follower = new Follower(parent.msg_id, cell, !isReloaded);
     }
     const widget = content.widgets.find(each => each.model === cell);
     if (widget && isInView(widget.node) && !isTyping(widget)) {

@@ -12,19 +12,44 @@ import { isCode } from './cells';
 // The key of an output's metadata that names it across reloads.
 const NAME = 'jupyter_agent_output';
 
-/** Add what an execution shows from now on to a cell, and let the cell end when it does. */
-export function adopt(cell: ICodeCellModel, message: KernelMessage.IMessage): void {
-  if (KernelMessage.isErrorMsg(message)) {
-    cell.outputs.add({ ...message.content, output_type: 'error' });
-  } else if (KernelMessage.isStreamMsg(message)) {
-    cell.outputs.add({ ...message.content, output_type: 'stream' });
-  } else if (
-    KernelMessage.isDisplayDataMsg(message) ||
-    KernelMessage.isUpdateDisplayDataMsg(message)
+/** Puts in a cell what an execution shows from now on. */
+export class Follower {
+  private readonly places = new Map<string, number>();
+
+  /** With `onlyUpdates`, JupyterLab still adds new outputs, and has lost only the earlier ones. */
+  constructor(
+    readonly execution: string,
+    private readonly cell: ICodeCellModel,
+    private readonly onlyUpdates: boolean
   ) {
-    const { data, metadata } = message.content;
-    if (data['text/plain']) {
-      cell.outputs.add({ output_type: 'display_data', data, metadata });
+    cell.outputs.clear();
+    cell.trusted = true;
+  }
+
+  receive(message: KernelMessage.IMessage): void {
+    if (KernelMessage.isUpdateDisplayDataMsg(message)) {
+      this.display(message.content);
+    } else if (this.onlyUpdates) {
+      if (KernelMessage.isDisplayDataMsg(message)) {
+        this.places.set(message.content.transient?.display_id ?? '', -1);
+      }
+    } else if (KernelMessage.isDisplayDataMsg(message)) {
+      this.display(message.content);
+    } else if (KernelMessage.isErrorMsg(message)) {
+      this.cell.outputs.add({ ...message.content, output_type: 'error' });
+    } else if (KernelMessage.isStreamMsg(message)) {
+      this.cell.outputs.add({ ...message.content, output_type: 'stream' });
+    }
+  }
+
+  private display({ data, metadata, transient }: KernelMessage.IDisplayDataMsg['content']): void {
+    const output = { output_type: 'display_data', data, metadata };
+    const [id, { outputs }] = [transient?.display_id, this.cell];
+    const place = id ? this.places.get(id) : undefined;
+    if (place === undefined && data['text/plain']) {
+      this.places.set(id ?? '', outputs.add(output) - 1);
+    } else if (place !== undefined && place >= 0 && place < outputs.length) {
+      outputs.set(place, output);
     }
   }
 }

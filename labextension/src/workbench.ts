@@ -202,7 +202,7 @@ async function addPrompt(panel: NotebookPanel, below: Cell | null, prompt: strin
   if (!isPython(panel)) {
     throw new Error('The agent works in Python notebooks.');
   }
-  const { content, sessionContext } = panel;
+  const { content } = panel;
   const shared = panel.context.model.sharedModel;
   let index = below ? content.widgets.indexOf(below) : -1;
   const add = (source: string): CodeCell => {
@@ -227,13 +227,13 @@ async function addPrompt(panel: NotebookPanel, below: Cell | null, prompt: strin
   }
   const cell = add(prompt);
   await select(panel, cell);
-  await sessionContext.ready;
   await load(panel);
   return cell;
 }
 
 /** A cell that loads the magics may not have run in this kernel. Loading twice does nothing. */
 async function load({ sessionContext }: NotebookPanel): Promise<void> {
+  await sessionContext.ready;
   if (sessionContext.hasNoKernel) {
     await sessionContext.startKernel();
   }

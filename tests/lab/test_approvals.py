@@ -114,6 +114,31 @@ def test_after_a_reload_the_card_is_back_and_the_answer_reaches_its_cell(lab, mo
     expect(lab.page.locator(".jp-CSVViewer")).to_be_visible()
 
 
+def test_one_card_saves_and_runs_and_the_answer_comes_first(lab, model):
+    code = (
+        'mass = penguins.groupby("species")["body_mass_g"].agg(["mean", "count"]).round()\n'
+        'glue("heaviest", mass["mean"].idxmax())\n'
+        'glue("grams", mass["mean"].max())\n'
+        'mass["mean"].plot.barh(figsize=(5, 1.8), xlabel="Mean body mass (g)")\n'
+        "mass"
+    )
+    inputs = {"penguins": "@file:data/penguins.csv"}
+    answer = "**{{ heaviest }}** penguins are the heaviest, at {{ grams | number }} g on average."
+    model.add(Call("analyze", name="mass-by-species", code=code, inputs=inputs), answer)
+    lab.notebook(lab.path, PROMPT).run_all()
+    expect(lab.card(1)).to_contain_text("penguins: @file:data/penguins.csv")
+    lab.screenshots("approval-analyze")
+
+    button(lab.card(1), "Approve").click()
+
+    text = lab.output(1).get_by_text("penguins are the heaviest, at 5,076 g")
+    expect(lab.output(1).get_by_text("1 step")).to_be_in_viewport()
+    expect(text).to_be_in_viewport()
+    assert text.bounding_box()["y"] < lab.output(1).locator("img").bounding_box()["y"]
+    expect(lab.show_panel().get_by_role("img")).to_be_visible()
+    lab.screenshots("answer-analyze")
+
+
 def test_two_notebooks_wait_at_once_and_a_double_click_moves_one(lab, model, root):
     model.add(write("a.txt"), write("b.txt"), "Wrote a.", "Left b.")
     other = lab.path.replace("analysis", "other")
@@ -158,7 +183,7 @@ def test_a_long_card_fits_the_window_and_is_found_wherever_it_hides(lab, model, 
     lab.screenshots("approval-long")
     lab.command("notebook:clear-all-cell-outputs")
     button(card, "Deny").click()
-    expect(lab.cell(1).locator(".cm-content")).to_be_in_viewport()
+    expect(lab.output(1).get_by_text("I will leave it.")).to_be_in_viewport()
 
     expect(button(lab.card(2), "Approve")).to_be_visible()
     lab.save()

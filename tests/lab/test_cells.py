@@ -11,8 +11,8 @@ from support.browser import LOAD, Lab, button
 
 pytestmark = pytest.mark.slow
 
-SALES = 'import pandas as pd\nsales = pd.DataFrame({"price": [3, 4], "costs": [1, 2]})'
-BROKEN = 'margin = sales["price"] - sales["cost"]\nprint("margin", margin.sum())'
+SALES = 'sales = {"price": [30, 42], "costs": [12, 20]}'
+BROKEN = 'margin = sum(sales["price"]) - sum(sales["cost"])\nprint("margin", margin)'
 MENDED = BROKEN.replace('"cost"', '"costs"')
 
 
@@ -30,7 +30,7 @@ def test_a_failed_cell_is_mended_run_and_undone(lab, model):
     button(lab.cell(1), "Fix with agent").click()
 
     card = lab.card(3)
-    expect(card).to_contain_text('+margin = sales["price"] - sales["costs"]')
+    expect(card).to_contain_text('+margin = sum(sales["price"]) - sum(sales["costs"])')
     expect(card).to_contain_text("A cell is not isolated")
     assert lab.sources() == [LOAD, SALES, BROKEN, "%agent Fix the error in cell c1, above."]
     state = json.dumps(model.requests[0].body["messages"])
@@ -42,7 +42,7 @@ def test_a_failed_cell_is_mended_run_and_undone(lab, model):
     expect(lab.output(2)).to_contain_text("KeyError")  # It waits for the turn's end.
     button(card, "Accept").click()
 
-    expect(lab.output(3)).to_have_text("margin 4")
+    expect(lab.output(3)).to_have_text("margin 40")
     expect(lab.cell(2).get_by_role("heading", name="Margins")).to_be_visible()
     expect(lab.cell(4)).to_contain_text("The agent changed 2 cells.")
     expect(button(lab.page, "Fix with agent")).to_have_count(0)
@@ -133,11 +133,8 @@ def test_a_conversation_belongs_to_its_notebook(lab, model):
     lab.write(other, "%agent pears?")
     lab.notebook(lab.path, "%agent apples?", "%agent --new plums?").run_all()
     expect(lab.output(2)).to_contain_text("About plums.")
-    lab.save()
     lab.switch_to(other).run_all()
     expect(lab.output(1)).to_contain_text("About pears.")
-    lab.save()
-    lab.command("application:close")
     renamed = lab.path.replace("analysis", "fruit")
     lab.switch_to(lab.path).page.evaluate(
         "jupyterapp.shell.currentWidget.context.rename('fruit.ipynb')"

@@ -1,6 +1,7 @@
 """`%agent` and its companions, in a real kernel. Only the model is scripted."""
 
 import base64
+import json
 import subprocess
 import sys
 import time
@@ -316,3 +317,14 @@ def test_a_finished_turn_has_its_answer_first_and_only_the_last_results(kernel, 
     assert cell.text.startswith("before")
     assert shown.index("No result holds") < shown.index("There are") < shown.index(">222</td>")
     assert ">111</td>" in folded and ">111</td>" not in shown and "2 steps" in folded
+
+
+def test_a_long_dataset_is_shown_a_page_at_a_time(shared, kernel):
+    folder = shared[0] / "analysis/datasets/many"
+    folder.mkdir(parents=True)
+    files = [{"file_id": f"f{n}.csv", "name": f"f{n}.csv"} for n in range(21)]
+    (folder / "dataset.json").write_text(json.dumps({"name": "many", "files": files}))
+
+    following = kernel.run("%agent_show @dataset:many").text.rpartition("For more: ")[2].strip()
+
+    assert "f20.csv" in kernel.run(following).text

@@ -3,6 +3,7 @@
 from argparse import Namespace
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
 
 from jupyter_agent.databases.connections import FILE_DIALECTS
 from jupyter_agent.errors import UserError, suggest
@@ -33,6 +34,7 @@ from jupyter_agent.tools.builtin.datasets import get_dataset
 from jupyter_agent.tools.builtin.files import list_files, view_file
 from jupyter_agent.tools.builtin.tables import read_file_by_id
 from jupyter_agent.tools.builtin.templates import get_container_template
+from jupyter_agent.tools.calls import Result
 from jupyter_agent.wording import counted, size
 
 ROWS = 10
@@ -43,6 +45,9 @@ def show(cell: Cell, flags: Namespace) -> None:
     """A word that is not a reference is taken for a file."""
     typed, table, reference = flags.reference, flags.table, parse_reference(flags.reference)
     is_file = reference.kind == "file" if reference else typed[:1] not in ("", "@")
+    if reference and reference.kind == "dataset" and not (table or _is_for_a_table(flags)):
+        _show_dataset(cell, reference.id, flags.page)
+        return
     if (_is_for_a_table(flags) or flags.page != 1) and (table or not is_file):
         raise UserError("Those options are for a file, as in %agent_show @file:a.csv --dayfirst.")
     if not typed:
@@ -118,19 +123,26 @@ def _preview(cell: Cell, reference: str, flags: Namespace) -> None:
 def _folder(cell: Cell, real: Path, reference: str, page: int) -> list[Block]:
     listed = cell.call(list_files, pattern=str(real), page=page)
     rows = [[cell.link(f["path"], f["file_id"]), size(f["size"])] for f in listed["files"]]
+    return _page(["file", "size"], rows, listed, reference, page)
+
+
+def _page(
+    columns: list[str], rows: list[list[Any]], listed: Result, reference: str, page: int
+) -> list[Block]:
+    """One page of a list of files, and the line that shows the next."""
     extent, before = counted(listed["total"], "file"), (page - 1) * PAGE_SIZE
     if len(rows) < listed["total"]:
         extent = (
             f"{before + 1:,} to {before + len(rows):,} of {extent}" if rows else f"none of {extent}"
         )
-    blocks = [listing_block(["file", "size"], rows, extent)]
+    blocks = [listing_block(columns, rows, extent)]
     if "next_page" in listed:
         blocks.append(quiet_block(f"For more: %agent_show {quoted(reference)} --page {page + 1}"))
     return blocks
 
 
-def _show_dataset(cell: Cell, dataset_id: str) -> None:
-    result = cell.call(get_dataset, dataset_id=dataset_id)
+def _show_dataset(cell: Cell, dataset_id: str, page: int = 1) -> None:
+    result = cell.call(get_dataset, dataset_id=dataset_id, page=page)
     rows = [
         [
             cell.link(file["file_path"], file["file_id"]),
@@ -140,11 +152,10 @@ def _show_dataset(cell: Cell, dataset_id: str) -> None:
         ]
         for file in result["files"]
     ]
-    extent = _extent(len(rows), result["total"], "file")
     cell.output.add(
         heading_block(cell.link(result["path"], result["dataset_name"]), "dataset"),
         markdown_block(cell, result["description"]),
-        listing_block(["file", "role", "format", "size"], rows, extent),
+        *_page(["file", "role", "format", "size"], rows, result, f"@dataset:{dataset_id}", page),
         quiet_block(result.get("message", "")),
     )
 
@@ -172,10 +183,6 @@ def _show_template(cell: Cell, template_id: str) -> None:
         facts_block(facts),
         *([warning_block(result["message"])] if "message" in result else []),
     )
-
-
-def _extent(shown: int, total: int, noun: str) -> str:
-    return counted(total, noun) if shown == total else f"{shown} of {counted(total, noun)}"
 
 
 SHOWS: Mapping[Kind, Callable[[Cell, str], None]] = {

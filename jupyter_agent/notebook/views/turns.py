@@ -107,7 +107,7 @@ class Replies(Listener):
         else:  # How far it got is what matters.
             blocks = [*map(_still, slots), *footer(self._cell, turn)]
         if has_page():
-            notify("answer", asker=cell_id())
+            notify("answer", asker=cell_id(), outputs=len(self._output.slots))
         self._output.take_back(slots)
         self._output.add(*blocks)
 
