@@ -31,7 +31,9 @@ export function Code({ title, text, language }: IPreview): JSX.Element {
   }, [text, language]);
   return (
     <figure>
-      <figcaption>{[title, lines > FEW && `${lines} lines`].filter(Boolean).join(' · ')}</figcaption>
+      <figcaption>
+        {[title, lines > FEW && `${lines} lines`].filter(Boolean).join(' · ')}
+      </figcaption>
       <pre ref={node} />
     </figure>
   );

@@ -130,8 +130,9 @@ export class Workbench {
     this.app.shell.activateById(panel.id);
     const cell = await addPrompt(panel, panel.content.activeCell, prompt);
     await cell.ready;
-    this.edit(panel);
     cell.editor?.setCursorPosition({ line: 0, column: prompt.length });
+    this.edit(panel);
+    await load(panel);
   }
 
   /** Ask at once, in a new cell below the one that is meant. */
@@ -140,6 +141,7 @@ export class Workbench {
     const id = about.model.id.replace(/^([0-9a-f]{8})-[0-9a-f-]{27}$/, '$1');
     const prompt = `%agent ${ASKS[what]} cell ${id}, above.`;
     addPrompt(panel, about, prompt)
+      .then(cell => load(panel).then(() => cell))
       // A click asks about the cell as it is now, though these very words may have a recording.
       .then(cell => CodeCell.execute(cell, panel.sessionContext, { jupyter_agent_fresh: true }))
       .catch(error => {
@@ -197,13 +199,14 @@ export function isPython({ model }: NotebookPanel): boolean {
   return ['', 'python'].includes(model?.defaultKernelLanguage ?? '');
 }
 
-/** Add a prompt's cell, in the place of an empty one, in a kernel that will understand it. */
+/** Add a prompt's cell, in the place of an empty one, and select it. */
 async function addPrompt(panel: NotebookPanel, below: Cell | null, prompt: string) {
   if (!isPython(panel)) {
     throw new Error('The agent works in Python notebooks.');
   }
   const { content } = panel;
   const shared = panel.context.model.sharedModel;
+  content.mode = 'command'; // or what is typed meanwhile would land before the prompt
   let index = below ? content.widgets.indexOf(below) : -1;
   const add = (source: string): CodeCell => {
     if (shared.cells[index]?.cell_type === 'code' && !shared.cells[index].getSource().trim()) {
@@ -227,7 +230,6 @@ async function addPrompt(panel: NotebookPanel, below: Cell | null, prompt: strin
   }
   const cell = add(prompt);
   await select(panel, cell);
-  await load(panel);
   return cell;
 }
 

@@ -235,7 +235,7 @@ def test_the_keyboard_alone_approves_and_denies(lab, model, root):
     (root / "b.txt").write_text("This was b.txt\nand more\n")
     model.add(write("a.txt"), write("b.txt"), "Done.")
     lab.notebook(lab.path, "%agent write both").run_all()
-    keyboard, card = lab.page.keyboard, lab.page.locator(".ja-card")
+    keyboard, card = lab.page.keyboard, lab.card(1)
 
     expect(button(card, "Approve")).to_be_visible()
     expect(button(card, "Approve")).not_to_be_focused()
@@ -265,7 +265,7 @@ def test_a_question_takes_options_or_words(lab, model):
         "Thanks.",
     )
     lab.notebook(lab.path, "%agent ask me").run_all()
-    card = lab.page.locator(".ja-card")
+    card = lab.card(1)
 
     button(card, "Answer").click()
     expect(card.get_by_role("alert")).to_have_text("Choose an option, or type an answer.")
