@@ -108,7 +108,12 @@ def test_private_cells_give_their_shape_alone(use, project):
 
 def test_a_traceback_keeps_the_cells_line_and_not_a_librarys(use):
     library = "File /env/site-packages/pandas/frame.py:9, in f()\n" + "   8 inside()\n" * 400
-    frames = [library, "Cell In[2], line 1\n\x1b[32m----> 1\x1b[39m df['cost']\n", library, "KeyError"]
+    frames = [
+        library,
+        "Cell In[2], line 1\n\x1b[32m----> 1\x1b[39m df['cost']\n",
+        library,
+        "KeyError",
+    ]
     error = {"output_type": "error", "ename": "KeyError", "evalue": "", "traceback": frames}
 
     [cell] = use(Page("df['cost']", outputs=[error]), "read_cells", cells=["c0"])["cells"]
