@@ -56,6 +56,12 @@ class Cache:
             settings=digest([template.setup, mounts, variables]),
             starter=digest([*map(digest, work.starter.files.values()), *work.format]),
             readings={name: self.tables.reading(paths) for name, paths in tables.items() if paths},
+            empty_folders={
+                name: digest(empty)
+                for name, value in work.parameters.values.items()
+                for empty in [[list(file.empty) for file in files_in(value)]]
+                if any(empty)
+            },
         )
 
     def identity(self, target: Target) -> str:
@@ -90,14 +96,15 @@ class Cache:
         key, damage = key_of(facts), ""
         for run_id in records.run_ids(self._project, work.node_id):
             run = self._load(work.node_id, run_id) if records.may_have_key(run_id, key) else None
-            if run and run.facts == facts and run.status == "success" and not run.not_cacheable:
+            is_good = run and run.status == "success" and not run.not_cacheable
+            if run and is_good and run.facts == comparable(facts, work, run):
                 if not (problem := why_not_intact(self._project, run, self.hashes)):
                     return run, HIT if run.isolated else HIT_UNISOLATED
                 damage = damage or problem
         last = self._load(work.node_id, records.latest_id(self._project, work.node_id))
         if damage or last is None:
             return None, damage or "it has not run before"
-        return None, differences(last, facts) or why_not_used(last)
+        return None, differences(last, comparable(facts, work, last)) or why_not_used(last)
 
     def _load(self, node_id: str, run_id: str) -> Run | None:
         with suppress(UserError):  # a damaged record is only a miss
@@ -118,7 +125,18 @@ class Cache:
 
 def key_of(facts: Facts) -> str:
     # A fact that was added later leaves the keys of earlier runs as they were.
-    return digest(facts.model_dump(exclude_defaults=True))
+    return digest(facts.model_dump(exclude_defaults=True, exclude={"empty_folders"}))
+
+
+def comparable(facts: Facts, work: Work, run: Run) -> Facts:
+    """The facts as a run would have them. Version 0.1 noted no empty folders: their age tells."""
+    if run.facts.empty_folders or not facts.empty_folders:
+        return facts
+    files = (file for value in work.parameters.values.values() for file in files_in(value))
+    with suppress(OSError):
+        if all(each.stat().st_ctime < run.submitted for f in files for each in f.empty.values()):
+            return facts.model_copy(update={"empty_folders": {}})
+    return facts
 
 
 def _items(value: Any) -> list[Any]:
@@ -135,9 +153,10 @@ def files_in(value: Any) -> Iterator[FileInput]:
 def differences(run: Run, now: Facts) -> str:
     """One line on what changed since a run; empty if nothing did. It quotes no value."""
     then = run.facts
+    inputs = [*_changed(then.inputs, now.inputs), *_changed(then.empty_folders, now.empty_folders)]
     found = [
         *(f"script file `{name}` changed" for name in _changed(then.code, now.code)),
-        *(f"input `{name}` changed" for name in _changed(then.inputs, now.inputs)),
+        *(f"input `{name}` changed" for name in dict.fromkeys(inputs)),
     ]
     if found and run.node_type == "agent":
         found = ["the command changed"]

@@ -17,7 +17,6 @@ from jupyter_agent.runs.runtimes.installing import (
     how_to_install_package,
     how_to_install_program,
 )
-from jupyter_agent.runs.space import FULL_HINT
 
 INTERPRETERS: dict[str, Interpreter] = {
     "qmd": "quarto",
@@ -42,7 +41,6 @@ _READ_ONLY = re.compile(r"Read-only file system|Permission denied|non-existent d
 _NO_FILE = re.compile(r"No such file or directory|FileNotFoundError|' does not exist")
 _TABLE_NAME = re.compile(r"[^@].*\.(?:csv|tsv|xlsx?|parquet|jsonl?)(?:\.gz)?", re.IGNORECASE)
 _BUILTIN = re.compile(r"builtin_function_or_method|'type'")
-_NO_ROOM = re.compile(r"No space left on device|Disk quota exceeded")
 _SIGNALS: dict[int | None, str] = {
     128 + signal.SIGKILL: "It was killed: by the system for lack of memory, or from outside.",
     128 + signal.SIGSEGV: "A program or a library crashed (a segmentation fault).",
@@ -142,8 +140,6 @@ def _own_module(run: Run, launch: Launch, name: str) -> str:
 
 
 def _for_log(run: Run, log: str) -> str:
-    if _NO_ROOM.search(log):
-        return f"A disk was full. {FULL_HINT}"
     if _NO_NETWORK.search(log) and not run.network:
         return "A run has no network unless it asks: `--network`, or `network` in a tool's call."
     if _READ_ONLY.search(log):

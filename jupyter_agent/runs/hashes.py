@@ -3,8 +3,10 @@
 import hashlib
 import json
 import os
+import re
 import time
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,8 @@ from jupyter_agent.project.folder import ProjectFolder
 SMALL = 256 * 1024
 # Where timestamps are coarse, a second edit this soon may leave them as they were.
 SETTLED_SECONDS = 2
+# Hashes that were remembered without this may have missed writes through a memory map.
+_VERSION = "2 "
 
 
 def digest(value: Any) -> str:
@@ -28,7 +32,25 @@ def stamp(path: Path | str | int) -> str:
         status = os.stat(path)  # noqa: PTH116
     except OSError:
         return ""
+    return stamp_of(status)
+
+
+def stamp_of(status: os.stat_result) -> str:
     return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
+
+
+def is_settled(status: os.stat_result) -> bool:
+    """Whether a file's next change is sure to alter its stamp."""
+    return time.time() - status.st_ctime > SETTLED_SECONDS and not _in_memory(status.st_dev)
+
+
+@cache
+def _in_memory(device: int) -> bool:
+    """On such a file system, writes through a memory map may never move a file's times."""
+    with suppress(OSError):
+        mount = rf"(?m)^\d+ \d+ {os.major(device)}:{os.minor(device)} .* - (tmpfs|ramfs) "
+        return bool(re.search(mount, Path("/proc/self/mountinfo").read_text(errors="replace")))
+    return False
 
 
 class Hashes:
@@ -46,6 +68,15 @@ class Hashes:
             self._seen[path] = self._read(path)
         return self._seen[path]
 
+    def recall(self, path: Path, stamped: str) -> str:
+        """The hash that was remembered with this stamp; empty if none was."""
+        known = "SELECT sha256 FROM hashes WHERE path = ? AND stamp = ?"
+        rows = self._db.query(known, [os.fsencode(path), _VERSION + stamped])
+        return str(rows[0]["sha256"]) if rows else ""
+
+    def remember(self, path: Path, stamped: str, sha256: str) -> None:
+        self._new.append((os.fsencode(path), _VERSION + stamped, sha256))
+
     def save(self) -> None:
         """Remember the large files for later calls, if the database can be written."""
         if self._new:
@@ -59,12 +90,13 @@ class Hashes:
             status = os.fstat(file.fileno())
             if status.st_size < SMALL:
                 return digest(file.read()), status.st_size
-            name = os.fsencode(path)
-            known = "SELECT sha256 FROM hashes WHERE path = ? AND stamp = ?"
-            for row in self._db.query(known, [name, before]):
-                return row["sha256"], status.st_size
-            settled = time.time() - status.st_ctime > SETTLED_SECONDS
+            if known := self.recall(path, before):
+                return known, status.st_size
+            if lasting := is_settled(status):
+                # A write through a memory map moves the file's times only if its page is clean.
+                with suppress(OSError):  # a read-only file system has nothing to write back
+                    os.fsync(file.fileno())
             sha256 = hashlib.file_digest(file, "sha256").hexdigest()
-            if settled and stamp(file.fileno()) == before:
-                self._new.append((name, before, sha256))
+            if lasting and stamp(file.fileno()) == before:
+                self.remember(path, before, sha256)
         return sha256, status.st_size

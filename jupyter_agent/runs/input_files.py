@@ -31,6 +31,7 @@ class FileInput:
     path: Path
     members: Mapping[str, Path]  # each file, by what its id adds to this one's
     mounts: list[Path]
+    empty: Mapping[str, Path] = field(default_factory=dict)  # the folders in it that hold no file
 
     @property
     def is_file(self) -> bool:
@@ -57,8 +58,9 @@ def find_input(project: ProjectFolder, file_id: str, own_runs: Mapping[str, str]
         if (project.analysis / "nodes").is_relative_to(real):
             raise UserError(f"`{file_id}` holds the runs themselves.", hint="Name a folder in it.")
         members: dict[str, Path] = {}
-        mounts = _walk(project, real, "", members, {real})
-        return FileInput(file_id, real, members, mounts)
+        empty: dict[str, Path] = {}
+        mounts = _walk(project, real, "", members, empty, {real})
+        return FileInput(file_id, real, members, mounts, empty)
     if _is_prefix(project, file_id) and (found := files_with_prefix(project, file_id)):
         members = {rest: path.with_name(path.name + rest) for rest in found}
         return FileInput(file_id, path, members, list(members.values()))
@@ -126,12 +128,17 @@ def _recorded(project: ProjectFolder, node_id: str, run_id: str) -> Run | None:
 
 
 def _walk(
-    project: ProjectFolder, folder: Path, prefix: str, members: dict[str, Path], above: set[Path]
+    project: ProjectFolder,
+    folder: Path,
+    prefix: str,
+    members: dict[str, Path],
+    empty: dict[str, Path],
+    above: set[Path],
 ) -> list[Path]:
     """Collect a folder's files, and return the fewest mounts that show them and nothing private."""
     parts: list[Path] = []
     linked: list[Path] = []
-    whole = True
+    whole, before = True, len(members)
     with os.scandir(folder) as scan:
         entries = sorted(scan, key=lambda entry: entry.name)
     for entry in entries:
@@ -150,15 +157,17 @@ def _walk(
                 members[name] = real
                 linked.append(path)
             elif not any(each.is_relative_to(real) for each in (*above, project.analysis)):
-                inner = _walk(project, real, name, members, above | {real})
+                inner = _walk(project, real, name, members, empty, above | {real})
                 linked += [path] if inner == [real] else inner
         elif entry.is_dir():
-            inner = _walk(project, path, name, members, above | {path})
+            inner = _walk(project, path, name, members, empty, above | {path})
             whole = whole and path in inner
             parts += inner
         elif entry.is_file():
             members[name] = path
             parts.append(path)
+    if prefix and len(members) == before:
+        empty[prefix] = folder
     if not whole:
         return parts + linked
     beyond = [each for each in parts if each.is_symlink() or not each.is_relative_to(folder)]

@@ -9,6 +9,7 @@ from jupyter_agent.errors import Quoting
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.runs.logs import read_log
 from jupyter_agent.runs.records import RUN_ID, Run
+from jupyter_agent.runs.runtimes.entry import LOG_IS_CUT
 
 MOST_WARNINGS = 20
 LONGEST_MESSAGE = 600
@@ -16,6 +17,7 @@ LONGEST_MESSAGE = 600
 SCRIPT_WARNED = "The script gave a warning, whose words may hold data."
 
 _PIECE = 2**20
+_NO_ROOM = ("No space left on device", "Disk quota exceeded", "Disc quota exceeded")
 _WARNING = re.compile(
     r"^WARNING:(?:root:)?(?P<line>.*)\n"
     # Where none of our starters runs, Python's own form: it quotes the line that warned.
@@ -37,11 +39,22 @@ class Shown:
         return self.text.rstrip() or f"[output/{self.path}]"
 
 
-def scan(project: ProjectFolder, run: Run) -> tuple[list[tuple[str, str]], list[str]]:
-    """From the whole log: its warnings in both wordings, and the outputs shown, in order."""
+@dataclass(frozen=True)
+class Scan:
+    """What a whole log tells."""
+
+    warnings: list[tuple[str, str]]  # in both wordings
+    shown: list[str]  # the outputs, in order
+    no_room: bool  # whether a write failed on a full disk
+
+
+def scan(project: ProjectFolder, run: Run) -> Scan:
     warnings: dict[str, None] = {}
     shown: dict[str, None] = {}
+    no_room = is_cut = False
     for text in _pieces(project, run):
+        no_room = no_room or any(words in text for words in _NO_ROOM)
+        is_cut = is_cut or f"\n[{LOG_IS_CUT}]\n" in text
         if len(warnings) <= MOST_WARNINGS and ("WARNING:" in text or "warn(" in text):
             said = (
                 (each["line"] or each["python"] or "").strip() for each in _WARNING.finditer(text)
@@ -51,7 +64,8 @@ def scan(project: ProjectFolder, run: Run) -> tuple[list[tuple[str, str]], list[
     kept = list(warnings)[:MOST_WARNINGS]
     if len(warnings) > MOST_WARNINGS:
         kept.append("The script gave more warnings than these. Its log has them all.")
-    return [(text, SCRIPT_WARNED) for text in kept], list(shown)
+    cut = [(LOG_IS_CUT, LOG_IS_CUT)] if is_cut else []
+    return Scan([*((text, SCRIPT_WARNED) for text in kept), *cut], list(shown), no_room)
 
 
 def script_warnings(run: Run) -> list[Quoting]:

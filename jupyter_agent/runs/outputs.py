@@ -1,14 +1,18 @@
 """What a run left in output/."""
 
 import os
+import stat
 from collections.abc import Iterator, Sequence
+from functools import cache
 from pathlib import Path
 
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.project.io_schema import Output
-from jupyter_agent.runs.hashes import Hashes
+from jupyter_agent.runs.hashes import Hashes, digest, is_settled, stamp_of
 from jupyter_agent.runs.records import OutputFile, Run
 
+# From this many on, outputs that were found intact are known again by their stamps.
+MANY_OUTPUTS = 100
 _ROLES = {
     "TABLE": (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet", ".feather", ".xlsx", ".jsonl"),
     "FIGURE": (".png", ".jpg", ".jpeg", ".svg", ".gif", ".webp"),
@@ -47,15 +51,34 @@ def why_not_intact(project: ProjectFolder, run: Run, hashes: Hashes) -> str:
     """How an output differs from what the run left; empty if none does."""
     folder = run.folder(project) / "output"
     real = os.path.realpath(folder)
+    # Strings, and one look at each parent, since a run may have tens of thousands of outputs.
+    is_inside = cache(lambda path: f"{os.path.realpath(path)}/".startswith(f"{real}/"))
+    found = []
     for output in run.outputs:
-        path = folder / output.path
-        if not path.is_file():
+        path = f"{folder}/{output.path}"
+        try:
+            status = os.lstat(path)
+            if is_link := stat.S_ISLNK(status.st_mode):
+                status = os.stat(path)  # noqa: PTH116
+        except OSError:
             return f"output `{output.path}` was deleted"
-        inside = real.startswith(f"{project.root}/") and os.path.realpath(path).startswith(
-            f"{real}/"
-        )
-        if not inside or path.stat().st_size != output.size or hashes.of(path)[0] != output.sha256:
+        if not stat.S_ISREG(status.st_mode):
+            return f"output `{output.path}` was deleted"
+        inside = is_inside(path if is_link else path.rpartition("/")[0])
+        if not (inside and real.startswith(f"{project.root}/") and status.st_size == output.size):
             return f"output `{output.path}` was edited"
+        found.append(status)
+    stamped = listed = ""
+    if len(found) >= MANY_OUTPUTS and all(map(is_settled, found)):
+        stamped = digest(list(map(stamp_of, found)))
+        listed = digest([each.sha256 for each in run.outputs])
+        if hashes.recall(folder, stamped) == listed:
+            return ""
+    for output in run.outputs:
+        if hashes.of(folder / output.path)[0] != output.sha256:
+            return f"output `{output.path}` was edited"
+    if stamped:
+        hashes.remember(folder, stamped, listed)
     return ""
 
 

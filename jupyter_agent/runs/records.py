@@ -48,6 +48,8 @@ class Facts(_Part):
     starter: str  # the files of ours that start the code
     # By each input that is a table's file: the reader's version, and any saved corrections.
     readings: dict[str, str] = Field(default_factory=dict)
+    # By each input that has any: the names of the folders in it that hold no file.
+    empty_folders: dict[str, str] = Field(default_factory=dict)
 
 
 class InputFile(_Part):

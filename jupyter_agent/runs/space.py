@@ -2,6 +2,7 @@
 
 import errno
 import os
+import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -36,13 +37,24 @@ def needing_room(project: ProjectFolder) -> Iterator[None]:
 
 def make_room(project: ProjectFolder) -> bool:
     """Give up the reserve if the disk is full, and say whether it was."""
+    if full := _has_no_room(project):
+        _reserve(project).unlink(missing_ok=True)
+    return full
+
+
+def is_full_now(project: ProjectFolder) -> bool:
+    """Quick enough to ask at every look at a run, but blind to most quotas."""
+    with suppress(OSError):
+        return shutil.disk_usage(project.state).free < _TRIAL_BYTES and _has_no_room(project)
+    return False
+
+
+def _has_no_room(project: ProjectFolder) -> bool:
     try:  # only a write tells of a quota
         with tempfile.TemporaryFile(dir=project.state) as trial:
             trial.write(bytes(_TRIAL_BYTES))
     except OSError as error:
-        if _is_full(error):
-            _reserve(project).unlink(missing_ok=True)
-            return True
+        return _is_full(error)
     return False
 
 

@@ -12,7 +12,7 @@ from jupyter_agent.project.nodes import Node, nodes, read_command
 from jupyter_agent.project.references import find_references
 from jupyter_agent.project.scripts import read_script
 from jupyter_agent.runs import records
-from jupyter_agent.runs.cache import Cache, differences
+from jupyter_agent.runs.cache import Cache, comparable, differences
 from jupyter_agent.runs.finishing import INPUT_CHANGED
 from jupyter_agent.runs.input_files import find_input
 from jupyter_agent.runs.outputs import why_not_intact
@@ -90,8 +90,11 @@ class Staleness:
             values |= found.values
         command = b"" if script else read_command(project, run.node_id)
         work = Work(run.node_id, node, target, run.isolated, script, command)
-        facts = self.cache.facts(dataclasses.replace(work, parameters=Parameters(values)))
+        work = dataclasses.replace(work, parameters=Parameters(values))
+        facts = comparable(self.cache.facts(work), work, run)
+        unseen = {name: each for name, each in run.facts.empty_folders.items() if name in assumed}
         known = {"inputs": facts.inputs | assumed, "readings": facts.readings | readings}
+        known["empty_folders"] = facts.empty_folders | unseen
         return differences(run, facts.model_copy(update=known))
 
     def _as_run(self, node: Node, run: Run) -> Node:

@@ -224,7 +224,8 @@ class _Submitter:
 
 def _sameness(work: Work, facts: Facts) -> str:
     """Limits do not change a result, but a run with less memory may not get to one."""
-    return digest([key_of(facts), work.target.spec.model_dump_json(), work.network, work.isolated])
+    spec, folders = work.target.spec.model_dump_json(), facts.empty_folders.items()
+    return digest([key_of(facts), spec, work.network, work.isolated, *folders])
 
 
 def _is_shown(project: ProjectFolder, run: Run) -> bool:

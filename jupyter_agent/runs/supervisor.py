@@ -21,7 +21,7 @@ from jupyter_agent.runs.queue import Capacity, Job, Queue
 from jupyter_agent.runs.records import Run, load_run, save_run
 from jupyter_agent.runs.runtimes.base import Exit, Running, Runtime, Unreachable
 from jupyter_agent.runs.runtimes.control import CANCELLED, Control
-from jupyter_agent.runs.space import make_room
+from jupyter_agent.runs.space import is_full_now, make_room
 from jupyter_agent.runs.templates import runtime_for
 from jupyter_agent.wording import counted
 
@@ -132,10 +132,14 @@ class Supervisor:
             except UserError as error:  # an engine that is going down answers with errors
                 states, pause = [Running(str(error))] * len(group), RETRY_SECONDS
             self._next_poll[runtime] = time.monotonic() + pause
+            full = is_full_now(self.project)
             for (job, held), state in zip(group, states, strict=True):
                 if isinstance(state, Exit):
                     ended |= self._finish(job, state, patient=not may_start)
                 elif isinstance(state, Running):
+                    if full and not state.pending:  # a script may hide its errors
+                        with suppress(OSError):
+                            Control(job.launch).was_full.touch()
                     if state.pending != held:
                         self.queue.note(job.run_id, held=state.pending)
                 elif may_start:  # whoever claimed it has died, or is just about to start it

@@ -1,10 +1,12 @@
 import hashlib
+import json
 import os
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from jupyter_agent.runs import hashes
@@ -12,6 +14,7 @@ from jupyter_agent.runs.reading import get_run
 from jupyter_agent.runs.runtimes.environment import Environment
 from support.analyses import GATED, Analyses, N, text_of
 from support.people import Typist
+from support.services import require, succeeds
 
 DATA = {"name": "data", "type": "file"}
 COPY = 'cat "$PARAM_DATA" > output/copy'
@@ -216,3 +219,65 @@ def test_a_run_that_recorded_pythons_other_name_stays_cached(study, monkeypatch)
         first = study.node("echo $RANDOM > output/r")
     assert not study.call("get_analysis_node", analysis_node_id="s")["stale"]
     assert study.run()["run_id"] == first["run_id"]
+
+
+@pytest.mark.parametrize("in_memory", [False, True])
+def test_an_input_that_is_changed_through_a_memory_map_is_a_miss(
+    request, study, monkeypatch, in_memory
+):
+    monkeypatch.setattr(hashes, "SETTLED_SECONDS", 0)
+    (folder := study.root / "data").mkdir()
+    if in_memory:
+        require(succeeds("mount", "-t", "tmpfs", "-o", "size=2m", "x", folder), "it needs root")
+        request.addfinalizer(lambda: subprocess.run(["umount", "--lazy", folder], check=True))
+    array = np.memmap(folder / "big", "uint8", "w+", shape=2**20)
+    array[0] = ord("a")
+    first = study.node('head -c 1 "$PARAM_DATA" > output/x', DATA, values={"data": "data/big"})
+    array[0] = ord("b")
+    assert (text_of(first), text_of(study.run())) == ("a", "b")
+    assert study.run()["cached"]
+
+
+def test_an_input_that_is_changed_through_a_memory_map_during_a_run_is_noticed(study):
+    array = np.memmap(study.root / "small", "uint8", "w+", shape=1)
+    array[0] = 1
+    study.node(GATED + COPY, DATA, N, values={"data": "small"}, run=False)
+    run_id = study.run(timeout_seconds=0)["run_id"]
+    array[0] = 2
+    study.release()
+    assert study.wait(run_id).not_cacheable == "an input was changed while it ran"
+
+
+def test_an_empty_folder_is_part_of_an_input(study):
+    study.write("in/a/x", "")
+    study.node('ls "$PARAM_DATA" > output/names', DATA, values={"data": "in"})
+    (study.root / "in/b").mkdir()
+    assert study.call("project_status")["stale"][0]["reason"] == "input `data` changed"
+    assert text_of(study.run()) == "a\nb\n"
+    assert study.run()["cached"]
+    (study.root / "in/b").rename(study.root / "in/c")
+    assert text_of(study.run()) == "a\nc\n"
+    (study.root / "in/c").rmdir()
+    assert text_of(study.run()) == "a\n"
+
+
+def test_a_run_whose_record_notes_no_empty_folders_serves_until_there_is_a_new_one(study):
+    (study.root / "in/a").mkdir(parents=True)
+    record = Path(study.node("true", DATA, values={"data": "in"})["run_dir"], "run.json")
+    released = json.loads(record.read_text())
+    del released["facts"]["empty_folders"]
+    record.write_text(json.dumps(released))
+    assert (study.run()["cached"], study.call("project_status")["stale"]) == (True, [])
+    (study.root / "in/b").mkdir()
+    assert study.run()["cache_reason"] == "input `data` changed"
+
+
+def test_many_outputs_are_read_once_and_an_edit_is_still_seen(study, monkeypatch):
+    monkeypatch.setattr(hashes, "SETTLED_SECONDS", 0)
+    first = study.node("for n in $(seq 100); do echo a > output/$n; done")
+    assert study.run()["cached"]
+    with monkeypatch.context() as patch:
+        patch.setattr(hashes.Hashes, "of", lambda self, path: pytest.fail(f"{path} was read"))
+        assert study.run()["cached"]
+    edit_keeping_size_and_time(Path(first["run_dir"], "output/57"), "b\n")
+    assert study.run()["cache_reason"] == "output `57` was edited"

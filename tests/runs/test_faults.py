@@ -16,9 +16,12 @@ import pytest
 
 import jupyter_agent
 from jupyter_agent.errors import UserError
+from jupyter_agent.runs import supervisor
 from jupyter_agent.runs.reading import latest_run, list_runs
+from jupyter_agent.runs.runtimes import entry
 from jupyter_agent.tools.actions import waiting
 from jupyter_agent.tools.actions.typed import run_cell, run_reference
+from jupyter_agent.tools.dispatcher import call_tool
 from support.analyses import GATED, Analyses, N, kill_group, make_analyses, process, text_of
 from support.commands import COMMAND, cli
 from support.services import require
@@ -91,11 +94,63 @@ def test_a_run_that_ends_on_a_full_disk_keeps_its_exit_and_is_not_served(cramped
         eventually(lambda: list(cramped.root.glob(".jupyter-agent/runs/*/exit.json~0")))
         filler.unlink()
     run = cramped.wait(run_id)
-    assert (run.status, run.exit_code) == ("success", 0)
-    assert "may be cut short" in run.warnings[0][0]
+    assert (run.status, run.cause, run.exit_code) == ("failed", "disk full", 0)
+    assert "output/n.txt is empty" in run.error
     filler.unlink(missing_ok=True)
     again = cramped.run()
-    assert (text_of(again), "disk was full" in again["cache_reason"]) == ("1\n", True)
+    assert (text_of(again), again["cached"]) == ("1\n", False)
+
+
+FILLING = 'cat /dev/zero > "$NODE_CACHED_DIR/scratch" 2>/dev/null || :'
+FREEING = 'rm "$NODE_CACHED_DIR/scratch"'
+
+
+@pytest.mark.parametrize("sign", ["its error", "lost lines", "the supervisor"])
+def test_a_disk_that_was_full_only_for_a_while_is_no_success(cramped, monkeypatch, sign):
+    if sign != "the supervisor":
+        monkeypatch.setattr(supervisor, "is_full_now", lambda project: False)
+    errors = "" if sign == "its error" else "2>/dev/null"
+    # More than a pipe holds, so that some are lost before the script goes on.
+    lines = "seq 100000" if sign == "lost lines" else ":"
+    writing = f"/bin/echo 42 > output/n.txt {errors} || :; {lines}"
+    waiting = 'until [ -e "$NODE_CACHED_DIR/go" ]; do sleep 0.02; done'
+    begun = "echo begun; until [ -s command.log ]; do :; done"
+    code = "; ".join([begun, FILLING, writing, waiting, FREEING])
+
+    class Releases(type(cramped.ctx().observer)):
+        def progressed(self, call, progress):
+            if sign != "the supervisor" or list(cramped.root.glob(".*/runs/*/was-full")):
+                (cramped.root / "analysis/nodes/s/cached/go").touch()
+
+    cramped.node(code, run=False)
+    ctx = cramped.ctx(observer=Releases())
+    failed = call_tool(ctx, "run_analysis_node", {"analysis_node_id": "s"}).result
+    assert (failed["status"], failed["cause"], failed["exit_code"]) == ("failed", "disk full", 0)
+    assert "jupyter-agent clean" in failed["hint"]
+
+
+def test_a_run_that_met_a_full_disk_and_left_no_empty_file_warns_and_is_not_served(study):
+    ran = study.node("echo 1 > output/n.txt; echo 2 > /dev/full || :")
+    assert (ran["success"], "may be cut short" in ran["warnings"][0]) == (True, True)
+    assert "the disk was full" in study.run()["cache_reason"]
+
+
+@pytest.mark.parametrize("shell", ["sh", "bash"])
+def test_a_long_log_keeps_its_start_and_its_end(anywhere, monkeypatch, shell):
+    monkeypatch.setattr(entry, "LONGEST_LOG", 2**16)
+    real = entry.write_entry
+
+    def in_shell(*arguments, **options):
+        real(*arguments, **options)
+        return shell
+
+    for runtime in ("host", "docker"):
+        monkeypatch.setattr(f"jupyter_agent.runs.runtimes.{runtime}.write_entry", in_shell)
+    ran = anywhere.node("seq 1000000; head -c 100000 /dev/zero > output/large")
+    assert (ran["outputs"][0]["size"], ran["warnings"]) == (100000, [entry.LOG_IS_CUT])
+    start, end = Path(ran["log_path"]).read_text().split(f"\n[{entry.LOG_IS_CUT}]\n")
+    assert (len(start), start[:4], end[-8:]) == (2**16, "1\n2\n", "1000000\n")
+    assert 999_000 < len(end) < 10**6
 
 
 @pytest.mark.slow

@@ -23,6 +23,7 @@ class Control:
         self.started = self.folder / "started"
         self.exit = self.folder / record
         self.lock = self.folder / "lock"
+        self.was_full = self.folder / "was-full"  # the disk was seen to be, during the run
         self.entry = self.folder / "entry.sh"
         self.temporary = self.folder / "tmp"
 

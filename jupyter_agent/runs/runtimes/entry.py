@@ -16,6 +16,11 @@ from jupyter_agent.runs.runtimes.base import Interpreter, Launch
 from jupyter_agent.runs.runtimes.control import Control
 
 ENTRY_INSIDE = "/.entry.sh"
+LONGEST_LOG = 100 * 10**6
+LOG_IS_CUT = (
+    f"The log passed {LONGEST_LOG // 10**6} MB, so only its start and its end are kept. "
+    "Write large results to output/ instead of printing them."
+)
 IMAGE_VARIABLES = {"PYTHON": "python3"}
 LIST_INTERPRETERS = """for name in bash python3 Rscript quarto; do
   command -v $name >/dev/null && echo ${name%3}
@@ -25,11 +30,32 @@ done; :"""
 _LOAD_MODULES = """for f in /etc/profile.d/*lmod.sh /etc/profile.d/modules.sh; do
   [ -r "$f" ] && . "$f"
 done"""
+# Copies the run's output into its log. The limit on a file's size stops `cat` at the cap, with no
+# buffer that would hold lines back; the end is kept too, since an error is there. While the disk
+# is full, lines are dropped: without a reader, the run would be killed for printing one.
+_COPY = r"""__capped() {
+  __block=512
+  [ -z "$BASH_VERSION" ] || { set +o posix; __block=1024; }
+  ulimit -f $((__longest / __block))
+  export LC_ALL=C
+  exec cat 2>&1 >&3
+}
+__copy() {
+  trap '' HUP INT TERM XFSZ
+  __lost=
+  until __why=$(__capped); do
+    [ $? = 1 ] || break
+    case $__why in *"too large"*)
+      printf '\n[%s]\n' "$__cut"; tail -c 1000000 | tail -n +2; cat >/dev/null; break
+    esac
+    __lost=$__why
+  done
+  [ -z "$__lost" ] || printf '\n[Lines are missing from this log. %s]\n' "$__lost"
+}"""
 # Where the output is a file, `echo >/dev/stderr` would open it anew and so erase the log. A
-# process left in the background keeps the pipe open, and is not waited for long. While the disk is
-# full, lines are dropped: without a reader, the run would be killed for printing one.
+# process left in the background keeps the pipe open, and is not waited for long.
 _RUN_THROUGH_A_PIPE = """[ -f /dev/stdout ] && mkfifo "$__pipe" 2>/dev/null || exec "$@"
-(trap '' HUP INT TERM; while cat; [ $? = 1 ]; do :; done <"$__pipe") 2>/dev/null &
+__copy <"$__pipe" 3>&1 2>/dev/null &
 __copier=$!
 trap : HUP INT TERM
 { (exec "$@" >"$__pipe" 2>&1); __code=$?; } 2>/dev/null
@@ -65,6 +91,8 @@ def write_entry(
         *map(_layer_step, launch.layers),
         f"cd {shlex.quote(str(launch.workdir))} || exit",
         "set -- " + shlex.join(command),
+        f"__longest={LONGEST_LOG} __cut={shlex.quote(LOG_IS_CUT)}",
+        _COPY,
         _RUN_THROUGH_A_PIPE,
     ]
     text = "\n".join(lines) + "\n"
