@@ -51,7 +51,8 @@ def open_text(file: IO[bytes]) -> IO[str] | None:
     if not (name := _unicode_encoding(start)):
         unpadded = start.rstrip(b"\0") or start
         controls = len(re.findall(rb"[\0\x02-\x08\x0e-\x19]", unpadded))
-        if controls > max(len(unpadded) // 100, 1) or start.startswith(b"%PDF-"):
+        strays = len(unpadded) // 100 or len(unpadded) >= 10  # as many as a text may have
+        if controls > strays or start.startswith(b"%PDF-"):
             return None
         name = decode(start, None, complete=False).encoding
     return io.TextIOWrapper(file, name, errors="replace")

@@ -25,31 +25,28 @@ def script(name, content, **arguments):
     return Call("create_script", name=name, content=content, **where, **arguments)
 
 
-def test_the_example_that_the_model_is_shown_takes_two_approvals_and_follows_new_data(
-    ask, conversation, kernel, root
+@pytest.mark.parametrize("instructions", ["analyst", "core"])
+def test_the_example_that_the_model_is_shown_takes_one_approval_and_follows_new_data(
+    ask, conversation, kernel, root, instructions
 ):
     conversation.configure({"allow": ""})
-    (root / "sales.csv").write_text("region;sales\nnorth;5\nnorth;20\nsouth;30\nsouth;12\n")
+    (root / "sales.csv").write_text("region;amount\nnorth;5\nnorth;20\nsouth;30\nsouth;12\n")
     kernel.variables |= {"data_file": "sales.csv", "cutoff": 10}
-    arguments, code, request = re.findall(r"```\w+\n(.*?)```", render("analyst"), re.DOTALL)
-    values = json.loads(request)
+    pattern = r'For "(.*?)", call .*?`inputs` ({.*?}).*?```python\n(.*?)```'
+    prompt, inputs, code = re.search(pattern, render(instructions), re.DOTALL).groups()
     turn = ask(
-        "total the sales in @file:$data_file from @var:cutoff up",
-        Call("create_script", content=code, **json.loads(arguments)),
-        Call("create_script_analysis", script_id="totals-by-group", request_param=values),
-        lambda request: request.results[0]["log"].splitlines()[0],
-        person=Typist("y", "y"),
+        prompt,
+        Call("analyze", name="top-region", code=code, inputs=json.loads(inputs)),
+        "{{ best }} sold {{ total }}.",
+        person=Typist("y"),
     )
-    assert turn.text == "3 of 4 rows kept; 0 have no sales"
-    assert turn.tables["totals"].values.tolist() == [["north", 1, 20], ["south", 2, 42]]
-    assert [run["status"] for run in turn.runs] == ["success"]
-    assert turn.calls[1].arguments["request_param"] == values
+    assert turn.text == "south sold 42."
+    assert turn.tables["table-1.csv"].values.tolist() == [["south", 42], ["north", 20]]
 
-    (root / "april.csv").write_text("sales,region\n7,east\n3,east\n")
+    (root / "april.csv").write_text("amount,region\n37,east\n3,east\n")
     kernel.variables |= {"data_file": "april.csv", "cutoff": 5}
     conversation.configure({"replay": "only"})
-    later = Conversation(conversation.project).ask(turn.prompt, notebook=kernel)
-    assert later.tables["totals"].values.tolist() == [["east", 1, 7]]
+    assert Conversation(conversation.project).ask(prompt, notebook=kernel).text == "east sold 37."
 
 
 def test_the_same_error_in_two_runs_asks_for_a_lesson(ask, model):

@@ -24,6 +24,7 @@ def summary(request):
 
 def small_window(ask, conversation, model, room):
     """Set the window so that compaction starts about `room` tokens after a first turn."""
+    conversation.configure({"toolset": "full"})
     used = ask("about penguins", "Noted.").usage.total_input_tokens
     model.context_window = int((used + room) / 0.8)
     conversation.configure({"context_window": model.context_window})

@@ -68,7 +68,7 @@ def test_no_road_takes_cells_unless_shared_or_a_key_ever(
     looks = Reply(*(Call(name, **every_call[name]) for name in names.split()))
     wrong = Call("create_script_analysis", script_id="s", request_param={"data": "@var:one"})
 
-    model.add(acts, "Done.")
+    model.add(acts, Call("run_analysis_node", **every_call["run_analysis_node"]), "Done.")
     Conversation(project).ask("Run it all.", notebook=notebook)
     conversation = Conversation(project)
     assert conversation.ask("Run it all.", notebook=notebook).replayed

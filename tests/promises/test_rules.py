@@ -125,8 +125,8 @@ def test_git_gets_no_result_and_no_absolute_path(call, root, every_call):
         call(name, **arguments)
     subprocess.run(["git", "init", "--quiet"], check=True)
     listed = subprocess.check_output(["git", "ls-files", "-zo", "--exclude-standard"], text=True)
-    texts = {name: (root / name).read_text() for name in listed.split("\0")[:-1]}
+    texts = {name: (root / name).read_text(errors="replace") for name in listed.split("\0")[:-1]}
     assert "analysis/nodes/s/node.json" in texts
     assert [name for name, text in texts.items() if str(root.parent) in text] == []
     with_cells = {name for name, text in texts.items() if "MARKER" in text}
-    assert with_cells == {"birds.csv", "analysis/datasets/d/birds.csv"}
+    assert with_cells == {"birds.csv", "birds.db", "analysis/datasets/d/birds.csv"}

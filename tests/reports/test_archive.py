@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import shutil
 import signal
 import subprocess
@@ -131,7 +132,8 @@ def test_every_kind_of_input_comes_back(study, home, tmp_path, granted):
     text = Path(made["outputs"][0]["path"]).read_text()
     for each in ('"x",1.5', "g.fa.fai", ".zattrs", "data root", "hello"):
         assert each in text
-    assert "Warning" not in command("export", "s", "-o", "out.zip")
+    warnings = re.findall("Warning: (.*?):", command("export", "s", "-o", "out.zip"))
+    assert warnings == ["Input `table`"] * 2, "only the reader's, of the header among the data"
     (home / "jupyter-agent.toml").unlink()
     assert verdicts(command("verify", "out.zip", "--rerun")) == {"s/all.txt": "identical"}
 
