@@ -64,6 +64,8 @@ def save_checks(ctx: Context, file_id: str, checks: Checks) -> None:
     recording = storage.load(path, Recording)
     hide = Places(ctx.project, "\n".join(recording.prompt)).hide
     recording.checks = Checks.model_validate(map_strings(checks.model_dump(mode="json"), hide))
+    # An earlier release then asks for an upgrade, and does not call the new field a mistake.
+    recording.format_version = Recording.model_fields["format_version"].default
     storage.save(path, recording)
 
 

@@ -96,6 +96,12 @@ class NewData:
         """What could be why the last call failed."""
         told = " ".join(each.text for each in self._found)
         remedy = next(filter(None, map(self._remedy, self._taken[:MOST_OF_AN_INPUT])), "")
+        unknown = [each for each in self._taken if each.given.file and not self._recorded(each)]
+        if unknown and not (told or remedy):  # With no profile, only the script knows its columns.
+            return (
+                "Check the data, or ask again with --fresh. If a column was renamed, say so once: "
+                "`jupyter-agent preview FILE --rename NEW_NAME=OLD_NAME --save 'PATTERN'`"
+            )
         return told if remedy in told else f"{told} {remedy}".strip()
 
     def accept(self) -> None:

@@ -207,6 +207,15 @@ def test_a_renamed_column_is_mapped_once_by_the_line_that_the_error_gives(
     assert turn.text == "Done."
 
 
+def test_with_no_profile_a_failed_script_still_says_how_to_map_a_column(analyst, monkeypatch):
+    monkeypatch.setenv("JUPYTER_AGENT_CHECKS", "off")
+    record(analyst)
+    analyst.write("feb.csv", "store,net_revenue", "York,1")
+    analyst.restart(path="feb.csv")
+    with pytest.raises(UserError, match="--rename NEW_NAME=OLD_NAME"):
+        analyst.ask(PROMPT)
+
+
 def test_warnings_reach_the_steps_downstream_the_model_and_an_exported_page(analyst, model):
     assert record(analyst, WARNS).warnings == ["3 orders of Mrs Quill have no store"]
     assert analyst.ask(NEXT, *FOLLOW_UP).warnings == ["3 orders of Mrs Quill have no store"]
