@@ -24,11 +24,17 @@ from jupyter_agent.agent.store import Store
 from jupyter_agent.agent.subagents import run_subagent
 from jupyter_agent.agent.turn import Listener, Trace, Turn
 from jupyter_agent.agent.usage import Usage
-from jupyter_agent.errors import UserError
+from jupyter_agent.errors import Denied, UserError
+from jupyter_agent.guard.audit import AuditChain
 from jupyter_agent.guard.requests import Person
 from jupyter_agent.project.folder import ProjectFolder
+from jupyter_agent.project.home import user_name
+from jupyter_agent.project.layers import conversation_layer
 from jupyter_agent.project.presence import attending
 from jupyter_agent.tools.context import Context, Notebook, Observer, Permissions
+
+# The settings that decide what may be done, and what leaves the machine for where.
+_AUDITED = frozenset({"mode", "role", "allow", "share", "provider", "base_url"})
 
 
 class Conversation:
@@ -76,9 +82,42 @@ class Conversation:
 
     def configure(self, values: Mapping[str, Any]) -> None:
         """Change settings from the next turn on."""
+        if not _AUDITED.isdisjoint(values):
+            self._audit_settings(values)
         self.project.configure(values)
         if "mode" in values and self.project.settings.role == "admin":
             self.permissions.mode = None  # Or a mode set by the tool would hide this one.
+
+    def _audit_settings(self, values: Mapping[str, Any]) -> None:
+        """Before the change, so that `audit` mode cannot be left without a trace."""
+        ctx = Context(self.project, "magic", permissions=self.permissions)
+        changes = ", ".join(f"{key}={value}" for key, value in values.items() if key in _AUDITED)
+        entry = {
+            "way_in": ctx.way_in,
+            "conversation_id": ctx.conversation_id,
+            "mode": ctx.mode,
+            "tool": "agent_config",
+            "summary": ctx.redactor.text(f"Set {changes}"),
+        }
+        chain = AuditChain(self.project)
+        try:
+            conversation_layer(values, self.project.settings)
+        except Denied as error:
+            chain.append(
+                **entry, decision="deny", rule="role", reason=error.message, outcome="refused"
+            )
+            raise
+        try:
+            chain.append(
+                **entry,
+                decision="allow",
+                rule="confirmed",
+                decided_by=user_name(),
+                outcome="success",
+            )
+        except UserError:  # A project that cannot be written can still be read with less shared.
+            if ctx.mode == "audit":
+                raise
 
     def ask(
         self,

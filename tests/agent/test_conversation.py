@@ -9,7 +9,8 @@ import pytest
 from jupyter_agent.agent import store
 from jupyter_agent.agent.conversation import Conversation
 from jupyter_agent.agent.model import TooLong
-from jupyter_agent.errors import UserError
+from jupyter_agent.errors import Denied, UserError
+from jupyter_agent.guard.audit import AuditChain
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.testing import Call, Fault, Reply
 from support.commands import COMMAND, cli
@@ -271,3 +272,17 @@ def test_a_notebook_resumes_its_own_conversation_and_keeps_it(model, root, monke
         Conversation.resume(at("copy of a.ipynb"), cell_ids=["first"])
     (root / "a.ipynb").unlink()
     assert Conversation.resume(at("renamed.ipynb"), cell_ids=["first"]).last.text == "Of a."
+
+
+def test_a_change_of_mode_is_audited_and_so_is_its_refusal(conversation):
+    for values in ({"mode": "audit"}, {"max_steps": 3}, {"mode": "default"}, {"role": "readonly"}):
+        conversation.configure(values)
+    with pytest.raises(Denied):
+        conversation.configure({"mode": "audit"})
+    logged = AuditChain(conversation.project).entries(4)
+    assert [(each["mode"], each["summary"], each["decision"]) for each in logged] == [
+        ("default", "Set mode=audit", "allow"),
+        ("audit", "Set mode=default", "allow"),
+        ("default", "Set role=readonly", "allow"),
+        ("default", "Set mode=audit", "deny"),
+    ]
