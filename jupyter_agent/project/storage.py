@@ -3,8 +3,12 @@
 import json
 import os
 import secrets
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import IO, Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -52,6 +56,32 @@ def write_atomic(path: Path, content: str | bytes, *, durable: bool = True) -> N
             draft.unlink(missing_ok=True)
     except OSError as error:
         raise UserError(f"Cannot write {path}: {error.strerror}.") from error
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """For a large file. It has no name until it is whole, so that a kill leaves nothing behind."""
+    draft = draft_in(path.parent)
+    try:
+        with _nameless(path.parent) as file:
+            yield file
+            file.seek(0)  # which flushes it
+            try:
+                # Older Pythons follow the link only if they are given a folder, which is not used.
+                os.link(f"/proc/self/fd/{file.fileno()}", draft, src_dir_fd=file.fileno())
+            except OSError:  # macOS and NFS cannot give such a file a name
+                with draft.open("xb") as named:
+                    shutil.copyfileobj(file, named)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _nameless(folder: Path) -> IO[bytes]:
+    try:
+        return os.fdopen(os.open(folder, getattr(os, "O_TMPFILE", 0) | os.O_RDWR, 0o666), "w+b")
+    except OSError:
+        return tempfile.TemporaryFile(dir=folder)
 
 
 def save(path: Path, stored: Stored) -> None:

@@ -18,6 +18,7 @@ import pytest
 from jupyter_agent.errors import Denied
 from jupyter_agent.guard.audit import AuditChain
 from jupyter_agent.reports.archive.reading import open_archive
+from jupyter_agent.reports.archive.zipping import Zipper
 from jupyter_agent.tools.actions.rerun import rerun_archive
 from jupyter_agent.tools.actions.typed import run_cell
 from support.commands import COMMAND, cli
@@ -416,3 +417,17 @@ def test_an_interrupt_ends_the_steps_and_removes_the_project(
         verifying.send_signal(signal.SIGINT)
     assert verifying.returncode == 1
     eventually(lambda: not sleeping())
+
+
+@pytest.mark.parametrize("system", ["linux", "other"])
+def test_an_export_has_no_file_in_the_project_until_it_is_whole(chain, root, monkeypatch, system):
+    if system == "other":
+        monkeypatch.setattr("os.O_TMPFILE", 0, raising=False)
+    chain.report("Mass", "count")
+    before, during, seal = set(root.iterdir()), [], Zipper.seal
+    monkeypatch.setattr(
+        Zipper, "seal", lambda self: during.append(set(root.iterdir())) or seal(self)
+    )
+    command("export", "@report:mass", "-o", "out.zip")
+    assert (during, set(root.iterdir())) == ([before], before | {root / "out.zip"})
+    command("verify", "out.zip")

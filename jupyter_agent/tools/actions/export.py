@@ -1,13 +1,10 @@
 """`export`, as one call through the dispatcher."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
 
 from jupyter_agent.errors import UserError
 from jupyter_agent.guard.plan import Plan
-from jupyter_agent.project.storage import draft_in
+from jupyter_agent.project.storage import replacing
 from jupyter_agent.reports.archive.packing import pack
 from jupyter_agent.reports.evidence import OpenReport
 from jupyter_agent.reports.page import page
@@ -35,7 +32,9 @@ def export(ctx: Context, reference: str, path: str, with_inputs: bool) -> Action
     text = ReportText(OpenReport.of(Status(ctx.project), reference, ctx.own_runs), ctx.redactor)
 
     def perform() -> Result:
-        with _replacing(target) as file:
+        if not target.parent.is_dir():
+            raise UserError(f"There is no folder {target.parent}.")
+        with replacing(target) as file:
             if is_archive:
                 return vars(pack(text, file, with_inputs=with_inputs))
             html, notices = page(text, with_inputs=with_inputs)
@@ -43,16 +42,3 @@ def export(ctx: Context, reference: str, path: str, with_inputs: bool) -> Action
             return {"warnings": notices}
 
     return Action(Plan(frozenset(), f"Export {reference} to {path}"), perform)
-
-
-@contextmanager
-def _replacing(path: Path) -> Iterator[IO[bytes]]:
-    draft = draft_in(path.parent)
-    if not path.parent.is_dir():
-        raise UserError(f"There is no folder {path.parent}.")
-    try:
-        with draft.open("xb") as file:
-            yield file
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
