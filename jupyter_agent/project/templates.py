@@ -30,6 +30,11 @@ class Section(BaseModel):
 class Slurm(Section):
     partition: str = ""
     account: str = ""
+    qos: str = ""
+    constraint: str = ""
+    reservation: str = ""
+    # A number, or a type and a number, as in "a100:2".
+    gpus: Annotated[int, Field(ge=0)] | Annotated[str, Field(pattern=r"^([\w.-]+:)?[1-9]\d*$")] = 0
 
 
 class Spec(Section):
@@ -41,6 +46,10 @@ class Spec(Section):
     pass_variables: list[VariableName] = []  # copied from the kernel's own
     network: bool = False
     slurm: Slurm | None = None
+
+    @property
+    def has_gpus(self) -> bool:
+        return bool(self.slurm and self.slurm.gpus)
 
 
 class Template(Section):

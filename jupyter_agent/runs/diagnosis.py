@@ -37,6 +37,8 @@ _R_CONDITION = re.compile(r"^Stopped by an? (\w+) at main\.R:\d+", re.MULTILINE 
 _PYTHON_PACKAGE = re.compile(r"ModuleNotFoundError: No module named '([\w.]+)'", re.ASCII)
 _R_PACKAGE = re.compile(r"there is no package called [‘'\"]([A-Za-z][A-Za-z0-9.]*)")
 _PROGRAM = re.compile(r"\./(main\.sh|run\.sh): line \d+: (\w[\w.+-]*): command not found", re.ASCII)
+_LIBRARY = re.compile(r"\b(lib[\w.+-]+): cannot open shared object file", re.ASCII)
+_OTHER_PROCESSOR = re.compile(r".*(?:docker-init|tini|catatonit|exec ).*[Ee]xec format error")
 _READ_ONLY = re.compile(r"Read-only file system|Permission denied|non-existent directory")
 _NO_FILE = re.compile(r"No such file or directory|FileNotFoundError|' does not exist")
 _TABLE_NAME = re.compile(r"[^@].*\.(?:csv|tsv|xlsx?|parquet|jsonl?)(?:\.gz)?", re.IGNORECASE)
@@ -68,7 +70,9 @@ def diagnose(run: Run, launch: Launch, ending: Exit, log: str) -> Diagnosis:
     with suppress(UserError, OSError):  # the template's environment may be gone by now
         if missing := _missing(run, launch, ending, log):
             return Diagnosis(*missing, exception)
-    return Diagnosis(error, _SIGNALS.get(ending.code) or _for_log(run, log[-2000:]), exception)
+    return Diagnosis(
+        error, _SIGNALS.get(ending.code) or _for_log(run, launch, log[-2000:]), exception
+    )
 
 
 def _for_cause(cause: str) -> str:
@@ -97,6 +101,16 @@ def _missing(run: Run, launch: Launch, ending: Exit, log: str) -> tuple[str, str
             return f"{template} has no {name}.", how_to_install_interpreter(target, name)
     if "Unable to locate an installed version of R" in log:  # from Quarto
         return f"{template} has no Rscript.", how_to_install_interpreter(target, "Rscript")
+    if names := _LIBRARY.findall(log[-3000:]):
+        return f"{template} cannot load the library `{names[-1]}`.", (
+            "It is not installed, or lies where runs cannot see it. On a cluster, load its module "
+            "in the template's `setup`, and add the modules' folder to its `mounts`."
+        )
+    if run.runtime == "docker" and _OTHER_PROCESSOR.match(log):
+        return f"{template} has an image for another kind of processor.", (
+            "Turn on emulation (Rosetta in Docker Desktop's settings, or qemu-user-static on "
+            "Linux), or use another image or template `host`."
+        )
     if names := _PYTHON_PACKAGE.findall(log[-3000:]):
         if own := _own_module(run, launch, names[-1]):
             return f"The run cannot import `{names[-1]}`.", own
@@ -139,9 +153,14 @@ def _own_module(run: Run, launch: Launch, name: str) -> str:
     return ""
 
 
-def _for_log(run: Run, log: str) -> str:
+def _for_log(run: Run, launch: Launch, log: str) -> str:
     if _NO_NETWORK.search(log) and not run.network:
         return "A run has no network unless it asks: `--network`, or `network` in a tool's call."
+    denied = "\n".join(line for line in log.splitlines() if "Permission denied" in line)
+    if any(str(path) in denied for path in launch.readable if path != launch.workdir):
+        groups = " A rootless engine drops your groups; template `host` keeps them."
+        unread = "The run may not read one of its inputs. Check that you have the right to."
+        return unread + (groups if run.runtime == "docker" else "")
     if _READ_ONLY.search(log):
         return "A run can write only to output/ (its results), its node's cached/ and $TMPDIR."
     if name := _text_for_a_file(run):

@@ -1,11 +1,13 @@
 """When the disk, the engine, the folder, a manifest or the user is not what it usually is."""
 
+import io
 import json
 import os
 import shutil
 import site
 import subprocess
 import sys
+import tarfile
 import tempfile
 from contextlib import suppress
 from pathlib import Path
@@ -378,3 +380,30 @@ def test_nothing_that_only_linux_has_is_needed_without_isolation(study):
     variables = os.environ | {"JUPYTER_AGENT_ALLOW": "analysis_node,unisolated"}
     result = json.loads(subprocess.check_output([sys.executable, "-c", code], env=variables))
     assert (text_of(result), result["isolated"]) == ("1\n", False)
+
+
+@pytest.mark.parametrize(
+    ("said", "expected"),
+    [
+        ("ImportError: libmkl_rt.so.2: cannot open shared object file", "folder to its `mounts`"),
+        ("cat: $PARAM_F: Permission denied", "may not read one of its inputs"),
+    ],
+)
+def test_a_library_or_an_input_out_of_reach_has_its_own_remedy(study, said, expected):
+    study.write("in.txt", "")
+    assert expected in study.node(f'echo "{said}"; exit 1', FILE, values={"f": "in.txt"})["hint"]
+
+
+@pytest.mark.slow
+def test_an_image_that_this_processor_cannot_run_says_so(study, request, docker_engine):
+    # The start of a program for another processor stands in for the image's shell.
+    with tarfile.open(fileobj=(packed := io.BytesIO()), mode="w") as tar:
+        shell = tarfile.TarInfo("bin/sh")
+        shell.size, shell.mode = 64, 0o755
+        tar.addfile(shell, io.BytesIO(b"\x7fELF\2\2\1".ljust(64, b"\0")))
+    name = f"foreign-{os.getpid()}"
+    docker_engine.api.import_image_from_data(packed.getvalue(), name)
+    request.addfinalizer(lambda: docker_engine.images.remove(name, force=True))
+    study.configure(f'[templates.box]\nruntime = "docker"\nimage = "{name}"\ndefault = true')
+    failed = study.node("true")
+    assert "another kind of processor" in failed["error"], failed["log"]

@@ -13,6 +13,7 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 TYPES = "application/vnd.docker"
+LIST = f"{TYPES}.distribution.manifest.list.v2+json"
 
 
 def digest(data):
@@ -26,8 +27,11 @@ class Registry(ThreadingHTTPServer):
         self.requests = []
         self.publish()
 
-    def publish(self):
-        """Move the tag to a new image of busybox, whose file /version holds what is returned."""
+    def publish(self, only_for=""):
+        """Move the tag to a new image of busybox, whose file /version holds what is returned.
+
+        With `only_for`, the tag is a list with one image, which claims that architecture.
+        """
         version = uuid.uuid4().hex
         with tarfile.open(fileobj=(packed := io.BytesIO()), mode="w", dereference=True) as tar:
             tar.add("/bin", "bin", recursive=False)
@@ -38,7 +42,8 @@ class Registry(ThreadingHTTPServer):
         layer = gzip.compress(packed.getvalue(), 1)
         config = json.dumps(
             {
-                "architecture": {"x86_64": "amd64", "aarch64": "arm64"}[platform.machine()],
+                "architecture": only_for
+                or {"x86_64": "amd64", "aarch64": "arm64"}[platform.machine()],
                 "os": "linux",
                 "config": {"Env": ["PATH=/bin"]},
                 "rootfs": {"type": "layers", "diff_ids": [digest(packed.getvalue())]},
@@ -57,6 +62,11 @@ class Registry(ThreadingHTTPServer):
                 "layers": [described("image.rootfs.diff.tar.gzip", layer)],
             }
         ).encode()
+        self.listing = None
+        if only_for:
+            entry = described("distribution.manifest.v2+json", self.manifest)
+            entry["platform"] = {"architecture": only_for, "os": "linux"}
+            self.listing = json.dumps({"schemaVersion": 2, "mediaType": LIST, "manifests": [entry]})
         return version
 
 
@@ -72,6 +82,12 @@ class Handler(BaseHTTPRequestHandler):
         status, kind, body = 200, "application/json", b"{}"
         if "/absent/" in self.path:
             status, body = 404, b'{"errors": [{"code": "MANIFEST_UNKNOWN", "message": "unknown"}]}'
+        elif (
+            self.server.listing
+            and "/manifests/" in self.path
+            and digest(self.server.manifest) not in self.path
+        ):
+            kind, body = LIST, self.server.listing.encode()
         elif "/manifests/" in self.path:
             kind, body = f"{TYPES}.distribution.manifest.v2+json", self.server.manifest
         elif "/blobs/" in self.path:

@@ -101,6 +101,8 @@ class Apptainer(ProcessRuntime):
         (control.temporary / "work").mkdir(parents=True, exist_ok=True)
         command = _exec(launch.target)
         command += ["--workdir", str(control.temporary / "work")]
+        if launch.target.spec.has_gpus:
+            command.append("--nv")
         if not launch.network:
             command += _NO_NETWORK
         for bind in binds:

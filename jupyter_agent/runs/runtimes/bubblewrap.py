@@ -1,8 +1,11 @@
 """Isolation for `host`, on Linux."""
 
+import os
+import shlex
 import shutil
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 from jupyter_agent.runs.runtimes.base import Launch
@@ -23,6 +26,12 @@ _OFTEN_LINKS = ("/bin", "/sbin", "/lib", "/lib32", "/lib64")
 # Root keeps its capabilities unless told, and could then make any mount writable.
 _NAMESPACES = ("--unshare-all", "--cap-drop", "ALL", "--die-with-parent")
 _DEVICES = ("--proc", "/proc", "--dev", "/dev")
+# Named in advance, since the command is made on a login node, which has none of them.
+_GPU_DEVICES = (
+    *("nvidiactl", "nvidia-uvm", "nvidia-uvm-tools", "nvidia-caps", "kfd", "dri"),
+    *(f"nvidia{number}" for number in range(16)),
+)
+_APPARMOR_RESTRICTS = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
 
 
 def find() -> str | None:
@@ -43,7 +52,24 @@ def why_not(bwrap: str | None) -> str:
     except (OSError, subprocess.TimeoutExpired) as error:
         return f"bubblewrap does not work here ({error})"
     complaint = done.stderr.decode(errors="replace").strip()
-    return f"bubblewrap is not allowed here ({complaint})" if done.returncode else ""
+    if not done.returncode:
+        return ""
+    with suppress(OSError):
+        if _APPARMOR_RESTRICTS.read_text().strip() == "1":
+            return _blocked_by_apparmor(os.path.realpath(bwrap), complaint)
+    return (
+        f"bubblewrap is not allowed here ({complaint}). It needs user namespaces, which an "
+        "administrator can allow; a Docker or Apptainer template would isolate runs too"
+    )
+
+
+def _blocked_by_apparmor(bwrap: str, complaint: str) -> str:
+    profile = f'abi <abi/4.0>, profile bwrap "{bwrap}" flags=(unconfined) {{ userns, }}'
+    return (
+        f"AppArmor blocks bubblewrap, as it does from Ubuntu 24.04 on ({complaint}). To allow it, "
+        f"run `echo {shlex.quote(profile)} | sudo tee /etc/apparmor.d/bwrap && "
+        "sudo apparmor_parser -r /etc/apparmor.d/bwrap`, and restart the kernel"
+    )
 
 
 def enclose(
@@ -55,6 +81,10 @@ def enclose(
     if not terminal:
         command.append("--new-session")  # or a script's `kill 0` would reach its wrapper
     system = [Path(folder) for folder in _SYSTEM]
+    if launch.target.spec.has_gpus:
+        for name in _GPU_DEVICES:
+            command += ["--dev-bind-try", f"/dev/{name}", f"/dev/{name}"]
+        system.append(Path("/sys"))  # where the drivers describe them
     if launch.network:
         command.append("--share-net")
         system.append(Path("/etc/resolv.conf"))  # often a link to a file elsewhere

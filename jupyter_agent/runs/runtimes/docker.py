@@ -146,6 +146,7 @@ class Docker(Runtime):
                 network_mode="default" if launch.network else "none",
                 read_only=True,
                 init=True,
+                group_add=engine.groups,
                 cap_drop=["ALL"],
                 # Relabelling the user's files for SELinux would change them for everyone else.
                 security_opt=["no-new-privileges", "label=disable"],
@@ -192,10 +193,18 @@ class Docker(Runtime):
         if state.get("Running"):
             return Running()
         if state.get("Status") in ("exited", "stopped"):
+            if state["ExitCode"]:
+                self._log_failed_boot(launch)
             return control.record(_ending(launch, state, self._engine(launch.target)))
         if state.get("Status") == "created" or not (started or found):
             return Running() if started else Unstarted()
         return control.record(Exit("lost", detail="The run's container was removed from outside."))
+
+    def _log_failed_boot(self, launch: Launch) -> None:
+        """What goes wrong before the run has opened its log is only in the engine's."""
+        with suppress(UserError, OSError), self._engine(launch.target).asking() as api:
+            if not launch.log.stat().st_size:
+                launch.log.write_bytes(api.logs(_name(launch), tail=20))
 
     def _remove(self, launch: Launch) -> None:
         deadline = time.monotonic() + 30

@@ -1,7 +1,9 @@
 """One Docker or Podman engine: reaching it, and its images."""
 
 import os
+import re
 import time
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
@@ -9,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import docker
+from docker import auth
 from docker.errors import APIError, DockerException, NotFound
 from docker.utils import kwargs_from_env, parse_repository_tag
 from requests import RequestException
@@ -18,6 +21,12 @@ from jupyter_agent.errors import UserError
 from jupyter_agent.runs.runtimes.base import Interpreter, OnProgress, Target, Unreachable
 from jupyter_agent.runs.runtimes.entry import LIST_INTERPRETERS, listed_interpreters
 from jupyter_agent.runs.runtimes.images import failed_pull
+
+# Many images are built for no other, and Apple Silicon can run them.
+EMULATED_PLATFORM = "linux/amd64"
+_NOT_FOR_THIS_PROCESSOR = re.compile(
+    r"no matching manifest|no match for platform|no image found in"
+)
 
 
 class Engine:
@@ -64,8 +73,18 @@ class Engine:
     @property
     def user(self) -> str:
         """The user inside who is the calling user outside."""
+        return "0:0" if self._shows_user_as_root else f"{os.getuid()}:{os.getgid()}"
+
+    @property
+    def groups(self) -> list[str]:
+        """The user's further groups, through which data is often shared."""
+        return [] if self._shows_user_as_root else [str(group) for group in os.getgroups()]
+
+    @property
+    def _shows_user_as_root(self) -> bool:
+        """So does Docker Desktop for Linux, which unlike that for a Mac or WSL has this socket."""
         rootless = any("rootless" in option for option in self._info.get("SecurityOptions") or [])
-        return "0:0" if rootless else f"{os.getuid()}:{os.getgid()}"
+        return rootless or self._address.endswith("/.docker/desktop/docker.sock")
 
     def digest(self, image: str) -> str | None:
         with self.asking() as api:
@@ -89,19 +108,16 @@ class Engine:
 
     def pull(self, target: Target, progress: OnProgress) -> None:
         image = target.template.image
-        repository, tag = parse_repository_tag(image)
-        layers: dict[str, tuple[int, int]] = {}
         progress(f"Pulling {image}")
         with self.asking() as api:
-            try:
-                for event in api.pull(repository, tag or "latest", stream=True, decode=True):
-                    if "error" in event:
-                        raise failed_pull(target, event["error"])
-                    if line := _advance(layers, event):
-                        progress(f"Pulling {image}: {line}")
-            except APIError as error:
-                raise failed_pull(target, str(error.explanation)) from error
-        progress(f"Pulled {image}")
+            login, no_login = _login(image)
+            complaint, emulated = _pull(api, image, login, None, progress), ""
+            if _NOT_FOR_THIS_PROCESSOR.search(complaint):
+                emulated = f" for {EMULATED_PLATFORM}, which this machine runs more slowly"
+                complaint = _pull(api, image, login, EMULATED_PLATFORM, progress)
+        if complaint:
+            raise failed_pull(target, complaint, no_login)
+        progress(f"Pulled {image}{emulated}")
 
     def interpreters(self, digest: str) -> frozenset[Interpreter]:
         if digest not in self._interpreters:
@@ -122,6 +138,49 @@ class Engine:
                 finally:
                     api.remove_container(container, v=True, force=True)
         return self._interpreters[digest]
+
+
+def _login(image: str) -> tuple[dict[str, Any], str]:
+    """The user's login to an image's registry, or why it cannot be read. Most images need none."""
+    settings, registry = auth.load_config(), auth.resolve_repository_name(image)[0]
+    try:
+        with warnings.catch_warnings(action="ignore"):  # of a missing helper, which we explain
+            return dict(settings.resolve_authconfig(registry) or {}), ""
+    except DockerException:
+        return {}, (
+            f"It was tried without a login, since docker-credential-"
+            f"{settings.get_credential_store(registry)} is missing or does not work. Install "
+            "that, or remove `credsStore` or `credHelpers` from ~/.docker/config.json and run "
+            "`docker login`."
+        )
+
+
+def _pull(
+    api: docker.APIClient,
+    image: str,
+    login: dict[str, Any],
+    platform: str | None,
+    progress: OnProgress,
+) -> str:
+    """The engine's complaint; empty if it has the image now."""
+    repository, tag = parse_repository_tag(image)
+    layers: dict[str, tuple[int, int]] = {}
+    try:
+        for event in api.pull(
+            repository,
+            tag or "latest",
+            stream=True,
+            decode=True,
+            auth_config=login,
+            platform=platform,
+        ):
+            if "error" in event:
+                return str(event["error"])
+            if line := _advance(layers, event):
+                progress(f"Pulling {image}: {line}")
+    except APIError as error:
+        return str(error.explanation or error)
+    return ""
 
 
 def _advance(layers: dict[str, tuple[int, int]], event: dict[str, Any]) -> str:

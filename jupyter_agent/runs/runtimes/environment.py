@@ -10,7 +10,7 @@ import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
@@ -24,6 +24,7 @@ LAUNCHER_VARIABLES = {"PATH": os.pathsep.join(SYSTEM_PATH)}
 _PARTS_OF_A_PREFIX = ("bin", "lib", "lib64", "share", "etc", "pyvenv.cfg")
 _RECORDS = (".dist-info", ".egg-info", ".egg-link", ".json")  # of installed packages
 _PYTHON = re.compile(r"python(3(\.\d+)?)?")
+_OUR_CHECKOUT = Path(__file__).parents[3]
 _MAC = sys.platform == "darwin"
 
 
@@ -34,6 +35,7 @@ class Environment:
     site_packages: list[Path]
     path: list[str]
     own: bool  # the kernel's, so that the user's own package folders belong to it
+    search_paths: dict[str, list[Path]] = field(default_factory=dict)  # by variable
 
     @classmethod
     def of(cls, target: Target) -> Self:
@@ -42,6 +44,11 @@ class Environment:
         kernel = target.kernel
         tools = [program.parent for program in kernel.programs]
         folders = [str(folder) for folder in (kernel.python.parent, *tools)]
+        searched = kernel.search_paths
+        added = [*filter(_has_installs, searched.get("PYTHONPATH", ()))]
+        for prefix in searched.get("EBPYTHONPREFIXES", ()):
+            added += prefix.glob("lib/python3*/site-packages")
+        added = [folder for folder in _unique(added) if folder not in kernel.site_packages]
         return cls(
             python=kernel.python,
             prefixes=_unique(
@@ -51,9 +58,10 @@ class Environment:
                     *(folder.parent if folder.name == "bin" else folder for folder in tools),
                 ]
             ),
-            site_packages=kernel.site_packages,
+            site_packages=[*added, *kernel.site_packages],
             path=[*(folder for folder in folders if folder not in SYSTEM_PATH), *SYSTEM_PATH],
             own=True,
+            search_paths=searched,
         )
 
     @classmethod
@@ -95,8 +103,15 @@ class Environment:
             library = "Library/R/%a/%v/library" if _MAC else "R/%p-library/%v"
             variables["R_LIBS_USER"] = str(Path.home() / library)
             for folder in self.site_packages:
-                if not any(folder.is_relative_to(prefix) for prefix in self.prefixes):
+                if not any(
+                    map(
+                        folder.is_relative_to,
+                        [*self.prefixes, *self._searched("PYTHONPATH", "EBPYTHONPREFIXES")],
+                    )
+                ):
                     variables["PYTHONUSERBASE"] = str(folder.parents[2])
+        for name, folders in self.search_paths.items():
+            variables[name] = os.pathsep.join(map(str, folders))
         return variables
 
     def activation(self) -> list[str]:
@@ -113,6 +128,13 @@ class Environment:
         home = Path.home()
         private = {Path("/"), home, home / ".local"}
         paths = [*self.site_packages, *self._user_r_libraries()] if self.own else []
+        paths += self._searched("LD_LIBRARY_PATH")
+        # A variable may name any folder, and one that holds all of either is no library.
+        paths = [
+            each
+            for each in paths
+            if not any(p.is_relative_to(each.resolve()) for p in (home, project))
+        ]
         sources = list(self._editable_sources())
         if not self.own and self.prefixes[0].resolve().is_relative_to(project):
             # It may have come with a clone, so it cannot vouch for what lies outside.
@@ -178,10 +200,20 @@ class Environment:
 
     def _user_r_libraries(self) -> list[Path]:
         pattern = "Library/R/*/*/library" if _MAC else "R/*-library/*"
-        return sorted(Path.home().glob(pattern)) if self.own else []
+        usual = sorted(Path.home().glob(pattern)) if self.own else []
+        return _unique([*usual, *self._searched("R_LIBS", "R_LIBS_USER", "R_LIBS_SITE")])
+
+    def _searched(self, *variables: str) -> list[Path]:
+        return [folder for name in variables for folder in self.search_paths.get(name, ())]
 
     def _editable_sources(self) -> Iterator[Path]:
-        """The packages installed with `pip install -e`, without the rest of their checkouts."""
+        """The packages of `pip install -e` or PYTHONPATH, without the rest of their checkouts."""
+        for folder in self._searched("PYTHONPATH"):
+            if folder not in self.site_packages and folder != _OUR_CHECKOUT:
+                paths = (f"{folder}/{name}" for name in _names(folder))
+                yield from (
+                    Path(each) for each in paths if _is_module(each) or each.endswith(".so")
+                )
         for folder in self.site_packages:
             for name in _names(folder, (".pth", "_finder.py")):
                 with suppress(OSError, ValueError, SyntaxError, TypeError):
@@ -189,6 +221,11 @@ class Environment:
                         yield from _packages_on_path(folder / name)
                     elif name.startswith("__editable__"):
                         yield from _packages_in_finder(folder / name)
+
+
+def _has_installs(folder: Path) -> bool:
+    """Whether packages were installed into it. Any other folder may hold data and keys too."""
+    return folder.name in ("site-packages", "dist-packages") or bool(_names(folder, ".dist-info"))
 
 
 def _packages_on_path(pth: Path) -> Iterator[Path]:

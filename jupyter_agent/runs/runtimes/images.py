@@ -28,9 +28,10 @@ def missing_image(target: Target) -> UserError:
     )
 
 
-def failed_pull(target: Target, complaint: str) -> UserError:
+def failed_pull(target: Target, complaint: str, hint: str = "") -> UserError:
     return UserError(
         f"Could not pull {target.template.image} for template `{target.template_id}`: "
         f"{complaint.strip().rstrip('.')}.",
-        hint="Check the image's name, the network, and that you are logged in to its registry.",
+        hint=hint
+        or "Check the image's name, the network, and that you are logged in to its registry.",
     )

@@ -9,6 +9,19 @@ from typing import Self
 
 from pydantic import BaseModel, ConfigDict
 
+# How `module load` makes packages and libraries known. EasyBuild's Python has one of its own.
+_SEARCH_PATHS = (
+    *("PYTHONPATH", "EBPYTHONPREFIXES", "LD_LIBRARY_PATH"),
+    *("R_LIBS", "R_LIBS_USER", "R_LIBS_SITE"),
+)
+# Those that say where a job goes and who pays. Others, such as SBATCH_ARRAY_INX, SBATCH_WAIT and
+# SBATCH_CLUSTERS, would make it something other than one job that `squeue` shows.
+_SBATCH = (
+    *("SBATCH_ACCOUNT", "SBATCH_PARTITION", "SBATCH_QOS", "SBATCH_CONSTRAINT"),
+    *("SBATCH_RESERVATION", "SBATCH_WCKEY", "SBATCH_EXCLUSIVE", "SBATCH_TIMELIMIT"),
+    "SBATCH_MEM_PER_NODE",
+)
+
 
 class Kernel(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
@@ -21,6 +34,8 @@ class Kernel(BaseModel):
     apptainer: str = ""
     images: Path = Path()  # where Apptainer's pulled images are kept
     slurm_conf: str = ""
+    sbatch_variables: dict[str, str] = {}
+    search_paths: dict[str, list[Path]] = {}  # the folders in each of `_SEARCH_PATHS` that is set
 
     @classmethod
     def current(cls) -> Self:
@@ -37,7 +52,15 @@ class Kernel(BaseModel):
             apptainer=os.path.realpath(apptainer) if apptainer else "",
             images=Path(cache, "jupyter-agent").absolute(),
             slurm_conf=os.environ.get("SLURM_CONF", ""),
+            sbatch_variables={name: os.environ[name] for name in _SBATCH if name in os.environ},
+            search_paths={name: paths for name in _SEARCH_PATHS if (paths := _folders(name))},
         )
+
+
+def _folders(variable: str) -> list[Path]:
+    """A relative one would mean something else in a run's folder."""
+    named = (os.path.expanduser(each) for each in os.getenv(variable, "").split(os.pathsep))  # noqa: PTH111
+    return [Path(os.path.normpath(each)) for each in named if each.startswith("/")]
 
 
 def _local_engine() -> str:

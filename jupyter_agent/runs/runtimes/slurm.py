@@ -37,7 +37,10 @@ _ENDED = {
     *("BOOT_FAIL", "CANCELLED", "COMPLETED", "DEADLINE", "FAILED", "NODE_FAIL"),
     *("OUT_OF_MEMORY", "PREEMPTED", "TIMEOUT"),
 }
-_JOB_VARIABLES = ("SLURM_JOB_ID", "SLURM_CPUS_PER_TASK", "SLURMD_NODENAME")
+_JOB_VARIABLES = (
+    *("SLURM_JOB_ID", "SLURM_CPUS_PER_TASK", "SLURMD_NODENAME"),
+    *("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"),
+)
 # Slurm stores a job's variables, so its commands get only those that they need.
 _CLIENT_VARIABLES = ("PATH", "HOME", "USER", "LD_LIBRARY_PATH", "KRB5CCNAME", "SLURM_CONF_SERVER")
 _NO_ANSWER = ("Unable to contact", "Socket timed out", "Zero Bytes were transmitted")
@@ -185,7 +188,8 @@ class Slurm:
     def _script(self, launch: Launch, files: _Files) -> str:
         variables = [shlex.quote(f"{name}={value}") for name, value in LAUNCHER_VARIABLES.items()]
         for prefix in ("", "APPTAINERENV_") if launch.target.template.image else ("",):
-            variables += [f'{prefix}{name}="${name}"' for name in _JOB_VARIABLES]
+            # Only if it is set: an empty CUDA_VISIBLE_DEVICES would hide every GPU.
+            variables += [f'${{{name}+{prefix}{name}="${name}"}}' for name in _JOB_VARIABLES]
         wrapper = shlex.join(self._inside(launch.target).wrap(launch, files.job))
         folders = shlex.join(map(str, [launch.log, *launch.writable]))
         return (
@@ -281,12 +285,14 @@ def _name(launch: Launch) -> str:
 
 def _sbatch(launch: Launch, files: _Files) -> list[str]:
     spec = launch.target.spec
+    slurm = spec.slurm
+    assert slurm
     options = {
         "job-name": _name(launch),
         "chdir": launch.control,
         "output": files.log.name,
-        "partition": spec.slurm and spec.slurm.partition,
-        "account": spec.slurm and spec.slurm.account,
+        **slurm.model_dump(exclude={"gpus"}),  # each key is named as its option
+        "gres": slurm.gpus and f"gpu:{slurm.gpus}",
         "cpus-per-task": math.ceil(spec.cpus or 1),
         "mem": spec.memory and f"{math.ceil(spec.memory / 2**20)}M",
         "time": spec.time_limit and math.ceil(spec.time_limit / 60),
@@ -309,6 +315,7 @@ def _call(
     output: int = subprocess.PIPE,
 ) -> str:
     variables = {name: os.environ[name] for name in _CLIENT_VARIABLES if name in os.environ}
+    variables |= target.kernel.sbatch_variables  # an option on the command line overrides its own
     if target.kernel.slurm_conf:
         variables["SLURM_CONF"] = target.kernel.slurm_conf
     try:
@@ -332,7 +339,10 @@ def _call(
         return done.stdout or ""
     if command[0] != "sbatch" or any(words in complaint for words in _NO_ANSWER):
         raise Unreachable(f"Slurm does not answer: {complaint}")
-    raise UserError(f"Slurm refused the job: {complaint}.", hint=f"Check spec `{target.spec_id}`.")
+    own = "".join(f" and {name}" for name in target.kernel.sbatch_variables)
+    keys = "partition, account, qos, constraint, reservation or gpus"
+    hint = f"Check spec `{target.spec_id}`{own}. The spec's `slurm` can name a {keys}."
+    raise UserError(f"Slurm refused the job: {complaint}.", hint=hint)
 
 
 def _no_slurm(target: Target) -> UserError:

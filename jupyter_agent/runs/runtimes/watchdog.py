@@ -6,6 +6,7 @@ alive. It imports nothing from the package, so that it starts quickly and stays 
 
 import json
 import os
+import re
 import signal
 import sys
 import time
@@ -16,6 +17,7 @@ import psutil
 
 MARK = "AGENT_RUN_ID"
 """The variable by which a process that left an unisolated run's tree is still known."""
+_DEV_IN_MEMORY = re.compile(rb" /dev(/shm)? tmpfs ")
 
 
 def processes(wrapper: int | None, mark: str) -> list[psutil.Process]:
@@ -56,11 +58,12 @@ def _alive(process: psutil.Process) -> bool:
 
 
 def _uses_more(tree: list[psutil.Process], limit: int) -> bool:
-    resident = proportional = 0
+    resident = proportional = mapped = 0
+    files = _files_in_memory(tree)
     for process in tree:
         with suppress(psutil.Error):
             resident += process.memory_info().rss
-    if resident <= limit:
+    if resident + files <= limit:
         return False
     # Forked workers share pages, which the quick figure counts once for each of them.
     for process in tree:
@@ -70,7 +73,28 @@ def _uses_more(tree: list[psutil.Process], limit: int) -> bool:
                 proportional += getattr(memory, "pss", memory.uss)
             except psutil.AccessDenied:  # on macOS, only root may ask
                 proportional += process.memory_info().rss
-    return proportional > limit
+        mapped += _mapped_shared_memory(process)
+    # The part of those files that a process has mapped is in its own figure already.
+    return proportional + max(files - mapped, 0) > limit
+
+
+def _files_in_memory(tree: list[psutil.Process]) -> int:
+    """The bytes in a sandbox's own /dev/shm, which are memory that no process may hold."""
+    for process in tree:
+        with suppress(OSError):
+            folder = Path(f"/proc/{process.pid}/root/dev/shm")
+            is_own = folder.stat().st_dev != Path("/dev/shm").stat().st_dev
+            if is_own and _DEV_IN_MEMORY.search(Path(f"/proc/{process.pid}/mounts").read_bytes()):
+                return psutil.disk_usage(str(folder)).used
+    return 0
+
+
+def _mapped_shared_memory(process: psutil.Process) -> int:
+    with suppress(OSError):
+        totals = Path(f"/proc/{process.pid}/smaps_rollup").read_bytes()
+        if kilobytes := re.search(rb"Pss_Shmem: +(\d+)", totals):
+            return int(kilobytes[1]) * 1024
+    return 0
 
 
 def _watch(wrapper: int, mark: str, seconds: float | None, memory: int | None) -> str | None:

@@ -82,6 +82,9 @@ def get_container_template(ctx: Context, container_template_id: TemplateId) -> R
 
 
 def _limits(spec: Spec) -> Result:
-    slurm = spec.slurm and spec.slurm.model_dump()
+    # Recordings hold a digest of this, so keys that came later are only there if they are set.
+    slurm = spec.slurm and {"partition": "", "account": ""} | spec.slurm.model_dump(
+        exclude_defaults=True
+    )
     values = (spec.cpus, spec.memory and int(spec.memory), spec.time_limit, spec.network, slurm)
     return dict(zip(_SPEC_FIELDS, values, strict=True))

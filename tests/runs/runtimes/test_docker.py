@@ -1,11 +1,18 @@
 import json
+import os
+import tempfile
 import time
+from pathlib import Path
 
 import pytest
 
 from jupyter_agent.runs.runtimes.base import Running, Unreachable, Unstarted
 from jupyter_agent.runs.runtimes.control import Control
+from jupyter_agent.runs.runtimes.docker_engine import Engine
+from jupyter_agent.runs.runtimes.kernel import Kernel
+from support.files import put
 from support.launches import alive, make_bench, unique_sleep
+from support.services import require
 from support.waiting import eventually
 
 
@@ -89,3 +96,24 @@ def test_an_engine_that_is_away_is_not_taken_for_a_lost_run(bench, tmp_path):
 def test_an_image_tells_its_interpreters(bench, tiny_image):
     assert bench.runtime.interpreters(bench.target({"image": tiny_image})) == {"bash"}
     assert bench.runtime.interpreters(bench.target({"image": "ja-test:absent"})) is None
+
+
+@pytest.mark.slow
+def test_data_that_is_shared_through_a_group_can_be_read(bench, monkeypatch):
+    require(os.getuid() == 0, "giving a file away needs root")
+    shared = put(bench.project / "shared.csv", "rows")
+    os.chown(shared, 4242, 4343)
+    shared.chmod(0o640)
+    assert "Permission denied" in bench.run("cat ../../shared.csv", readable=[shared])[1]
+    monkeypatch.setattr(os, "getgroups", lambda: [4343])
+    assert bench.output("cat ../../shared.csv", readable=[shared]) == "rows"
+
+
+def test_under_docker_desktop_for_linux_the_user_is_root_inside(docker_engine, monkeypatch):
+    address = Kernel.current().docker_host
+    with tempfile.TemporaryDirectory() as home:  # a socket's path must be short
+        (link := Path(home, ".docker/desktop/docker.sock")).parent.mkdir(parents=True)
+        link.symlink_to(address.removeprefix("unix://"))
+        monkeypatch.setattr(os, "getuid", lambda: 1000)
+        assert Engine(f"unix://{link}").user == "0:0"
+        assert Engine(address).user.startswith("1000:")

@@ -1,4 +1,5 @@
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -12,6 +13,7 @@ from jupyter_agent.runs.runtimes.installing import (
     how_to_install_interpreter,
     how_to_install_package,
 )
+from support.files import put
 from support.launches import alive, make_bench, unique_sleep
 from support.services import require
 from support.waiting import eventually
@@ -152,3 +154,42 @@ def test_hints_name_the_template_and_the_command(bench):
         how_to_install_package(image, "r", "lme4")
     )
     assert "apt-get install -y r-base-core" in how_to_install_interpreter(image, "Rscript")
+
+
+def test_a_loaded_modules_packages_and_libraries_are_found(bench, tmp_path, monkeypatch):
+    packages, checkout = tmp_path / "apps/site-packages", tmp_path / "checkout"
+    put(packages / "installed.py", "")
+    put(checkout / "mylab/__init__.py", "")
+    put(checkout / "data.csv", "")
+    put(tmp_path / "apps/lib/libx.so", "")
+    put(bench.project / "undeclared.csv", "")
+    before = bench.runtime.identity(bench.target())
+    monkeypatch.setenv("PYTHONPATH", f"{packages}::.:{checkout}:{bench.project}")
+    monkeypatch.setenv("LD_LIBRARY_PATH", f"{tmp_path}/apps/lib:{tmp_path}")
+    script = (
+        f""""$PYTHON" -c "import installed, mylab"; ls "${{LD_LIBRARY_PATH%:*}}"; ls {checkout}"""
+    )
+    assert bench.output(f"{script}; ls ../..") == "libx.so\nmylab\nruns\n"
+    loaded = bench.runtime.identity(bench.target())
+    (packages / "new-1.dist-info").mkdir()
+    assert len({before, loaded, bench.runtime.identity(bench.target())}) == 3
+
+
+def test_apparmor_is_named_with_the_command_that_allows_bubblewrap(
+    bench, no_bubblewrap, tmp_path, monkeypatch
+):
+    setting = put(tmp_path / "setting", "1\n")
+    monkeypatch.setattr("jupyter_agent.runs.runtimes.bubblewrap._APPARMOR_RESTRICTS", setting)
+    reason = bench.runtime.probe(bench.target()).reason
+    assert "AppArmor blocks bubblewrap" in reason
+    assert f'profile bwrap "{shutil.which("bwrap")}" flags=(unconfined) {{ userns, }}' in reason
+
+
+def test_files_in_shared_memory_count_towards_the_limit_once(bench):
+    hog = "head -c 150000000 /dev/zero > /dev/shm/x; sleep 30"
+    assert bench.run(hog, spec={"memory": "100MB"})[0].cause == "out of memory"
+    mapping = (
+        "import mmap, time; file = open('/dev/shm/x', 'w+b'); file.truncate(70_000_000)\n"
+        "pages = mmap.mmap(file.fileno(), 0); pages[::4096] = b'x' * 17_090; time.sleep(1)"
+    )
+    bench.output("", command=[sys.executable, "-S", "-c", mapping], spec={"memory": "100MB"})

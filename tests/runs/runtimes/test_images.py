@@ -3,6 +3,7 @@
 import pytest
 
 from jupyter_agent.errors import UserError
+from jupyter_agent.runs.runtimes import docker_engine
 from support.launches import make_bench
 from support.registry import serving_images
 
@@ -67,3 +68,28 @@ def test_a_failed_pull_names_the_image_and_the_template(bench, registry):
     with pytest.raises(UserError, match=r"Could not pull .*absent:1 for template `test`"):
         bench.runtime.prepare(target, lambda line: None)
     assert not bench.runtime.probe(target).ready
+
+
+@pytest.mark.parametrize("bench", ["docker"], indirect=True)
+def test_an_image_for_another_processor_only_is_pulled_for_emulation(bench, registry, monkeypatch):
+    monkeypatch.setattr(docker_engine, "EMULATED_PLATFORM", "linux/s390x")
+    version, lines = registry.publish(only_for="s390x"), []
+    foreign = template(bench, registry, "if-missing")
+    bench.runtime.prepare(bench.target(foreign), lines.append)
+    assert "for linux/s390x" in lines[-1]
+    assert bench.output("", command=["cat", "/version"], template=foreign) == version
+
+
+@pytest.mark.parametrize("bench", ["docker"], indirect=True)
+def test_a_credential_helper_that_is_gone_is_done_without_or_named(
+    bench, registry, tmp_path, monkeypatch
+):
+    (tmp_path / "config.json").write_text('{"credsStore": "gone"}')
+    monkeypatch.setenv("DOCKER_CONFIG", str(tmp_path))
+    public, private = (
+        bench.target(template(bench, registry, "if-missing", name)) for name in ("public", "absent")
+    )
+    bench.runtime.prepare(public, lambda line: None)
+    assert bench.runtime.probe(public).ready
+    with pytest.raises(UserError, match=r"Could not pull .*docker-credential-gone .*`credsStore`"):
+        bench.runtime.prepare(private, lambda line: None)

@@ -51,6 +51,35 @@ def test_the_spec_becomes_the_request(bench):
     assert launch.log.read_text() == f"{job} 2\n"
 
 
+def test_the_users_variables_fill_in_what_the_spec_leaves_out(bench, monkeypatch):
+    for name, value in {"ACCOUNT": "my-lab", "PARTITION": "absent", "ARRAY_INX": "1-3"}.items():
+        monkeypatch.setenv(f"SBATCH_{name}", value)
+    launch = bench.launch('echo "${CUDA_VISIBLE_DEVICES-unset}"')
+    monkeypatch.delenv("SBATCH_ACCOUNT")  # whoever starts it may be another process
+    shown = slurm("scontrol", "show", "job", bench.runtime.start(launch))
+    assert {"Account=my-lab", "Partition=main"} <= set(shown.split())
+    assert "Array" not in shown
+    assert (bench.wait(launch).success, launch.log.read_text()) == (True, "unset\n")
+
+
+def test_a_qos_a_constraint_and_gpus_are_asked_for(bench, stand_in, tmp_path):
+    with pytest.raises(UserError, match=r"Invalid generic resource.*or gpus"):
+        bench.start(":", spec={"slurm": {"gpus": 1}})
+    # This cluster has none of them, so the job goes in without, as if it had been given a GPU.
+    stand_in(
+        "sbatch",
+        f'echo "$@" >{tmp_path}/asked\n'
+        "for each; do shift; case $each in --qos*|--constr*|--gres*) ;;\n"
+        '*) set -- "$@" "$each"; esac; done\n'
+        'CUDA_VISIBLE_DEVICES=3 exec $real "$@"',
+    )
+    spec = {"slurm": {"qos": "long", "constraint": "avx512", "gpus": "a100:2"}}
+    assert (
+        bench.output("echo $CUDA_VISIBLE_DEVICES; ls -d /sys/class", spec=spec) == "3\n/sys/class\n"
+    )
+    assert "--qos=long --constraint=avx512 --gres=gpu:a100:2" in (tmp_path / "asked").read_text()
+
+
 def test_a_refusal_shows_slurms_own_words(bench):
     with pytest.raises(UserError, match=r"Slurm refused the job: .*[Ii]nvalid partition"):
         bench.start(":", spec={"slurm": {"partition": "absent --wrap=ls"}})
