@@ -75,6 +75,9 @@ def queries(root: Path, url: str) -> None:
     with orders(url) as engine:
         address = engine.url.render_as_string(hide_password=False)
         os.environ["JUPYTER_AGENT_CONNECTIONS"] = f'{{bench = {{url = "{address}"}}}}'
+        # These come first, because a child's peak starts at its parent's.
+        peaks = (peak(root, f"SELECT * FROM {each}") for each in ("orders", "million"))
+        report("Peak for ten million rows, beside a million", *peaks, "MB", under=500)
         sql = "SELECT * FROM million"
         ours, theirs = medians(
             lambda: run(root, "print(len(rows))", {"database": "@db:bench", "sql": sql}),
@@ -82,8 +85,6 @@ def queries(root: Path, url: str) -> None:
             rounds=3,
         )
         report("A million rows, beside pandas.read_sql", ours, theirs, "ms", ratio=1)
-        peaks = (peak(root, f"SELECT * FROM {each}") for each in ("orders", "million"))
-        report("Peak for ten million rows, beside a million", *peaks, "MB", under=500)
 
 
 def main() -> None:
