@@ -11,8 +11,8 @@ from typing import Any
 
 import nbformat
 import papermill
-from jupyter_client import AsyncKernelManager
 from jupyter_client.kernelspec import KernelSpec, find_kernel_specs
+from jupyter_client.manager import AsyncKernelManager
 from nbformat import NotebookNode
 
 from jupyter_agent.errors import UserError
@@ -85,7 +85,7 @@ def _manager(scratch: str, variables: Mapping[str, str]) -> type[AsyncKernelMana
             # It would log the interrupt with which every shutdown begins.
             return KernelSpec(argv=[*argv, "--log-level=CRITICAL"], language="python")
 
-        async def start_kernel(self, **options: Any) -> None:
+        async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
             await super().start_kernel(**options, env={**os.environ, **variables})
 
     return Manager

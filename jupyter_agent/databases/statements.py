@@ -77,7 +77,9 @@ def parse(sql: str, params: Mapping[str, Any], dialect: str) -> Statement:
         tokens.pop()
     code = [text.lower() for kind, text in tokens if kind != "space"]
     _check(code, dialect)
-    pieces, numbers, values, at = [""], [], [], -1
+    pieces, at = [""], -1
+    numbers: list[int] = []
+    values: list[Any] = []
     starts: dict[tuple[str, bool], int] = {}  # where the values of each name are
     for kind, text in tokens:
         at += kind != "space"

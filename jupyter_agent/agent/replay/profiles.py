@@ -73,7 +73,7 @@ class Taken:
         from jupyter_agent.checks.table import Table
 
         with suppress(OSError):  # The copy was freed to make room.
-            return self.clean and Table(self.clean.folder / PARQUET)
+            return Table(self.clean.folder / PARQUET) if self.clean else None
         return None
 
     @property

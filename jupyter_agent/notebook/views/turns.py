@@ -23,7 +23,7 @@ from jupyter_agent.rendering.parts import (
     step_block,
     warning_block,
 )
-from jupyter_agent.reports.filling.template import Filled
+from jupyter_agent.reports.filling.filled import Filled
 from jupyter_agent.tools.definition import Tool
 from jupyter_agent.tools.registry import builtin_tool
 from jupyter_agent.wording import counted

@@ -39,7 +39,7 @@ def infer_schema(
 ) -> IoSchema:
     """No value becomes a default, or a new value would change the script."""
     known = earlier.as_written()
-    entries = [
+    entries: list[dict[str, Any]] = [
         _entry(ctx, name, value, "table") | {"lazy": True}
         if stated.get(name) == "lazy" or _asks_for_lazy(ctx, value)
         else _entry(ctx, name, value, stated.get(name, ""))
