@@ -20,7 +20,7 @@ PROMPT = "add up the revenue by store in @file:$path"
 TABLE = {"name": "data", "type": "table"}
 # It names `store` and `revenue`, fails without them, and does not use `clerk`.
 SUM = """\
-head -1 "$PARAM_DATA" | grep -q '"store","revenue"'
+head -1 "$PARAM_DATA" | grep -q '"store","revenue"' || exit 1
 wc -l < "$PARAM_DATA" > output/rows.txt
 """
 WARNS = SUM + "echo 'WARNING: 3 orders of Mrs Quill have no store'\n"
