@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -30,7 +30,7 @@ class Query:
     database: Database
     sql: str
     statement: Statement
-    params: Mapping[str, Any] = field(default_factory=dict)  # with the variables' values
+    params: Mapping[str, Any]  # with the variables' values
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,12 @@ def make_query(
         raise UserError("A query needs `database` and `sql`, and its `params` are an object.")
     database = find_database(project, given["database"], variable)
     values = {name: bindable(name, expanded(value)) for name, value in params.items()}
-    return Query(database, sql, parse(sql, values, database.dialect), values)
+    try:
+        return Query(database, sql, parse(sql, values, database.dialect), values)
+    except UserError as error:
+        if sql != given["sql"]:  # A variable's value may be data, and no SQL.
+            error.discreet = f"{given['sql']} does not hold one query that fits its `params`."
+        raise
 
 
 def first_rows(query: Query, settings: Settings, count: int) -> tuple[pa.Table, list[Quoting]]:
@@ -135,7 +140,7 @@ class _Result:
             problem = f"The query gives more than {size(most)}, so none of it was kept."
             raise UserError(problem, hint=_AGGREGATE.format("max_query_size"))
 
-    def converted(self, parts: Any) -> Iterator[pa.Table]:
+    def converted(self, parts: Iterable[pa.Table]) -> Iterator[pa.Table]:
         """The parts in their final types. With no rows there is one, which has the columns."""
         import pyarrow as pa
 

@@ -189,7 +189,11 @@ def _input_options(declared: Input, values: Mapping[str, Any]) -> list[str]:
     if value is None or (declared.multiple and len(items) < 2):
         return []
     unstated = declared.type == "select" or declared.inferred
-    name = declared.name if unstated else f"{declared.name}:{declared.type}"
+    name = (
+        declared.name
+        if unstated
+        else f"{declared.name}:{'lazy' if declared.lazy else declared.type}"
+    )
     return [f"-i {quoted(name)}={quoted(_typed(declared, item))}" for item in items]
 
 

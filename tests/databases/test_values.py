@@ -173,3 +173,10 @@ def test_no_rows_is_a_table_with_its_columns(shop, fetch):
 def test_a_mistake_in_the_placeholders_is_named(shop, fetch, sql, params, said):
     with pytest.raises(UserError, match=said):
         fetch(sql, **params)
+
+
+def test_a_variable_that_is_no_query_is_not_quoted_to_the_model(shop, fetch, variables):
+    variables["note"] = "Ana earns most"
+    with pytest.raises(UserError, match="starts with ANA") as caught:
+        fetch("@var:note")
+    assert "ANA" not in caught.value.wordings.discreet

@@ -2,6 +2,8 @@
 
 import json
 import re
+import sqlite3
+from contextlib import closing
 from functools import partial
 from html import unescape
 
@@ -223,6 +225,16 @@ def test_column_pickers_follow_the_table_and_its_sheet(root, form):
     shown.control("data").value = "@var:df"
     shown.control("Run").click()
     assert "Choose a column for x." in shown.text and len(shown.runs) == 1
+
+
+def test_the_form_keeps_a_query_and_lets_it_be_edited(root, form):
+    with closing(sqlite3.connect("shop.db")) as database:
+        database.execute("CREATE TABLE t (n)")
+    query = {"database": "shop.db", "sql": "select n\nfrom t where n = :n", "params": {"n": 1}}
+    shown = form([{"name": "data", "type": "table"}], data=json.dumps(query))
+    shown.control("data").value = shown.control("data").value.replace("1", "2")
+    shown.control("Run").click()
+    assert shown.runs == [{"data": query | {"params": {"n": 2}}}]
 
 
 def test_reader_options_are_shown_and_stay_with_their_file(root, form):

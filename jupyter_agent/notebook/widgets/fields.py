@@ -6,6 +6,7 @@ from typing import Any
 import ipywidgets as widgets
 from markupsafe import Markup
 
+from jupyter_agent.databases.queries import is_query
 from jupyter_agent.errors import UserError
 from jupyter_agent.notebook.widgets import parts
 from jupyter_agent.notebook.widgets.choices import Choices
@@ -66,7 +67,7 @@ class Field:
     def _path_box(self, choices: Choices) -> list[Any]:
         """Beside a menu of files, a place to type one that the menu lacks."""
         menu = self._main
-        if not self.declared.takes_files or isinstance(menu, widgets.Text):
+        if not self.declared.takes_files or isinstance(menu, widgets.Text | widgets.Textarea):
             return []
         box = widgets.Text(placeholder="Or type a path", continuous_update=False)
         box.tooltip = f"A path for {menu.tooltip}"
@@ -84,7 +85,7 @@ class Field:
     def _control(self, start: Any, choices: Choices) -> Any:
         declared = self.declared
         given = [] if start is None else declared.items(start)
-        if declared.takes_files:
+        if declared.takes_files and not any(map(is_query, given)):
             offered = choices.tables if declared.type == "table" else choices.files
             return _picker(offered[:MOST_FILES], map(_file_of, given), declared.multiple)
         if not any(map(declared.problem, given)):
@@ -95,7 +96,7 @@ class Field:
                     return widgets.Checkbox(value=start, indent=False)
                 return _picker([True, False], [], multiple=False)
         text = "\n".join(map(as_text, given))
-        if declared.multiple or declared.type == "text" or "\n" in text:
+        if declared.multiple or declared.type in ("text", "table") or "\n" in text:
             return widgets.Textarea(text, rows=3)
         return widgets.Text(text)
 
@@ -233,6 +234,14 @@ def _picker(
     menu = widgets.Dropdown(options=[("Choose…", None), *labelled])
     menu.index = 1 + options.index(chosen[0]) if chosen else 0
     return menu
+
+
+def field_for(
+    declared: Input, start: Any, choices: Choices, changed: Callable[[], object]
+) -> Field:
+    """No menu can hold a query, so that is shown as its JSON."""
+    has_pickers = declared.type == "table" and not any(map(is_query, declared.items(start)))
+    return (TableField if has_pickers else Field)(declared, start, choices, changed)
 
 
 def _file_of(value: Any) -> str:

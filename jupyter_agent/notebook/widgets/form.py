@@ -11,7 +11,7 @@ from jupyter_agent.guard.redaction import redacting
 from jupyter_agent.notebook.lines import run_line
 from jupyter_agent.notebook.widgets import parts
 from jupyter_agent.notebook.widgets.choices import Choices
-from jupyter_agent.notebook.widgets.fields import Field, TableField
+from jupyter_agent.notebook.widgets.fields import field_for
 from jupyter_agent.notebook.widgets.frontend import OUTPUT_NAME, Live
 from jupyter_agent.project.io_schema import Input
 from jupyter_agent.project.references import Reference
@@ -61,9 +61,7 @@ class _Form:
         self._ran: dict[str, Any] | None = None  # the values of the results below
         start, choices = {**saved, **typed}, Choices(ctx)
         self._fields = [
-            (TableField if each.type == "table" else Field)(
-                each, start.get(each.name, each.default), choices, self._check
-            )
+            field_for(each, start.get(each.name, each.default), choices, self._check)
             for each in inputs
         ]
         self._line, self._verdict = parts.html(""), parts.html("", "problem")

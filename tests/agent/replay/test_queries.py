@@ -5,7 +5,10 @@ import json
 import pytest
 
 from jupyter_agent.errors import NobodyToAsk, UserError
+from jupyter_agent.notebook.freezing import cells_of
+from jupyter_agent.notebook.lines import parse
 from jupyter_agent.testing import Call
+from jupyter_agent.tools.actions.cells import typed_inputs
 from support.databases import in_each, new_shop
 from support.recordings import GRANTS, notices
 
@@ -101,3 +104,11 @@ def test_new_rows_are_checked_against_the_recorded_ones(shop, analyst, batch):
     shop.run("UPDATE orders SET amount = amount * 1000 WHERE month = '2025-03'")
     batch(month="2025-03")
     assert any("`amount`" in each for each in analyst.ask(PROMPT).warnings)
+
+
+def test_a_frozen_cell_keeps_its_query_and_stays_lazy(shop, analyst):
+    query = QUERY | {"lazy": True}
+    call = Call("analyze", name="s", code="print(orders[-7:])", inputs={"orders": query})
+    [cell] = cells_of(analyst.ask(PROMPT, call, "Done.").work).cells
+    options = parse("script", cell.partition("\n")[0].removeprefix("%%script")).input
+    assert typed_inputs(options, "", "python") == ({"orders": query}, {"orders": "lazy"})
