@@ -179,10 +179,13 @@ class Turn(BaseModel):
 
     @property
     def final_effects(self) -> list[Effects]:
-        """Of the last call that ran each node or workflow, if that worked or is still going."""
+        """Of the runs that worked or are still going, without the attempts that were mended."""
         every = (call.effects for call in self.calls)
-        last = {e.subject: e for e in every if e.outputs is not None or e.left_going}
-        return list(last.values())
+        ran = [each for each in every if each.outputs is not None or each.left_going]
+        last, kept = {each.subject: each for each in ran}, set(self.trace.runs)
+        # A node may have run more than once on purpose, such as for each of two files.
+        final = (e for e in ran if e is last[e.subject] or (e.runs and kept.issuperset(e.runs)))
+        return list({(each.subject, *each.runs): each for each in final}.values())
 
     @property
     def warnings(self) -> list[str]:
@@ -225,7 +228,7 @@ class Turn(BaseModel):
     @property
     def values(self) -> dict[str, Any]:
         """What its successful runs glued, by name. Where two use one name, the later has it."""
-        return {name: value for call in self.calls for name, value in call.effects.values.items()}
+        return {name: value for each in self.final_effects for name, value in each.values.items()}
 
     @property
     def tables(self) -> Tables:

@@ -197,16 +197,21 @@ class Steps:
             operations=outcome.plan.needs,
             queries=queries_of(outcome.plan),
         )
-        if outcome.tool and outcome.tool.makes == "script":
+        replaces = bool(outcome.tool and outcome.tool.makes == "script")
+        if replaces:
             self._written.append(node.script_id)
         if node.type == "agent":
             step.command = content_of(self._ctx, COMMAND_FILE, next(iter(code.values())))
-        self._supersede(step)
+        self._supersede(step, replaces=replaces)
         self._append(step, outcome, bound.unclear)
 
-    def _supersede(self, new: NodeWork | CallWork) -> None:
-        """Leave out an earlier go with the same parameters, unless another step built on it."""
+    def _supersede(self, new: NodeWork | CallWork, *, replaces: bool = False) -> None:
+        """Leave out an earlier go with the same parameters, unless another step built on it.
+
+        A step that `replaces` its script may also add, drop or rename an input.
+        """
         subject, values = _subject(new)
+        replaces = replaces and not re.search(subject, text_of(new))
         current = [each for each in self._entries if not each.superseded]
         for at, old in reversed(list(enumerate(current))):
             old_subject, old_values = _subject(old.step)
@@ -214,7 +219,7 @@ class Steps:
                 old_values = values
             elif old_subject != subject:
                 continue
-            if old_values is None or old_values == values:
+            if old_values in (None, values) or (replaces and _are_nested(old_values, values)):
                 users = [e for e in current[at + 1 :] if re.search(old_subject, text_of(e.step))]
                 if not any(getattr(each.step, "operations", None) for each in users):
                     for each in (old, *users):
@@ -336,6 +341,12 @@ def _is_a_result(ctx: Context, file_id: str) -> bool:
 
 def text_of(step: Work) -> str:
     return json.dumps(step.model_dump(), ensure_ascii=False)
+
+
+def _are_nested(one: dict[str, Any] | None, other: dict[str, Any] | None) -> bool:
+    """Whether one has all the other's values, under whatever names."""
+    fewer, more = sorted((list((each or {}).values()) for each in (one, other)), key=len)
+    return all(value in more for value in fewer)
 
 
 def _subject(step: Work) -> tuple[str, dict[str, Any] | None]:
