@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import difflib
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -152,21 +153,28 @@ class Replay:
     def _version(self, what: str, step: Versioned, on_disk: Files) -> Files:
         """The code to run: what was recorded, unless a person has edited it since."""
 
-        def wrote_it(other: Work) -> bool:
-            if not isinstance(other, type(step)) or other.id != step.id:
-                return False
-            wrote = "write" in other.operations if other.type == "node" else other.written
-            return wrote and _is_of(other, on_disk)
+        def versions(steps: Iterable[Work]) -> list[Versioned]:
+            return [
+                each
+                for each in steps
+                if isinstance(each, Versioned) and (each.type, each.id) == (step.type, step.id)
+                if ("write" in each.operations if each.type == "node" else each.written)
+            ]
 
         files = _restored(_files(step), on_disk)
-        if files and (_is_of(step, on_disk) or any(map(wrote_it, self._recording.steps))):
+        if files and any(_is_of(e, on_disk) for e in (step, *versions(self._recording.steps))):
             return files
-        found = fingerprint(on_disk)
+        found, others = fingerprint(on_disk), versions(recording_files.all_steps(self._project))
         if files and (
             any(found in turn.trace.wrote for turn in recent_turns(self._project, holding=found))
-            or any(map(wrote_it, recording_files.all_steps(self._project)))
+            or any(_is_of(each, on_disk) for each in others)
         ):
             self._say(f"Another turn changed the {what}. This one runs its own version.")
+            return files
+        # Another turn's version answers another question, and an edit of it does so too.
+        own = max(_likeness(each, on_disk) for each in (step, *versions(self._recording.steps)))
+        if files and any(_likeness(each, on_disk) > own for each in others):
+            self._say(f"Another turn's version of the {what} was edited. This one runs its own.")
             return files
         self._say(f"The {what} was edited after this turn was recorded. The edited one is run.")
         self._edited.add(what)
@@ -354,6 +362,14 @@ def _is_of(step: Versioned, on_disk: Files) -> bool:
     """Whether these are the step's files. In a clone, they name the first project's folder."""
     original = "" if step.type == "workflow" else step.original
     return fingerprint(on_disk) in (fingerprint(_files(step)), original)
+
+
+def _likeness(step: Versioned, on_disk: Files) -> float:
+    then, now = (
+        [word for name in sorted(files) for word in files[name].split()]
+        for files in (_restored(_files(step), on_disk) or {}, on_disk)
+    )
+    return difflib.SequenceMatcher(None, then, now).ratio()
 
 
 def _refuse_redacted(tool: str, arguments: Mapping[str, Any]) -> None:
