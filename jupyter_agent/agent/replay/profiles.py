@@ -152,13 +152,20 @@ def _recorded(ctx: Context, taken: Taken, table: Table, runs: list[Run]) -> Reco
     from jupyter_agent.checks.used import used_columns
 
     files = taken.script.files.items()
-    code = (data for name, data in files if name not in (README_FILE, SCHEMA_FILE))
+    code = [
+        data.decode(errors="replace")
+        for name, data in files
+        if name not in (README_FILE, SCHEMA_FILE)
+    ]
     used = used_columns(
         table.kinds,
-        (data.decode(errors="replace") for data in code),
+        code,
         {*taken.chosen, *_texts(taken.values.values())},
         set(_columns_made(ctx, [run for run in runs if run.script_id == taken.script.id][-3:])),
     )
+    if not (ctx.checkpoint.shares_data or (taken.clean and taken.clean.copies.header_is_certain)):
+        # The names may be the first row's cells, so only those that the code holds are kept.
+        used = [name for name in used if any(name in each for each in code)]
     redact = ctx.redactor.text
     return RecordedTable(
         step=taken.step,
