@@ -31,6 +31,7 @@ from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.project.home import user_name
 from jupyter_agent.project.layers import conversation_layer
 from jupyter_agent.project.presence import attending
+from jupyter_agent.reports.numbers import Number, unheld
 from jupyter_agent.tools.context import Context, Notebook, Observer, Permissions
 
 # The settings that decide what may be done, and what leaves the machine for where.
@@ -177,7 +178,7 @@ class Conversation:
                     self._ask_the_model(asked, before, active)
                 if not turn.text:
                     active.warn("The model ended its turn without an answer.")
-                turn.numbers = check_answer(self.project, [*before, turn], _given(asked, turn))
+                turn.numbers = _checked(asked, [*before, turn])
                 turn.status = "done"
             except BaseException as error:
                 self._end_early(turn, error)
@@ -197,7 +198,7 @@ class Conversation:
         delegate = partial(run_subagent, active, recorder.add_read)
         ctx = dataclasses.replace(asked.ctx, delegate=delegate)
         prompt, turn = asked.prompt, active.turn
-        if tables := describe_tables(ctx, prompt):
+        if tables := describe_tables(ctx, prompt.text):
             turn.trace.tables, (*told, typed) = tables, prompt.parts
             prompt = Prompt(prompt.text, [*told, note(tables), typed])
         agent = Agent(ctx, active, "analyst", prompt, turn, self._errors, recorder.add)
@@ -219,6 +220,18 @@ class Conversation:
         if history and turn.id in history.turns:
             # Not the error's own words, which have not passed the outbound checkpoint.
             history.end_early("It was stopped." if turn.error else "The person interrupted it.")
+
+
+def _checked(asked: Asked, turns: list[Turn]) -> list[Number]:
+    """A replay reads the tables of its prompt only if no other result holds a number."""
+    ctx, given = asked.ctx, _given(asked, turns[-1])
+    numbers = check_answer(ctx.project, turns, given)
+    unread = [each for each in turns if each.replayed and not each.trace.tables]
+    if not (unread and unheld(numbers)):
+        return numbers
+    for turn in unread:
+        turn.trace.tables = describe_tables(ctx, turn.prompt)
+    return check_answer(ctx.project, turns, given)
 
 
 def _given(asked: Asked, turn: Turn) -> str:

@@ -56,13 +56,13 @@ def read_prompt(ctx: Context, typed: str) -> Prompt:
     return Prompt(text, [*parts, Text(text)])
 
 
-def describe_tables(ctx: Context, prompt: Prompt) -> str:
+def describe_tables(ctx: Context, prompt: str) -> str:
     """Each table that a prompt names, so that the model need not ask to see it.
 
     The settings apply as to a preview. What cannot be read is left for the model to look into.
     """
     quiet = dataclasses.replace(ctx, observer=Observer(), person=None)
-    named = [each for each in find_references(prompt.text) if _is_table(ctx, each)][:MOST_TABLES]
+    named = [each for each in find_references(prompt) if _is_table(ctx, each)][:MOST_TABLES]
     room = (CORE_TABLE_CHARACTERS if is_core(ctx) else TABLE_CHARACTERS) // max(len(named), 2)
     texts = []
     for each in named:

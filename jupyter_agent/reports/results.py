@@ -6,6 +6,7 @@ from typing import Any
 
 from jupyter_agent.guard.redaction import Redactor
 from jupyter_agent.project.folder import ProjectFolder
+from jupyter_agent.project.scripts import read_files, scripts
 from jupyter_agent.reports import contents
 from jupyter_agent.reports.filling.literals import LONGEST_LABEL, Results, texts_in
 from jupyter_agent.reports.filling.values import Step
@@ -26,7 +27,10 @@ def step_of(project: ProjectFolder, run: Run, key: str, redactor: Redactor) -> S
     return Step(key, run.node_id, values, f"{run.folder_id}/{LOG_FILE}")
 
 
-def results_of(status: Status, runs: Sequence[Run], files_shown: Iterable[str] = ()) -> Results:
+def results_of(
+    status: Status, runs: Sequence[Run], files_shown: Iterable[str] = (), told: str = ""
+) -> Results:
+    """`told` is what the text's author was shown of the input tables."""
     project = status.project
     made = (run.output_id(each.path) for run in runs for each in run.outputs)
     files = list(dict.fromkeys([*files_shown, *made]))
@@ -35,7 +39,12 @@ def results_of(status: Status, runs: Sequence[Run], files_shown: Iterable[str] =
     printed = "\n".join(sources[each] for each in sources if each.endswith((LOG_FILE, ".json")))
     labels, headers = _words(project, files)
     copies = [table_copy(run, table) for run in runs for table in _tables_given(project, run)]
-    labels |= {each for each in _words(project, copies)[0] if each in headers or each in printed}
+    given = _words(project, copies)[0]
+    labels |= {each for each in given if each in headers or each in printed}
+    if seen := {each for each in given - labels if each in told}:
+        # A label that the code picks out, as in "without the refunded orders", stays true.
+        code = "\n".join(_code(project, runs))
+        labels |= {each for each in seen if each not in code}
     return Results(sources, labels, [values_of(project, run) for run in runs])
 
 
@@ -57,6 +66,13 @@ def _words(project: ProjectFolder, file_ids: Iterable[str]) -> tuple[set[str], s
             cells.update(each for each in texts_in(sheet.rows) if len(each) <= LONGEST_LABEL)
             headers.update(sheet.columns)
     return cells, headers
+
+
+def _code(project: ProjectFolder, runs: Iterable[Run]) -> Iterator[str]:
+    for script_id in {run.script_id for run in runs}:
+        if script_id in scripts(project):
+            files = read_files(project, script_id).values()
+            yield from (data.decode(errors="replace") for data in files)
 
 
 def _tables_given(project: ProjectFolder, run: Run) -> Iterator[dict[str, Any]]:

@@ -130,7 +130,8 @@ class LiveAnswer:
 
     def _written(self, template: Template) -> Written:
         asked, turns = self._asked, [*self._asked.before, self._active.turn]
-        results = results_of(Status(asked.ctx.project), self._glued.runs)
+        tables = "\n".join(each.trace.tables for each in turns)
+        results = results_of(Status(asked.ctx.project), self._glued.runs, told=tables)
         evidence, said = evidence_of(asked.ctx.project, turns)
         told = {"": "\n".join(evidence.values())}
         results.texts = ChainMap(told, results.texts)  # type: ignore[arg-type]

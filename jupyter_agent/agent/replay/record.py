@@ -115,6 +115,7 @@ class Recorder:
         kinds = {each.tool.replay for each in asked.outcomes if each.ok and each.tool}
         is_about_cells = not acted and (asked.names_nothing or "cells" in kinds)
         written = turn.trace.written
+        has_values = bool(written and written.shown)
         kept_calls = [e for e in asked.outcomes if not {*e.effects.runs}.isdisjoint(kept.runs)]
         recording = Recording(
             prompt=turn.prompt.split("\n"),
@@ -123,7 +124,7 @@ class Recorder:
             cells=asked.cells if is_about_cells else None,
             model=turn.model,
             scripted=turn.scripted,
-            has_result=acted or bool(kinds & {"call", "look", "report", "question"}),
+            has_result=acted or has_values or bool(kinds & {"call", "look", "report", "question"}),
             steps=turn.work,
             fixed=asked.references.fixed(turn.work, kept.unclear),
             uses=asked.runs.uses("\n".join([*map(text_of, turn.work), turn.template]), turn.prompt),

@@ -30,6 +30,15 @@ def date(value: object, format: str = "%-d %B %Y") -> str:
     return moment.strftime(format)
 
 
+def as_float(value: str | float, default: object = None) -> float:
+    """Jinja's own `float` and `int` make 0 of a text such as "n/a"."""
+    return float(value)
+
+
+def as_int(value: str | float, default: object = None) -> int:
+    return int(value if isinstance(value, int) else float(value))
+
+
 def written(value: object) -> str:
     """Any value on one line, without the noise in a float's last digits."""
     if isinstance(value, dict):

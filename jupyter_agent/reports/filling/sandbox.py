@@ -94,9 +94,10 @@ def _sandbox() -> _Sandbox:
     sandbox = _Sandbox(undefined=StrictUndefined, optimized=False, keep_trailing_newline=True)
     sandbox.globals = {"range": _guarded("range", safe_range)}
     own = {"number": filters.number, "percent": filters.percent, "date": filters.date}
+    strict = {"float": filters.as_float, "int": filters.as_int}
     # A value is escaped when it is shown, whatever a template asks for.
     as_it_is = dict.fromkeys(["safe", "e", "escape", "forceescape"], defined)
-    offered: dict[str, Any] = sandbox.filters | own | as_it_is
+    offered: dict[str, Any] = sandbox.filters | own | strict | as_it_is
     del offered["random"], offered["attr"]
     sandbox.filters = {name: _guarded(name, each) for name, each in offered.items()}
     tests: dict[str, Any] = sandbox.tests

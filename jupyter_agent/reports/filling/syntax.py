@@ -24,6 +24,8 @@ _PARTS = re.compile(
     re.MULTILINE | re.DOTALL,
 )
 _KEYWORD = re.compile(r"\{%[-+]?\s*(\w+)")
+# In arithmetic these convert a unit, and a result holds them only by chance.
+_UNITS = (*range(13), 24, 52, 60, 365, 1024, 3600, *(10**power for power in range(-3, 13)))
 _STATEMENTS = (nodes.Output, nodes.If, nodes.For, nodes.Assign)
 
 
@@ -50,7 +52,7 @@ def sections(text: str, *, unfinished: bool = False) -> list[Section]:
 
 
 def own_words(node: nodes.Node | None) -> str:
-    """A piece of text, or what a placeholder itself writes out, as in `"up" if rose`."""
+    """A piece of text, or what a placeholder itself writes out, as in `total / 137`."""
     match node:
         case nodes.TemplateData(data=text):
             return text.replace(_BRACE, "{")
@@ -60,7 +62,15 @@ def own_words(node: nodes.Node | None) -> str:
             return own_words(node.expr1) + own_words(node.expr2)
         case nodes.Filter(node=value, name=name) if name != "format":
             return own_words(value)
+        case nodes.Concat():
+            return "".join(map(own_words, node.nodes))
+        case nodes.Add() | nodes.Sub() | nodes.Mul() | nodes.Div() | nodes.FloorDiv():
+            return "".join(own_words(e) for e in (node.left, node.right) if not _is_unit(e))
     return ""
+
+
+def _is_unit(node: nodes.Node) -> bool:
+    return isinstance(node, nodes.Const) and node.value in _UNITS
 
 
 def _parts(text: str) -> Iterator[re.Match[str]]:
