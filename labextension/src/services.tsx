@@ -22,7 +22,7 @@ export function useSending(): [(send: () => Promise<unknown>) => void, boolean, 
   const start = (send: () => Promise<unknown>): void => {
     setBusy(true);
     setError('');
-    send()
+    void send()
       .catch(reason => setError(messageOf(reason)))
       .then(() => model.refresh())
       .finally(() => setBusy(false));

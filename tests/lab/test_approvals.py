@@ -213,8 +213,7 @@ def test_the_quickstart_asks_and_replays_with_no_key(lab, server, root):
     lab.open(f"{root.relative_to(server.root)}/quickstart.ipynb").run_all()
     notebook = lab.page.locator(".jp-Notebook")
 
-    for asked in ("Create the script", "Runs "):
-        button(notebook.locator(".ja-card", has_text=asked), "Approve").click()
+    button(notebook.locator(".ja-card"), "Approve").click()
 
     expect(notebook.locator(".ja-prose")).to_contain_text("Gentoo")
     expect(notebook).to_contain_text("Name: body_mass_g")  # the check against pandas

@@ -55,7 +55,7 @@ def test_a_failed_cell_is_mended_run_and_undone(lab, model):
 
     lab.run(3)
 
-    expect(lab.output(3)).to_contain_text("replayed")
+    expect(lab.output(3)).to_contain_text("A replay changes no cell")
     assert lab.sources()[1:3] == [SALES, BROKEN] and len(model.requests) == 3
 
 

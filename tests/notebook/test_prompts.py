@@ -219,8 +219,9 @@ def test_ipythons_own_script_magics_still_work(kernel):
 
 
 def test_a_tables_warning_is_settled_by_the_line_that_it_offers(shared, kernel):
-    (shared[0] / "my notes/it's 1.csv").write_text("day;a = b\n03/04/2025;1,3\n05/06/2025;2\n")
-    shown = kernel.run("""%agent_show "my notes/it's 1.csv" """, person=False).text
+    (shared[0] / "odd ones").mkdir()
+    (shared[0] / "odd ones/it's 1.csv").write_text("day;a = b\n03/04/2025;1,3\n05/06/2025;2\n")
+    shown = kernel.run("""%agent_show "odd ones/it's 1.csv" """, person=False).text
     lines = [line for line in shown.splitlines() if line.startswith("%agent_show")]
     assert len(lines) == 4
     kernel.run(f"{lines[0]} --save", person=False)

@@ -35,6 +35,8 @@ def replay(asked: Asked, recording: Recording, active: ActiveTurn) -> None:
     if recording.scripted:
         source = "Its replies were scripted, not a model's"
     active.notify("replay", f"Replay of {asked.key}. {source}. To ask again, add --fresh.")
+    if recording.has_result and not recording.steps:  # Its answer may say that it mended a cell.
+        active.notify("replay", "A replay changes no cell of the notebook.")
     asked.references.check(recording.fixed)
     keys = [each.trace.key for each in asked.before]
     if recording.after and keys and recording.after not in keys:
