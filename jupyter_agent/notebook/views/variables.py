@@ -4,7 +4,9 @@ import math
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from jupyter_agent.databases.connections import is_live_database
 from jupyter_agent.notebook.cell import Cell
+from jupyter_agent.notebook.views.databases import show_database
 from jupyter_agent.rendering.block import Block
 from jupyter_agent.rendering.parts import code_block, heading_block, quiet_block
 from jupyter_agent.rendering.tables import sheet_block
@@ -18,6 +20,9 @@ ROWS = 10
 
 
 def show_variable(cell: Cell, name: str) -> None:
+    if is_live_database(cell.context().variable(name)):
+        show_database(cell, f"@var:{name}")
+        return
     result = cell.call(inspect_variable, name=name)
     shape, value = result.get("shape", []), cell.context().variable(name)
     heading = heading_block(name, result["type"], " × ".join(f"{length:,}" for length in shape))
