@@ -122,9 +122,11 @@ def test_it_writes_the_notebook_instead_also_if_that_fails(root):
         ("%agent a prompt that was never asked", "has no recording"),
         ("raise SystemExit(0)", "ended the notebook early"),
         ("import os; os._exit(1)", "kernel stopped"),
+        ("import os, time; os.kill(os.getppid(), 15); time.sleep(60)", "was stopped"),
     ],
 )
 def test_a_notebook_that_does_not_reach_its_end_gives_no_page(root, code, says):
+    (root / "n.html").write_text("Last month's")
     done = batch(write_notebook(root / "n.ipynb", code, "1"), JUPYTER_AGENT_REPLAY="auto")
     assert done.returncode == 1 and says in done.stderr and "Traceback" not in done.stderr
     assert not (root / "n.html").exists()

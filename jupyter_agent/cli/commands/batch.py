@@ -1,3 +1,5 @@
+import signal
+import sys
 from pathlib import Path
 
 import click
@@ -29,6 +31,9 @@ def batch(notebook: Path, values: tuple[str, ...], output: Path | None, accept: 
     from jupyter_agent.batch.run import WARNED, run_batch
 
     output = output or notebook.with_suffix(".html")
+    # A scheduler's time limit is a failure like any other, and must leave no old page.
+    before = signal.signal(signal.SIGTERM, lambda *_: sys.exit("The batch was stopped."))
+    click.get_current_context().call_on_close(lambda: signal.signal(signal.SIGTERM, before))
     warnings = run_batch(notebook, values, output, accept=accept)
     for warning in warnings:
         click.echo(visible(f"Warning: {warning}"), err=True)
