@@ -95,7 +95,7 @@ def test_the_panel_says_what_is_wrong_with_the_settings(lab, root):
     (root / "jupyter-agent.toml").write_text("modle = 'x'\n")
     lab.notebook(lab.path)
 
-    expect(lab.show_panel().get_by_role("alert")).to_contain_text("`modle` is not a setting")
+    expect(lab.show_panel().get_by_role("alert")).to_contain_text("modle is not a setting")
 
 
 def test_the_file_browser_begins_a_prompt_in_a_new_notebook(lab, model, server, root):
