@@ -173,13 +173,13 @@ def test_an_output_replaced_by_a_link_to_elsewhere_is_a_miss(study, first, tmp_p
     assert study.run()["cache_reason"] == "output `copy` was edited"
 
 
-def test_a_batch_takes_its_own_runs_output_and_a_person_the_latest(study, first):
+def test_a_notebook_takes_its_own_runs_output_with_or_without_a_person(study, first):
     study.node(COPY, DATA, name="next", values={"data": "analysis/nodes/s/output/copy"}, run=False)
     study.write("other.txt", "another batch's")
     Analyses(study.root).update(data="other.txt")
     assert text_of(study.run("next")) == "one"
     study.ctx = lambda ctx=study.ctx: ctx(person=Typist())
-    assert text_of(study.run("next")) == "another batch's"
+    assert text_of(study.run("next")) == "one"
 
 
 def test_provenance_and_the_cache_survive_a_move_and_the_loss_of_the_database(

@@ -77,7 +77,9 @@ def test_the_cpu_limit_bites_and_is_capped_at_the_machines(bench):
 def test_a_supervisor_ends_a_run_whose_own_clock_has_stopped(bench):
     sleep = unique_sleep()
     began = time.monotonic()
-    ending, _ = bench.run(f"sleep 0.3; kill -STOP $(pidof sleep); {sleep}", spec={"time_limit": 3})
+    ending, _ = bench.run(
+        f"until kill -STOP $(pidof sleep); do :; done; {sleep}", spec={"time_limit": 3}
+    )
     assert ending.cause == "time limit"
     assert time.monotonic() - began > 7
     assert not alive(sleep)

@@ -2,6 +2,7 @@
 
 import os
 import socket
+import uuid
 
 import pytest
 
@@ -40,8 +41,9 @@ def test_a_run_writes_only_its_own_folders(bench):
     cached.mkdir()
     data.mkdir()
     (data / "input.csv").write_text("x")
-    allowed = [str(cached / "new"), "/tmp/new"]
-    refused = ["new", data / "input.csv", data / "new", bench.project / "new", "/new", "/etc/new"]
+    new = uuid.uuid4().hex  # the checkout, which a run sees, may be in a folder of any usual name
+    allowed = [str(cached / "new"), f"/tmp/{new}"]
+    refused = [new, data / "input.csv", data / new, bench.project / new, f"/{new}", f"/etc/{new}"]
     written = those_that(
         bench, 'echo y >>"$p"', [*allowed, *refused], readable=[data], writable=[cached]
     )

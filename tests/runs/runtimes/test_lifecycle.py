@@ -123,9 +123,11 @@ def test_a_run_that_ends_leaves_no_process_and_no_temporary_file(bench):
 @pytest.mark.slow
 def test_the_time_limit_bites_with_no_supervisor(bench):
     sleep = unique_sleep()
-    launch = bench.launch(f"{sleep} & {sleep}; :", spec={"time_limit": 2})
+    # The log tells that it began, since on a busy machine it may be over before we look.
+    script = f'{sleep} & until [ "$(</proc/$!/comm)" = sleep ]; do :; done; echo begun; {sleep}; :'
+    launch = bench.launch(script, spec={"time_limit": 2})
     start_and_be_killed(launch)
-    eventually(lambda: alive(sleep))
+    eventually(lambda: "begun" in launch.log.read_text())
     eventually(lambda: not alive(sleep))
     ending = bench.wait(launch)
     assert ending.cause == "time limit"
