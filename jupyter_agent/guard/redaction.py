@@ -46,17 +46,20 @@ class Redactor:
 
     def value(self, value: Any) -> Any:
         """A copy of JSON-like data, with every string redacted and each `Quoting` in full."""
-        if isinstance(value, Quoting):
-            return self.text(value.text)
-        if isinstance(value, str):
-            return self.text(value)
-        if isinstance(value, Mapping):
-            if _is_image(value):
-                return dict(value)  # base64 may hold a key's shape by chance
-            return {self.value(key): self.value(item) for key, item in value.items()}
-        if isinstance(value, list | tuple):
-            return [self.value(item) for item in value]
-        return value
+        seen: dict[str, str] = {}  # a long list repeats its keys
+
+        def safe(value: Any) -> Any:
+            if isinstance(value, str):
+                return seen.get(value) or seen.setdefault(value, self.text(value))
+            if isinstance(value, Quoting):
+                return self.text(value.text)
+            if isinstance(value, Mapping):
+                if _is_image(value):
+                    return dict(value)  # base64 may hold a key's shape by chance
+                return {safe(key): safe(item) for key, item in value.items()}
+            return list(map(safe, value)) if isinstance(value, list | tuple) else value
+
+        return safe(value)
 
 
 _shown_through: ContextVar[Callable[[str], str]] = ContextVar("redaction")

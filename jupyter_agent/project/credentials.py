@@ -17,7 +17,7 @@ SHORTEST_SECRET = 8
 
 _SECRET_NAME = re.compile(
     r"(?:^|_)(?:[A-Z0-9]*(?:KEY|TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE)|SECRETS|CREDENTIALS?|PASS|PWD"
-    r"|PW|PAT|AUTH|AUTHORIZATION|COOKIE)(?:_|\d*$)",
+    r"|PW$|PAT|AUTH|AUTHORIZATION|COOKIE)(?:_|\d*$)",
     re.IGNORECASE,
 )
 _NOT_THE_SECRET = re.compile(
@@ -142,4 +142,6 @@ def without(secrets: Set[str], text: str) -> str:
         ending = "(?![a-z_])" if re.fullmatch(r"[a-z]{,10}", secret) else ""
         text = re.sub(re.escape(secret) + ending, REDACTED, text)
     text = _KEY_SHAPES.sub(REDACTED, text)
+    if ":" not in text and "=" not in text:  # each label has one, and looking for them is slow
+        return text
     return _AFTER_A_LABEL.sub(lambda match: match[match.lastindex or 0] + REDACTED, text)

@@ -4,6 +4,7 @@ import copy
 import json
 import math
 from collections.abc import Iterator, Mapping
+from itertools import accumulate
 from typing import Any
 
 from jupyter_agent.errors import Quoting
@@ -45,7 +46,7 @@ def within_limits(result: Result) -> Result:
             if len(data := text.encode(errors="replace")) > LOG_BYTES:
                 apart[key] = data[-LOG_BYTES:].decode(errors="ignore")
                 notes[f"{key}_truncated"] = True
-    rest = {key: value for key, value in result.items() if key not in apart}
+    rest = {key: _start(value) for key, value in result.items() if key not in apart}
     if json_size(rest) <= RESULT_BYTES:
         return result | apart | notes
     rest = copy.deepcopy(rest)
@@ -57,6 +58,14 @@ def within_limits(result: Result) -> Result:
 
 def json_size(value: Any) -> int:
     return len(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
+
+
+def _start(value: Any) -> Any:
+    """Of a long list, just more than a result has room for, so that the rest is never measured."""
+    if not isinstance(value, list) or len(value) < 1000:
+        return value
+    sizes = enumerate(accumulate(map(json_size, value)), 1)
+    return value[: next((count for count, size in sizes if size > RESULT_BYTES), None)]
 
 
 def _children(value: Any) -> Iterator[tuple[Any, Any]]:
