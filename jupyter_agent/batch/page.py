@@ -8,14 +8,14 @@ from markupsafe import Markup
 from nbformat import NotebookNode
 
 from jupyter_agent.batch.exhibits import Exhibits
-from jupyter_agent.batch.summary import Summary, contents, warnings_in
+from jupyter_agent.batch.summary import Summary, contents, runs_in, warnings_in
 from jupyter_agent.guard.redaction import Redactor, redact, redacting
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.rendering.code import highlighted, log_text
-from jupyter_agent.reports.lineage import credentials_behind, short_name, with_upstream
+from jupyter_agent.reports.lineage import credentials_behind, short_name
 from jupyter_agent.reports.page import document
 from jupyter_agent.reports.status import Status
-from jupyter_agent.runs.records import Run, in_run, load_run
+from jupyter_agent.runs.records import Run, in_run
 
 _TITLE = re.compile(r"<h1>(.*?)</h1>", re.DOTALL)
 _HIDING_TAGS = {"remove-cell", "remove-output"}  # as in Jupyter Book
@@ -28,9 +28,8 @@ def page(project: ProjectFolder, path: Path, done: NotebookNode, given: Mapping[
     """`done` is the notebook at `path` as it ran, with the values that it was `given`."""
     shown = [each for cell in done.cells for each in contents(cell)]
     summaries = [each for each in shown if isinstance(each, Summary)]
-    made = (load_run(project, *run) for each in summaries for run in each.runs)
-    runs = with_upstream(project, filter(None, made))
-    warnings, usual = warnings_in(done)
+    runs = runs_in(project, summaries)
+    warnings, usual = warnings_in(project, done)
     redactor = Redactor(project.settings, given).knowing(credentials_behind(project, runs))
     with redacting(redactor.text):
         body = "\n".join(_parts(project, path.absolute().parent, done, runs))

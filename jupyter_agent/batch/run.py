@@ -1,12 +1,13 @@
 """A batch from start to end: set the values, run the notebook, and write the result or none."""
 
+import json
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from jupyter_agent.batch.execution import Failed, execute, read_notebook
 from jupyter_agent.batch.page import page
 from jupyter_agent.batch.parameters import set_parameters
-from jupyter_agent.batch.summary import IN_BATCH, as_saved, warnings_in
+from jupyter_agent.batch.summary import AS_SAVED, IN_BATCH, as_saved, warnings_in
 from jupyter_agent.errors import UserError
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.project.io_schema import assignments
@@ -32,9 +33,13 @@ def run_batch(
     own = {"JUPYTER_AGENT_REPLAY": "only", IN_BATCH: "accept" if accept else "check"}
     try:
         notebook, folder = read_notebook(path), path.absolute().parent
+        saved = [(cell, cell.source) for cell in notebook.cells]
         given = set_parameters(notebook, assignments(values))
+        own[AS_SAVED] = json.dumps({c.source.strip(): was for c, was in saved if c.source != was})
         done = execute(notebook, folder, {**(variables or {}), **own})
-        result = as_saved(done) if as_notebook else page(ProjectFolder(folder), path, done, given)
+        project = ProjectFolder(folder)
+        warnings, _ = warnings_in(project, done)
+        result = as_saved(done) if as_notebook else page(project, path, done, given)
         write_atomic(output, result)
     except BaseException as error:
         # Whatever sends the file on must not find last month's in its place.
@@ -43,4 +48,4 @@ def run_batch(
         if as_notebook and isinstance(error, Failed) and error.notebook:
             write_atomic(output, as_saved(error.notebook))
         raise
-    return warnings_in(done)[0]
+    return warnings

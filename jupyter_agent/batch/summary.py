@@ -2,18 +2,22 @@
 
 import copy
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import nbformat
 from nbformat import NotebookNode
 from pydantic import Field
 
+from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.project.storage import Stored, parse
+from jupyter_agent.runs.records import Run, load_run
 from jupyter_agent.tools.effects import RunId
 
 # A batch sets this in its kernel, and only then do magics tell. It is `accept` under --accept.
 IN_BATCH = "JUPYTER_AGENT_IN_BATCH"
+# And this, a JSON object: for the code of each cell that it gave values, the code as it was saved.
+AS_SAVED = "JUPYTER_AGENT_CELLS_AS_SAVED"
 # A magic's first output has nothing under this key, and its last has the summary.
 KEY = "jupyter_agent_summary"
 # From the notebook's own code, and not its libraries: as a script warns, or from `read_table`.
@@ -37,6 +41,9 @@ class Summary(Stored):
     printed: str = ""
     """What a script printed, where no answer tells it."""
     runs: list[RunId] = Field(default_factory=list)
+    """All that it shows results of."""
+    ran: list[RunId] = Field(default_factory=list)
+    """Those of them that it made, or found cached."""
     scripted: bool = False
 
 
@@ -53,19 +60,42 @@ def contents(cell: NotebookNode) -> Iterator[Summary | NotebookNode]:
             in_magic = not told
 
 
-def warnings_in(notebook: NotebookNode) -> tuple[list[str], list[str]]:
+def runs_in(project: ProjectFolder, summaries: Iterable[Summary]) -> list[Run]:
+    """Their runs, and those upstream."""
+    from jupyter_agent.reports.lineage import with_upstream
+
+    made = (load_run(project, *run) for each in summaries for run in each.runs)
+    return with_upstream(project, filter(None, made))
+
+
+def warnings_in(project: ProjectFolder, notebook: NotebookNode) -> tuple[list[str], list[str]]:
     """Each once: the warnings that need a look, and the reader's usual ones."""
     found: list[str] = []
     usual: list[str] = []
-    for each in (each for cell in notebook.cells for each in contents(cell)):
+    shown = [each for cell in notebook.cells for each in contents(cell)]
+    for each in shown:
         if isinstance(each, Summary):
             found += each.warnings
             usual += each.usual
         elif each.output_type == "stream":
             found += (match[1].strip() for match in _OWN_WARNING.finditer(each.text))
+    found += _out_of_order(project, [each for each in shown if isinstance(each, Summary)])
     # A turn repeats its report's warnings, with the report's name added.
     told = {*usual, *(f"{each.partition(' (in the report ')[0]}." for each in found)}
     return [each for each in dict.fromkeys(found) if each not in told], list(dict.fromkeys(usual))
+
+
+def _out_of_order(project: ProjectFolder, summaries: list[Summary]) -> Iterator[str]:
+    """A cell that stands above the one that makes its input gets what the last batch left."""
+    ran = {run for each in summaries for run in each.ran}
+    for at, summary in enumerate(summaries):
+        below = {node for each in summaries[at + 1 :] for node, _ in each.ran}
+        for run in runs_in(project, [summary]):
+            if run.node_id in below and (run.node_id, run.id) not in ran:
+                yield (
+                    f"A result comes from an earlier run of `{run.node_id}`, and not from this "
+                    f"one. Move the cell that runs `{run.node_id}` above those that use its output."
+                )
 
 
 def as_saved(notebook: NotebookNode) -> str:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import json
+import os
 import re
 import sys
 from collections.abc import Sequence
@@ -44,9 +46,14 @@ class Namespace:
         }
 
     def recent_cells(self) -> list[str]:
+        from jupyter_agent.batch.summary import AS_SAVED
+
         # The last is the cell that is running. The conversation already holds earlier prompts.
         earlier = self._shell.history_manager.input_hist_raw[-10 * RECENT_CELLS : -1]
-        return [cell for cell in earlier if cell and not _PROMPT.match(cell)][-RECENT_CELLS:]
+        recent = [cell for cell in earlier if cell and not _PROMPT.match(cell)][-RECENT_CELLS:]
+        # A batch's values are no edit of the notebook, any more than papermill's added cell is.
+        as_saved = json.loads(os.environ.get(AS_SAVED, "{}"))
+        return [as_saved.get(cell.strip(), cell) for cell in recent]
 
     def last_error(self) -> BaseException | None:
         return self._error

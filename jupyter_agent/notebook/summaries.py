@@ -66,6 +66,7 @@ def _add_turn(cell: Cell, summary: Summary, turn: Turn) -> None:
             summary.warnings.append(f"No result holds what is marked: {listed(numbers, 10)}.")
     for effects in turn.final_effects:
         summary.runs += effects.runs
+        summary.ran += effects.runs
         if effects.left_going:
             summary.warnings.append(f"{effects.subject} is still running, and has no result here.")
         pieces = log_pieces(cell, effects)

@@ -167,3 +167,24 @@ def test_a_mistake_is_one_line_and_changes_nothing(root, arguments, says):
 )
 def test_a_tables_numbers_are_set_for_a_reader(name, values, cells):
     assert _cells(name, values) == cells
+
+
+@slow
+def test_a_closing_summary_follows_the_month_and_cells_out_of_order_are_named(root):
+    (root / "jupyter-agent.toml").write_text(ON_HOST)
+    for month, name in enumerate(["jan.csv", "feb.csv"], 1):
+        write_sales(root / name, month)
+    count = f"%%script --name count -i sales={CLEANED}\nlen(sales)"
+    cells = "%agent add up @file:$path", "%agent and in a word?", CLEAN, count
+    path = write_notebook(root / "n.ipynb", *cells, parameters="path = 'jan.csv'\n")
+    adding = Call("analyze", name="total", code=TOTAL, inputs={"sales": "@file:$path"})
+    with ScriptedModel(adding, "It was {{ total }}.", "In short, {{ total | number }}.") as model:
+        run_notebook(path, env=model.environ | {"JUPYTER_AGENT_ALLOW": GRANTS})
+    saved = nbformat.read(path, 4)
+    saved.cells[-2:] = saved.cells[-1], saved.cells[-2]
+    nbformat.write(saved, path)
+    done = batch(path, "path=feb.csv")
+    [warning] = done.stderr.splitlines()
+    assert done.returncode == 3 and "an earlier run of `clean`" in warning
+    page = (root / "n.html").read_text()
+    assert "121,770" in page and "Move" in page.partition("<main")[0]
