@@ -23,7 +23,7 @@ from jupyter_agent.wording import listed
 
 OUTDATED = (
     "The results differ from the recorded ones, so the recorded answer is not shown. "
-    "Any tables and figures above are current."
+    "Any tables and figures shown are current."
 )
 
 
