@@ -117,4 +117,4 @@ def test_it_works_installed_outside_the_checkout(tmp_path, source):
     where = do(python, "-c", "import jupyter_agent; print(jupyter_agent.__file__)")
     assert where.stdout.startswith(str(packages))
     check(do(tmp_path / "venv/bin/jupyter-agent", "demo", "demo"), tmp_path / "demo")
-    assert len(list(tmp_path.glob("demo/*.ipynb"))) == 5
+    assert len(list(tmp_path.glob("demo/*.ipynb"))) == 6

@@ -79,7 +79,7 @@ def test_four_batches_at_once_in_a_fresh_clone_each_get_their_own_results(exampl
     february = pd.read_csv(examples / "data/february.csv")
 
     def batch(number):
-        sales = february.sample(400 + 20 * number, random_state=number)
+        sales = february.assign(revenue=february["revenue"] + number)
         sales.to_csv(examples / f"data/{number}.csv", index=False)
         values = f"data_file=data/{number}.csv", "-o", f"{number}.html"
         done = cli("batch", "monthly.ipynb", *values, cwd=examples, **BATCH)
