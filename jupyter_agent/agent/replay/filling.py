@@ -14,6 +14,7 @@ from jupyter_agent.errors import UserError
 from jupyter_agent.project.references import find_references
 from jupyter_agent.project.reports import Written
 from jupyter_agent.reports.filling.filled import Filled
+from jupyter_agent.reports.filling.literals import texts_in
 from jupyter_agent.reports.filling.template import Judged, Template
 from jupyter_agent.reports.filling.values import Step
 from jupyter_agent.reports.results import results_of, step_of
@@ -24,6 +25,7 @@ from jupyter_agent.wording import listed
 
 RunIds = Sequence[tuple[str, str]]
 
+QUOTED = "(written out)"  # Among the names of a template, none of which can be this.
 NOTHING_LEFT = "The answer is withheld, because it could not be filled in."
 SENT_BACK = "The answer was sent back to the model, so that it can follow new data."
 CANNOT_BE_FILLED = "Your answer cannot be filled in: {problems}. The glued values are {names}."
@@ -135,7 +137,12 @@ class LiveAnswer:
         evidence, said = evidence_of(asked.ctx.project, turns)
         told = {"": "\n".join(evidence.values())}
         results.texts = ChainMap(told, results.texts)  # type: ignore[arg-type]
-        return template.written(self._glued.groups, results, said, asked.references.parameters)
+        written = template.written(self._glued.groups, results, said, asked.references.parameters)
+        # Writing out a label that an earlier turn glued ties it to that turn, as a name does.
+        earlier = (step for group in self._glued.groups[1:] for step in group)
+        quoted = [e.key for e in earlier if not {*texts_in(e.values)}.isdisjoint(written.results)]
+        steps = written.steps | {QUOTED: quoted} if quoted else written.steps
+        return written.model_copy(update={"steps": steps})
 
     def _names_a_parameter(self) -> bool:
         asked = self._asked

@@ -95,3 +95,14 @@ def test_a_text_that_is_no_number_does_not_become_zero(analyst):
     answer = "It is {{ total | int }}.\n\nOr {{ total | float }}.\n\nIt is {{ total }}."
     turn = analyst.ask(PROMPT, analyze(glue('\\"n/a\\"')), answer, answer)
     assert (turn.text, turn.outdated) == ("It is n/a.", True)
+
+
+def test_a_label_from_an_earlier_turn_is_withheld_once_that_turn_changes(analyst, batch):
+    best = 'b=York; grep -q 10 "$PARAM_DATA" && b=Leeds\n' + glue('\\"$b\\"', "best")
+    analyst.ask(PROMPT, analyze(best), "{{ best }}")
+    answer = "Leeds, the best, has {{ total }}.\n\nIt is {{ total }}."
+    assert "Leeds" in analyst.ask("size of @file:a.txt", analyze(glue(), data="a.txt"), answer).text
+    for path, shown in (("a.txt", "Leeds, the best, has 9.\n\nIt is 9."), ("b.txt", "It is 9.")):
+        batch(path=path)
+        analyst.ask(PROMPT)
+        assert analyst.ask("size of @file:a.txt").text == shown
