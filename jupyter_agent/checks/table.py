@@ -43,7 +43,8 @@ class Size:
 
 class Table:
     def __init__(self, path: Path) -> None:
-        self._file = parquet.ParquetFile(path)
+        metadata = parquet.read_metadata(path)
+        self._file = parquet.ParquetFile(path, metadata=metadata, read_dictionary=_coded(metadata))
         schema = self._file.schema_arrow
         self.kinds = {each.name: _KINDS.get(type_name(each.type), "other") for each in schema}
         self._columns: dict[str, Column] = {}
@@ -116,8 +117,8 @@ class Column:
         more = 0
         if pa.types.is_floating(self.values.type):
             more = pc.sum(pc.is_nan(self.values)).as_py() or 0
-        elif self.kind == "text":
-            more = pc.sum(pc.equal(self.values.cast(pa.large_string()), "")).as_py() or 0
+        elif self.kind == "text" and self.values.null_count < len(self.values):
+            more = pc.sum(pc.is_in(self.values, pa.array([""]))).as_py() or 0
         return int(self.values.null_count + more)
 
     @property
@@ -207,6 +208,18 @@ class Column:
     def _counts(self) -> NDArray[np.intp]:
         labels, codes = self._encoded
         return np.bincount(codes, minlength=len(labels))[: len(labels)]
+
+
+def _coded(metadata: parquet.FileMetaData) -> list[str]:
+    """Text that is stored as a few labels and their codes, which is far quicker to read so."""
+    if metadata.num_rows < SAMPLE:
+        return []
+    parts = map(metadata.row_group(0).column, range(metadata.num_columns))
+    return [
+        each.path_in_schema
+        for each in parts
+        if each.physical_type == "BYTE_ARRAY" and each.total_uncompressed_size < 2 * each.num_values
+    ]
 
 
 def folded(label: str) -> str:

@@ -207,6 +207,7 @@ def test_a_profile_stays_small_and_keeps_only_labels_of_several_rows(recorded):
 
 def test_a_very_large_table_is_checked_by_a_sample(recorded, table, monkeypatch):
     monkeypatch.setattr("jupyter_agent.checks.table.MOST_CELLS", 30_000)
+    monkeypatch.setattr("jupyter_agent.checks.table.SAMPLE", 2000)
     then, february = recorded(sales(0, 9000)), sales(1, 9000).sort_values("store", kind="stable")
     assert then.rows < 2500 < then.sampled_from and compare(then, table(february)) == []
     [found] = compare(then, table(in_pence(february, february.store == "York")))
