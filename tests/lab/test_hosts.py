@@ -23,6 +23,7 @@ def approve_the_analysis(lab):
     expect(lab.output(1).get_by_role("cell", name="5076")).to_be_visible()
 
 
+@pytest.mark.timeout(900)  # It starts a hub, two servers and two kernels.
 def test_two_users_of_a_hub_share_a_project_and_not_their_requests(browser, tmp_path):
     require(PROXY.exists(), "JupyterHub's proxy is missing: run `npm --prefix labextension ci`")
     served = tmp_path / "team"

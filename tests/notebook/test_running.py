@@ -160,7 +160,9 @@ def test_under_papermill_with_the_grants_and_then_exported(root):
     path = write_notebook(furnish(root) / "a.ipynb", "%agent heaviest in @file:birds.csv?")
     with ScriptedModel(*analysis()) as model:
         [cell] = run_notebook(path, env=model.environ | GRANTS)
-    assert all(output["data"]["text/plain"] for output in cell.outputs)
+    # The steps' own outputs are emptied once they fold, since a kernel cannot remove one.
+    shown = [output["data"] for output in cell.outputs if any(output["data"].values())]
+    assert len(shown) == 3 and all(data["text/plain"] for data in shown)
     assert "widget" not in str(cell.outputs)
     page, _ = HTMLExporter().from_notebook_node(nbformat.read(root / "a.out.ipynb", 4))
     assert "Gentoo is heaviest." in page and ">5076<" in page
