@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -53,7 +54,8 @@ def _summarizing(ctx: Context, room: int, read: Callable[[], _Table]) -> Action:
     def perform() -> Result:
         table = read()
         wordings = (_worded(table, room, ctx.redactor.text, data) for data in (True, False))
-        return {"summary": Quoting(*wordings)}
+        # A cell must not be able to end the note that this goes into.
+        return {"summary": Quoting(*(each.replace("</", r"<\/") for each in wordings))}
 
     return Action(Plan(frozenset()), perform)
 
@@ -83,11 +85,13 @@ def _of_file(ctx: Context, path: Path) -> _Table:
 def _of_frame(ctx: Context, name: str) -> _Table:
     import pandas as pd
 
+    from jupyter_agent.tables.export import to_frame
+
     value = familiar(ctx.variable(name))
     count, width = len(value), 1 if is_series(value) else value.shape[1]
     kept = count if count * width <= MOST_CELLS else FIRST_ROWS
     is_pandas = isinstance(value, pd.DataFrame | pd.Series)
-    frame = pd.DataFrame(value.head(kept)) if is_pandas else value.slice(0, kept).to_pandas()
+    frame = pd.DataFrame(value.head(kept)) if is_pandas else to_frame(value.slice(0, kept))
     if any(each is not None for each in frame.index.names):  # A script gets these as columns.
         frame = frame.reset_index(allow_duplicates=True)
     found = describe(name, frame, ctx.redactor.text)
@@ -144,7 +148,8 @@ def _facts(column: pd.Series[Any], with_data: bool, quoted: Callable[[Any], str]
     # Any other kind may hold objects of the user's own, whose methods are not ours to call.
     kind = infer_dtype(filled) if with_data and len(filled) else ""
     if kind in ("integer", "floating", "decimal", "date", "datetime", "datetime64"):
-        facts.append(f"{filled.min()} to {filled.max()}")
+        with suppress(TypeError, ArithmeticError):  # Days and moments, say, have no common order.
+            facts.append(f"{filled.min()} to {filled.max()}")
     elif kind in ("string", "categorical", "boolean"):
         counts = filled.value_counts()
         labels = ", ".join(f"{quoted(k)} {n:,}" for k, n in counts.head(MOST_LABELS).items())
