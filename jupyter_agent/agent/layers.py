@@ -14,6 +14,7 @@ from jupyter_agent.agent.providers.prices import context_window
 from jupyter_agent.knowledge.memory import Memories, Memory
 from jupyter_agent.knowledge.skills import Skills
 from jupyter_agent.tools.context import Context
+from jupyter_agent.tools.definition import Tool
 from jupyter_agent.tools.registry import offered_tools
 
 if TYPE_CHECKING:
@@ -110,11 +111,18 @@ def read_notes(ctx: Context, file_id: str, most_bytes: int, warn: Warn) -> str:
 
 def tool_list(ctx: Context) -> list[ToolSpec]:
     only_core = is_core(ctx) and ctx.allowlist is None
+
+    def schema(tool: Tool) -> Any:
+        whole = _loose(tool.input_schema)
+        if only_core and tool.core:
+            whole["properties"] = {name: whole["properties"][name] for name in tool.core}
+        return whole
+
     tools = [
         {
             "name": tool.name,
             "description": tool.description,
-            "input_schema": _loose(tool.input_schema),
+            "input_schema": schema(tool),
         }
         for tool in sorted(offered_tools(ctx), key=lambda tool: tool.name)
         if tool.core or not (only_core and tool.builtin)

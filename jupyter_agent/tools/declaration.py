@@ -50,7 +50,7 @@ class Declaration:
     # It picks the part of a result that a replay compares.
     compare: Callable[[dict[str, Any]], Any] | None = None
     takes_values: bool = False  # it knows no references, so a replay resolves them for it
-    core: bool = False  # it is offered to a small model too
+    core: Collection[str] = ()  # the arguments that a small model is offered, if it is offered any
     subagents: Collection[SubAgent] = ()  # those that may call it
     needs_notebook: bool = False
     destructive: bool = False

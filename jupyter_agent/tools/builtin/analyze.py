@@ -27,7 +27,7 @@ from jupyter_agent.tools.definition import builtin
     drafting="Writing a script…",
     evidence=RUN_EVIDENCE,
     structural=("params_updated",),
-    core=True,
+    core=("name", "code", "inputs", "packages", "script_type"),
 )
 def analyze(
     ctx: Context,

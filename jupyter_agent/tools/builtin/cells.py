@@ -43,7 +43,8 @@ _NOT_ISOLATED = (
     evidence=("cells",),
     subagents=("explore", "review"),
     needs_notebook=True,
-    structural=("cells",),  # Without `share = "sample"`, nothing else is put there., core=True
+    structural=("cells",),  # Without `share = "sample"`, nothing else is put there.
+    core=("cells",),
 )
 def read_cells(
     ctx: Context,
@@ -142,7 +143,7 @@ def _figures(cells: list[ScreenCell]) -> Iterator[dict[str, str]]:
     drafting="Writing code…",
     needs_notebook=True,
     always_asks="it changes your notebook",
-    core=True,
+    core=("cell", "code"),
 )
 def edit_cell(ctx: Context, cell: Name, code: Name) -> Action:
     """Replace the source of a cell that you have read whole, as when mending its error. The person

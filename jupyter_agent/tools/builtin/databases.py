@@ -42,7 +42,7 @@ def _has_database(ctx: Context) -> bool:
         *("database", "dialect", "version", "tables", "table", "comment", "estimated_rows"),
         *("columns", "primary_key", "unique", "foreign_keys"),
     ),
-    core=True,
+    core=("database", "table", "page"),
 )
 def describe_database(ctx: Context, database: str, table: str = "", page: Page = 1) -> Done:
     """List a database's tables and views, search among them, or get one table's columns, types,
@@ -72,7 +72,7 @@ def describe_database(ctx: Context, database: str, table: str = "", page: Page =
     offered=_has_database,
     evidence=("rows", "row_count"),
     structural=("database", "more_rows"),
-    core=True,
+    core=("database", "sql", "params"),
 )
 def query_database(
     ctx: Context,

@@ -43,7 +43,7 @@ def _data_files(result: Result) -> list[str]:
     label="List files {pattern}",
     evidence=("total", "files"),
     subagents=("explore", "review"),
-    core=True,
+    core=("pattern", "page"),
 )
 def list_files(ctx: Context, pattern: str = "", page: Page = 1) -> Done:
     """List the project's files, with their ids and sizes. Then preview a table with

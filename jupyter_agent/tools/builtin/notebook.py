@@ -83,7 +83,7 @@ def run_python(ctx: Context, code: Name) -> Action:
     view="question",
     needs_notebook=True,
     structural=("answer", "selected"),
-    core=True,
+    core=("question", "options"),
 )
 def ask_user(
     ctx: Context,

@@ -36,7 +36,7 @@ _NOT_A_TABLE = (
     evidence=("sheets", "size", "message"),
     subagents=("explore", "review"),
     structural=("dialect", "column_count", "sampled_rows"),
-    core=True,
+    core=("file_id", "sheet", "rows"),
 )
 def read_file_by_id(
     ctx: Context,

@@ -2,6 +2,8 @@
 
 import datetime
 import json
+import shutil
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -132,10 +134,13 @@ def test_odd_cells_neither_stop_a_prompt_nor_end_its_note(analyst, model):
 
 @pytest.mark.parametrize("settings", [{"toolset": "core"}, {"context_window": 32_768}])
 def test_the_core_toolset_is_small_and_hides_no_tool_from_a_call(analyst, model, ticks, settings):
+    shutil.copy(Path(__file__).parents[3] / "notebooks/data/shop.db", analyst.root)
     analyst.conversation.configure(settings)
     turn = analyst.ask("hello", Call("list_project_scripts"), "Hello.")
     request = model.requests[-1]
-    assert {"analyze", "tick"} <= set(request.tools) and "list_project_scripts" not in request.tools
+    assert {"analyze", "read_cells", "query_database", "tick"} <= set(
+        request.tools
+    ) and "list_project_scripts" not in request.tools
     [sent] = analyst.conversation.sent()
     size = len(json.dumps([vars(each) for each in sent.tools])) + len("".join(sent.system))
     assert size < 8_000 and turn.calls[0].ok
