@@ -67,13 +67,15 @@ def _uses_more(tree: list[psutil.Process], limit: int) -> bool:
         return False
     # Forked workers share pages, which the quick figure counts once for each of them.
     for process in tree:
+        before = _mapped_shared_memory(process)
         with suppress(psutil.Error):
             try:
                 memory = process.memory_full_info()
                 proportional += getattr(memory, "pss", memory.uss)
             except psutil.AccessDenied:  # on macOS, only root may ask
                 proportional += process.memory_info().rss
-        mapped += _mapped_shared_memory(process)
+        # It may map more, or end, between two readings.
+        mapped += max(before, _mapped_shared_memory(process))
     # The part of those files that a process has mapped is in its own figure already.
     return proportional + max(files - mapped, 0) > limit
 
