@@ -24,7 +24,7 @@ from jupyter_agent.tools.calls import Result
 from jupyter_agent.tools.context import Context
 from jupyter_agent.tools.definition import Tool
 from jupyter_agent.tools.dispatcher import call_tool
-from jupyter_agent.tools.registry import offered_tools
+from jupyter_agent.tools.registry import builtin_tools, offered_tools
 
 T = TypeVar("T")
 
@@ -40,6 +40,7 @@ Read a skill with get_skill before you start on work that it covers:"""
 
 def serve(project: ProjectFolder) -> None:
     """Answer one client until it closes its end."""
+    builtin_tools()  # Two requests that import these at once could each meet a half-made module.
     asyncio.run(_serve(project.root, _instructions(project)))
 
 

@@ -33,8 +33,10 @@ class Slot:
         """Show a block now; or a widget, or a MIME bundle."""
         with self._output.lock:
             self.settle()
-            self._output.publish(self, content)
-            self.content, self._painted = content, time.monotonic()
+            try:
+                self._output.publish(self, content)
+            finally:  # Or after an interrupt just here, the next block would be shown beside it.
+                self.content, self._painted = content, time.monotonic()
 
     def soon(self, make: Callable[[], Block]) -> None:
         """Show a passing state, if anyone watches. Of those that come quickly, the last is made."""

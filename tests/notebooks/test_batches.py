@@ -62,6 +62,7 @@ def test_restart_and_run_all_makes_no_request_after_a_prompt_was_edited(root, mo
         for cell_id in "bc":
             kernel.run(cells[cell_id], cell_id=cell_id)
     with Kernel(root, variables) as kernel:
-        shown = [kernel.run(code, cell_id=cell_id).text for cell_id, code in cells.items()]
+        # Words alone are asked again only for a person who has a model.
+        shown = [kernel.run(code, cell_id=at, person=False).text for at, code in cells.items()]
     assert all(map(str.__contains__, shown, ["One.", "Two.", "Four."]))
     assert len(model.requests) == 4

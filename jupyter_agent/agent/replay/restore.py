@@ -33,10 +33,7 @@ def restore_script(ctx: Context, script: Snapshot, /, name: str) -> Action:
     code = script.by_file_id()
 
     def perform() -> Done:
-        # Under its own id, manifest last: batches that race here all write the same script.
-        for file_id, data in code.items():
-            write_atomic(ctx.project.files.writable(file_id), data)
-        scripts(ctx.project).save(name, script.script)
+        _write_script(ctx, script)
         return Done.on("script", name, {"script_id": name, "script_name": script.script.name})
 
     previews = tuple(code_previews(script))
@@ -70,14 +67,20 @@ def repeat_node(
         work = gather(ctx, step.id, node, command=command, run=step.run)
         known_as = {command_id(step.id): code}
 
+    def lacks_script() -> bool:
+        return isinstance(code, Snapshot) and code.id not in scripts(ctx.project)
+
     def save() -> str:
         if isinstance(code, bytes):
             write_atomic(catalog.folder / step.id / COMMAND_FILE, code)
-        catalog.save(step.id, step.node)
+        elif lacks_script():
+            _write_script(ctx, code)
+        # A node that exists keeps its saved parameters: a later turn may have changed them.
+        if step.id not in catalog:
+            catalog.save(step.id, step.node)
         return step.id
 
-    # A node that exists keeps its saved parameters: a later turn may have changed them.
-    saving = None if step.id in catalog else save
+    saving = save if step.id not in catalog or lacks_script() else None
     if step.run:
         return _known_as(known_as, running(ctx, work, save=saving))
     action = node_action(ctx, work, f"Make {step.id}", run_fields, save=saving, run=False)
@@ -112,6 +115,13 @@ def make_again(ctx: Context, tool: Tool, exists: Callable[[], bool], /, **given:
             return {"message": "It has been made meanwhile."} if exists() else action.perform()
 
     return Action(action.plan, perform)
+
+
+def _write_script(ctx: Context, script: Snapshot) -> None:
+    """Under its own id, manifest last: batches that race here all write the same script."""
+    for file_id, data in script.by_file_id().items():
+        write_atomic(ctx.project.files.writable(file_id), data)
+    scripts(ctx.project).save(script.id, script.script)
 
 
 def _known_as(code: Files, action: Action) -> Action:

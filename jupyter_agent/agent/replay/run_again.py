@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import difflib
 from collections.abc import Iterable, Mapping
+from itertools import pairwise
 from typing import Any
 
 from jupyter_agent.agent.active import ActiveTurn
@@ -126,7 +127,13 @@ class Replay:
 
     def _script(self, step: ScriptWork) -> None:
         if step.id not in scripts(self._project):
-            self._create(step)
+            snapshot = self._missing(step)
+            if self._is_saved_by_its_run(step):
+                self._scripts[step.id] = snapshot
+                return
+            recorded = _recorded(["write"], snapshot.by_file_id())
+            tool = restore_script.standing_in_for(create_script)
+            self._call(tool, {"name": step.id}, recorded, snapshot)
         found = read_script(self._project, step.id)
         files = self._version(f"script `{step.id}`", step, found.files)
         script = found.script
@@ -180,7 +187,17 @@ class Replay:
         self._edited.add(what)
         return on_disk
 
-    def _create(self, step: ScriptWork) -> None:
+    def _is_saved_by_its_run(self, script: ScriptWork) -> bool:
+        """Whether one call saved and ran it, so that a clone too asks only once."""
+        steps = self._recording.steps
+        after = next((b for a, b in pairwise(steps) if a is script), None)
+        if not isinstance(after, NodeWork) or after.node.script_id != script.id:
+            return False
+        tool = builtin_tool(after.tool)
+        return tool is not None and tool.makes == "script"
+
+    def _missing(self, step: ScriptWork) -> Snapshot:
+        """A script that is gone, as the recording has it."""
         project = self._project
         files = _restored(step.files, {})
         if files is None:
@@ -194,8 +211,7 @@ class Replay:
             raise CannotFollow(f"The folder of the script `{step.id}` holds a link.")
         if any(path.exists() and path.read_bytes() != data for path, data in paths.items()):
             raise CannotFollow(f"The script `{step.id}` has lost its script.json, and was edited.")
-        tool = restore_script.standing_in_for(create_script)
-        self._call(tool, {"name": step.id}, _recorded(["write"], code), snapshot)
+        return snapshot
 
     def _node(self, step: NodeWork) -> None:
         catalog, node, tool = nodes(self._project), step.node, builtin_tool(step.tool)

@@ -47,6 +47,17 @@ def test_a_question_takes_two_requests_and_one_card_and_replays(analyst, elsewhe
     assert table.to_dict("list") == {"store": ["North"], "units": [4711]}
 
 
+def test_a_clone_without_the_script_asks_once_too(analyst, monkeypatch):
+    analyst.ask(PROMPT, adding(), "It is 60.")
+    for folder in ("scripts", "nodes"):
+        shutil.rmtree(analyst.root / "analysis" / folder)
+    monkeypatch.setenv("JUPYTER_AGENT_ALLOW", "unisolated")
+    analyst.restart()
+    person = Typist("y")
+    assert analyst.ask(PROMPT, person=person).text == "It is 60." and len(person.requests) == 1
+    assert analyst.ids("scripts") == analyst.ids("nodes") == ["total"]
+
+
 def test_mending_is_the_same_call_and_its_card_shows_the_change(analyst, monkeypatch):
     monkeypatch.setenv("JUPYTER_AGENT_ALLOW", "unisolated")
     person = Typist("y", "y")
