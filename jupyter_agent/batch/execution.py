@@ -19,6 +19,7 @@ from jupyter_agent.errors import UserError
 
 _COLOR = re.compile(r"\x1b\[[\d;]*m")
 _OURS = "python3"
+_KERNEL_LOG = "kernel.log"
 
 
 class Failed(UserError):
@@ -61,7 +62,9 @@ def execute(notebook: NotebookNode, folder: Path, variables: Mapping[str, str]) 
             message = f"Cell {error.cell_index + 1} failed. {_COLOR.sub('', said)}"
             raise Failed(message, read_notebook(saved)) from error
         except RuntimeError as error:
-            raise Failed(f"The notebook's kernel stopped: {error}.") from error
+            log = Path(scratch, _KERNEL_LOG)
+            last = log.read_text(errors="replace").strip().splitlines()[-1:] if log.exists() else []
+            raise Failed(" ".join([f"The notebook's kernel stopped: {error}.", *last])) from error
         done = read_notebook(saved)
     # To papermill, `sys.exit()` half way is a success.
     for number, cell in enumerate(done.cells, 1):
@@ -82,10 +85,12 @@ def _manager(scratch: str, variables: Mapping[str, str]) -> type[AsyncKernelMana
                 return super().kernel_spec
             # The `python3` that Jupyter finds may be another environment's.
             argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
-            # It would log the interrupt with which every shutdown begins.
-            return KernelSpec(argv=[*argv, "--log-level=CRITICAL"], language="python")
+            return KernelSpec(argv=argv, language="python")
 
         async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
-            await super().start_kernel(**options, env={**os.environ, **variables})
+            # What a kernel prints as it is shut down would pass for the batch's own warnings.
+            with Path(scratch, _KERNEL_LOG).open("ab") as log:
+                options |= {"env": {**os.environ, **variables}, "stderr": log}
+                await super().start_kernel(**options)
 
     return Manager

@@ -184,7 +184,7 @@ def test_a_closing_summary_follows_the_month_and_cells_out_of_order_are_named(ro
     saved.cells[-2:] = saved.cells[-1], saved.cells[-2]
     nbformat.write(saved, path)
     done = batch(path, "path=feb.csv")
-    [warning] = done.stderr.splitlines()
-    assert done.returncode == 3 and "an earlier run of `clean`" in warning
+    assert done.returncode == 3 and done.stderr.count("\n") == 1, done.stderr
+    assert "an earlier run of `clean`" in done.stderr
     page = (root / "n.html").read_text()
     assert "121,770" in page and "Move" in page.partition("<main")[0]
