@@ -24,28 +24,32 @@ def _tools() -> Iterator[str]:
 
 
 def _tool(tool: Tool) -> Iterator[str]:
-    needs = ", ".join(f"`{each}`" for each in tool.describe()["operations"]) or "a person's yes"
+    needs = ", ".join(f"`{each}`" for each in tool.describe()["operations"]) or "your approval"
+    fields, required = tool.input_schema["properties"], tool.input_schema.get("required", ())
+    signature = ", ".join(_parameter(name, fields[name], name in required) for name in fields)
     yield f"### `{tool.name}`\n"
-    yield f"Needs {needs}{', and a notebook' * tool.needs_notebook}. {tool.description}\n"
-    schema = tool.input_schema
-    if schema["properties"]:
-        yield "| Argument | Type | Default | Meaning |\n|---|---|---|---|"
-        for name, field in schema["properties"].items():
-            default = field.get("default")
-            shown = "" if default in (None, "", [], {}) else f"`{json.dumps(default)}`"
-            shown = "required" if name in schema.get("required", ()) else shown
-            meaning = field.get("description", "").replace("|", "\\|")
-            yield f"| `{name}` | {_type(field)} | {shown} | {meaning} |"
-        yield ""
+    if signature:
+        yield f"`{signature}`\n"
+    yield f"{tool.description} Needs {needs}{' and a notebook' * tool.needs_notebook}.\n"
+    if described := [name for name in fields if "description" in fields[name]]:
+        yield "".join(f"- `{name}`: {fields[name]['description']}\n" for name in described)
+
+
+def _parameter(name: str, field: dict[str, Any], required: bool) -> str:
+    """The type is left out where it is text, or where the default shows it."""
+    kind, default = _type(field), field.get("default")
+    if required or default in (None, "", [], {}):
+        return f"{name}{'' if required else '?'}{'' if kind == 'string' else f': {kind}'}"
+    return f"{name}{f': {kind}' if 'enum' in field else ''}={json.dumps(default)}"
 
 
 def _type(field: dict[str, Any]) -> str:
     if "anyOf" in field:
-        return " or ".join(_type(each) for each in field["anyOf"] if each.get("type") != "null")
+        return "|".join(_type(each) for each in field["anyOf"] if each.get("type") != "null")
     if "enum" in field:
-        return ", ".join(f"`{each}`" for each in field["enum"] if each)
+        return "|".join(each for each in field["enum"] if each)
     kind = field.get("type", "any")
-    return kind if isinstance(kind, str) else " or ".join(kind)
+    return kind if isinstance(kind, str) else "|".join(kind)
 
 
 def _commands(group: click.Command, path: str = "") -> Iterator[str]:
