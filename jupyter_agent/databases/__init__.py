@@ -1,1 +1,1 @@
-"""Reading from databases: finding them, holding a query to reading, and getting exact rows."""
+"""Reading from databases: finding them, keeping queries read-only, and getting exact rows."""

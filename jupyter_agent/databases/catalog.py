@@ -21,7 +21,10 @@ def full_name(table: Table) -> str:
 
 
 def read_catalog(database: Database, seconds: float, wanted: str = "") -> Catalog:
-    """`wanted` is a table's name, or else words to find in names, comments and columns."""
+    """List the database's tables, or describe one.
+
+    `wanted` is a table's name, or else words to find in names, comments and columns.
+    """
 
     def read(session: Session) -> Catalog:
         tables = sorted(session.tables(), key=lambda each: (each.schema, each.name.casefold()))
@@ -40,7 +43,10 @@ def read_catalog(database: Database, seconds: float, wanted: str = "") -> Catalo
 
 
 def _named(tables: list[Table], wanted: str) -> list[Table]:
-    """By the closest spelling that any table has. A default schema may be named or left out."""
+    """Return the tables of this name, preferring an exact spelling to a loose one.
+
+    A default schema may be named or left out.
+    """
     plain = re.sub(r'["`\[\]]', "", wanted).strip().casefold()
     last = plain.rpartition(".")[2]
     return (
@@ -51,7 +57,7 @@ def _named(tables: list[Table], wanted: str) -> list[Table]:
 
 
 def _search(tables: list[Table], wanted: str) -> list[Table]:
-    """The tables that have every word. Those with the words in their names come first."""
+    """Return the tables that mention every word. Those with the words in their names come first."""
     words = re.findall(r"[^\s*%]+", wanted.casefold())
 
     def missing(*texts: str) -> int:

@@ -15,28 +15,31 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 TEXT = pa.large_string()
-# It stands for any decimal, until the digits have been counted.
+# This type stands for any decimal until the digits have been counted.
 DECIMAL = pa.decimal128(38, 0)
 
 _UTC = pa.timestamp("us", "UTC")
-# What text may turn out to be, by what the database calls it. The first that always fits wins.
-_READINGS = {
+# For each type that a database may state, these are the types to try parsing its text as. The first
+# that fits every value is used.
+_CANDIDATE_TYPES = {
     pa.date32(): [pa.date32(), pa.timestamp("us"), _UTC],
     pa.timestamp("us"): [pa.timestamp("us"), _UTC],
     _UTC: [_UTC],
     pa.time64("us"): [pa.time64("us")],
     pa.duration("us"): [pa.duration("us")],
 }
-# An interval with months or years is no length of time.
+# This leaves out intervals with months or years, which have no fixed length.
 _INTERVAL = re.compile(r"(?:(-?\d+) days? ?)?(?:([-+]?)(\d+):(\d\d):(\d\d)(?:\.(\d{1,6}))?)?")
-_MOST_DIGITS = 76
+_MAX_DIGITS = 76
 
 
 class ExactColumn:
+    """Collects one column's values part by part, and works out a type that fits them all."""
+
     def __init__(self, stated: pa.DataType | None) -> None:
         self._stated = stated
         self._is_decimal = stated == DECIMAL
-        self._readings = _READINGS.get(stated, [])
+        self._candidates = _CANDIDATE_TYPES.get(stated, [])
         self._seen: set[pa.DataType] = set()
         self._whole_digits = self._fraction_digits = 0
         self._fits_int64 = self._fits_float = True
@@ -56,8 +59,8 @@ class ExactColumn:
         if self._is_decimal and part.type == TEXT:
             self._count_digits(part)
         elif part.type == TEXT:
-            # A later reading takes whatever an earlier one does, but for a time zone.
-            self._readings = [kind for kind in self._readings if _fits(part, kind)]
+            # Drop the candidate types that this part does not fit.
+            self._candidates = [kind for kind in self._candidates if _fits(part, kind)]
         return part
 
     @property
@@ -68,18 +71,18 @@ class ExactColumn:
         if self._is_decimal and seen <= {TEXT, pa.int64()}:
             return self._decimal_type()
         if seen == {TEXT}:
-            return self._readings[0] if self._readings and not self._mixed else TEXT
+            return self._candidates[0] if self._candidates and not self._mixed else TEXT
         if seen <= {pa.int64(), pa.float64()} and pa.float64() in (*seen, self._stated):
             return pa.float64() if self._fits_float else TEXT if len(seen) > 1 else pa.int64()
         return next(iter(seen)) if len(seen) == 1 else TEXT
 
     @property
     def fell_back_to_text(self) -> bool:
-        expected = self._is_decimal or self._stated in _READINGS
+        expected = self._is_decimal or self._stated in _CANDIDATE_TYPES
         return self.type == TEXT and (expected or self._mixed or bool(self._seen - {TEXT}))
 
     def convert(self, part: pa.Array) -> pa.Array:
-        """A part that `add` returned, in the column's final type."""
+        """Convert a part that `add` returned to the column's final type."""
         kind = self.type
         if kind == TEXT and part.type not in (TEXT, pa.null()):
             return _texts(part.to_pylist())
@@ -127,20 +130,23 @@ class ExactColumn:
         self._fits_int64 = self._fits_int64 and fraction < 0 and _fits(part, pa.int64())
 
     def _decimal_type(self) -> pa.DataType:
-        """A sum of integers is a decimal to most databases, and an integer to people."""
+        """Return the type of a decimal column.
+
+        Whole numbers become integers, because most databases give a sum of integers as a decimal.
+        """
         whole = max(self._whole_digits, 19 if pa.int64() in self._seen else 0)
         digits = whole + self._fraction_digits
-        if self._mixed or digits > _MOST_DIGITS:
+        if self._mixed or digits > _MAX_DIGITS:
             return TEXT
         if self._fits_int64:
             return pa.int64()
         if digits <= DECIMAL.precision:
             return pa.decimal128(DECIMAL.precision, self._fraction_digits)
-        return pa.decimal256(_MOST_DIGITS, self._fraction_digits)
+        return pa.decimal256(_MAX_DIGITS, self._fraction_digits)
 
 
 def _widened(kind: pa.DataType) -> pa.DataType:
-    """Small integers overflow silently in pandas."""
+    """Return the widest type of this kind, because small integers overflow silently in pandas."""
     if pa.types.is_integer(kind) and kind != pa.uint64():
         return pa.int64()
     return {pa.string(): TEXT, pa.binary(): pa.large_binary()}.get(kind, kind)

@@ -30,7 +30,7 @@ JUPYSQL_FILE = "~/.jupysql/connections.ini"
 
 @dataclass(frozen=True)
 class Database:
-    """It has one of `path`, `url` and `live`."""
+    """A database that has been located. Exactly one of `path`, `url` and `live` is set."""
 
     name: str  # its reference
     dialect: str  # SQLAlchemy's name for it
@@ -49,30 +49,30 @@ class Database:
 
 
 class NamedFiles(set[str]):
-    """The ids of the database files that have come up, wherever they are."""
+    """The ids of the database files that were referred to, even those outside the project."""
 
 
 def connections(project: ProjectFolder) -> dict[str, Connection]:
-    """The user's named connections. Those in the settings win over JupySQL's."""
+    """Return the user's named connections. Those in the settings win over JupySQL's."""
     return _from_jupysql() | project.settings.connections
 
 
 def find_database(project: ProjectFolder, value: Any, variable: Callable[[str], Any]) -> Database:
-    """The database that a reference, a connection's name or a file's id means."""
+    """Return the database that a reference, a connection's name or a file's id refers to."""
     reference = parse_reference(value)
     if not (reference and reference.variable):
         return _named(project, value)
-    held = variable(reference.variable)
-    if is_live_database(held):
-        return _live(str(reference), held)
-    if not isinstance(held, str | os.PathLike):
+    content = variable(reference.variable)
+    if is_live_database(content):
+        return _live(str(reference), content)
+    if not isinstance(content, str | os.PathLike):
         raise UserError(
-            f"`{reference.variable}` holds a {type(held).__name__}, which is no database.",
+            f"`{reference.variable}` holds a {type(content).__name__}, which is no database.",
             hint="It takes a SQLAlchemy engine, or the path of a SQLite or DuckDB file.",
         )
     try:
-        return _named(project, os.fsdecode(project.files.from_variable(held)))
-    except UserError as error:  # The variable's value may be data, and no name.
+        return _named(project, os.fsdecode(project.files.from_variable(content)))
+    except UserError as error:  # The variable may hold data, which the model must not see.
         discreet = f"`{reference.variable}` does not name a database."
         raise type(error)(str(error), discreet=discreet) from error
 
@@ -124,14 +124,14 @@ def _connection(project: ProjectFolder, name: str) -> Database:
         )
     try:
         url = make_url(connection.url.get_secret_value())
-        if "@" in (url.host or ""):  # The rest of a password would be shown as the host.
+        if "@" in (url.host or ""):  # An unescaped @ would show the rest of a password as the host.
             raise ValueError
     except (exc.ArgumentError, ValueError):
         raise UserError(
             f"The URL of the connection `{name}` cannot be read.",
             hint="Write it as postgresql://USER@HOST/DATABASE, and set `password_variable`.",
         ) from None
-    if url.drivername == "postgres":  # Hosting services write it so.
+    if url.drivername == "postgres":  # Hosting services write the scheme this way.
         url = url.set(drivername="postgresql")
     if variable := connection.password_variable:
         if variable not in os.environ:
@@ -141,7 +141,7 @@ def _connection(project: ProjectFolder, name: str) -> Database:
             )
         url = url.set(password=os.environ[variable])
     dialect, file = url.get_backend_name(), url.database or ""
-    # MotherDuck's `md:` and the like are no files.
+    # A name with a colon, such as MotherDuck's `md:`, is not a file.
     is_file = dialect in FILE_DIALECTS and file and ":" not in file
     return Database(
         str(Reference("db", name)),
@@ -162,14 +162,14 @@ def _live(name: str, value: Any) -> Database:
 
 
 def _place(url: URL) -> str:
-    """Without the options either, since some drivers take the password among them."""
+    """Return the URL without its password or its options, which may hold a password too."""
     database = (url.database or "").partition("?")[0]
     shown = url.create(url.get_backend_name(), url.username, None, url.host, url.port, database)
     return shown.render_as_string()
 
 
 def _from_jupysql() -> dict[str, Connection]:
-    """JupySQL keeps each connection as a section of the arguments of `URL.create`."""
+    """Read JupySQL's connections. Each section of its file has the arguments of `URL.create`."""
     path = Path(JUPYSQL_FILE).expanduser()
     if not os.path.isfile(path):  # noqa: PTH113 (never raises)
         return {}

@@ -19,12 +19,13 @@ from jupyter_agent.databases.session import (
 )
 from jupyter_agent.databases.statements import Statement
 
-_LOCKED = {
+_LOCKED_CONFIG = {
     "enable_external_access": False,
     "autoinstall_known_extensions": False,
     "lock_configuration": True,
 }
-# DuckDB's Arrow form of these loses something, or has no place in Parquet. Its text is exact.
+# These types are fetched as text, which is exact. DuckDB's Arrow form of them either loses
+# something or cannot be stored in Parquet.
 _AS_TEXT = {
     "HUGEINT": DECIMAL,
     "UHUGEINT": DECIMAL,
@@ -41,7 +42,7 @@ _AS_TEXT = {
     "VARCHAR": pa.large_string(),
 }
 _BATCH_ROWS = 8192
-_HERE = "database_name = current_database()"
+_IN_THIS_DATABASE = "database_name = current_database()"
 
 
 class DuckdbSession(Session):
@@ -59,14 +60,14 @@ class DuckdbSession(Session):
 
     def open(self) -> None:
         path = str(self.database.path)
-        self._connection = self._driver.connect(path, read_only=True, config=dict(_LOCKED))
+        self._connection = self._driver.connect(path, read_only=True, config=dict(_LOCKED_CONFIG))
 
     def execute(self, statement: Statement) -> Cursor:
-        # As a subquery, nothing but a query parses. The line break ends a comment.
-        query, values = f"({statement.written('${}')}\n)", statement.values
+        # Only a query can be parsed as a subquery. The line break ends a trailing comment.
+        query, values = f"({statement.with_markers('${}')}\n)", statement.values
         described = self._rows(f"DESCRIBE SELECT * FROM {query}", *values)
         self._planned = True
-        kinds = [_kind(row[1]) for row in described]
+        kinds = [_base_type(row[1]) for row in described]
         chosen = ", ".join(
             f"#{number}::VARCHAR" if kind in _AS_TEXT else f"#{number}"
             for number, kind in enumerate(kinds, 1)
@@ -85,27 +86,28 @@ class DuckdbSession(Session):
         return Cursor([row[0] for row in described], types, fetch)
 
     def _reader(self, sql: str, values: Any) -> pa.RecordBatchReader:
-        if self.version.startswith("1."):  # There, a relation with values holds all its rows.
+        # In DuckDB 1, a relation with parameters loads all its rows.
+        if self.version.startswith("1."):
             return self._connection.execute(sql, values).fetch_record_batch(_BATCH_ROWS)
         return self._connection.sql(sql, params=values).to_arrow_reader(_BATCH_ROWS)
 
     def tables(self) -> list[Table]:
         columns = defaultdict(list)
-        every = f"SELECT table_oid, column_name FROM duckdb_columns() WHERE {_HERE}"
+        every = f"SELECT table_oid, column_name FROM duckdb_columns() WHERE {_IN_THIS_DATABASE}"
         for table, name in self._rows(f"{every} ORDER BY column_index"):
             columns[table].append(name)
         listing = f"""
             SELECT table_oid, schema_name, table_name, 'table', estimated_size, comment
-            FROM duckdb_tables() WHERE {_HERE}
+            FROM duckdb_tables() WHERE {_IN_THIS_DATABASE}
             UNION ALL SELECT view_oid, schema_name, view_name, 'view', NULL, comment
-            FROM duckdb_views() WHERE {_HERE} AND NOT internal"""
+            FROM duckdb_views() WHERE {_IN_THIS_DATABASE} AND NOT internal"""
         return [
             Table("" if schema == "main" else schema, name, kind, rows, note or "", columns[table])
             for table, schema, name, kind, rows, note in self._rows(listing)
         ]
 
     def structure(self, table: Table) -> Structure:
-        where = f"WHERE {_HERE} AND schema_name = ? AND table_name = ?"
+        where = f"WHERE {_IN_THIS_DATABASE} AND schema_name = ? AND table_name = ?"
         named = (table.schema or "main", table.name)
         columns = self._rows(
             "SELECT column_name, data_type, is_nullable, coalesce(comment, '') "
@@ -131,10 +133,10 @@ class DuckdbSession(Session):
         about_names = ("ParserException", "CatalogException", "BinderException")
         return not self._planned and type(error).__name__ in about_names
 
-    def said(self, error: Exception) -> str:
+    def error_message(self, error: Exception) -> str:
         if "different configuration" in str(error):
             return "the notebook has this file open, so close that connection first"
-        return super().said(error)
+        return super().error_message(error)
 
     def cancel(self) -> None:
         if self._connection:
@@ -145,8 +147,11 @@ class DuckdbSession(Session):
             self._connection.close()
 
 
-def _kind(declared: str) -> str:
-    """A type without its details. A list or a struct of what Parquet lacks is text too."""
+def _base_type(declared: str) -> str:
+    """Return a type's name without its parameters.
+
+    A list, struct or map counts as text if it contains a type that Parquet lacks.
+    """
     if declared.endswith("]") or declared.startswith(("STRUCT", "MAP")):
         return "VARCHAR" if re.search(r"\b(INTERVAL|UNION|BIT|BIGNUM|VARINT)\b", declared) else ""
     return declared.partition("(")[0]

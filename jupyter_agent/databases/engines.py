@@ -1,4 +1,4 @@
-"""Any database that SQLAlchemy has a driver for. It commits nothing, but refuses no write."""
+"""Any database that SQLAlchemy has a driver for. Nothing is committed, but writes do run."""
 
 import importlib.util
 from collections import defaultdict
@@ -23,13 +23,13 @@ from jupyter_agent.databases.session import (
 from jupyter_agent.databases.statements import Statement
 from jupyter_agent.errors import UserError
 
-# For a URL that names no driver: SQLAlchemy's name for each that will do, and its module.
+# These drivers are tried when a URL names none. Each maps SQLAlchemy's name to a module.
 _DRIVERS = {
     "postgresql": {"psycopg": "psycopg", "psycopg2": "psycopg2"},
     "mysql": {"pymysql": "pymysql", "mysqldb": "MySQLdb"},
     "mariadb": {"pymysql": "pymysql", "mysqldb": "MySQLdb"},
 }
-# What to install, by the name of a driver or a dialect, where that has another name.
+# These are the packages to install for a driver or a dialect.
 _PACKAGES = {
     "psycopg": "'psycopg[binary]'",
     "psycopg2": "psycopg2-binary",
@@ -53,7 +53,7 @@ class EngineSession(Session):
         self.connection: Any = None
         self.cursor: Any = None
         if self.engine is database.live:
-            # A database in memory is only there for the thread that made it.
+            # Connect now, since an in-memory database exists only in the thread that made it.
             with suppress(*self.errors):
                 self.connection = self.engine.connect()
 
@@ -81,7 +81,9 @@ class EngineSession(Session):
             driver = url.get_driver_name()
             raise missing_driver(self.database, _PACKAGES.get(driver, driver)) from None
         except (exc.SQLAlchemyError, TypeError, ValueError) as error:
-            raise UserError(f"Cannot use {self.database.name}: {self.said(error)}.") from None
+            raise UserError(
+                f"Cannot use {self.database.name}: {self.error_message(error)}."
+            ) from None
 
     def open(self) -> None:
         self.connection = self.connection or self.engine.connect()
@@ -108,8 +110,12 @@ class EngineSession(Session):
                 found += [Table(shown, each, "view") for each in inspector.get_view_names(schema)]
         return found
 
-    def listed(self, tables: str, columns: str) -> list[Table]:
-        """From two queries: of schema, name, kind, rows and comment, and of each column's names."""
+    def tables_from_queries(self, tables: str, columns: str) -> list[Table]:
+        """Build the list of tables from two SQL queries.
+
+        `tables` selects schema, name, kind, rows and comment. `columns` selects schema, table and
+        column.
+        """
         names = defaultdict(list)
         for schema, table, column in self.rows(columns):
             names[schema, table].append(column)
@@ -145,20 +151,24 @@ class EngineSession(Session):
         except exc.CompileError:  # SQLAlchemy does not know it.
             return ""
 
-    def said(self, error: Exception) -> str:
-        return super().said(getattr(error, "orig", None) or error)
+    def error_message(self, error: Exception) -> str:
+        return super().error_message(getattr(error, "orig", None) or error)
 
     def is_lost(self, error: Exception) -> bool:
-        own = getattr(error, "orig", None) or error
+        driver_error = getattr(error, "orig", None) or error
         if self.connection.invalidated:
             return True
-        theirs = self.connection.connection.dbapi_connection
-        return self.engine.dialect.is_disconnect(own, theirs, self.cursor)  # type: ignore[arg-type]
+        driver_connection = self.connection.connection.dbapi_connection
+        return self.engine.dialect.is_disconnect(driver_error, driver_connection, self.cursor)  # type: ignore[arg-type]
 
     def cancel(self) -> None:
-        """PEP 249 has no way to cancel, but many drivers have one of these."""
-        theirs = self.connection and self.connection.connection.driver_connection
-        for owner, name in ((self.cursor, "cancel"), (theirs, "cancel"), (theirs, "interrupt")):
+        """Cancel through the driver, if it has a method for that. PEP 249 defines none."""
+        driver_connection = self.connection and self.connection.connection.driver_connection
+        for owner, name in (
+            (self.cursor, "cancel"),
+            (driver_connection, "cancel"),
+            (driver_connection, "interrupt"),
+        ):
             if hasattr(owner, name):
                 getattr(owner, name)()
                 return
@@ -169,7 +179,7 @@ class EngineSession(Session):
 
 
 class ServerSession(EngineSession):
-    """A server whose session we change, so that it gets a connection that nobody else will use."""
+    """A session that changes settings on a server, and so needs a connection of its own."""
 
     cancel_sql: str  # It is given the server's id for our session.
     session_id: int | None = None
@@ -189,7 +199,7 @@ class ServerSession(EngineSession):
                 other.dispose()
 
     def close(self) -> None:
-        """Hanging up ends the transaction, and does not wait for rows that nobody wants."""
+        """Drop the connection, which ends the transaction without waiting for unread rows."""
         if self.connection:
             self.connection.invalidate()
         self.engine.dispose()

@@ -1,4 +1,4 @@
-"""The databases that a person has at hand, found without connecting to any."""
+"""Listing the databases that are available, without connecting to any."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -18,12 +18,12 @@ from jupyter_agent.project.references import Reference
 from jupyter_agent.tables import file_format
 
 _SUFFIXES = (".db", ".sqlite", ".sqlite3", ".db3", ".duckdb", ".ddb")
-# This is asked in every turn, so a huge project is not searched to its end.
-_MOST_FILES = 5000
+# The list is made in every turn, so the search of a huge project is cut short.
+_MAX_FILES = 5000
 
 
 @dataclass(frozen=True)
-class Known:
+class KnownDatabase:
     reference: Reference
     description: str
     path: Path | None = None  # of a file
@@ -31,22 +31,22 @@ class Known:
 
 def known_databases(
     project: ProjectFolder, variables: Mapping[str, Any] | None = None
-) -> list[Known]:
+) -> list[KnownDatabase]:
     """The named connections, the notebook's engines, and the project's database files."""
     try:
         named = connections(project)
-    except UserError:  # JupySQL's file is broken, which is said when one of its names is used.
+    except UserError:  # JupySQL's file is broken. That is reported when one of its names is used.
         named = project.settings.connections
-    found = [Known(Reference("db", name), each.description) for name, each in named.items()]
+    found = [KnownDatabase(Reference("db", name), each.description) for name, each in named.items()]
     found += [
-        Known(Reference("var", name), type(value).__name__)
+        KnownDatabase(Reference("var", name), type(value).__name__)
         for name, value in list((variables or {}).items())
         if is_live_database(value)
     ]
-    walked = islice(project.files.walk(project.root), _MOST_FILES)
+    walked = islice(project.files.walk(project.root), _MAX_FILES)
     files = {each for each in walked if each.lower().endswith(_SUFFIXES)}
     for file_id in sorted(files | project.instance(NamedFiles)):
         path = project.files.locate(file_id)
         if (dialect := file_format(path)) in FILE_DIALECTS:
-            found.append(Known(Reference("file", file_id), dialect, path))
+            found.append(KnownDatabase(Reference("file", file_id), dialect, path))
     return found

@@ -11,7 +11,7 @@ from jupyter_agent.databases.session import Cursor, Table, by_column
 from jupyter_agent.databases.statements import Statement
 from jupyter_agent.errors import Quoting
 
-# By the protocol's code for each type.
+# The keys are the type codes of MySQL's protocol.
 _TYPES = {
     **dict.fromkeys((1, 2, 3, 8, 9, 13), pa.int64()),
     **dict.fromkeys((4, 5), pa.float64()),
@@ -20,12 +20,15 @@ _TYPES = {
     10: pa.date32(),
     11: pa.duration("us"),
 }
-# An unknown or ambiguous name, grouping, a missing right, and a write. A syntax error is not among
-# them, as it quotes the SQL after the driver has put the values in.
-_ABOUT_NAMES = (1054, 1146, 1305, 1052, 1055, 1111, 1142, 1143, 1792)
+# These errors quote no data: an unknown or ambiguous name, bad grouping, a missing privilege, and a
+# write. A syntax error is left out, because it quotes the SQL after the driver has put the values
+# in.
+_ERRORS_WITHOUT_DATA = (1054, 1146, 1305, 1052, 1055, 1111, 1142, 1143, 1792)
 _SYNTAX_ERROR = 1064
-_NAMES = "IF(table_schema = DATABASE(), '', table_schema), table_name"
-_OWN = "table_schema NOT IN ('information_schema', 'performance_schema', 'mysql', 'sys')"
+_SCHEMA_AND_NAME = "IF(table_schema = DATABASE(), '', table_schema), table_name"
+_NOT_SYSTEM_SCHEMA = (
+    "table_schema NOT IN ('information_schema', 'performance_schema', 'mysql', 'sys')"
+)
 
 
 class MysqlSession(ServerSession):
@@ -40,7 +43,7 @@ class MysqlSession(ServerSession):
         limit = f"statement_time = {seconds}" if is_mariadb else f"execution_time = {seconds}000"
         for sql in (
             f"SET SESSION max_{limit}",
-            # For the session, since a change to a table's structure first ends the transaction.
+            # The whole session is read-only, since DDL would first end the transaction.
             "SET SESSION TRANSACTION READ ONLY",
             "START TRANSACTION READ ONLY",
         ):
@@ -48,12 +51,12 @@ class MysqlSession(ServerSession):
         [(self.session_id,)] = self.rows("SELECT CONNECTION_ID()")
 
     def execute(self, statement: Statement) -> Cursor:
-        dialect, theirs = self.engine.dialect, self.connection.connection
+        dialect, connection = self.engine.dialect, self.connection.connection
         self._has_values = bool(statement.values)
         if dialect.driver in ("pymysql", "mysqldb"):
-            cursor = self.cursor = theirs.cursor(dialect.loaded_dbapi.cursors.SSCursor)
+            cursor = self.cursor = connection.cursor(dialect.loaded_dbapi.cursors.SSCursor)
         else:
-            cursor = self.cursor = theirs.cursor(buffered=False)
+            cursor = self.cursor = connection.cursor(buffered=False)
         cursor.execute(*statement.for_driver(dialect.paramstyle))
         columns = cursor.description or ()
         types = [_TYPES.get(each[1]) for each in columns]
@@ -62,7 +65,10 @@ class MysqlSession(ServerSession):
         )
 
     def warnings(self) -> list[Quoting]:
-        """These are all that tells of a GROUP_CONCAT that was cut, or of text taken for zero."""
+        """Return the server's warnings.
+
+        They are the only sign that a GROUP_CONCAT was cut short, or that text was taken for zero.
+        """
         first: dict[int, Any] = {}
         for level, code, message in self.rows("SHOW WARNINGS"):
             if level != "Note":
@@ -74,13 +80,13 @@ class MysqlSession(ServerSession):
 
     def tables(self) -> list[Table]:
         tables = f"""
-            SELECT {_NAMES}, IF(table_type = 'VIEW', 'view', 'table'), table_rows,
+            SELECT {_SCHEMA_AND_NAME}, IF(table_type = 'VIEW', 'view', 'table'), table_rows,
               IF(table_type = 'VIEW', '', table_comment)
-            FROM information_schema.tables WHERE {_OWN}"""
+            FROM information_schema.tables WHERE {_NOT_SYSTEM_SCHEMA}"""
         columns = f"""
-            SELECT {_NAMES}, column_name FROM information_schema.columns
-            WHERE {_OWN} ORDER BY ordinal_position"""
-        return self.listed(tables, columns)
+            SELECT {_SCHEMA_AND_NAME}, column_name FROM information_schema.columns
+            WHERE {_NOT_SYSTEM_SCHEMA} ORDER BY ordinal_position"""
+        return self.tables_from_queries(tables, columns)
 
     def close(self) -> None:
         # PyMySQL would try to read the remaining rows when the cursor is freed, and print an error.
@@ -90,10 +96,10 @@ class MysqlSession(ServerSession):
 
     def quotes_no_data(self, error: Exception) -> bool:
         code = next(iter(error.args), None)
-        return code in _ABOUT_NAMES or (code == _SYNTAX_ERROR and not self._has_values)
+        return code in _ERRORS_WITHOUT_DATA or (code == _SYNTAX_ERROR and not self._has_values)
 
-    def said(self, error: Exception) -> str:
+    def error_message(self, error: Exception) -> str:
         match getattr(error, "orig", error).args:
             case (int(), str(message)):
                 error = Exception(message)
-        return super().said(error)
+        return super().error_message(error)

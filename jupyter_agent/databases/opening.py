@@ -5,7 +5,7 @@ from jupyter_agent.databases.session import Session
 
 
 def open_session(database: Database, seconds: float) -> Session:
-    """The session for this kind of database. Each driver is imported when it is needed."""
+    """Return a session for this kind of database. Each driver is imported only when needed."""
     if database.dialect == "sqlite":
         from jupyter_agent.databases.sqlite import SqliteSession
 

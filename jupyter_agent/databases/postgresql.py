@@ -10,15 +10,15 @@ from jupyter_agent.databases.engines import ServerSession
 from jupyter_agent.databases.session import Cursor, Table, by_column
 from jupyter_agent.databases.statements import Statement
 
-# By the OID of each built-in type: those that drivers convert exactly,
+# Drivers convert these built-in types exactly. The keys are their OIDs.
 _CONVERTED = {
     16: pa.bool_(),
     17: pa.large_binary(),
     **dict.fromkeys((20, 21, 23), pa.int64()),
     **dict.fromkeys((700, 701), pa.float64()),
 }
-# and those that we take as text. Drivers make 30 days of a month, a float of a number in JSON, and
-# the year 9999 of `infinity`. Arrow also parses text much faster than Python does.
+# These types are fetched as text, because drivers turn a month into 30 days, a number in JSON into
+# a float, and `infinity` into the year 9999. Arrow also parses text much faster than Python does.
 _AS_TEXT = {
     1700: DECIMAL,
     1082: pa.date32(),
@@ -28,14 +28,25 @@ _AS_TEXT = {
     1186: pa.duration("us"),
     **dict.fromkeys((114, 3802, 2950, 1266), pa.large_string()),  # json, jsonb, uuid and timetz
 }
-# Syntax, an unknown or ambiguous name, grouping, a missing right, and a write.
-_ABOUT_NAMES = ("42601", "42703", "42P01", "42702", "42883", "42803", "42501", "25006", "0A000")
+# These errors quote no data: bad syntax, an unknown or ambiguous name, bad grouping, a missing
+# privilege, and a write.
+_ERRORS_WITHOUT_DATA = (
+    "42601",
+    "42703",
+    "42P01",
+    "42702",
+    "42883",
+    "42803",
+    "42501",
+    "25006",
+    "0A000",
+)
 _RELATIONS = """
     FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace {}
     WHERE c.relkind IN ('r', 'p', 'f', 'v', 'm') AND NOT c.relispartition
       AND n.nspname !~ '^pg_' AND n.nspname != 'information_schema'
       AND has_schema_privilege(n.oid, 'USAGE') AND has_any_column_privilege(c.oid, 'SELECT')"""
-_NAMES = "CASE WHEN pg_table_is_visible(c.oid) THEN '' ELSE n.nspname END, c.relname"
+_SCHEMA_AND_NAME = "CASE WHEN pg_table_is_visible(c.oid) THEN '' ELSE n.nspname END, c.relname"
 
 
 class PostgresqlSession(ServerSession):
@@ -44,10 +55,12 @@ class PostgresqlSession(ServerSession):
 
     def open(self) -> None:
         super().open()
-        theirs = self.connection.connection.driver_connection
+        connection = self.connection.connection.driver_connection
         if self.engine.dialect.driver == "psycopg":
-            theirs.prepare_threshold = None  # Behind a pooler, a prepared FETCH would outlive us.
-        if theirs.autocommit:
+            connection.prepare_threshold = (
+                None  # Behind a pooler, a prepared FETCH would outlive us.
+            )
+        if connection.autocommit:
             self.connection.execution_options(isolation_level="READ COMMITTED")
         for setting in (
             "TRANSACTION READ ONLY",
@@ -66,7 +79,7 @@ class PostgresqlSession(ServerSession):
         dialect = self.engine.dialect
         cursor = self.cursor = self.connection.connection.cursor()
         sql, *values = statement.for_driver(dialect.paramstyle)
-        # Asking for binary makes psycopg use the protocol in which the server takes one statement.
+        # With a binary result, psycopg uses the extended protocol, which allows only one statement.
         options = {"binary": True} if dialect.driver == "psycopg" else {}
         cursor.execute(f"DECLARE query NO SCROLL CURSOR FOR {sql}", *values, **options)
         self._planned = True
@@ -83,25 +96,28 @@ class PostgresqlSession(ServerSession):
 
     def tables(self) -> list[Table]:
         tables = f"""
-            SELECT {_NAMES}, CASE WHEN c.relkind IN ('v', 'm') THEN 'view' ELSE 'table' END,
+            SELECT {_SCHEMA_AND_NAME},
+              CASE WHEN c.relkind IN ('v', 'm') THEN 'view' ELSE 'table' END,
               CASE WHEN c.reltuples > 0 THEN c.reltuples::bigint END,
               obj_description(c.oid, 'pg_class') {_RELATIONS.format("")}"""
-        own = "JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped"
-        columns = f"SELECT {_NAMES}, a.attname {_RELATIONS.format(own)} ORDER BY a.attnum"
-        return self.listed(tables, columns)
+        join = "JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped"
+        columns = (
+            f"SELECT {_SCHEMA_AND_NAME}, a.attname {_RELATIONS.format(join)} ORDER BY a.attnum"
+        )
+        return self.tables_from_queries(tables, columns)
 
     def quotes_no_data(self, error: Exception) -> bool:
         code = getattr(error, "sqlstate", None) or getattr(error, "pgcode", None)
-        return not self._planned and code in _ABOUT_NAMES
+        return not self._planned and code in _ERRORS_WITHOUT_DATA
 
-    def said(self, error: Exception) -> str:
+    def error_message(self, error: Exception) -> str:
         """The message and its hint, without the lines that repeat the SQL."""
         report = getattr(getattr(error, "orig", error), "diag", None)
         if report and report.message_primary:
             error = Exception(
                 ". ".join(filter(None, [report.message_primary, report.message_hint]))
             )
-        return super().said(error)
+        return super().error_message(error)
 
 
 def _leave_as_text(cursor: Any, driver: str) -> None:

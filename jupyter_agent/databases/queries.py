@@ -21,8 +21,8 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 QUERY_KEYS = ("database", "sql", "params")
-_FIRST_ROWS, _MOST_ROWS, _PART_BYTES = 100, 20_000, 8 * 2**20
-_AGGREGATE = "Aggregate or filter in the SQL, select fewer columns, or raise `{}`."
+_FIRST_PART_ROWS, _MAX_PART_ROWS, _PART_BYTES = 100, 20_000, 8 * 2**20
+_LIMIT_HINT = "Aggregate or filter in the SQL, select fewer columns, or raise `{}`."
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,10 @@ class Fetched:
 
 
 def is_query(value: Any) -> bool:
-    """Whether a table input is a query. A file's table may have a column alias such as `sql`."""
+    """Whether a table input is a query.
+
+    One with a `file` never is, since `sql` may then be the alias of a column.
+    """
     return (
         isinstance(value, Mapping) and "file" not in value and bool({"sql", "database"} & {*value})
     )
@@ -66,13 +69,13 @@ def make_query(
     try:
         return Query(database, sql, parse(sql, values, database.dialect), values)
     except UserError as error:
-        if sql != given["sql"]:  # A variable's value may be data, and no SQL.
+        if sql != given["sql"]:  # The variable may hold data, which the model must not see.
             error.discreet = f"{given['sql']} does not hold one query that fits its `params`."
         raise
 
 
 def first_rows(query: Query, settings: Settings, count: int) -> tuple[pa.Table, list[Quoting]]:
-    """Up to that many rows. The database is not asked for the rest."""
+    """Return up to `count` rows, and any warnings. The database is not asked for the rest."""
     import pyarrow as pa
 
     result = _Result(query, settings)
@@ -93,18 +96,20 @@ def write_rows(query: Query, settings: Settings, path: Path) -> Fetched:
 
 
 class _Result:
+    """A query's result, read in parts and then converted to its final types."""
+
     def __init__(self, query: Query, settings: Settings) -> None:
         from jupyter_agent.databases.columns import ExactColumn
 
         self.session: Session = open_session(query.database, settings.query_timeout)
         self._query, self._settings = query, settings
         self._names: list[str] = []
-        self._remarks: list[Quoting] = []
+        self._database_warnings: list[Quoting] = []
         self.columns: list[ExactColumn] = []
         self.rows = 0
 
-    def read(self, most: int | None = None) -> Iterator[pa.Table]:
-        """The rows in parts, whose types are not yet final."""
+    def read(self, limit: int | None = None) -> Iterator[pa.Table]:
+        """Run the query and yield its rows in parts, whose types are not yet final."""
         import pyarrow as pa
 
         from jupyter_agent.databases.columns import ExactColumn
@@ -115,33 +120,33 @@ class _Result:
             raise UserError("The query selects no column.")
         self._names = unique_names(cursor.names)
         self.columns = [ExactColumn(kind) for kind in cursor.types]
-        count, held = most or _FIRST_ROWS, 0
+        count, total_bytes = limit or _FIRST_PART_ROWS, 0
         while values := cursor.fetch(count):
             if self.session.stopping.is_set():
                 raise InterruptedError
             arrays = [column.add(each) for column, each in zip(self.columns, values, strict=True)]
             part = pa.Table.from_arrays(arrays, self._names)
-            self.rows, held = self.rows + len(part), held + part.nbytes
-            self._check_limits(held, counts_rows=most is None)
+            self.rows, total_bytes = self.rows + len(part), total_bytes + part.nbytes
+            self._check_limits(total_bytes, counts_rows=limit is None)
             yield part
-            if most and self.rows >= most:
+            if limit and self.rows >= limit:
                 return
-            # As Python's objects, each value takes about 50 bytes more than it does here.
+            # A value takes about 50 bytes more as a Python object than it does in Arrow.
             row_bytes = part.nbytes // len(part) + 50 * len(arrays)
-            count = max(min(_PART_BYTES // row_bytes, _MOST_ROWS), 1)
-        self._remarks = self.session.warnings()
+            count = max(min(_PART_BYTES // row_bytes, _MAX_PART_ROWS), 1)
+        self._database_warnings = self.session.warnings()
 
-    def _check_limits(self, held: int, counts_rows: bool) -> None:
-        rows, most = self._settings.max_query_rows, self._settings.max_query_size
-        if counts_rows and self.rows > rows:
-            problem = f"The query gives more than {rows:,} rows, so none were kept."
-            raise UserError(problem, hint=_AGGREGATE.format("max_query_rows"))
-        if held > most:
-            problem = f"The query gives more than {size(most)}, so none of it was kept."
-            raise UserError(problem, hint=_AGGREGATE.format("max_query_size"))
+    def _check_limits(self, total_bytes: int, counts_rows: bool) -> None:
+        max_rows, max_bytes = self._settings.max_query_rows, self._settings.max_query_size
+        if counts_rows and self.rows > max_rows:
+            problem = f"The query gives more than {max_rows:,} rows, so none were kept."
+            raise UserError(problem, hint=_LIMIT_HINT.format("max_query_rows"))
+        if total_bytes > max_bytes:
+            problem = f"The query gives more than {size(max_bytes)}, so none of it was kept."
+            raise UserError(problem, hint=_LIMIT_HINT.format("max_query_size"))
 
     def converted(self, parts: Iterable[pa.Table]) -> Iterator[pa.Table]:
-        """The parts in their final types. With no rows there is one, which has the columns."""
+        """Yield the parts in their final types. An empty result yields one part with no rows."""
         import pyarrow as pa
 
         if not self.rows:
@@ -160,4 +165,4 @@ class _Result:
         ]
         if not self.rows:
             found.append("The query gave no rows.")
-        return [*map(Quoting.of, found), *self._remarks]
+        return [*map(Quoting.of, found), *self._database_warnings]

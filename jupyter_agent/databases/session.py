@@ -30,15 +30,15 @@ class Cursor:
     """A query's result while it is being read."""
 
     names: list[str]
-    # What the database says each column is, where it says.
+    # Each column has the type that the database states, or None.
     types: list[pa.DataType | None]
-    # Up to that many more rows, as a list of values or an Arrow array for each column.
+    # This fetches up to that many more rows, as a list or an Arrow array for each column.
     fetch: Callable[[int], Sequence[Any]]
 
 
 @dataclass(frozen=True)
 class Table:
-    schema: str  # empty if a query needs none to name it
+    schema: str  # It is empty for the default schema.
     name: str
     kind: str  # table or view
     rows: int | None = None  # an estimate
@@ -70,9 +70,9 @@ class Structure:
 
 
 class Session(ABC):
-    """It is made in the caller's thread and used in another, so that the caller can stop it."""
+    """A connection that works in a thread of its own, so that the caller can cancel it."""
 
-    # The errors that come from the database or its driver, and are no bug of ours.
+    # These errors come from the database or its driver, and are reported as a user's errors.
     errors: tuple[type[Exception], ...] = ()
     version = ""
 
@@ -100,10 +100,10 @@ class Session(ABC):
 
     @abstractmethod
     def close(self) -> None:
-        """Leave without committing. It is also called when `open` has failed."""
+        """Disconnect without committing. This is also called when `open` has failed."""
 
     def warnings(self) -> list[Quoting]:
-        """What the database remarked on the query whose rows have all been read."""
+        """Return the database's warnings about the query, once all its rows have been read."""
         return []
 
     def quotes_no_data(self, error: Exception) -> bool:
@@ -111,10 +111,11 @@ class Session(ABC):
         return False
 
     def is_lost(self, error: Exception) -> bool:
+        """Whether the error means that the connection was lost."""
         return False
 
-    def said(self, error: Exception) -> str:
-        """The database's message, on one line and without the password."""
+    def error_message(self, error: Exception) -> str:
+        """Return the database's message, on one line and without the password."""
         text = re.split(r"\n\s*LINE \d+:", str(error))[0]
         url = self.database.url or getattr(self.database.live, "url", None)
         if url and url.password:
@@ -151,9 +152,9 @@ class Session(ABC):
         try:
             self.open()
         except Exception as error:  # Drivers raise all kinds, as for a missing certificate.
-            # Its traceback is left behind, as a driver's frames hold the password.
+            # The traceback is dropped, because a driver's frames hold the password.
             raise UserError(
-                f"Cannot connect to {self.database.name}: {self.said(error)}."
+                f"Cannot connect to {self.database.name}: {self.error_message(error)}."
             ) from None
         self._opened = True
         if self.stopping.is_set():
@@ -173,13 +174,17 @@ class Session(ABC):
                 f"{start} ({type(error).__name__}). The message is withheld: it may quote data."
             )
             discreet = "" if self.quotes_no_data(error) else hidden
-            raise UserError(f"{start}: {self.said(error)}.", discreet=discreet) from None
+            raise UserError(f"{start}: {self.error_message(error)}.", discreet=discreet) from None
         finally:
             with suppress(*self.errors):
                 self.close()
 
     def _stop(self, done: Future[Any]) -> None:
-        """A cancel that comes between two statements is lost, and one may hang with the network."""
+        """Cancel the work, and try again if it goes on.
+
+        A cancel that arrives between two statements has no effect. Each try has its own thread,
+        since it may hang on the network.
+        """
 
         def cancel() -> None:
             with suppress(*self.errors):

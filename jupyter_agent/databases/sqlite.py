@@ -1,4 +1,4 @@
-"""SQLite, held to reading by an authorizer. `mode=ro` alone lets VACUUM INTO and ATTACH write."""
+"""SQLite, kept read-only by an authorizer. `mode=ro` alone lets VACUUM INTO and ATTACH write."""
 
 import datetime
 import decimal
@@ -24,13 +24,13 @@ from jupyter_agent.databases.session import (
 from jupyter_agent.databases.statements import Statement
 from jupyter_agent.errors import UserError
 
-_READING = (
+_READ_ACTIONS = (
     sqlite3.SQLITE_SELECT,
     sqlite3.SQLITE_READ,
     sqlite3.SQLITE_FUNCTION,
     sqlite3.SQLITE_RECURSIVE,
 )
-# SQLite stores no such types, so these only say what to try. The first that fits the name wins.
+# SQLite does not enforce declared types, so these are only tried. The first match is used.
 _DECLARED = (
     ("DATETIME|TIMESTAMP", pa.timestamp("us")),
     ("DATE", pa.date32()),
@@ -38,12 +38,12 @@ _DECLARED = (
     ("CHAR|CLOB|TEXT", pa.large_string()),
     ("REAL|FLOA|DOUB|DEC|NUMERIC", pa.float64()),
 )
-_ABOUT_NAMES = re.compile(
+_ERRORS_WITHOUT_DATA = re.compile(
     r"no such (table|column|function)|ambiguous column|near .*: syntax error|misuse of"
     r"|incomplete input|not authorized|wrong number of arguments"
 )
 # SQLite keeps no estimate of a table's rows. In a file up to this size, counting them is quick.
-_COUNTED_BYTES = 500 * 10**6
+_MAX_BYTES_TO_COUNT = 500 * 10**6
 
 
 class SqliteSession(Session):
@@ -52,24 +52,29 @@ class SqliteSession(Session):
 
     def __init__(self, database: Database, seconds: float) -> None:
         super().__init__(database, seconds)
-        self._path, self._image = database.path, b""
+        self._path, self._serialized = database.path, b""
         self._connection: sqlite3.Connection | None = None
         try:
             if isinstance(database.live, sqlite3.Connection):
-                self._look_at(database.live)
+                self._locate_data(database.live)
             elif database.live:
                 with closing(database.live.raw_connection()) as pooled:
-                    self._look_at(pooled.driver_connection)
+                    self._locate_data(pooled.driver_connection)
         except sqlite3.Error as error:
-            raise UserError(f"Cannot connect to {database.name}: {self.said(error)}.") from error
+            raise UserError(
+                f"Cannot connect to {database.name}: {self.error_message(error)}."
+            ) from error
 
-    def _look_at(self, theirs: sqlite3.Connection) -> None:
-        """The notebook's own connection is left as it is: ours reads its file, or a copy."""
-        with closing(theirs.cursor()) as cursor:
+    def _locate_data(self, connection: sqlite3.Connection) -> None:
+        """Find the file of the notebook's connection, or copy its data if that is in memory.
+
+        The query then gets a connection of its own, so the notebook's is not changed.
+        """
+        with closing(connection.cursor()) as cursor:
             cursor.row_factory = None
             file = cursor.execute("PRAGMA database_list").fetchone()[2]
             has_pages = cursor.execute("PRAGMA page_count").fetchone()[0]
-        if file and theirs.in_transaction:
+        if file and connection.in_transaction:
             raise UserError(
                 f"{self.database.name} has changes that are not committed, and a query would not "
                 "see them.",
@@ -78,14 +83,14 @@ class SqliteSession(Session):
         if file:
             self._path = Path(file)
         elif has_pages:
-            self._image = theirs.serialize()
+            self._serialized = connection.serialize()
 
     def open(self) -> None:
         uri = f"{self._path.as_uri()}?mode=ro" if self._path else ":memory:"
         self._connection = sqlite3.connect(uri, uri=True, isolation_level=None)
-        if self._image:
-            self._connection.deserialize(self._image)
-        self._rows("SELECT count(*) FROM sqlite_master")  # This is what finds a damaged file.
+        if self._serialized:
+            self._connection.deserialize(self._serialized)
+        self._rows("SELECT count(*) FROM sqlite_master")  # A damaged file fails on the first read.
 
     def execute(self, statement: Statement) -> Cursor:
         assert self._connection
@@ -93,17 +98,21 @@ class SqliteSession(Session):
         self._connection.execute("PRAGMA query_only = ON")
         self._connection.set_authorizer(_only_reading)
         cursor = self._connection.execute(
-            statement.written("?{}"), [_stored(value) for value in statement.values]
+            statement.with_markers("?{}"), [_to_sqlite(value) for value in statement.values]
         )
         names = [each[0] for each in cursor.description]
         types = declared or [None] * len(names)
         return Cursor(names, types, lambda count: by_column(cursor.fetchmany(count)))
 
     def _declared_types(self, statement: Statement) -> list[pa.DataType | None]:
-        """Python's driver does not pass these on, but a view has them. Making one runs nothing."""
+        """Return the declared type of each column of the result.
+
+        Python's driver does not give these, so they are read from a temporary view. Creating it
+        does not run the query.
+        """
         types: list[pa.DataType | None] = []
         with suppress(sqlite3.Error):  # The query itself will say what is wrong.
-            self._rows(f"CREATE TEMP VIEW _query AS {statement.written('NULL')}")
+            self._rows(f"CREATE TEMP VIEW _query AS {statement.with_markers('NULL')}")
             types = [
                 next((kind for words, kind in _DECLARED if re.search(words, name.upper())), None)
                 for (name,) in self._rows("SELECT type FROM pragma_table_info('_query', 'temp')")
@@ -115,7 +124,7 @@ class SqliteSession(Session):
         listing = r"""
             SELECT name, type FROM sqlite_master
             WHERE type IN ('table', 'view') AND name NOT LIKE 'sqlite\_%' ESCAPE '\'"""
-        counted = not self._path or self._path.stat().st_size <= _COUNTED_BYTES
+        counted = not self._path or self._path.stat().st_size <= _MAX_BYTES_TO_COUNT
         found = []
         for name, kind in self._rows(listing):
             columns, rows = [], None
@@ -136,22 +145,26 @@ class SqliteSession(Session):
         ]
         keys: dict[int, ForeignKey] = {}
         foreign = 'SELECT id, seq, "table", "from", "to" FROM pragma_foreign_key_list(?)'
-        for number, position, other, own, theirs in self._rows(foreign, table.name):
+        for number, position, other, column, referenced in self._rows(foreign, table.name):
             key = keys.setdefault(number, ForeignKey([], other, []))
-            key.columns.append(own)
-            key.references.extend([theirs] if theirs else self._key(other)[position : position + 1])
+            key.columns.append(column)
+            key.references.extend(
+                [referenced] if referenced else self._primary_key(other)[position : position + 1]
+            )
         columns = [
             Column(name, kind, not (required or key))
             for name, kind, required, key in self._columns(table.name)
         ]
-        whole = [each for each in unique if all(each)]  # An index on an expression has no name.
-        return Structure(columns, self._key(table.name), whole, list(keys.values()))
+        on_columns = [
+            each for each in unique if all(each)
+        ]  # An index on an expression has no name.
+        return Structure(columns, self._primary_key(table.name), on_columns, list(keys.values()))
 
     def _columns(self, table: str) -> list[Any]:
         sql = 'SELECT name, type, "notnull", pk FROM pragma_table_xinfo(?) WHERE hidden != 1'
         return self._rows(sql, table)
 
-    def _key(self, table: str) -> list[str]:
+    def _primary_key(self, table: str) -> list[str]:
         return [row[0] for row in sorted(self._columns(table), key=lambda row: row[3]) if row[3]]
 
     def _rows(self, sql: str, *values: Any) -> list[Any]:
@@ -159,11 +172,11 @@ class SqliteSession(Session):
         return self._connection.execute(sql, values).fetchall()
 
     def quotes_no_data(self, error: Exception) -> bool:
-        return bool(_ABOUT_NAMES.match(str(error)))
+        return bool(_ERRORS_WITHOUT_DATA.match(str(error)))
 
-    def said(self, error: Exception) -> str:
+    def error_message(self, error: Exception) -> str:
         refused = getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_AUTH
-        return "it may only read" if refused else super().said(error)
+        return "it may only read" if refused else super().error_message(error)
 
     def cancel(self) -> None:
         if self._connection:
@@ -175,29 +188,29 @@ class SqliteSession(Session):
 
 
 def snapshot(source: Path, target: Path) -> None:
-    """Copy a database as it is at one moment, into one file with no log."""
+    """Copy a consistent state of a database into one file that has no write-ahead log."""
     try:
         with (
-            closing(sqlite3.connect(f"{source.as_uri()}?mode=ro", uri=True)) as theirs,
-            closing(sqlite3.connect(target)) as ours,
+            closing(sqlite3.connect(f"{source.as_uri()}?mode=ro", uri=True)) as original,
+            closing(sqlite3.connect(target)) as copy,
         ):
-            # A read gives up on a locked file, where the copy alone would wait for ever.
-            theirs.executescript("BEGIN; SELECT count(*) FROM sqlite_master")
-            theirs.backup(ours)
-            ours.execute("PRAGMA journal_mode = DELETE")
+            # On a locked file this read times out, whereas `backup` would wait for ever.
+            original.executescript("BEGIN; SELECT count(*) FROM sqlite_master")
+            original.backup(copy)
+            copy.execute("PRAGMA journal_mode = DELETE")
     except sqlite3.Error as error:
         raise UserError(f"Cannot copy the database {source.name}: {error}.") from error
 
 
 def _only_reading(action: int, name: str | None, *_: str | None) -> int:
-    # SQLite asks these of itself for a table such as `json_each`, and for full-text search.
+    # SQLite needs these internally for a table such as `json_each`, and for full-text search.
     internal = (sqlite3.SQLITE_UPDATE, "sqlite_master"), (sqlite3.SQLITE_PRAGMA, "data_version")
-    allowed = action in _READING or (action, name) in internal
+    allowed = action in _READ_ACTIONS or (action, name) in internal
     return sqlite3.SQLITE_OK if allowed else sqlite3.SQLITE_DENY
 
 
-def _stored(value: Any) -> Any:
-    """A value as SQLite's own functions write it."""
+def _to_sqlite(value: Any) -> Any:
+    """Convert a value to the form in which SQLite's own functions write it."""
     if isinstance(value, datetime.datetime):
         # Texts are compared letter by letter, so "2025-03-01" is before "2025-03-01 00:00:00".
         return str(value).removesuffix(" 00:00:00")

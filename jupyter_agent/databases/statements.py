@@ -19,7 +19,8 @@ _FIRST_WORDS_OF_DUCKDB = {"pivot", "unpivot", "summarize", "describe"}
 _PLAIN = r"""'[^']*'|"[^"]*\""""
 _DOLLARS = r"[eE]'(?:[^'\\]|\\.|'')*'|\$(?P<tag>(?:[^\W\d]\w*)?)\$.*?\$(?P=tag)\$"
 _BACKSLASHES = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|`[^`]*`"""
-# By dialect: its quoted texts and names, and its comments. `/*` is handled apart, as it may nest.
+# Each dialect has a pattern for quoted strings and names, and one for line comments. `/*` is
+# handled separately, because it may nest.
 _SYNTAX = {
     "postgresql": (f"{_DOLLARS}|{_PLAIN}", r"--[^\r\n]*"),
     "duckdb": (f"{_DOLLARS}|{_PLAIN}", r"--[^\r\n]*"),
@@ -44,15 +45,15 @@ _SCALARS = (
 
 @dataclass(frozen=True)
 class Statement:
-    # The text around the placeholders, so one more than there are of them.
+    # This is the text around the placeholders, so there is one more piece than placeholders.
     pieces: tuple[str, ...]
-    # For each placeholder, its value's number from 1. A name that is used twice has one number, so
-    # that PostgreSQL knows an expression in GROUP BY for the one that was selected.
+    # Each placeholder has the number of its value, counted from 1. A name that is used twice keeps
+    # one number, so that PostgreSQL can match an expression in GROUP BY to the one in SELECT.
     numbers: tuple[int, ...]
     values: tuple[Any, ...]
 
-    def written(self, marker: str) -> str:
-        """The SQL, with a marker such as `${}` for each placeholder."""
+    def with_markers(self, marker: str) -> str:
+        """Return the SQL with a marker, such as `${}`, for each placeholder."""
         first, *rest = (each.replace("%", "%%") if "%" in marker else each for each in self.pieces)
         pairs = zip(self.numbers, rest, strict=True)
         return first + "".join(marker.format(number) + piece for number, piece in pairs)
@@ -62,7 +63,7 @@ class Statement:
         if not self.values:
             return (self.pieces[0],)
         marker = _MARKERS[paramstyle]
-        sql = self.written(marker)
+        sql = self.with_markers(marker)
         if "p{}" in marker:
             return sql, {f"p{number}": value for number, value in enumerate(self.values, 1)}
         return sql, self.values if "{}" in marker else [self.values[n - 1] for n in self.numbers]
@@ -127,10 +128,10 @@ def _check(code: list[str], dialect: str) -> None:
 
 
 def _tokens(sql: str, dialect: str) -> Iterator[tuple[str, str]]:
-    """Each piece of the SQL with its kind. A comment is `space`."""
+    """Yield the kind and the text of each token. A comment counts as `space`."""
     quoted, comment = _SYNTAX.get(dialect, _OTHER_SYNTAX)
     token = re.compile(
-        # MySQL runs what stands in `/*! */`, so that is no comment.
+        # MySQL runs the text inside `/*! */`, so that is not a comment.
         rf"(?P<quoted>{quoted})|(?P<space>\s+|{comment})|(?P<block>/\*(?!M?!))"
         r"""|(?P<placeholder>(?<![\w'"\]]):[^\W\d]\w*)|(?P<code>::|\d+|\w[\w$]*|.)""",
         re.DOTALL,
@@ -154,7 +155,7 @@ def _end_of_comment(sql: str, start: int, nests: bool) -> int:
 
 
 def bindable(name: str, value: Any) -> Any:
-    """A value in the types that every driver knows. NumPy's would be bound as their bytes."""
+    """Convert a value to types that every driver knows. NumPy's would be bound as raw bytes."""
     kind = type(value).__name__
     if kind == "datetime64":
         value = value.item() if value.dtype == "datetime64[D]" else value.astype("M8[us]").item()

@@ -1,4 +1,4 @@
-"""The way in for a notebook. Loading it imports only IPython and the standard library."""
+"""The notebook's magics and widgets. Loading them imports only IPython and the standard library."""
 
 from typing import TYPE_CHECKING
 

@@ -35,7 +35,7 @@ class Cell:
     conversation: Conversation
     output: Output
     attended: bool  # whether a person is there
-    result: Turn | Reference | None = None  # what the magic gave or showed, for a batch's page
+    result: Turn | Reference | None = None  # A batch's page shows this.
 
     @cached_property
     def redactor(self) -> Redactor:
@@ -51,7 +51,7 @@ class Cell:
         return self.attended and not isinstance(self.output, Terminal)
 
     def context(self, **fields: Any) -> Context:
-        """The context of a call that the person typed."""
+        """Return the context for a call that the person typed."""
         return Context(
             self.project,
             "magic",
@@ -68,26 +68,29 @@ class Cell:
         self.output.add(warning_block(text))
 
     def link(self, path: str | Path, text: str = "") -> Link:
-        """A link that opens one of the project's files; for any other file, only its text."""
+        """Return a link to one of the project's files. Any other file gets only the text."""
         place = Path(os.path.normpath(self.project.root / path))
         text = text or place.name
         if not place.is_relative_to(self.project.root):
             return Link(text)
-        # JupyterLab and an exported page both start from the notebook's folder, as the kernel did.
+        # Links are relative to the notebook's folder, which is where the kernel started.
         relative = os.path.relpath(place, os.path.realpath(self.shell.starting_dir))
         secret = redact(relative) != relative
         return Link(text, "" if secret else quote(os.fsencode(relative)))
 
 
 def open_cell(shell: Any, namespace: Namespace, conversation: Conversation | None) -> Cell:
-    """The first magic opens the project, and a later change of folder doesn't move it."""
+    """Return the `Cell` for a magic.
+
+    The first magic opens the project, and a later change of folder does not move it.
+    """
     if conversation:
         conversation.project.refresh()
     else:
         conversation = Conversation(ProjectFolder())
     namespace.project = conversation.project
     if kernel := getattr(shell, "kernel", None):
-        # False under papermill and nbconvert. Each request says so for itself.
+        # papermill and nbconvert do not allow input. The flag comes with each request.
         attended = bool(kernel.get_parent().get("content", {}).get("allow_stdin"))
         output = Output(live=attended)
         file = notebook_file(shell) if attended else ""
@@ -99,7 +102,7 @@ def open_cell(shell: Any, namespace: Namespace, conversation: Conversation | Non
 
 
 @contextmanager
-def failing_plainly(namespace: Namespace) -> Iterator[None]:
+def one_line_errors(namespace: Namespace) -> Iterator[None]:
     """Fail the cell with one line, unless the cause is a bug."""
     try:
         yield

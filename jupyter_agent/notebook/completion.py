@@ -1,4 +1,4 @@
-"""Tab completion of references, skills and options. It lists one folder, and never walks."""
+"""Tab completion of references, skills and options. It lists one folder at a time, for speed."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from jupyter_agent.notebook.namespace import Namespace
 if TYPE_CHECKING:
     from jupyter_agent.project.folder import ProjectFolder
 
-MOST = 200
+MAX_COMPLETIONS = 200
 LARGE_FOLDER = 20_000
 _MAGIC = re.compile(r"\s*%%?(agent(?:_[a-z]+)?|script)[ \t]+(.*)")
 _REFERENCE = re.compile(r"""(?<![A-Za-z0-9_@])@(?:(\w+):(?:"([^"]*)|([^\s"]*))|(\w*))$""")
@@ -33,8 +33,8 @@ _FOLDERS = {
 }
 
 
-class _Nothing(list[SimpleCompletion]):
-    """No completions. Given a plain empty list, IPython would offer Python's names instead."""
+class _NoCompletions(list[SimpleCompletion]):
+    """An empty list that counts as not empty, or IPython would offer Python's names instead."""
 
     def __len__(self) -> int:
         return 1
@@ -45,7 +45,7 @@ class Completer:
 
     def __init__(self, namespace: Namespace) -> None:
         self._namespace = namespace
-        self._large: tuple[Path, int, list[str]] | None = None
+        self._cached_listing: tuple[Path, int, list[str]] | None = None
 
     def complete(self, context: CompletionContext) -> SimpleMatcherResult:
         line = context.text_until_cursor
@@ -57,23 +57,25 @@ class Completer:
 
             with suppress(UserError, OSError):  # running the cell will say what is wrong
                 self._project = self._namespace.project or ProjectFolder()
-                fragment, kind, found = self._word(*match.groups() if match else ("agent", line))
+                fragment, kind, found = self._complete_word(
+                    *match.groups() if match else ("agent", line)
+                )
         completions = [SimpleCompletion(text, type=kind) for text in found]
         return {
-            "completions": _Nothing() if kind == "path" and not found else completions,
+            "completions": _NoCompletions() if kind == "path" and not found else completions,
             "matched_fragment": fragment,
             "suppress": True,
             "ordered": True,
         }
 
-    def _word(self, magic: str, typed: str) -> tuple[str, str, list[str]]:
-        """The text to replace, what kind of thing it is, and what it could become."""
+    def _complete_word(self, magic: str, typed: str) -> tuple[str, str, list[str]]:
+        """Return the text to replace, its kind, and its completions."""
         if reference := _REFERENCE.search(typed):
             return reference[0], "path", self._references(*reference.groups())
         *before, word = re.split(r"\s+", typed)
-        return word, "param", _first(self._words(magic, before, word), word)
+        return word, "param", _starting_with(self._candidates(magic, before, word), word)
 
-    def _words(self, magic: str, before: list[str], word: str) -> Iterable[str]:
+    def _candidates(self, magic: str, before: list[str], word: str) -> Iterable[str]:
         if magic == "agent":
             if not _OPTIONS_SO_FAR.fullmatch("".join(f"{each} " for each in before)):
                 return ()
@@ -115,23 +117,23 @@ class Completer:
 
     def _ids(self, kind: str, start: str) -> list[str]:
         if kind == "var":
-            return _first(self._namespace.variables, start)
+            return _starting_with(self._namespace.variables, start)
         if kind == "db":
             from jupyter_agent.databases.connections import connections
 
-            return _first(connections(self._project), start)
+            return _starting_with(connections(self._project), start)
         if kind == "container":
-            return _first(self._project.settings.templates, start)
+            return _starting_with(self._project.settings.templates, start)
         if kind == "file" and start.startswith("$"):
             variables = self._namespace.variables.items()
             paths = (f"${k}" for k, v in variables if issubclass(type(v), str | os.PathLike))
-            return _first(paths, start)
+            return _starting_with(paths, start)
         if kind == "file":
             return self._files(start)
         if kind not in _FOLDERS:
             return []
         folder = self._project.analysis / f"{_FOLDERS[kind]}s"
-        names = _first(self._names(folder), start)
+        names = _starting_with(self._names(folder), start)
         return [name for name in names if (folder / name / f"{_FOLDERS[kind]}.json").is_file()]
 
     def _files(self, start: str) -> list[str]:
@@ -143,10 +145,12 @@ class Completer:
         prefix, folder = start[:cut], files.locate(start[:cut] or ".")
         found = [
             f"{prefix}{name}/" if os.path.isdir(folder / name) else prefix + name  # noqa: PTH112
-            for name in _first(self._names(folder), start[cut:])
+            for name in _starting_with(self._names(folder), start[cut:])
             if not is_private(name) and name != "__pycache__"
         ]
-        return found + _first((f"{name}:" for name in files.data_roots if not prefix), start)
+        return found + _starting_with(
+            (f"{name}:" for name in files.data_roots if not prefix), start
+        )
 
     def _settings(self, word: str) -> Iterable[str]:
         from jupyter_agent.project.layers import TABLES
@@ -167,22 +171,26 @@ class Completer:
         return (f"{each.name}=" for each in inputs)
 
     def _names(self, folder: Path) -> list[str]:
-        """Listing 100,000 files takes a tenth of a second, so the last large folder is kept."""
+        """List a folder. The last large one is cached, since 100,000 files take 0.1 seconds."""
         try:
             changed = folder.stat().st_mtime_ns
-            if self._large and self._large[:2] == (folder, changed):
-                return self._large[2]
+            if self._cached_listing and self._cached_listing[:2] == (folder, changed):
+                return self._cached_listing[2]
             names = os.listdir(folder)  # noqa: PTH208 (a Path for each name is slow)
         except OSError:
             return []
         if len(names) > LARGE_FOLDER:
-            self._large = (folder, changed, names)
+            self._cached_listing = (folder, changed, names)
         return names
 
 
-def _first(names: Iterable[str], start: str) -> list[str]:
-    """The first that start so, and the very last, since a frontend types what they all share."""
+def _starting_with(names: Iterable[str], start: str) -> list[str]:
+    """Return the sorted names that have this prefix, up to a limit.
+
+    The very last name is always included, because a frontend inserts the prefix that all
+    completions share.
+    """
     fitting = [name for name in names if name.startswith(start)]
-    if len(fitting) <= MOST:
+    if len(fitting) <= MAX_COMPLETIONS:
         return sorted(fitting)
-    return [*heapq.nsmallest(MOST - 1, fitting), max(fitting)]
+    return [*heapq.nsmallest(MAX_COMPLETIONS - 1, fitting), max(fitting)]

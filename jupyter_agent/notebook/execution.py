@@ -16,8 +16,8 @@ from IPython.utils.capture import capture_output
 from jupyter_agent.errors import Quoting
 from jupyter_agent.tools.calls import Result
 
-MOST_FIGURES = 6
-# Well over what a result keeps, so that the dispatcher removes credentials before it cuts.
+MAX_FIGURES = 6
+# This is far more than a result keeps, so that credentials are removed before the final cut.
 KEPT_CHARACTERS = 50_000
 
 
@@ -48,12 +48,12 @@ def execute(shell: Any, code: str) -> Result:
     ):
         try:
             _run(code, shell.user_global_ns, shell.user_ns)
-            images = _drawn(_open_figures() - already_open)
+            images = _render_figures(_open_figures() - already_open)
         except (Exception, SystemExit) as error:
             kind, images = type(error).__name__, []
-            printed.write(_trace(error))
-            said = Quoting(f"{kind}: {error}"[:1000], f"The code raised {kind}.")
-            result = {"success": False, "error": said, "exception_type": kind}
+            printed.write(_format_traceback(error))
+            message = Quoting(f"{kind}: {error}"[:1000], f"The code raised {kind}.")
+            result = {"success": False, "error": message, "exception_type": kind}
         finally:
             for number in _open_figures() - already_open:
                 sys.modules["matplotlib.pyplot"].close(number)
@@ -64,13 +64,13 @@ def execute(shell: Any, code: str) -> Result:
         elif "text/plain" in bundle:
             printed.write(f"{bundle['text/plain']}\n")
     result["output"] = str(printed)
-    if figures := (displayed + images)[:MOST_FIGURES]:
+    if figures := (displayed + images)[:MAX_FIGURES]:
         result["images"] = figures
     return result
 
 
 def _run(code: str, global_names: dict[str, Any], local_names: dict[str, Any]) -> None:
-    """As a cell would: the value of a last expression is shown."""
+    """Run code as a cell does, displaying the value of a final expression."""
     name = f"<run_python {secrets.token_hex(3)}>"
     linecache.cache[name] = (len(code), None, code.splitlines(keepends=True), name)
     tree = ast.parse(code, name)
@@ -83,7 +83,7 @@ def _run(code: str, global_names: dict[str, Any], local_names: dict[str, Any]) -
             display(value)
 
 
-def _trace(error: BaseException) -> str:
+def _format_traceback(error: BaseException) -> str:
     trace = traceback.TracebackException.from_exception(error)
     while trace.stack and not trace.stack[0].filename.startswith("<run_python"):
         del trace.stack[0]
@@ -95,9 +95,9 @@ def _open_figures() -> set[int]:
     return set(pyplot.get_fignums()) if pyplot else set()
 
 
-def _drawn(numbers: set[int]) -> list[Result]:
+def _render_figures(numbers: set[int]) -> list[Result]:
     images = []
-    for number in sorted(numbers)[:MOST_FIGURES]:
+    for number in sorted(numbers)[:MAX_FIGURES]:
         figure = sys.modules["matplotlib.pyplot"].figure(number)
         dots = min(100, 1500 / max(figure.get_size_inches()))
         figure.savefig(buffer := io.BytesIO(), format="png", dpi=dots, bbox_inches="tight")

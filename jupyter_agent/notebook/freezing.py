@@ -38,7 +38,8 @@ _FREEZE_LINE = re.compile(r"^%agent_freeze\b.*\n?", re.MULTILINE)
 @dataclass
 class Frozen:
     cells: list[str] = field(default_factory=list)
-    remarks: list[str] = field(default_factory=list)  # how they differ from the turn
+    # These say how the cells differ from the turn.
+    remarks: list[str] = field(default_factory=list)
 
 
 def freeze(cell: Cell) -> None:
@@ -53,20 +54,21 @@ def freeze(cell: Cell) -> None:
     frozen.remarks.append("Delete the %agent cell, or Run All will do its work twice")
     sources = [redact(source) for source in frozen.cells]
     previews = [Preview("", source, "python") for source in sources]
-    # Other frontends may take only the first of several cells, so there they all stay in view.
-    taken = in_lab(cell.shell)
+    # Other frontends may insert only the first cell, so there all the code is shown unfolded.
+    all_inserted = in_lab(cell.shell)
     cell.output.add(
         step_block(
             "done",
             f"Froze the last turn into {counted(len(sources), 'cell')}",
             ["not run yet"],
             remarks=frozen.remarks,
-            folded=previews if taken else (),
-            shown=() if taken else previews,
+            folded=previews if all_inserted else (),
+            shown=() if all_inserted else previews,
         )
     )
     if cell.at_frontend:
-        # In the magic's place, or every Run All would add them again. Its cell keeps its rest.
+        # The new cells replace the magic's line, or each Run All would add them again. The rest of
+        # its cell is kept.
         typed = cell.shell.history_manager.input_hist_raw[-1]
         rest = _FREEZE_LINE.sub("", typed).strip()
         if rest != typed.strip():
@@ -107,7 +109,7 @@ def cells_of(work: Sequence[Work]) -> Frozen:
 
 
 def _bind(frozen: Frozen, name: str) -> None:
-    """Carry `--into` over to the last run, for the cells below that use the result."""
+    """Add `--into` to the last run, so that later cells still find the result."""
     runs = [
         place
         for place, source in enumerate(frozen.cells)
@@ -122,7 +124,10 @@ def _bind(frozen: Frozen, name: str) -> None:
 
 
 def _unpin(frozen: Frozen, commands: list[Content | None]) -> None:
-    """A path into one run would give that run's data for ever, so it follows the node instead."""
+    """Make paths into one run point at its node instead.
+
+    Otherwise the cells would read that run's data for ever.
+    """
     in_cells = {each for each in named_in("\n".join(frozen.cells)) if each[1]}
     pinned = {node for node, run in named_in(str(commands)) if run}
     for node, run in in_cells:
@@ -137,7 +142,11 @@ def _unpin(frozen: Frozen, commands: list[Content | None]) -> None:
 
 
 def _node_cells(work: NodeWork, script: ScriptWork | None, with_code: bool) -> list[str]:
-    """A `%%script` cell for new code, if one can say it all. The script's folder has it anyway."""
+    """Return the cells that run a node.
+
+    New code gets a `%%script` cell if that magic's options can express it. Otherwise `%agent_run`
+    runs the saved script.
+    """
     values = work.node.request_param
     schema = script and _schema(script)
     if schema:
@@ -167,7 +176,7 @@ def _node_cells(work: NodeWork, script: ScriptWork | None, with_code: bool) -> l
 
 def _schema(script: ScriptWork) -> IoSchema | None:
     lines = script.files.get(SCHEMA_FILE, ["{}"])
-    if isinstance(lines, str):  # only its hash
+    if isinstance(lines, str):  # The recording has only the file's hash.
         return None
     return storage.parse("\n".join(lines).encode(), IoSchema, SCHEMA_FILE)
 
@@ -177,13 +186,13 @@ def _code(script: ScriptWork) -> str:
     code = "" if isinstance(lines, str) else "\n".join(lines)
     if script.script.type == "jupyter":
         code = notebook_source(code.encode()) or ""
-    if code.startswith("# Saved from a %%script cell"):  # which running the cell adds again
+    if code.startswith("# Saved from a %%script cell"):  # Running the cell adds this line again.
         code = code.partition("\n")[2]
     return code.strip("\n")
 
 
 def _input_options(declared: Input, values: Mapping[str, Any]) -> list[str]:
-    """The `-i` options from which `%%script` infers this very input; none if there are none."""
+    """Return the `-i` options that make `%%script` infer this input, or [] if none would."""
     value = values.get(declared.name, declared.default)
     items = declared.items(value)
     if value is None or (declared.multiple and len(items) < 2):
@@ -194,10 +203,10 @@ def _input_options(declared: Input, values: Mapping[str, Any]) -> list[str]:
         if unstated
         else f"{declared.name}:{'lazy' if declared.lazy else declared.type}"
     )
-    return [f"-i {quoted(name)}={quoted(_typed(declared, item))}" for item in items]
+    return [f"-i {quoted(name)}={quoted(_as_option_value(declared, item))}" for item in items]
 
 
-def _typed(declared: Input, item: Any) -> str:
+def _as_option_value(declared: Input, item: Any) -> str:
     if isinstance(item, str):
         if item.startswith("@") or declared.type in ("string", "text"):
             return item

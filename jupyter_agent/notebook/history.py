@@ -1,14 +1,14 @@
-"""What the kernel ran and showed, which is all that it knows of a notebook without a page."""
+"""The cells that the kernel ran, and their outputs. They are used when no page can be asked."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from typing import Any
 
-MOST_CELLS = 200
+MAX_CELLS = 200
 # IPython keeps printed text and results by itself. Displays may be large, so few are kept.
 CELLS_WITH_DISPLAYS, DISPLAYS_OF_A_CELL = 30, 10
-_KEPT = ("text/plain", "text/markdown", "image/png", "image/jpeg")
+_KEPT_MEDIA_TYPES = ("text/plain", "text/markdown", "image/png", "image/jpeg")
 
 
 class History:
@@ -20,11 +20,11 @@ class History:
         self._errors = dict(getattr(shell.history_manager, "exceptions", {}))
 
     def note_display(self, message: dict[str, Any]) -> dict[str, Any]:
-        """A hook of the kernel's publisher, which passes on the message that it is given."""
+        """Record a display. As a hook of the kernel's publisher, it must return the message."""
         if message["msg_type"] == "display_data":
-            shown = self._displays.setdefault(self._running, [])
+            shown = self._displays.setdefault(self._current_count, [])
             data = message["content"]["data"]
-            shown.append({kind: data[kind] if kind in _KEPT else "" for kind in data})
+            shown.append({kind: data[kind] if kind in _KEPT_MEDIA_TYPES else "" for kind in data})
             del shown[DISPLAYS_OF_A_CELL:]
             if len(self._displays) > CELLS_WITH_DISPLAYS:
                 del self._displays[min(self._displays)]
@@ -33,24 +33,24 @@ class History:
     def note_result(self, result: Any) -> None:
         if not result.info.store_history:
             return
-        self._cell_ids[self._running] = result.info.cell_id or ""
+        self._cell_ids[self._current_count] = result.info.cell_id or ""
         if error := result.error_before_exec or result.error_in_exec:
             import traceback
 
             trace = traceback.TracebackException.from_exception(error, limit=-8)
-            # The first frame is IPython's own.
+            # IPython's own frames are left out.
             trace.stack[:] = [each for each in trace.stack if "IPython" not in each.filename]
-            self._errors[self._running] = {
+            self._errors[self._current_count] = {
                 "ename": type(error).__name__,
                 "evalue": "",
                 "traceback": ["".join(trace.format())],
             }
 
     def cells(self) -> list[dict[str, Any]]:
-        """The fields of each cell but the running one. One that ran again has its latest run."""
+        """Return each cell but the running one. A cell that ran twice appears with its last run."""
         sources = self._shell.history_manager.input_hist_raw
         cells: dict[str | int, dict[str, Any]] = {}
-        for count in range(max(1, self._running - MOST_CELLS), self._running):
+        for count in range(max(1, self._current_count - MAX_CELLS), self._current_count):
             known = self._cell_ids.get(count, "")
             cells.pop(known, None)
             cells[known or count] = {
@@ -63,7 +63,7 @@ class History:
         return list(cells.values())
 
     @property
-    def _running(self) -> int:
+    def _current_count(self) -> int:
         return len(self._shell.history_manager.input_hist_raw) - 1
 
     def _outputs(self, count: int) -> Iterator[dict[str, Any]]:

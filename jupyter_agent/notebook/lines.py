@@ -16,7 +16,7 @@ _NAMED = re.compile(r"(?:^|\s)--name(?:[\s=]|$)")
 
 
 class Options(argparse.ArgumentParser):
-    """A parser whose complaints are one line."""
+    """A parser that raises a one-line `UserError` in place of printing its usage."""
 
     def __init__(self, magic: str) -> None:
         super().__init__(prog=magic, add_help=False, allow_abbrev=False)
@@ -43,7 +43,7 @@ class Options(argparse.ArgumentParser):
 
 
 def options_of(magic: str) -> Options:
-    """The parser of a magic, by its name without the percent signs."""
+    """Return the parser of a magic, given its name without the percent signs."""
     options = Options(f"%%{magic}" if magic == "script" else f"%{magic}")
     if magic in ("agent", "script", "agent_run", "agent_show"):
         options.option("--into", type=_variable)
@@ -86,7 +86,7 @@ def options_of(magic: str) -> Options:
 
 
 def _add_reader_options(options: Options) -> None:
-    """Named as those of `jupyter-agent preview`."""
+    """Add the table reader's options, under the names that `jupyter-agent preview` uses."""
     options.option("--sheet", default="")
     for flag in ("--encoding", "--delimiter", "--header", "--range", "--decimal", "--orient"):
         options.option(flag)
@@ -109,7 +109,7 @@ def parse(magic: str, line: str) -> argparse.Namespace:
 
 
 def parse_prompt(line: str, body: str = "") -> tuple[argparse.Namespace, str]:
-    """The options at the start of `%agent`'s line, and all that follows them, as typed."""
+    """Split `%agent`'s text into its leading options and the prompt, which is kept as typed."""
     options = options_of("agent")
     words: list[str] = []
     rest = line.strip()
@@ -120,7 +120,7 @@ def parse_prompt(line: str, body: str = "") -> tuple[argparse.Namespace, str]:
     return options.read(words), f"{rest}\n{body}".strip()
 
 
-def names_a_script(line: str) -> bool:
+def is_our_script_line(line: str) -> bool:
     """Whether a `%%script` line is ours. In `%%script docker run --name x`, it is IPython's."""
     flag = line.split(maxsplit=1)[0].partition("=")[0] if line.strip() else ""
     ipythons = ("--out", "--err", "--bg", "--proc", "--no-raise-error")
@@ -128,7 +128,7 @@ def names_a_script(line: str) -> bool:
 
 
 def pairs(words: Iterable[str], form: str = "NAME=VALUE") -> dict[str, Any]:
-    """Values by name. A name that is given again has a list."""
+    """Parse NAME=VALUE words. A name that is given more than once gets a list."""
     found: dict[str, list[str]] = {}
     for word in words:
         name, equals, value = word.partition("=")
@@ -147,7 +147,7 @@ def run_line(reference: object, values: Mapping[str, Any]) -> str:
 
 
 def quoted(text: str) -> str:
-    """A word that `parse` reads back as this text, and that stays on one line."""
+    """Quote text as one word on one line, which `parse` reads back unchanged."""
     if re.fullmatch(r"[\w@%+=:,./$*~-]+", text):
         return text
     if text.isprintable() and "'" not in text:

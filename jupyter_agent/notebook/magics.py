@@ -17,7 +17,7 @@ from IPython.core.magic import (
 )
 
 from jupyter_agent.notebook.completion import Completer
-from jupyter_agent.notebook.lines import names_a_script, parse, parse_prompt
+from jupyter_agent.notebook.lines import is_our_script_line, parse, parse_prompt
 from jupyter_agent.notebook.namespace import Namespace
 from jupyter_agent.notebook.transformers import ProtectCells, protect_lines, rescue_running_cell
 
@@ -83,7 +83,7 @@ class AgentMagics(Magics):
         --background    Return at once. %agent_show attaches later.
         --force         Run even if the result is cached.
         """
-        if not names_a_script(line):
+        if not is_our_script_line(line):
             return self._ipythons_script(self.shell.var_expand(line, 2), body)
         from jupyter_agent.notebook.running import run_script
 
@@ -224,10 +224,10 @@ class AgentMagics(Magics):
     @contextmanager
     def _cell(self) -> Iterator[Cell]:
         from jupyter_agent.guard.redaction import redacting
-        from jupyter_agent.notebook.cell import failing_plainly, open_cell
+        from jupyter_agent.notebook.cell import one_line_errors, open_cell
         from jupyter_agent.notebook.summaries import summarized
 
-        with failing_plainly(self._namespace):
+        with one_line_errors(self._namespace):
             cell = open_cell(self.shell, self._namespace, self._conversation)
             try:
                 with redacting(cell.redactor.text), summarized(cell):

@@ -1,4 +1,4 @@
-"""The kernel's side of a call: its variables, its cells, and running code among them."""
+"""The kernel as tools see it: its variables, its cells, and a way to run code in it."""
 
 from __future__ import annotations
 
@@ -21,17 +21,17 @@ _PROMPT = re.compile(r"^\s*(?:\S+\s*=\s*)?%%?agent\b", re.MULTILINE)
 
 
 class Namespace:
-    """The `Notebook` of a call's context."""
+    """Implements the `Notebook` protocol of a call's context."""
 
     def __init__(self, shell: Any) -> None:
-        self.project: ProjectFolder | None = None  # until the first magic
+        self.project: ProjectFolder | None = None  # The first magic sets it.
         self.history = History(shell)
-        # What the running cell has left for the end of its turn: the ids of the cells to run, and
-        # by name, new code for cells that cannot be edited here.
+        # These wait for the end of the turn: the ids of the cells to run, and the new code for
+        # cells that cannot be edited here, by cell name.
         self.to_run: set[str] = set()
         self.proposed: dict[str, str] = {}
         self._shell = shell
-        self._prompts = 0  # so far in the running cell
+        self._prompts = 0  # This counts the prompts of the running cell.
         self._error: BaseException | None = getattr(sys, "last_value", None)
 
     @property
@@ -51,7 +51,7 @@ class Namespace:
         # The last is the cell that is running. The conversation already holds earlier prompts.
         earlier = self._shell.history_manager.input_hist_raw[-10 * RECENT_CELLS : -1]
         recent = [cell for cell in earlier if cell and not _PROMPT.match(cell)][-RECENT_CELLS:]
-        # A batch's values are no edit of the notebook, any more than papermill's added cell is.
+        # Cells are given as saved, since the values that a batch puts in do not count as edits.
         as_saved = json.loads(os.environ.get(AS_SAVED, "{}"))
         return [as_saved.get(cell.strip(), cell) for cell in recent]
 
@@ -59,7 +59,7 @@ class Namespace:
         return self._error
 
     def note_result(self, result: Any) -> None:
-        """After each cell. A prompt that fails must not hide the error that it asks about."""
+        """Record a finished cell. A failed prompt does not replace the error it asked about."""
         self._prompts = 0
         if not result:
             return
@@ -69,7 +69,7 @@ class Namespace:
             self._error = error
 
     def next_place(self) -> str:
-        """A name for a prompt's place in the notebook; empty if the frontend doesn't name cells."""
+        """Return an id for the next prompt's position, or "" if the frontend has no cell ids."""
         kernel = getattr(self._shell, "kernel", None)
         cell_id = kernel and kernel.get_parent().get("metadata", {}).get("cellId")
         self._prompts += 1
@@ -117,7 +117,10 @@ class Namespace:
         *,
         undoable: bool = True,
     ) -> str:
-        """Through the frontend, since writing to an open notebook's file would damage it."""
+        """Insert a cell through the frontend.
+
+        Writing to an open notebook's file would damage it.
+        """
         import secrets
 
         from jupyter_agent.notebook.widgets.frontend import ask_page, cell_id, has_page

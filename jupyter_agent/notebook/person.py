@@ -1,7 +1,7 @@
 """Asking the person at the notebook: with a card where JupyterLab can show one, else `input()`.
 
-The card is the lab extension's, and no output of the cell. The extension sends a click to the
-server, the server records it with the request, and the kernel looks there.
+The lab extension draws the card, which is not an output of the cell. The extension sends a click to
+the server, the server records it with the request, and the kernel polls that record.
 """
 
 import time
@@ -40,8 +40,8 @@ class NotebookPerson:
             output.end_line()
             InputPerson().ask(request, requests)
         elif self._has_card(request, requests):
-            output.meanwhile(NOTHING)  # in place of "Thinking…"
-            _leaves(requests, request, "shown", request.expires)
+            output.meanwhile(NOTHING)  # This clears "Thinking…".
+            _wait_for_change(requests, request, "shown", request.expires)
         else:
             slot = output.slot()
             try:
@@ -55,13 +55,15 @@ class NotebookPerson:
         if not (in_lab(self._cell.shell) and announce(self._cell.project)):
             return False
         if request.origin:
-            # Even if that page is gone: `input()` would go with it, and the next page can answer.
+            # Use a card even if the page has closed. The next page can answer a card, but not
+            # `input()`.
             requests.acknowledge(request.id)
         notify("request", request_id="" if request.origin else request.id)
-        return _leaves(requests, request, "open", time.time() + HANDSHAKE_SECONDS)
+        return _wait_for_change(requests, request, "open", time.time() + HANDSHAKE_SECONDS)
 
 
-def _leaves(requests: Requests, request: Request, state: State, deadline: float) -> bool:
+def _wait_for_change(requests: Requests, request: Request, state: State, deadline: float) -> bool:
+    """Wait for a request to leave this state. Return whether it did so before the deadline."""
     while requests.state(request.id) == state:
         if time.time() >= deadline:
             return False

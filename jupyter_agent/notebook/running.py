@@ -39,12 +39,16 @@ def run_script(cell: Cell, options: Namespace, code: str) -> None:
         packages=options.packages,
         run=not options.no_run,
     )
-    _place_failure(cell, outcome.effects, code)
-    _conclude(cell, options, outcome)
+    _show_failed_line(cell, outcome.effects, code)
+    _finish(cell, options, outcome)
 
 
-def _place_failure(cell: Cell, effects: Effects, code: str) -> None:
-    """The editor counts the magic's line too, and a script of version 0.1 has one in its place."""
+def _show_failed_line(cell: Cell, effects: Effects, code: str) -> None:
+    """Say which line of the cell failed, counting the magic's line as the editor does.
+
+    A script saved by version 0.1 has a comment in place of that line, so its numbers are already
+    right.
+    """
     if (line := re.match(r"line (\d+):", effects.error)) and "script" in effects.links:
         saved = Path(effects.links["script"]).read_text("utf-8", errors="replace")
         if saved.rstrip() == code.rstrip():
@@ -56,7 +60,7 @@ def run(cell: Cell, options: Namespace) -> None:
     if options.form:
         _show_form(cell, options)
     else:
-        _conclude(cell, options, run_reference(ctx, options.reference, options.values))
+        _finish(cell, options, run_reference(ctx, options.reference, options.values))
 
 
 def _context(cell: Cell, options: Namespace) -> Context:
@@ -72,7 +76,7 @@ def _context(cell: Cell, options: Namespace) -> Context:
     )
 
 
-def _conclude(cell: Cell, options: Namespace, outcome: Outcome) -> None:
+def _finish(cell: Cell, options: Namespace, outcome: Outcome) -> None:
     outcome.checked()
     if not outcome.ok:
         effects = outcome.effects
@@ -101,7 +105,7 @@ def _show_form(cell: Cell, options: Namespace) -> None:
         try:
             cell.project.refresh()
             outcome = run_reference(_context(clicked, options), options.reference, values=values)
-            _conclude(clicked, options, outcome)
+            _finish(clicked, options, outcome)
         except UserError as error:
             clicked.output.add(step_block("failed", clicked.redactor.text(str(error))))
         except KeyboardInterrupt:

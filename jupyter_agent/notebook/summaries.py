@@ -1,4 +1,4 @@
-"""Telling a batch what a magic gave, so that it need not pick that out of the cell's HTML."""
+"""Sending a magic's result to a batch, so that the batch need not parse the cell's HTML."""
 
 import os
 import re
@@ -32,11 +32,11 @@ _WITHHELD = "*The answer was written for other results, and is left out.*"
 
 @contextmanager
 def summarized(cell: Cell) -> Iterator[None]:
-    """Around a magic. Outside a batch it does nothing."""
+    """Send a summary of the magic that runs inside this block. Outside a batch, do nothing."""
     if IN_BATCH not in os.environ:
         yield
         return
-    _tell("")
+    _send("")
     summary = Summary()
     try:
         yield
@@ -45,16 +45,16 @@ def summarized(cell: Cell) -> Iterator[None]:
         elif cell.result:
             _add_reference(cell, summary, cell.result)
     finally:
-        _tell(summary.to_json())
+        _send(summary.to_json())
 
 
-def _tell(content: str) -> None:
+def _send(content: str) -> None:
     display({"text/plain": ""}, raw=True, metadata={KEY: content})
 
 
 def _add_turn(cell: Cell, summary: Summary, turn: Turn) -> None:
     redact = cell.redactor.text
-    summary.question, summary.scripted = redact(_in_words(cell, turn.prompt)), turn.scripted
+    summary.question, summary.scripted = redact(_readable_prompt(cell, turn.prompt)), turn.scripted
     summary.warnings += map(redact, turn.warnings)
     summary.usual += map(redact, turn.trace.usual)
     if turn.text == OUTDATED:
@@ -78,7 +78,7 @@ def _add_turn(cell: Cell, summary: Summary, turn: Turn) -> None:
         if not turn.prompt:
             summary.printed = redact("\n".join(each for each in pieces if isinstance(each, str)))
     for report_id in dict.fromkeys(reports_written(turn.work)):
-        summary.files = []  # The report has chosen among them.
+        summary.files = []  # The report already shows the files that matter.
         _add_report(cell, summary, report_id)
 
 
@@ -105,8 +105,8 @@ def _add_report(cell: Cell, summary: Summary, report_id: str) -> None:
     summary.runs += (RunId(run.node_id, run.id) for run in body.opened.runs)
 
 
-def _in_words(cell: Cell, prompt: str) -> str:
-    """With a plain value in place of a variable, and a name in place of any other reference."""
+def _readable_prompt(cell: Cell, prompt: str) -> str:
+    """Return the prompt with each reference replaced by its short value, or else its name."""
     for reference in sorted(find_references(prompt), key=lambda each: -len(each.id)):
         value = cell.namespace.variables.get(reference.variable or "")
         is_plain = isinstance(value, str | int | float | os.PathLike) and len(str(value)) < 200

@@ -12,9 +12,9 @@ from typing import Any
 from IPython.core.inputtransformer2 import TransformerManager
 from IPython.core.magic import no_var_expand
 
-from jupyter_agent.notebook.lines import names_a_script, options_of
+from jupyter_agent.notebook.lines import is_our_script_line, options_of
 
-# Any space will do around a magic: keyboards and word processors put in no-break and wide ones.
+# Any space is accepted around a magic, since keyboards and editors insert no-break and wide ones.
 _LINE_MAGIC = re.compile(
     r"(?P<indent>[ \t]*)[^\S \t\r\n]*"
     r"(?:(?P<target>\w[\w.]*(?:\[[^=#%\n]*\][\w.]*)?)[^\S\r\n]*=[^\S\r\n]*)?"
@@ -28,7 +28,7 @@ def protect_lines(lines: list[str]) -> list[str]:
     source = "".join(lines)
     if "%agent" not in source or source.lstrip().startswith("%%"):
         return lines
-    # Not `lines`, which are also split at form feeds and the like.
+    # Split again, because IPython also splits `lines` at form feeds and the like.
     pending = re.findall(r"[^\n]*\n|[^\n]+", source)
     done: list[str] = []
     while pending:
@@ -41,7 +41,7 @@ def protect_lines(lines: list[str]) -> list[str]:
         while text.rstrip("\r\n").endswith("\\") and pending:
             text = f"{text.rstrip()[:-1].rstrip()} {pending.pop(0).lstrip()}"
             joined += 1
-        target, magic, text = _call(match, text)
+        target, magic, text = _parse_call(match, text)
         assigned = f"{target} = " if target else ""
         done.append(
             f"{match['indent']}{assigned}get_ipython().run_line_magic({magic!r}, {text!r})\n"
@@ -50,8 +50,8 @@ def protect_lines(lines: list[str]) -> list[str]:
     return done
 
 
-def _call(match: re.Match[str], text: str) -> tuple[str | None, str, str]:
-    """A line's target, magic and text. A magic returns nothing, so `x =` becomes `--into x`."""
+def _parse_call(match: re.Match[str], text: str) -> tuple[str | None, str, str]:
+    """Return a line's target, magic and text. `x =` becomes `--into x`, as magics return None."""
     target, magic = match["target"], match["magic"]
     binds = "--into" in options_of(magic).flags and "--into" not in text
     if target and target.isidentifier() and binds:
@@ -68,14 +68,14 @@ class ProtectCells:
         if not match:
             return lines
         magic, line, body = match[1], (match[2] or "").strip(), match[3]
-        if magic == "script" and not names_a_script(line):
+        if magic == "script" and not is_our_script_line(line):
             return lines
-        body = body or "\n"  # IPython refuses an empty one in words that don't fit
+        body = body or "\n"  # IPython's error for an empty body would be misleading.
         return [f"get_ipython().run_cell_magic({magic!r}, {line!r}, {body!r})\n"]
 
 
 def rescue_running_cell(shell: Any) -> None:
-    """Serve the prompts in the very cell that loads the magics.
+    """Make prompts work in the same cell that loads the magics.
 
     IPython has already turned a `%agent why?` there into `%pinfo why`. Until the cell ends, that
     call leads back to the prompt.
@@ -84,7 +84,7 @@ def rescue_running_cell(shell: Any) -> None:
     for line in shell.history_manager.input_hist_raw[-1].splitlines():
         if match := _LINE_MAGIC.fullmatch(line):
             became = TransformerManager().transform_cell(line).strip()
-            mistaken.setdefault(became, deque()).append(_call(match, match["text"])[1:])
+            mistaken.setdefault(became, deque()).append(_parse_call(match, match["text"])[1:])
     if not mistaken:
         return
     originals = {name: shell.find_line_magic(name) for name in ("pinfo", "pinfo2", "psearch")}
@@ -109,7 +109,7 @@ def rescue_running_cell(shell: Any) -> None:
 
 
 def _starts_a_statement(before: list[str], indent: str) -> bool:
-    """Whether IPython would see a magic after these lines, and not a part of a string."""
+    """Whether a line after these would start a statement, and not continue a string."""
     if not before:
         return True
     transformed = TransformerManager().do_token_transforms([*before, f"{indent}%agent\n"])

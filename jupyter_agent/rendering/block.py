@@ -14,7 +14,7 @@ from jupyter_agent.guard.redaction import redact
 from jupyter_agent.rendering import jinja
 
 _HERE = Path(__file__).parent
-# What could move a terminal's cursor, or reorder the text around it.
+# These characters could move a terminal's cursor, or reorder the text around them.
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -33,9 +33,9 @@ class Link:
 class Block:
     html: str
     text: str
-    # A figure's media type and base64. It is saved in place of the HTML: every exporter knows it.
+    # A figure's media type and base64 are saved in place of HTML, as every exporter supports them.
     image: tuple[str, str] | None = None
-    width: int = 0  # of that figure on the screen, if not its own in pixels
+    width: int = 0  # This is the figure's width on screen. 0 means its own width in pixels.
 
     @classmethod
     def join(cls, blocks: Iterable["Block"]) -> Self:
@@ -44,7 +44,7 @@ class Block:
         return cls("".join(part.html for part in parts), text)
 
     def styled(self) -> Self:
-        """With the stylesheet, which one block of each cell must carry."""
+        """Return the block with the stylesheet, which one block of each cell must carry."""
         return dataclasses.replace(self, html=f"<style>{stylesheet()}</style>{self.html}")
 
     def _repr_mimebundle_(self, **_: Any) -> tuple[dict[str, str], dict[str, Any]]:
@@ -57,17 +57,17 @@ class Block:
 
 
 def render(macro: str, twin: str, /, **values: Any) -> Block:
-    """The block that a macro of `blocks.html.j2` makes, with `twin` as its plain text."""
+    """Render a macro of `blocks.html.j2` as a block, with `twin` as its plain text."""
     return Block(plain(str(_macros().frame(fragment(macro, **values)))), plain(redact(twin)))
 
 
 def fragment(macro: str, /, **values: Any) -> Markup:
-    """HTML to put inside a block. Its values are redacted, but for those that are `Markup`."""
+    """Render a macro as HTML for use inside a block. All values but `Markup` are redacted."""
     return Markup(getattr(_macros(), macro)(**redacted(values)))
 
 
 def redacted(value: Any) -> Any:
-    """A value for a template, which has yet to escape it."""
+    """Remove credentials from a template's value. Escaping is left to the template."""
     if isinstance(value, str) and not isinstance(value, Markup):
         return redact(value)
     if isinstance(value, Link):
@@ -80,7 +80,7 @@ def redacted(value: Any) -> Any:
 
 
 def plain(text: str) -> str:
-    """Text with its control characters spelled out. For code, `wording.visible` shows more."""
+    """Spell out the control characters in text. For code, `wording.visible` shows more."""
     return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
 
 

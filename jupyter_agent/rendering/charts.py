@@ -34,13 +34,19 @@ _HEIGHT = re.compile(r'height:(\d+)px|"height": ?(\d+)')
 
 
 def page_policy(body: str) -> str:
-    """A page's content security policy. A frame inherits it, so a chart needs it to run scripts."""
+    """Return a page's content security policy.
+
+    A chart's frame inherits it, so a page with a chart must allow scripts.
+    """
     has_chart = '<iframe class="ja-chart"' in body
     return _POLICY if has_chart else "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 
 
 def chart_block(real: Path) -> Block | None:
-    """None for any other page, one that is too large, or one whose library is not here."""
+    """Return a Plotly or Altair page as a block.
+
+    Return None for any other page, one that is too large, or one whose library is not installed.
+    """
     if real.stat().st_size > LARGEST_PAGE:
         return None
     page = real.read_text("utf-8", errors="replace")
@@ -51,25 +57,27 @@ def chart_block(real: Path) -> Block | None:
     if None in libraries:
         return None
     # Altair does not escape its data, in which `</script>` would end the chart.
-    own = [_VEGA_SPEC.sub(lambda spec: spec[0].replace("<", r"\u003c"), e) for e in parts[::2]]
-    pieces = [_packed(redact(own[0]))]
-    for library, rest in zip(libraries, own[1:], strict=True):
+    page_parts = [
+        _VEGA_SPEC.sub(lambda spec: spec[0].replace("<", r"\u003c"), e) for e in parts[::2]
+    ]
+    pieces = [_packed(redact(page_parts[0]))]
+    for library, rest in zip(libraries, page_parts[1:], strict=True):
         pieces += [_packed_library(library), _packed(redact(rest))]
     template = jinja.environment(Path(__file__).parent, html=True).get_template("chart.html.j2")
-    # Escaped here and marked, since base64 may hold a key's shape by chance.
+    # It is escaped here so that it skips redaction: base64 may look like a key by chance.
     inner = Markup.escape(template.render(policy=_POLICY, pieces=pieces))
-    height = _height("".join(own))
+    height = _height("".join(page_parts))
     return render("chart", f"[chart: {real.name}]", name=real.name, page=inner, height=height)
 
 
 def _inlined(tag: str) -> str | None:
-    """A script's tag with its library inside it, in place of an address."""
+    """Return a script tag with its library inlined, or None if the library is not installed."""
     address = tag[: tag.index(">")]
     if "src=" not in address:
         return tag
     if "/vega-embed@" in address:
         return f"<script>{_vega()}</script>"
-    if re.search("/vega(-lite)?@", address):  # which come with vega-embed
+    if re.search("/vega(-lite)?@", address):  # The bundle of vega-embed includes these.
         return ""
     if "plotly" in address and (found := find_spec("plotly")) and found.origin:
         library = Path(found.origin).with_name("package_data") / "plotly.min.js"
@@ -78,20 +86,20 @@ def _inlined(tag: str) -> str | None:
 
 
 def _vega() -> str:
-    """Making the bundle takes seconds, so it is kept."""
-    kept = Home().path / "cache" / f"vega-{version('vl-convert-python')}.js"
+    """Return Vega's JavaScript bundle. It takes seconds to build, so it is cached on disk."""
+    cached = Home().path / "cache" / f"vega-{version('vl-convert-python')}.js"
     with suppress(OSError):
-        return kept.read_text("utf-8")
+        return cached.read_text("utf-8")
     import vl_convert
 
     bundle = vl_convert.javascript_bundle()  # type: ignore[call-arg]  # its stub lacks the default
     with suppress(UserError):
-        write_atomic(kept, bundle, durable=False)
+        write_atomic(cached, bundle, durable=False)
     return bundle
 
 
 def _packed(text: str) -> Markup:
-    """Plotly's library is 5 MB, and every chart in a notebook carries it."""
+    """Compress and encode text. Plotly's library is 5 MB, and every chart carries it."""
     return Markup(base64.b64encode(gzip.compress(text.encode(), 6, mtime=0)).decode())
 
 
@@ -99,7 +107,7 @@ _packed_library = lru_cache(maxsize=4)(_packed)
 
 
 def _height(page: str) -> int:
-    """The frame cannot ask for its size, since it cannot reach the page. It scrolls if need be."""
+    """Estimate a chart's height, since a sandboxed frame cannot report it to the page."""
     stated = _HEIGHT.search(page)
     if stated and stated[1]:
         return min(int(stated[1]) + 20, 2000)

@@ -35,7 +35,7 @@ _CHUNK = re.compile(r"^(```\{(python|r|bash)\b.*\n)((?:.*\n)*?)(```$|\Z)", re.MU
 
 
 def highlighted(text: str, language: str = "text") -> Markup:
-    """A `<pre>` of code, in which no character is hidden."""
+    """Return code as a highlighted `<pre>`, with any invisible characters spelled out."""
     text = visible(redact(text)).strip("\n")
     if language == "text" or len(text) > LONGEST_HIGHLIGHTED:
         return fragment("tokens", pieces=[("", escape(text))])
@@ -49,7 +49,7 @@ def highlighted(text: str, language: str = "text") -> Markup:
 
 
 def log_text(log: str, lines: int | None = None) -> str:
-    """A log, or its last lines, as a terminal would leave it: a progress bar is drawn once."""
+    """Return a log, or its last lines, as a terminal shows it: a progress bar appears once."""
     rows = without_colours(redact(log)).rstrip().split("\n")
     kept = rows[-lines:] if lines else rows
     return "\n".join(row.rstrip("\r").rpartition("\r")[2] for row in kept)
@@ -64,7 +64,7 @@ def _tokens(text: str, language: str) -> Iterator[tuple[_TokenType, str]]:
             yield Token.Comment, end
         yield Token.Text, parts[-1]
     else:
-        # A diff's lexer knows only lines that end.
+        # The lexer for diffs needs a newline at the end of the last line.
         lexer = get_lexer_by_name(language, ensurenl=language == "diff", stripnl=False)
         yield from lexer.get_tokens(text)
 

@@ -55,7 +55,8 @@ class _Table(HTMLParser):
         self.rows: list[list[str]] = []
         self.heads = 0
         self._cell: int | None = None
-        self._covered: dict[int, int] = {}  # by column, the last row of a tall cell, from 1
+        # This has, for each column, the last row that a rowspan covers, counted from 1.
+        self._covered: dict[int, int] = {}
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         if tag == "tr":

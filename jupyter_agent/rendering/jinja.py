@@ -6,7 +6,7 @@ import jinja2
 
 
 def environment(folder: Path, *, html: bool) -> jinja2.Environment:
-    """It compiles each file once, so keep it for as long as it is needed."""
+    """Return a Jinja environment. Keep it for reuse, since it caches compiled templates."""
     return jinja2.Environment(
         loader=jinja2.FileSystemLoader(folder),
         autoescape=html,

@@ -15,7 +15,7 @@ from jupyter_agent.rendering.block import Block, Link, render
 from jupyter_agent.rendering.code import highlighted
 
 SCREEN_DPI = 100  # as matplotlib draws in a notebook
-MOST_DPI = 600  # above this it is a scan or a micrograph, whose true size is tiny
+MAX_DPI = 600  # A higher value means a scan or a micrograph, whose true size is tiny.
 
 State = Literal["running", "done", "failed", "stopped", "aside"]
 _MARKS: dict[State, str] = {
@@ -37,9 +37,10 @@ def step_block(
     shown: Sequence[Preview] = (),
     whole_twin: bool = False,
 ) -> Block:
-    """One line, with `notes` beside it, `remarks` and `shown` under it, and `folded` behind it.
+    """Return one line, with `notes` beside it, and `remarks` and `shown` under it.
 
-    Plain text cannot fold, so it has what is folded only with `whole_twin`.
+    `folded` opens on a click. Plain text cannot fold, so it includes `folded` only with
+    `whole_twin`.
     """
     notes, remarks = list(filter(None, notes)), list(filter(None, remarks))
     line = f"{_MARKS[state]} {summary}" + (f" ({_listed(notes)})" if notes else "")
@@ -58,7 +59,7 @@ def step_block(
 
 
 def folded_block(summary: str, notes: Sequence[str | Link], blocks: Sequence[Block]) -> Block:
-    """Blocks behind one quiet line. Plain text cannot fold, so there they stand above it."""
+    """Fold blocks behind one line. Plain text cannot fold, so there they come above the line."""
     inside, notes = Block.join(blocks), list(filter(None, notes))
     twin = f"\n{inside.text}\n{_listed([summary, *notes])}"
     return render("folded", twin, summary=summary, notes=notes, body=Markup(inside.html))
@@ -95,20 +96,23 @@ def figure_block(name: str, media_type: str, content: bytes) -> Block:
 
 
 def data_address(media_type: str, content: bytes) -> Markup:
-    """A figure for `<img src>`. It is `Markup`, since base64 may hold a key's shape by chance."""
+    """Return a `data:` URL. It is `Markup` to skip redaction, as base64 may look like a key."""
     if media_type == "image/svg+xml":
         content = redact(content.decode(errors="replace")).encode()
     return Markup("data:{};base64,{}").format(media_type, base64.b64encode(content).decode())
 
 
 def _screen_width(content: bytes) -> int:
-    """So that a figure saved for print is sharper, not larger. 0 for any other."""
+    """Return the screen width of an image that was saved for print, or 0 for any other.
+
+    The image then looks sharper, and not larger.
+    """
     from PIL import Image
 
     try:
         with Image.open(io.BytesIO(content)) as image:
             dpi = round(image.info.get("dpi", (0,))[0])
-            return round(image.width * SCREEN_DPI / dpi) if SCREEN_DPI < dpi <= MOST_DPI else 0
+            return round(image.width * SCREEN_DPI / dpi) if SCREEN_DPI < dpi <= MAX_DPI else 0
     except (OSError, ValueError, Image.DecompressionBombError):
         return 0
 

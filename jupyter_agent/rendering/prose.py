@@ -15,19 +15,19 @@ from jupyter_agent.guard.redaction import redact
 from jupyter_agent.rendering.block import Block, Link, fragment, render
 from jupyter_agent.rendering.code import highlighted
 
-# From a path in the text to an address; empty where the text may not lead.
+# A resolver turns a path in the text into an address, or into "" if it may not be linked.
 Resolver = Callable[[str], str]
-# From an image's target and caption to a block that stands in its place, such as a table.
+# An exhibitor turns an image's target and caption into HTML that replaces it, such as a table.
 Exhibitor = Callable[[str, Markup], Markup]
 
-# A mark is carried through the parser as one character that is for private use.
+# Each mark passes through the parser as one private-use character.
 _FIRST_MARK = 0xF0000
-_CARRIERS = re.compile("[\U000f0000-\U000ffffd]")
+_PLACEHOLDERS = re.compile("[\U000f0000-\U000ffffd]")
 _SYNTAX = re.compile(r"[\\`*_~|&<>\[\]]|^[#+=-](?!\d)|(?<=\d)[.)](?= )|!$")
 
 
 class Mark(NamedTuple):
-    """A number of the text: the address of the run that holds it, or None if no result does."""
+    """A number in the text. `href` leads to the run that has it, or is None if no run does."""
 
     start: int
     end: int
@@ -37,7 +37,7 @@ class Mark(NamedTuple):
 
 
 def escaped(text: str, marks: Sequence[Mark]) -> str:
-    """Markdown that shows the same with no marks."""
+    """Escape the filled-in values, so that the text renders the same without its marks."""
 
     def escape_value(index: int, part: str) -> str:
         return _SYNTAX.sub(r"\\\g<0>", part) if marks[index].is_value else part
@@ -52,15 +52,18 @@ def prose_block(
     marks: Sequence[Mark] = (),
     exhibit: Exhibitor | None = None,
 ) -> Block:
-    """`link` gives a local file's address, and `embed` a local image as a `data:` address."""
+    """Render Markdown.
+
+    `link` gives a local file's address, and `embed` gives a local image as a `data:` address.
+    """
     if redact(text) != text:
-        text, marks = redact(escaped(text, marks)), ()  # they would be in the wrong places
-    source = _CARRIERS.sub("\ufffd", text)
+        text, marks = redact(escaped(text, marks)), ()  # Redaction would shift the marks.
+    source = _PLACEHOLDERS.sub("\ufffd", text)
     parser = _parser()
     tokens = parser.parse(_replaced(source, marks, lambda index, _: chr(_FIRST_MARK + index)))
 
-    def marked(carrier: re.Match[str], *, linked: bool = False, bare: bool = False) -> str:
-        index = ord(carrier[0]) - _FIRST_MARK
+    def marked(placeholder: re.Match[str], *, linked: bool = False, bare: bool = False) -> str:
+        index = ord(placeholder[0]) - _FIRST_MARK
         if index >= len(marks):  # It was written as an entity.
             return ""
         start, end, href, _, was = marks[index]
@@ -71,7 +74,7 @@ def prose_block(
 
     def html(tokens: list[Token]) -> Markup:
         rendered = parser.renderer.render(tokens, parser.options, {})
-        return Markup(_CARRIERS.sub(partial(marked, bare=True), rendered))
+        return Markup(_PLACEHOLDERS.sub(partial(marked, bare=True), rendered))
 
     def finished(children: list[Token] | None) -> list[Token]:
         kept = _resolved(children or [], link, embed)
@@ -105,8 +108,8 @@ def _put_marks(tokens: list[Token], marked: Callable[..., str]) -> None:
     in_link = False
     for token in tokens:
         in_link = {"link_open": True, "link_close": False}.get(token.type, in_link)
-        if token.type == "text" and _CARRIERS.search(token.content):
-            content = _CARRIERS.sub(partial(marked, linked=in_link), str(escape(token.content)))
+        if token.type == "text" and _PLACEHOLDERS.search(token.content):
+            content = _PLACEHOLDERS.sub(partial(marked, linked=in_link), str(escape(token.content)))
             token.type, token.content = "html_inline", content
 
 
@@ -128,7 +131,7 @@ def _resolved(tokens: list[Token], link: Resolver | None, embed: Resolver | None
 
 
 def _address(target: str, link: Resolver | None) -> str:
-    if _CARRIERS.search(unquote(target)):  # A value in an address would send data away.
+    if _PLACEHOLDERS.search(unquote(target)):  # A value in an address would send data away.
         return ""
     outside = target.lower().startswith(("http://", "https://", "mailto:"))
     return target if outside else _local(target, link)

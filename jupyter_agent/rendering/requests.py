@@ -8,7 +8,7 @@ from jupyter_agent.rendering.code import highlighted
 from jupyter_agent.wording import visible
 
 
-# The gate has redacted it, in a way that cannot hide code from whoever approves it.
+# The gate has already redacted the request, in a way that cannot hide code from the approver.
 @redacting(str)
 def request_block(request: Request) -> Block:
     previews = [

@@ -21,7 +21,7 @@ def table_block(
     rows: Sequence[Mapping[str, Any]],
     caption: str = "",
 ) -> Block:
-    """Rows of data, each by its columns' names."""
+    """Render rows that map each column's name to its value."""
     shown = columns[:MOST_COLUMNS]
     return listing_block(
         columns, [[row.get(name) for name in shown] for row in rows], caption, types
@@ -29,7 +29,7 @@ def table_block(
 
 
 def sheet_block(sheet: Mapping[str, Any], note: str = "", most_rows: int = MOST_ROWS) -> Block:
-    """One of a preview's `sheets`."""
+    """Render one of a preview's `sheets`, with its warnings."""
     warnings = [warning_block(text) for text in sheet["warnings"]]
     if not sheet["columns"]:
         return Block.join(warnings)
@@ -48,7 +48,7 @@ def listing_block(
     caption: str = "",
     types: Sequence[str] = (),
 ) -> Block:
-    """Rows that are lists, in which a cell may be a link."""
+    """Render rows that are lists. A cell may be a link."""
     if len(columns) > MOST_COLUMNS:
         more = f"only the first {MOST_COLUMNS} columns are shown"
         caption = f"{caption} · {more}" if caption else more
@@ -75,7 +75,7 @@ def facts_block(facts: Mapping[str, Any]) -> Block:
 
 
 def dialect_line(dialect: Mapping[str, Any]) -> str:
-    """How a table was read, as in `utf-8 · comma-separated · names in row 1`."""
+    """Say how a table was read, as in `utf-8 · comma-separated · names in row 3`."""
     delimiter, header = dialect.get("delimiter"), dialect.get("header")
     rows = ", ".join(map(str, header)) if isinstance(header, list) else header
     cells = dialect.get("range") or "A1:"
@@ -105,7 +105,7 @@ def _decimals(values: Sequence[Any]) -> int:
 
 
 def _cell(value: Any, decimals: int) -> tuple[str | Link | None, str]:
-    """What a cell shows, and its whole value where that is more."""
+    """Return the text that a cell shows, and a tooltip if that text was shortened or rounded."""
     if value is None or isinstance(value, Link):
         return value, ""
     if isinstance(value, float):

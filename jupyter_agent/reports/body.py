@@ -37,12 +37,12 @@ _CAPTION = Markup('<figcaption class="ja-remark">{}</figcaption>')
 @dataclass
 class Body:
     text: ReportText
-    room: int  # in bytes, for all its figures
-    href: Callable[[str], str] = lambda file_id: ""  # a file's address, where there can be one
+    room: int  # This many bytes are left for figures.
+    href: Callable[[str], str] = lambda file_id: ""  # It gives a file's address, if any.
     withheld: Collection[str] = ()  # files not to show
     _shown: set[Path] = field(default_factory=set, init=False)
     _counts: Counter[str] = field(default_factory=Counter, init=False)
-    _twins: list[str] = field(default_factory=list, init=False)
+    _pending_texts: list[str] = field(default_factory=list, init=False)
 
     @property
     def opened(self) -> OpenReport:
@@ -50,7 +50,7 @@ class Body:
 
     @property
     def notices(self) -> list[str]:
-        """What a reader must know before relying on it."""
+        """The warnings that a reader must see before relying on the report."""
         warnings = [*warnings_of(self.opened.status.project, self.opened.runs), *self.text.warnings]
         found = [*self.text.current.problems, *(each.text for each in warnings)]
         if names := unheld(self.text.numbers):
@@ -59,12 +59,12 @@ class Body:
         return found
 
     def block(self) -> Block:
-        """Without a text to show, each item's results in turn."""
+        """Render the report's text or, if it has none to show, each item's results."""
         filled = self.text.filled
         if filled.text:
             marks = filled.marks(self.text.numbers, self.href)
             return self._prose(filled.text, self.opened.folder_id, marks, nested=False)
-        # Notes were written for the same results as a text that is withheld.
+        # If the text is withheld, so are the notes, which were written for the same results.
         items = (each for each in self.opened.items if not (each.item.content and self.opened.text))
         return Block.join(block for each in items for block in self._item(each))
 
@@ -81,11 +81,11 @@ class Body:
                 name = redact(short_name(file_id))
                 caption = Markup("{}").format("" if name.endswith("/output.md") else name)
                 html = self._exhibit(file_id, caption, nested=False)
-                yield Block(str(fragment("frame", body=html)), self._twin(f"[{name}]"))
+                yield Block(str(fragment("frame", body=html)), self._plain_text(f"[{name}]"))
         if rest := files[MOST_FILES:]:
             yield quiet_block(f"And {len(rest):,} more files.")
         if each.printed.strip():
-            yield code_block("", self._portable(log_text(each.printed, 100)))
+            yield code_block("", self._without_root(log_text(each.printed, 100)))
         elif each.state != "current" and not files:
             yield quiet_block("There is no result to show.")
 
@@ -99,11 +99,11 @@ class Body:
             marks=marks,
             exhibit=lambda target, caption: self._exhibit(file_id(target), caption, nested=nested),
         )
-        return Block(block.html, self._twin(block.text))
+        return Block(block.html, self._plain_text(block.text))
 
-    def _twin(self, text: str) -> str:
-        """Plain text has the tables after it."""
-        twins, self._twins = self._twins, []
+    def _plain_text(self, text: str) -> str:
+        """Return a block's plain text, followed by that of the tables which it embeds."""
+        twins, self._pending_texts = self._pending_texts, []
         return "\n\n".join([text, *twins])
 
     def _exhibit(self, file_id: str, caption: Markup, *, nested: bool) -> Markup:
@@ -148,13 +148,13 @@ class Body:
             case "table":
                 block = Block.join(self._tables(real))
             case "document" if not nested:
-                text = self._portable(as_markdown(self._start(real, LONGEST_DOCUMENT)))
+                text = self._without_root(as_markdown(self._read_start(real, LONGEST_DOCUMENT)))
                 block = self._prose(text, posixpath.dirname(file_id), [], nested=True)
-            case "text" if text := self._portable(self._start(real, LONGEST_LISTING)):
+            case "text" if text := self._without_root(self._read_start(real, LONGEST_LISTING)):
                 block = Block(str(highlighted(text)), text)
             case _:
                 return None
-        self._twins.append(block.text)
+        self._pending_texts.append(block.text)
         return Markup(block.html)
 
     def _tables(self, real: Path) -> Iterator[Block]:
@@ -166,12 +166,12 @@ class Body:
             rows = [[row.get(name) for name in sheet.columns] for row in sheet.rows]
             yield listing_block(sheet.columns, rows, " · ".join(notes))
 
-    def _start(self, real: Path, characters: int) -> str:
+    def _read_start(self, real: Path, characters: int) -> str:
         # Redacted first, or the cut could split a key.
         text = redact(contents.start_of(real, characters + 4096))
         return text if len(text) <= characters else f"{text[:characters]}\n…"
 
-    def _portable(self, text: str) -> str:
+    def _without_root(self, text: str) -> str:
         return text.replace(f"{self.opened.status.project.root}/", "")
 
 

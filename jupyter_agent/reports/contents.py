@@ -43,7 +43,7 @@ def kind_of(file_id: str) -> Kind:
 
 
 def find(project: ProjectFolder, file_id: str) -> Path | None:
-    """The real path of a file that may be read."""
+    """Return a file's real path, or None if it is missing or may not be read."""
     with suppress(UserError, OSError):
         real = project.files.readable(file_id)
         return real if real.is_file() else None
@@ -51,13 +51,13 @@ def find(project: ProjectFolder, file_id: str) -> Path | None:
 
 
 def start_of(real: Path, characters: int) -> str:
-    """Empty for a file that is not text."""
+    """Return the first characters of a file, or "" if it is not text."""
     with real.open("rb") as file:
         return text.read(characters) if (text := open_text(file)) else ""
 
 
 def sheets_of(real: Path, rows: int) -> list[SheetPreview]:
-    """Empty for a file that cannot be read as a table."""
+    """Return a preview of each sheet, or [] if the file cannot be read as a table."""
     from jupyter_agent.tables import TableError, preview_file
 
     try:

@@ -23,8 +23,8 @@ from jupyter_agent.runs.logs import log_tail
 from jupyter_agent.runs.records import Run, in_run
 from jupyter_agent.wording import counted, listed, shortened
 
-# In bytes. A tool's result is cut at 24 KiB, and the last item deserves as much room as the first.
-ROOM = 19_000
+# This is in bytes. A tool's result is cut at 24 KiB, so the items share this budget fairly.
+BUDGET = 19_000
 MOST_FILES = 24
 MOST_RUNS = 3
 MOST_GLUED = 10
@@ -34,15 +34,18 @@ _MARGIN = 4096
 
 
 def report_context(opened: OpenReport, redactor: Redactor, *, shares_data: bool) -> str:
-    """Without `shares_data` it holds only names, types, counts and statuses."""
+    """Return the context as Markdown.
+
+    Without `shares_data`, it has only names, types, counts and statuses.
+    """
     environment = jinja.environment(Path(__file__).parent, html=False)
     text = ReportText(opened, redactor)
     glued = [step for step in text.steps if step.values]
     root = opened.status.project.root
     writer = _Writer(opened, text.redactor, shares_data)
     texts: dict[int, str] = {}
-    room = ROOM - 200 * len(opened.items)
-    # The short ones first: what they leave goes to the long ones.
+    room = BUDGET - 200 * len(opened.items)
+    # Short items go first, so that long ones get the room that they leave.
     order = sorted(enumerate(opened.items), key=lambda pair: len(pair[1].files))
     for done, (index, each) in enumerate(order):
         texts[index] = writer.item(each, room // (len(order) - done))
@@ -61,14 +64,17 @@ def report_context(opened: OpenReport, redactor: Redactor, *, shares_data: bool)
 
 
 def _own_template(opened: OpenReport) -> str:
-    """A model that may see no data cannot view the file, but may have what such a model wrote."""
+    """Return the report's template, if it was written by a model that saw no data.
+
+    Such a model may not view the file, so it gets the template here.
+    """
     written = opened.report.basis and opened.report.basis.written
     is_own = opened.untouched and written and not written.holds_data
-    return textwrap.indent(shortened(opened.text, ROOM // 4), "> ") if is_own else ""
+    return textwrap.indent(shortened(opened.text, BUDGET // 4), "> ") if is_own else ""
 
 
 def _glued(values: Mapping[str, Any], shares_data: bool) -> str:
-    """A short value in full, and of any other only its name. The items have them all."""
+    """List glued values by name, with the short ones in full. The report's items have the rest."""
     texts = {name: json.dumps(each, ensure_ascii=False) for name, each in values.items()}
     short = {name: text for name, text in texts.items() if shares_data and len(text) <= 40}
     return listed((f"`{e}` = {short[e]}" if e in short else f"`{e}`" for e in values), 40)
@@ -126,7 +132,9 @@ class _Writer:
         else:
             text = contents.start_of(real, 4 * max(room, 0) + _MARGIN)
             if kind == "document":
-                text = re.sub(EMBED, lambda match: self._moved(file_id, match), as_markdown(text))
+                text = re.sub(
+                    EMBED, lambda match: self._rewrite_link(file_id, match), as_markdown(text)
+                )
             yield f"\n`{name}`:"
             yield self._quoted(text, room, file_id)
 
@@ -145,25 +153,26 @@ class _Writer:
             more = "" if sheet.row_count == len(sheet.rows) else "…"
             yield self._quoted(rows.getvalue() + more, room // len(sheets), file_id)
 
-    def _moved(self, document_id: str, embed: re.Match[str]) -> str:
-        """A figure of a run's own output.md, as the report must name it."""
+    def _rewrite_link(self, document_id: str, embed: re.Match[str]) -> str:
+        """Rewrite an image link of a run's output.md so that it works from the report."""
         file_id = linked_id(posixpath.dirname(document_id), embed)
         return self._embed(embed["caption"], file_id) if file_id else "[an image]"
 
     def _embed(self, caption: str, file_id: str) -> str:
-        # Without its run, so that the text means the same in a clone.
+        # The link leaves out the run's id, so that it works in a clone too.
         named = any(each.file_id == file_id for each in self.opened.report.items)
         link = link_to(self.opened.folder_id, file_id if named else in_run(file_id, ""))
         return f"![{caption}]({quote(link, safe='/:~', errors='replace')})"
 
     def _quoted(self, text: str, room: int, file_id: str) -> str:
-        """The one way for data into the context."""
+        """Return text in a code fence, redacted and cut to fit. All data is quoted through here."""
         if not self.shares_data:
             return ""
         whole = self.redactor.text(text).strip("\n")
         kept = whole.encode(errors="replace")[: max(room, 100)].decode(errors="ignore")
         rest = ""
-        if len(kept) < len(whole):  # at a line's end, since half a number would be a wrong one
+        # Cut at a line's end, since half a number would be a wrong number.
+        if len(kept) < len(whole):
             kept = kept.rpartition("\n")[0] or kept.rpartition(" ")[0]
             rest = f"\nThe rest is in `{file_id}`."
         fence = "`" * max([3, *(len(ticks) + 1 for ticks in re.findall("`+", kept))])

@@ -33,14 +33,15 @@ FENCE = r"^ {0,3}(?P<fence>`{3,}|~{3,})(?s:.*?)(?:^ {0,3}(?P=fence)|\Z)"
 
 @dataclass
 class Evidence:
-    """What one item stands for."""
+    """The runs and files behind one item of a report, and their state."""
 
     item: Item
     state: State = "current"
-    reason: str = ""  # for any other state; it quotes no data
+    reason: str = ""  # It explains any other state, and quotes no data.
     runs: list[Run] = field(default_factory=list)
-    files: dict[str, str] = field(default_factory=dict)  # each one's hash, by its id within its run
-    printed: str = ""  # what its runs that left no file printed
+    # Each file's id, with its run, maps to its hash.
+    files: dict[str, str] = field(default_factory=dict)
+    printed: str = ""  # This is the log of the runs that wrote no file.
 
     @property
     def reference(self) -> str:
@@ -48,18 +49,22 @@ class Evidence:
 
     @property
     def digest(self) -> str:
-        """The same after another run with the same outputs. Without outputs, the log is all."""
+        """A hash of the outputs, or of the log if there are none. It does not depend on run ids."""
         files = {records.in_run(file_id, ""): sha256 for file_id, sha256 in self.files.items()}
         return digest(files or self.printed)
 
     @property
     def portable(self) -> str:
-        """What its runs took, and their outputs of plain text. Empty if no run made it."""
+        """A hash of the runs' code, inputs and plain-text outputs, or "" if there are none.
+
+        It leaves out figures and other binary files, which differ between machines.
+        """
         facts = [(run.facts.code, run.facts.inputs) for run in self.runs]
         texts = [e for name, e in sorted(self.files.items()) if name.lower().endswith(_PLAIN)]
         return digest([facts, texts, self.printed]) if texts and facts else ""
 
     def is_that_of(self, basis: Basis | None) -> bool:
+        """Whether these are the results that `basis` recorded."""
         return basis is not None and (
             basis.results.get(self.reference) == self.digest
             or basis.portable.get(self.reference) == self.portable
@@ -73,6 +78,8 @@ class Evidence:
 
 @dataclass
 class OpenReport:
+    """A report together with its text and the current state of its results."""
+
     status: Status
     id: str  # empty for one that is not saved
     report: Report
@@ -84,7 +91,10 @@ class OpenReport:
 
     @classmethod
     def of(cls, status: Status, typed: str, pinned: Mapping[str, str]) -> Self:
-        """A report, or one that has only this node or workflow. A plain id may be of any."""
+        """Open a report, or make one up for a single node or workflow.
+
+        A plain id may name any of the three.
+        """
         project, reference = status.project, parse_reference(typed)
         catalogs: dict[str, Catalog[Any]] = {
             "report": reports(project),
@@ -118,7 +128,7 @@ class OpenReport:
 
     @cached_property
     def text(self) -> str:
-        """Empty until it is written."""
+        """The report's text, or "" if it has not been written."""
         real = self.status.project.files.readable(self.text_id, must_exist=False)
         if not self.id or not real.is_file():
             return ""
@@ -132,7 +142,7 @@ class OpenReport:
 
     @cached_property
     def evidence(self) -> list[Evidence]:
-        """Its items, and the figures and tables that its text shows beyond them."""
+        """The report's items, and then any other files that its text embeds."""
         named = {each.file_id for each in self.report.items}
         known = {
             file_id if file_id in named else records.in_run(file_id, "")
@@ -156,7 +166,7 @@ class OpenReport:
         return [run for each in self.evidence for run in each.runs]
 
     def shown(self, file_id: str) -> str:
-        """The file that a link stands for: a node's output is that of the report's run of it."""
+        """Resolve a link. A link to a node's output gets that file from the run that is shown."""
         return self._shown.get(file_id) or self._shown.get(records.in_run(file_id, ""), file_id)
 
     @cached_property
@@ -180,7 +190,7 @@ class OpenReport:
 
     @cached_property
     def changed(self) -> list[Evidence]:
-        """The results that are not those that the text was written from."""
+        """The results that have changed since the text was written."""
         if not self.text:
             return []
         return [
@@ -191,7 +201,10 @@ class OpenReport:
         ]
 
     def as_written(self) -> "OpenReport | None":
-        """With the runs that the text was written from. None if they are gone, as in a clone."""
+        """Return the report with the runs that its text was written from.
+
+        Return None if those runs are gone, as in a clone.
+        """
         if not self.changed:
             return self
         known = self.report.basis.results if self.report.basis and self.untouched else {}
@@ -220,7 +233,7 @@ class OpenReport:
 
     @cached_property
     def _runs_when_edited(self) -> dict[str, str]:
-        """A text that a person edited is taken to be about the runs that were shown by then."""
+        """The runs that were current when a person edited the text, and that it describes."""
         if self.untouched:
             return {}
         project, edited = self.status.project, self._modified(self.text_id)
@@ -279,7 +292,7 @@ class OpenReport:
             found.state, found.reason = "stale", changed
         elif stale := [f"`{name}`: {node.stale}" for name, node in members.items() if node.stale]:
             found.state, found.reason = "stale", first_of(stale)
-        # A node that was run by itself since shows that run, and is judged by it.
+        # If a node has since been run alone, that later run is shown and judged.
         ends = last_runs(project, item.source, outputs_only=True)
         return self._with_runs(found, [members[run.node_id].run or run for run in ends])
 
@@ -317,12 +330,15 @@ class OpenReport:
 
 
 def linked_id(folder_id: str, embed: re.Match[str]) -> str:
-    """The id of the file that a match of EMBED shows; empty if it is on the web."""
+    """Return the id of the file that a match of EMBED shows, or "" if it is on the web."""
     return id_from(folder_id, unquote(embed["angled"] or embed["bare"]))
 
 
 def id_from(folder_id: str, target: str) -> str:
-    """A link starts at its text's folder, unless it is a data root's id or an absolute path."""
+    """Return the file id of a link's target.
+
+    A target is relative to the text's folder, unless it is a data root's id or an absolute path.
+    """
     if re.match(r"https?:|data:|//", target):
         return ""
     if re.match(r"[\w-]+:|[/~]", target):

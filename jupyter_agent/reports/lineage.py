@@ -30,7 +30,7 @@ def maker(project: ProjectFolder, file_id: str) -> Run | None:
 
 
 def with_upstream(project: ProjectFolder, runs: Iterable[Run]) -> list[Run]:
-    """These runs and all that they take outputs of, each after those that it takes from."""
+    """Return these runs and all those upstream, each after the runs whose outputs it reads."""
     ordered: list[Run] = []
     seen: set[tuple[str, str]] = set()
 
@@ -41,13 +41,13 @@ def with_upstream(project: ProjectFolder, runs: Iterable[Run]) -> list[Run]:
             ):
                 yield made
 
-    # A stack of our own, since a chain may be longer than Python's.
+    # The stack is explicit, since a chain may be longer than Python's recursion limit.
     stack: list[tuple[Run | None, Iterator[Run]]] = [(None, iter(runs))]
     while stack:
-        taker, makers = stack[-1]
-        if (run := next(makers, None)) is None:
+        consumer, producers = stack[-1]
+        if (run := next(producers, None)) is None:
             stack.pop()
-            ordered += [taker] if taker else []
+            ordered += [consumer] if consumer else []
         elif (run.node_id, run.id) not in seen:
             seen.add((run.node_id, run.id))
             stack.append((run, unseen(run)))
@@ -55,14 +55,17 @@ def with_upstream(project: ProjectFolder, runs: Iterable[Run]) -> list[Run]:
 
 
 def raw_inputs(runs: list[Run]) -> list[InputFile]:
-    """The files that these runs take and none of them made."""
+    """Return the files that these runs read and that none of them made."""
     own = {(run.node_id, run.id) for run in runs}
     taken = {(each.file_id, each.sha256): each for run in runs for each in run.input_files}
     return [each for each in taken.values() if records.producer(each.file_id) not in own]
 
 
 def real_path(project: ProjectFolder, file_id: str) -> Path:
-    """Of a run's input or output. Zarr's hidden files are data, and a run is given them too."""
+    """Return the real path of a run's input or output.
+
+    Zarr's hidden files are allowed, since they are data and runs are given them.
+    """
     folder, _, name = file_id.rpartition("/")
     if name in HIDDEN_DATA:
         real = project.files.readable(folder) / name
@@ -72,7 +75,7 @@ def real_path(project: ProjectFolder, file_id: str) -> Path:
 
 
 def since(project: ProjectFolder, file: InputFile, hashes: Hashes) -> str:
-    """What has become of a file since a run took it; empty if it is the same."""
+    """Say what has happened to a file since a run read it, or return "" if it is unchanged."""
     try:
         same = hashes.of(real_path(project, file.file_id))[0] == file.sha256
     except (UserError, OSError):
@@ -81,7 +84,7 @@ def since(project: ProjectFolder, file: InputFile, hashes: Hashes) -> str:
 
 
 def given_to(project: ProjectFolder, run: Run) -> dict[str, Any]:
-    """A run's inputs as it got them: with defaults, and the values that variables had."""
+    """Return the inputs that a run received, with defaults and variables filled in."""
     with suppress(UserError, OSError, ValueError):
         params = json.loads(project.files.readable(f"{run.folder_id}/{PARAMS_FILE}").read_bytes())
         return {name: value for name, value in params.items() if name not in OWN_PARAMS}
@@ -89,7 +92,10 @@ def given_to(project: ProjectFolder, run: Run) -> dict[str, Any]:
 
 
 def credentials(project: ProjectFolder, run: Run) -> dict[str, list[str]]:
-    """By input, those that a run was given. Its reader may lack the variables that held them."""
+    """Return the credentials that a run was given, by input.
+
+    They are read from the run, since the variables that held them may be gone.
+    """
     found = {}
     for name, value in given_to(project, run).items():
         reference = parse_reference(run.request_param.get(name))
@@ -101,13 +107,13 @@ def credentials(project: ProjectFolder, run: Run) -> dict[str, list[str]]:
 
 
 def credentials_behind(project: ProjectFolder, runs: Iterable[Run]) -> set[str]:
-    """Those of these runs, and of all that they take outputs of."""
+    """Return the credentials that were given to these runs and to all those upstream."""
     given = (credentials(project, run) for run in with_upstream(project, runs))
     return {text for each in given for texts in each.values() for text in texts}
 
 
 def hiding(secrets: list[str], value: Any) -> Any:
-    """An input's value without its credentials, even those too short for a redactor."""
+    """Replace the credentials in an input's value, even those too short for a redactor."""
     if secrets and isinstance(value, dict):
         return {key: hiding(secrets, item) for key, item in value.items()}
     if secrets and isinstance(value, list):
@@ -118,7 +124,7 @@ def hiding(secrets: list[str], value: Any) -> Any:
 def parameters(project: ProjectFolder, run: Run) -> dict[str, str]:
     """A run's inputs, worded for a reader."""
     secret, given = credentials(project, run), given_to(project, run)
-    return {name: _worded(hiding(secret.get(name, []), value)) for name, value in given.items()}
+    return {name: _describe(hiding(secret.get(name, []), value)) for name, value in given.items()}
 
 
 def is_queried(table: Any) -> bool:
@@ -139,7 +145,7 @@ def table_copy(run: Run, table: dict[str, Any]) -> str:
 
 
 def short_name(file_id: str) -> str:
-    """As in `clean/rows.csv` for a node's output. It holds none of this machine's folders."""
+    """Return a name without this machine's folders, as in `clean/rows.csv` for a node's output."""
     if not (made_by := records.producer(file_id)):
         return file_id.rpartition("/")[2] if file_id.startswith(("/", "~/")) else file_id
     return made_by[0] + records.in_run(file_id, "").split("/", 3)[3].removeprefix("output")
@@ -156,16 +162,18 @@ def environment(run: Run) -> str:
     return f"the computer's own packages (template {run.template_id})"
 
 
-def _worded(value: Any) -> str:
+def _describe(value: Any) -> str:
     if isinstance(value, list):
         more = f" and {len(value) - MOST_LISTED:,} more" if value[MOST_LISTED:] else ""
-        return ", ".join(map(_worded, value[:MOST_LISTED])) + more
+        return ", ".join(map(_describe, value[:MOST_LISTED])) + more
     if not isinstance(value, dict) or "id" not in value:
         return value if isinstance(value, str) else json.dumps(value)
     name = short_name(value.get("id", "")) or "a DataFrame of the notebook"
     if is_queried(value):
         name = f"a query on {value['database']}"
-        name += "".join(f", with :{key} = {_worded(each)}" for key, each in value["params"].items())
+        name += "".join(
+            f", with :{key} = {_describe(each)}" for key, each in value["params"].items()
+        )
         value = {key: each for key, each in value.items() if key not in QUERY_KEYS}
-    choices = [f"{key}: {_worded(each)}" for key, each in value.items() if key not in FILE_KEYS]
+    choices = [f"{key}: {_describe(each)}" for key, each in value.items() if key not in FILE_KEYS]
     return f"{name} ({'; '.join(choices)})" if choices else name

@@ -48,7 +48,7 @@ class Stage:
 
     @cached_property
     def script(self) -> Script | None:
-        """As it is now, since a run keeps the code and not its description."""
+        """The script as it is now, since a run keeps its code but not its description."""
         with suppress(UserError):
             return scripts(self.project).get(self.run.script_id) if self.run.script_id else None
         return None
@@ -77,22 +77,22 @@ class Stage:
         given = [lineage.parameters(self.project, each) for each in runs]
         seconds = sum((each.finished or 0) - (each.started or each.finished or 0) for each in runs)
         ended = time.gmtime(max(each.finished or each.submitted for each in runs))
-        reach = "with network" if run.network else "no network"
-        taken = [f"{name} = {listed([e.get(name, '') for e in given])}" for name in given[0]]
+        isolation = "with network" if run.network else "no network"
+        inputs = [f"{name} = {listed([e.get(name, '') for e in given])}" for name in given[0]]
         made = [each.path for one in runs for each in one.outputs]
-        reach = reach if run.isolated else "not isolated"
+        isolation = isolation if run.isolated else "not isolated"
         return {
-            "Inputs": "\n".join(taken)
+            "Inputs": "\n".join(inputs)
             if run.script_id
             else "not declared: it could read the whole project",
             "Outputs": listed(made, 12) or "only its log",
-            "Environment": f"{lineage.environment(run)}; {reach}",
+            "Environment": f"{lineage.environment(run)}; {isolation}",
             "Ran": f"{time.strftime('%Y-%m-%d %H:%M UTC', ended)}, for {duration(max(seconds, 0))}",
         }
 
     @property
     def code(self) -> list[Preview]:
-        """As it ran, the main file first."""
+        """The code as it ran, with the main file first."""
         names = [name for name in self.run.facts.code if name not in (README_FILE, SCHEMA_FILE)]
         names.sort(key=lambda name: name not in MAIN_FILES.values())
         previews = []

@@ -23,7 +23,7 @@ _CLAIM = re.compile(
     rf"|\s?(?P<scale>[万亿]|(?:{'|'.join(_SCALES)})\b))?)",
     re.ASCII,
 )
-_NO_CLAIMS = re.compile(
+_NOT_CLAIMS = re.compile(
     r"(?s:```.*?(?:```|\Z))|`[^`\n]+`|\]\([^)\n]*\)|https?://\S+|@\w+:\S+|&#?\w+;"
     r"|^[ \t>]*(?:#+ +)?\**\d{1,3}[.)、]\**(?!\d)"  # A list's marker, or a heading's number.
     r"|(?<![\w/.-])[\w/.-]+\.[A-Za-z]{1,7}\b"  # A file's name.
@@ -47,12 +47,12 @@ class Number:
 
 
 def check_numbers(text: str, sources: Mapping[str, str], given: str = "") -> list[Number]:
-    """Each number that a Markdown text claims, and where among `sources` (texts by label) it is.
+    """Find each number that a Markdown text claims, and which of `sources` has it.
 
     Rounding, percentages and separators are allowed for. List markers, code, and the numbers of
     `given` (a prompt, say) are not claims.
     """
-    prose = _NO_CLAIMS.sub(lambda match: " " * len(match[0]), text)
+    prose = _NOT_CLAIMS.sub(lambda match: " " * len(match[0]), text)
     asked = {value for match in _CLAIM.finditer(given) for value, _ in _readings(match)}
     values: dict[str, list[float]] = {}
     numbers = []
@@ -68,7 +68,7 @@ def check_numbers(text: str, sources: Mapping[str, str], given: str = "") -> lis
         for label, source in sources.items():
             if label not in values:
                 values[label] = _values(source)
-            if (date and date in source) or any(_has(values[label], *r) for r in ranges):
+            if (date and date in source) or any(_any_between(values[label], *r) for r in ranges):
                 found = label
                 break
         numbers.append(Number(match.start(), match.end(), match[0], found))
@@ -78,12 +78,12 @@ def check_numbers(text: str, sources: Mapping[str, str], given: str = "") -> lis
 def stated_values(text: str) -> Iterator[float]:
     """Each value that a number of a Markdown text may stand for."""
     # A result may well be set as code, so only a block of code is left out.
-    prose = _NO_CLAIMS.sub(" ", re.sub(r"(?<!`)`(?!`)", "", text))
+    prose = _NOT_CLAIMS.sub(" ", re.sub(r"(?<!`)`(?!`)", "", text))
     return (value for match in _CLAIM.finditer(prose) for value, _ in _readings(match))
 
 
 def _readings(match: re.Match[str]) -> Iterator[tuple[float, float]]:
-    """Each value that it may stand for, and how far from that a true value could be."""
+    """Yield each value that a number may stand for, with the error that its rounding allows."""
     if match["date"]:
         return
     digits = match["digits"]
@@ -110,11 +110,11 @@ def _values(source: str) -> list[float]:
     return sorted(values)
 
 
-def _has(values: list[float], low: float, high: float) -> bool:
+def _any_between(values: list[float], low: float, high: float) -> bool:
     at = bisect_left(values, low)
     return at < len(values) and values[at] <= high
 
 
 def unheld(numbers: Iterable[Number]) -> list[str]:
-    """The numbers that no source holds, as they are written, each once."""
+    """Return each number that no source has, once, as it is written."""
     return list(dict.fromkeys(each.text for each in numbers if each.source is None))

@@ -34,7 +34,7 @@ def page(
     *,
     with_inputs: bool = True,
 ) -> tuple[str, list[str]]:
-    """The page, and the notices at its top."""
+    """Return the page, and the notices at its top."""
     with redacting(text.redactor.text):
         return _page(text, withheld, with_inputs)
 
@@ -66,9 +66,10 @@ def document(
     notes: Mapping[str, Sequence[str]] | None = None,
     footnote: str = "",
 ) -> str:
-    """A whole page around the HTML of its `body`.
+    """Return a whole page around the HTML of `body`.
 
-    The methods tell of the `runs`, which include those upstream, and list the `notes` by heading.
+    Its methods section describes `runs`, which must include those upstream, and lists `notes` by
+    heading.
     """
     project, inputs = status.project, lineage.raw_inputs(runs)
     environment = jinja.environment(_HERE, html=True)

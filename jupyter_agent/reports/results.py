@@ -30,7 +30,7 @@ def step_of(project: ProjectFolder, run: Run, key: str, redactor: Redactor) -> S
 def results_of(
     status: Status, runs: Sequence[Run], files_shown: Iterable[str] = (), told: str = ""
 ) -> Results:
-    """`told` is what the text's author was shown of the input tables."""
+    """Gather what these runs gave. `told` is what the author was shown of the input tables."""
     project = status.project
     made = (run.output_id(each.path) for run in runs for each in run.outputs)
     files = list(dict.fromkeys([*files_shown, *made]))
@@ -49,7 +49,7 @@ def results_of(
 
 
 def values_given(project: ProjectFolder, runs: Iterable[Run]) -> list[Any]:
-    """The parameters of these runs and of those upstream, with a file as its id."""
+    """Return the parameters of these runs and of those upstream, with each file as its id."""
     given = (given_to(project, run).values() for run in with_upstream(project, runs))
     flat = (e for each in given for v in each for e in (v if isinstance(v, list) else [v]))
     values = (each.get("id") if isinstance(each, dict) else each for each in flat)
@@ -57,7 +57,7 @@ def values_given(project: ProjectFolder, runs: Iterable[Run]) -> list[Any]:
 
 
 def _words(project: ProjectFolder, file_ids: Iterable[str]) -> tuple[set[str], set[str]]:
-    """The short texts in the first rows of the tables among these files, and their columns."""
+    """Return the short texts in the first rows of these files' tables, and their column names."""
     cells: set[str] = set()
     headers: set[str] = set()
     for file_id in [each for each in file_ids if contents.kind_of(each) == "table"][:MOST_TABLES]:
@@ -91,7 +91,7 @@ class Sources(Mapping[str, str]):
         shown = dict.fromkeys(files_shown)
         made = [run.output_id(each.path) for run in runs for each in run.outputs]
         files = [each for each in shown if contents.kind_of(each) not in ("figure", "chart")]
-        # Of the tables on the way, only the size counts: their rows are data, and not findings.
+        # Only the size of an input or intermediate table counts, since its rows are not findings.
         taken = {each.file_id: each for run in runs for each in run.input_files}
         self._sized = {file_id: taken[file_id] for file_id in taken.keys() - shown}
         self._hashes = status.hashes
@@ -125,7 +125,7 @@ class Sources(Mapping[str, str]):
         if not (real := contents.find(self._project, copy or file_id)):
             return ""
         if taken and not copy and self._hashes.of(real)[0] != taken.sha256:
-            return ""  # no longer what the run saw
+            return ""  # The file has changed since the run read it.
         if contents.kind_of(copy or file_id) != "table":
             return contents.start_of(real, MOST_CHARACTERS)
         rows = 0 if taken or copy else MOST_ROWS

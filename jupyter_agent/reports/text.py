@@ -21,9 +21,10 @@ PLAIN_TITLE = "Report"
 
 @dataclass
 class ReportText:
-    """Old words never stand beside new results.
+    """A report's text, paired with results so that old words never stand beside new numbers.
 
-    A template is filled from the new ones. Any other text stays beside its own, or is withheld.
+    A template is filled from the new results. Any other text is shown with the results that it was
+    written from, or is withheld.
     """
 
     current: OpenReport
@@ -31,7 +32,7 @@ class ReportText:
 
     @cached_property
     def redactor(self) -> Redactor:
-        """It also knows the credentials that the runs were given."""
+        """The caller's redactor, extended with the credentials that the runs were given."""
         current, earlier = self.current, self.current.as_written()
         runs = [*current.runs, *(earlier.runs if earlier else ())]
         return self.callers_redactor.knowing(credentials_behind(current.status.project, runs))
@@ -49,7 +50,7 @@ class ReportText:
 
     @cached_property
     def opened(self) -> OpenReport:
-        """With the results to show."""
+        """The report with the results to show, which are the earlier ones for a plain text."""
         return self.current if self.template else self.current.as_written() or self.current
 
     @property
@@ -73,7 +74,7 @@ class ReportText:
 
     @property
     def title(self) -> str:
-        """A title may state a finding too."""
+        """The title, or a plain one if it states a finding that may be out of date."""
         title = self.current.report.title
         if self.withheld:
             return PLAIN_TITLE
@@ -86,7 +87,7 @@ class ReportText:
 
     @cached_property
     def numbers(self) -> list[Number]:
-        """Each with the id of the file that holds it. Those of the title and notes are given."""
+        """The text's numbers with their sources. Those from the title and notes are not checked."""
         if not self.filled.text:
             return []
         opened, report = self.opened, self.opened.report
@@ -97,7 +98,7 @@ class ReportText:
 
     @property
     def stale(self) -> str:
-        """Why it is, if it is. Running the nodes clears this."""
+        """Why the report is stale, or "" if it is not. Running the nodes clears this."""
         stale = [each.problem for each in self.current.evidence if each.state == "stale"]
         # No run stands between the text and a plain file, so only writing again clears that.
         files = [each for each in self.current.changed if not each.runs]
@@ -106,7 +107,7 @@ class ReportText:
 
     @property
     def outdated(self) -> str:
-        """Why its text must be written again, if it must."""
+        """Why the text must be written again, or "" if it need not be."""
         names = [f"`{each.item.name}`" for each in self.current.changed]
         if not names or (self.template and not self.judged.warnings):
             return ""
@@ -126,7 +127,7 @@ class ReportText:
         return [Quoting.of(f"The text is outdated: {self.outdated}. {then}")]
 
     def written_from(self, template: Template, opened: OpenReport) -> Written:
-        """What to keep of these results, if the template is about them."""
+        """Return the record of these results to store with a template that is about them."""
         files = (file_id for each in opened.evidence for file_id in each.files)
         results = results_of(opened.status, opened.runs, files)
         given = values_given(opened.status.project, opened.runs)
@@ -140,14 +141,14 @@ class ReportText:
             return current.report.basis.written
         if earlier := current.as_written():
             return self.written_from(template, earlier)
-        # A person edited it, on results that are not here. So any number in it may be one.
+        # A person edited it for results that are not here, so any number in it may be a result.
         kept, now = self._bound(template), self.written_from(template, current)
         known = [*kept.parameters, *now.parameters]
         numbers = [each for each in literals.numbers_in(template.wording) if each not in known]
         return kept.model_copy(update={"results": [*kept.results, *now.results, *numbers]})
 
     def _bound(self, template: Template) -> Written:
-        """A name keeps its step, and one that a person has added since is given one."""
+        """Return the stored bindings, with new ones for any names that a person has added."""
         basis = self.current.report.basis
         kept = (basis and basis.written) or Written()
         return kept.model_copy(update={"steps": template.bind([self.steps]) | kept.steps})

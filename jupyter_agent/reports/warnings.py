@@ -22,7 +22,7 @@ class Findings(storage.Stored):
 def save_findings(
     project: ProjectFolder, runs: Iterable[tuple[str, str]], found: Sequence[Quoting]
 ) -> None:
-    """Keep them with the runs, for the steps downstream and for pages that are made later."""
+    """Store findings with the runs, for the steps downstream and for pages that are made later."""
     content = Findings(warnings=[(each.text, each.discreet) for each in found]).to_json()
     for node_id, run_id in runs:
         path = node_folder(project, node_id) / "runs" / run_id / FINDINGS_FILE
@@ -35,12 +35,11 @@ def save_findings(
 def warnings_of(
     project: ProjectFolder, runs: Iterable[Run], *, just_made: bool = False
 ) -> list[Quoting]:
-    """Those of the checks, the reader and the scripts, earliest step first.
+    """Return the warnings of the checks, the reader and the scripts, earliest step first.
 
-    For runs that were `just_made`, their own checks are left to the turn: a cached run still has
-    those of the last turn that used it.
-
-    A warning has the same words wherever it shows, so that a page can list it once.
+    If the runs were `just_made`, their own checks are left to the turn, since a cached run still
+    has those of the last turn that used it. A warning has the same words wherever it shows, so that
+    a page can list it once.
     """
     nodes: dict[tuple[str, str], list[str]] = {}
     runs = list(runs)
@@ -58,7 +57,7 @@ def warnings_of(
 
 
 def warnings_behind(project: ProjectFolder, file_ids: Iterable[str]) -> list[Quoting]:
-    """Those of the runs that made these files."""
+    """Return the warnings of the runs that made these files."""
     one_of_each = {made_by: each for each in file_ids if (made_by := producer(each))}
     try:
         makers = [maker(project, file_id) for file_id in one_of_each.values()]

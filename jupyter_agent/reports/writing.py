@@ -21,7 +21,7 @@ MOST_NAMED = 20
 
 
 def report_of(project: ProjectFolder, real: Path) -> str:
-    """The id of the report whose text this file is; empty for any other file."""
+    """Return the id of the report whose text this file is, or "" for any other file."""
     catalog, report_id = reports(project), real.parent.name
     is_text = real == catalog.folder / report_id / TEXT_FILE and report_id in catalog
     return report_id if is_text else ""
@@ -35,7 +35,7 @@ def after_write(
     *,
     replayed: bool,
 ) -> dict[str, Any]:
-    """What a tool that has written this file adds to its result."""
+    """Check a report's text that a tool has written, and return fields for the tool's result."""
     if not (report_id := report_of(project, real)):
         return {}
     warnings: list[str | Quoting] = []
@@ -50,13 +50,13 @@ def after_write(
 
 
 def set_basis(project: ProjectFolder, report_id: str, basis: Basis) -> None:
-    """For a text that comes from a recording, which is a template only if it was one then."""
+    """Store the basis of a recorded text, which is a template only if it was one when recorded."""
     update = {"basis": basis, "template": basis.written is not None}
     reports(project).save(report_id, reports(project).get(report_id).model_copy(update=update))
 
 
 def _adopt(opened: OpenReport, redactor: Redactor) -> Iterator[str | Quoting]:
-    """Takes the text to be about today's results, and tells its author what is wrong with it."""
+    """Record that the text is about today's results, and yield warnings for its author."""
     project = opened.status.project
     # Which numbers and labels are found would tell the data to a model that may not see it.
     shares_data = project.settings.share == "sample"

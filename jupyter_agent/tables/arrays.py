@@ -16,7 +16,7 @@ Positions = NDArray[np.int64]
 
 
 def texts(values: Sequence[str | None]) -> pa.ChunkedArray:
-    """A column of text, in which an empty string is missing."""
+    """Make a column of text, in which an empty string is missing."""
     encoded = [value.encode(errors="replace") if value else b"" for value in values]
     sizes = np.fromiter(map(len, encoded), np.int64, len(encoded))
     offsets = np.concatenate([np.zeros(1, np.int64), sizes.cumsum()])
@@ -26,7 +26,10 @@ def texts(values: Sequence[str | None]) -> pa.ChunkedArray:
 
 
 def pick(column: pa.ChunkedArray, positions: Positions) -> pa.ChunkedArray:
-    """The values at rising positions. Arrow's own `take` would first copy the whole column."""
+    """Return the values at ascending positions.
+
+    Arrow's `take` would first copy the whole column.
+    """
     pieces, start = [], 0
     for chunk in column.chunks:
         low, high = np.searchsorted(positions, [start, start + len(chunk)])
@@ -55,7 +58,7 @@ def matches(column: pa.ChunkedArray, pattern: str) -> pa.ChunkedArray:
 
 
 def first_with(column: pa.ChunkedArray, pattern: str) -> int:
-    """The position of the first value that has the pattern in it. One must."""
+    """Return the position of the first value that contains the pattern. There must be one."""
     return int(where(pc.match_substring_regex(column, pattern))[0])
 
 
@@ -94,7 +97,7 @@ def spread(column: pa.ChunkedArray, count: int = 100) -> list[Any]:
 
 
 def raw_text(column: pa.ChunkedArray) -> Iterator[tuple[NDArray[np.uint8], Positions]]:
-    """For each chunk that has any text, its bytes and where its values start and end."""
+    """Yield the bytes of each chunk that has any text, with the offsets of its values."""
     for chunk in column.chunks:
         _, offsets, data = chunk.buffers()
         if len(chunk) and data is not None and data.size:
@@ -103,12 +106,15 @@ def raw_text(column: pa.ChunkedArray) -> Iterator[tuple[NDArray[np.uint8], Posit
 
 
 def contains(column: pa.ChunkedArray, byte: bytes) -> bool:
-    """A quick test before a slow one. It also sees the text of values that were made missing."""
+    """Quickly test whether any value may contain a byte. It also sees values that were nulled."""
     return any((data[ends[0] : ends[-1]] == ord(byte)).any() for data, ends in raw_text(column))
 
 
 def any_starts_with(column: pa.ChunkedArray, initials: bytes) -> bool:
-    """A quick test before a slow one. After an empty value it may say yes wrongly."""
+    """Quickly test whether any value may start with one of these bytes.
+
+    An empty value can cause a false yes.
+    """
     firsts = (data.take(ends[:-1], mode="clip").tobytes() for data, ends in raw_text(column))
     return any(initial in found for found in firsts for initial in set(initials))
 

@@ -49,13 +49,16 @@ class Arranged(NamedTuple):
     """A table's rows and columns, still as text."""
 
     grid: Grid
-    kept: list[int]  # which of the grid's columns it has
+    kept: list[int]  # These are the indexes of the grid's columns that are in the table.
     names: list[str]
     warnings: list[Notice]
 
 
 def arrange(grid: Grid, layout: Layout, options: ReadOptions, origin: Origin) -> Arranged:
-    """`grid` goes on below a range's last row, so that a range that cuts a table is noticed."""
+    """Choose and name the table's rows and columns.
+
+    `grid` continues below a range's last row, so that a range that cuts a table is noticed.
+    """
     cells = options.cells
     find_end = origin.complete and cells.bottom is None
     named = max((index for index, name in enumerate(layout.names, 1) if name), default=0)
@@ -112,7 +115,7 @@ def assemble(grid: Grid, layout: Layout, options: ReadOptions, origin: Origin) -
 
 
 def final_names(names: list[str], options: ReadOptions) -> list[str]:
-    """The names after `rename`, which does nothing to a file that has the new name already."""
+    """Apply `rename`, skipping any new name that the file already has."""
     limits.check_columns(len(names))
     renames = {old: new for old, new in (options.rename or {}).items() if new not in names}
     names = unique_names([renames.get(name, name) for name in names])
@@ -160,7 +163,7 @@ def _ragged_rows(grid: Grid, layout: Layout, kept: list[int], origin: Origin) ->
 
 def _renamed(layout: Layout, given: list[str], names: list[str]) -> list[Notice]:
     changed = [new for old, new in zip(given, names, strict=True) if old != new]
-    # R and pandas leave the name of their row labels blank, which is no news.
+    # R and pandas leave the name of their row labels blank, so that needs no warning.
     if not layout.header or not changed or changed == ["column_1"]:
         return []
     wording = "Blank or repeated column names were made unique"

@@ -24,7 +24,10 @@ _NOTE = re.compile(
 
 
 def clean_body(grid: Grid, layout: Layout, *, find_end: bool) -> tuple[Grid, list[Notice]]:
-    """`find_end` is false when a range, or the end of a sample, has already set the last row."""
+    """Drop the rows that are not data, and return a warning for each kind that was dropped.
+
+    `find_end` is false when a range, or the end of a sample, has already set the last row.
+    """
     warnings: list[Notice] = []
     blank = grid.find(repeat(RULE))
     if len(grid.columns) == 1:
@@ -58,7 +61,7 @@ def clean_body(grid: Grid, layout: Layout, *, find_end: bool) -> tuple[Grid, lis
 
 
 def within_range(grid: Grid, layout: Layout, cells: CellRange) -> tuple[Grid, list[Notice]]:
-    """The rows down to a range's end, and a warning unless the table ends there too."""
+    """Return the rows down to a range's end, with a warning unless the table ends there too."""
     if cells.bottom is None:
         return grid, []
     inside = grid.head(int(grid.numbers.searchsorted(cells.bottom, "right")))
@@ -67,7 +70,7 @@ def within_range(grid: Grid, layout: Layout, cells: CellRange) -> tuple[Grid, li
     ending = clean_body(whole, layout, find_end=True)[0]
     if not len(ending) or (end := int(ending.numbers[-1])) == cells.bottom:
         return inside, []
-    # To leave out the totals at the foot of a table is a good reason for a range.
+    # A range may rightly leave out the totals at the foot of a table, so those need no warning.
     for number, row in zip(
         ending.numbers[::-1], ending.rows(len(ending) - 5, len(ending))[::-1], strict=False
     ):
@@ -135,7 +138,7 @@ def _second_table(grid: Grid, position: int) -> Notice:
 
 
 def _has_title(grid: Grid, position: int, gaps: Positions) -> bool:
-    """Whether a gap and a title stand above this row, and it is more than a new page."""
+    """Whether a gap and a title stand above this row, and the title is not just a page break."""
     if position < 2 or grid.numbers[position - 1] - 1 not in gaps:
         return False
     cells = filled(grid.rows(position - 1, position)[0])

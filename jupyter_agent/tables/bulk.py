@@ -1,4 +1,4 @@
-"""The quick way through a large CSV that has nothing odd in its body.
+"""The fast path for a large CSV that has nothing odd in its body.
 
 Pieces are split on several threads, and plain numbers and dates are converted while their text is
 still in the processor's cache. Any doubt sends the whole file the careful way, so this never
@@ -88,18 +88,18 @@ class _Reader:
     def convert(self, piece: bytes, last: bool) -> list[pa.ChunkedArray]:
         if not _quotes_pair_up(piece, self.syntax) or piece.endswith((b"\0", b"\x1a")):
             raise _NotClean
-        # Decimals come as text first, which alone shows how they are padded.
+        # Decimals are read as text first, since only the text shows their trailing zeros.
         direct = {index: kind for index, kind in self.types.items() if kind != pa.float64()}
         columns = None if self.markers else self.split(piece, direct)
-        # Arrow reads 007 as 7, so each field that starts so must have gone to a column of text.
+        # Arrow reads 007 as 7, so the piece is read again as text if a number may have lost zeros.
         if columns is None or _has_padded_number(piece, self.syntax, columns):
             columns, direct = self.text(piece), {}
         for index in self.types.keys() - direct.keys():
             columns[index] = self._typed(index, columns[index])
         for column in columns:
-            _check(column, self.syntax)
+            _require_clean(column, self.syntax)
         # A row with a number or date in it is no gap, comment or header.
-        typed = [columns[index] for index in self.types if self._has_word_for_name(index)]
+        typed = [columns[index] for index in self.types if self._has_text_header(index)]
         all_data = any(not column.null_count for column in typed) or (
             bool(typed) and not any_true(reduce(pc.and_, map(pc.is_null, typed)))
         )
@@ -111,7 +111,7 @@ class _Reader:
                 raise _NotClean
         return columns
 
-    def _has_word_for_name(self, index: int) -> bool:
+    def _has_text_header(self, index: int) -> bool:
         return all(kind_of(name) == "text" for name in self.layout.names[index : index + 1])
 
     def _typed(self, index: int, cells: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -142,14 +142,14 @@ class _Reader:
 
 
 def _end_of(piece: bytes) -> bytes:
-    """The last few whole rows."""
+    """Return the last few whole rows of a piece."""
     start = piece.rfind(b"\n", 0, max(len(piece) - 50_000, 0)) + 1
     return piece if piece.count(b'"', start) % 2 else piece[start:]
 
 
-def _check(column: pa.ChunkedArray, syntax: Syntax) -> None:
+def _require_clean(column: pa.ChunkedArray, syntax: Syntax) -> None:
     if column.type == pa.float64():
-        # Much quicker than Arrow's own `max`. What lies under a missing value is zero.
+        # This is much quicker than Arrow's `max`. The buffer has a zero for each missing value.
         for chunk in column.chunks:
             values = np.frombuffer(chunk.buffers()[1], np.float64, len(chunk), chunk.offset * 8)
             if not (values.min() > -EXACT_IN_FLOAT and values.max() < EXACT_IN_FLOAT):
@@ -179,13 +179,13 @@ def _has_padded_number(piece: bytes, syntax: Syntax, columns: list[pa.ChunkedArr
 def read_clean(
     file: BinaryIO, syntax: Syntax, layout: Layout, forced: set[int]
 ) -> tuple[list[pa.ChunkedArray], list[str]] | None:
-    """The columns of the rest of `file`, and the markers read as missing; None if in doubt."""
+    """Return the remaining columns, and the markers read as missing, or None if in doubt."""
     reader, start = _Reader(syntax, layout), file.tell()
     threads = min(pa.cpu_count(), _MOST_THREADS)
     pending: deque[Future[list[pa.ChunkedArray]]] = deque()
     size = min(max(_PIECE_BYTES, layout.width * 16_000), limits.MAX_CELL_BYTES // 2)
     count = os.fstat(file.fileno()).st_size // size
-    gathered = [_Gathered(count) for _ in range(layout.width)]
+    gathered = [_ColumnBuilder(count) for _ in range(layout.width)]
 
     def gather_oldest() -> None:
         for column, part in zip(gathered, pending.popleft().result(), strict=True):
@@ -213,14 +213,14 @@ def read_clean(
     return [column.whole() for column in gathered], sorted(reader.markers)
 
 
-class _Gathered:
-    """A column from its pieces. Numbers go into one block, which a DataFrame can use as it is."""
+class _ColumnBuilder:
+    """Joins a column's pieces. Numbers go into one block, which a DataFrame can share."""
 
     def __init__(self, pieces: int) -> None:
         self.pieces = pieces
         self.kind = pa.large_string()
         self.block, self.used = np.empty(0, np.uint8), 0
-        # The text itself, or for numbers and dates, which of them are present.
+        # These have the text itself or, for numbers and dates, the flags of which are present.
         self.chunks: list[pa.Array] = []
 
     def add(self, part: pa.Array) -> None:
@@ -230,7 +230,7 @@ class _Gathered:
         if self.kind == pa.float64():
             part = part.cast(self.kind)
         elif self.used and part.type != self.kind:
-            # The first decimals in a column of whole numbers.
+            # The first decimals have turned up in a column of whole numbers.
             self.block[: self.used] = _bytes_of(self.whole().cast(part.type).chunk(0))
         data = _bytes_of(part)
         if (end := self.used + len(data)) > len(self.block):
@@ -256,7 +256,7 @@ def _bytes_of(values: pa.Array) -> NDArray[np.uint8]:
 
 
 def _pieces(file: BinaryIO, syntax: Syntax, size: int) -> Iterator[tuple[bytes, bool]]:
-    """Runs of whole rows, and whether each is the last."""
+    """Yield pieces that consist of whole rows, and whether each is the last."""
     quote = syntax.quote.encode()
     start, end = file.tell(), file.seek(0, 2)
     while start < end:

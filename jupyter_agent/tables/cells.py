@@ -7,17 +7,17 @@ Kind = Literal["missing", "number", "date", "boolean", "text"]
 
 # These mean "no value" in any column.
 MISSING_ANYWHERE = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N")
-# These do among numbers, dates and booleans, but may be meant as text among text.
+# These mean it among numbers, dates and booleans, but may be real values in a column of text.
 MISSING = frozenset(MISSING_ANYWHERE) | frozenset(
     "na Na n.a. N.A. n.a N/a #NA NAN -nan NaT Null None none nil missing Missing "  # noqa: SIM905
     "- -- --- – — . .. ... … ? : *** **** ***** $- £- €- "
     "#DIV/0! #VALUE! #REF! #NUM! #NAME? #NULL!".split()
 )
 
-# How pandas writes a date in JSON, from 1973 to 2096.
+# pandas writes dates in JSON this way. The pattern covers 1973 to 2096.
 EPOCH_MILLISECONDS = r"[1-3]?\d{9}000"
 
-# What laboratories write where there was too little to measure.
+# Laboratories write these where there was too little to measure.
 UNDETECTED = re.compile(r"(?i)n\.?d\.?|bdl|blq|lo[dq]|[<>].*")
 
 MONTH_NAMES = (
@@ -51,7 +51,7 @@ CURRENCY = (
     r"(?:(?:US|R|A|C|NZ|HK)?\$|[£€¥₹₩₽₺₪฿]"
     f"|{_CURRENCY_CODE}[ \u00a0]|[ \u00a0]{_CURRENCY_CODE})"
 )
-# A ledger's format shows nothing as a dash, beside the currency sign and padded with spaces.
+# An accounting format shows zero as a dash beside the currency sign, padded with spaces.
 LEDGER_DASH = f"{CURRENCY}[ \u00a0]*[-–—]+(?:\\?\\?)?|[-–—]+[ \u00a0]*{CURRENCY}"
 GROUPING = " \u00a0\u202f\u2009'’"
 FULL_WIDTH = "０１２３４５６７８９．，－＋％"
@@ -88,12 +88,12 @@ _DATES = tuple(
         rf"(?P<year>\d{{4}})[-/ ]{_MONTH}[-/ ]{_DAY}",
     )
 )
-# As C's `ctime` writes it, with the year last.
+# C's `ctime` writes the year last.
 _DATES += (re.compile(rf"{_WEEKDAY}{_MONTH} +{_DAY}{_TIME} (?P<year>\d{{4}})", re.IGNORECASE),)
 
 
 def date_parts(text: str) -> dict[str, str] | None:
-    """The named parts of a date. `first` and `next` are day and month, in an unknown order."""
+    """Return a date's named parts. `first` and `next` are day and month, in an unknown order."""
     for spelling in _DATES:
         if match := spelling.fullmatch(text):
             return match.groupdict("")

@@ -52,7 +52,7 @@ class Column:
     dialect: Dialect
     warnings: list[Notice]
     options: ReadOptions
-    # The file holds numbers as such, so their text is our own spelling, with a point.
+    # If true, the file stored real numbers, so their text is our own and uses a point.
     native: bool = False
 
     @property
@@ -68,7 +68,7 @@ class Column:
         return self.decimal == "." or (self.decimal is None and self.clues.points_are_decimal)
 
     def notice(self, wording: str, row: int | None = None, **choices: Sequence[Any]) -> Notice:
-        """`wording` follows the column's name. `{}` marks the place to point at `row`."""
+        """Make a warning in which `wording` follows the column's name, and `{}` points at `row`."""
         quoted = place = ""
         if row is not None:
             place = f"data row {row + 1}"
@@ -87,7 +87,10 @@ class Column:
         self.warnings.append(self.notice(wording, row, **choices))
 
     def refusal(self, problem: str, row: int, **choices: Sequence[Any]) -> Exception:
-        """What to raise to give up on a type. `choices` has the option that would settle it."""
+        """Return the exception that gives up on a type.
+
+        `choices` has the option that settles it.
+        """
         option = next(iter(choices))
         if self.forced:
             notice = self.notice(f"{problem}; give `{option}`", row)
@@ -99,7 +102,7 @@ class Column:
     def keep_fitting(
         self, values: pa.ChunkedArray, fits: pa.ChunkedArray, kind: str, expected: str = ""
     ) -> pa.ChunkedArray:
-        """The values, if all fit. Under a forced type, those that don't become missing."""
+        """Return the values if all fit, or raise. Under a forced type, misfits become missing."""
         misfits = where(pc.invert(fits))
         if not len(misfits):
             return values

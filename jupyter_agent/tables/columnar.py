@@ -33,7 +33,7 @@ def read_columnar(source: Source, kind: str, rows: int | None, options: ReadOpti
 
 
 def with_options(loaded: LoadedTable, options: ReadOptions) -> LoadedTable:
-    """A table that came with types of its own, under the names and types that were asked for."""
+    """Apply `rename` and `types` to a table that came with types of its own."""
     names = final_names(unique_names(loaded.table.column_names), options)
     columns, numbers = loaded.table.columns, np.arange(1, len(loaded.table) + 1)
     for name, forced in (options.types or {}).items():
@@ -90,7 +90,7 @@ def _read_feather(file: pa.NativeFile, rows: int | None) -> tuple[pa.Table, int 
 
 
 def index_first(table: pa.Table, count: int | None) -> pa.Table:
-    """pandas stores an index after the columns, or as a range. Put it first, as it was shown."""
+    """Move a pandas index to the first columns. pandas stores it last, or only as a range."""
     try:
         stored = json.loads((table.schema.metadata or {})[b"pandas"])["index_columns"]
         ranges = [
@@ -105,7 +105,7 @@ def index_first(table: pa.Table, count: int | None) -> pa.Table:
     shown = ["index" if names[index] == "__index_level_0__" else names[index] for index in order]
     table = table.select(order).rename_columns(shown)
     for name, labels in ranges:
-        # Row numbers say nothing, and other tools leave the note when they change the rows.
+        # Skip plain row numbers, and metadata that another tool left when it changed the rows.
         fits = len(labels) == count or (count is None and len(labels) >= len(table))
         if fits and (name is not None or labels != range(len(labels))):
             values = indices(np.arange(len(table)) * labels.step + labels.start)

@@ -16,7 +16,7 @@ from jupyter_agent.tables.options import ReadOptions
 from jupyter_agent.tables.results import TableError
 
 FILE_ID = "analysis/table-corrections.json"
-# What runs wrote needs no correcting, whatever a pattern says.
+# Corrections never apply to the outputs of runs, whatever a pattern says.
 _OUTPUTS = "analysis/nodes/"
 
 
@@ -66,7 +66,7 @@ class Saved:
 
     @classmethod
     def of(cls, path: Path, root: Path | None = None) -> Saved:
-        """With no `root`, they are those of the file's project, or else of the current one."""
+        """Load a file's corrections from `root`, or else from its project or the current one."""
         if root is None:
             folders = (*Path(os.path.realpath(path)).parents, Path.cwd(), *Path.cwd().parents)
             root = next((each for each in folders if _is_root(each)), None)
@@ -82,19 +82,19 @@ class Saved:
         return [each for each in self.corrections if each.sheet in ("", name)]
 
     def under(self, options: ReadOptions, sheet: str = "") -> ReadOptions:
-        """The saved options, overridden by those that were given."""
+        """Return the saved options, overridden by those that were given."""
         saved = ReadOptions()
         for each in self.of_sheet(sheet):
             saved = each.options.over(saved)
         return options.over(saved)
 
     def content(self) -> list[Any]:
-        """All that can change a table, for a hash."""
+        """Return all that can affect a table, for hashing."""
         return [[each.sheet, each.options.given] for each in self.corrections]
 
 
 def file_id_of(path: Path, root: Path) -> str:
-    """The path from the root. A file elsewhere goes by its name, which is the same in a clone."""
+    """Return the path from the root. A file elsewhere gets its name, the same in any clone."""
     real, base = Path(os.path.realpath(path)), os.path.realpath(root)
     return real.relative_to(base).as_posix() if real.is_relative_to(base) else f"../{real.name}"
 

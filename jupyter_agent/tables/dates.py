@@ -1,4 +1,4 @@
-"""Read a column of dates or times of day on dates, however they are spelled."""
+"""Read a column of dates, with or without times, however they are spelled."""
 
 import re
 from collections.abc import Iterable
@@ -19,7 +19,7 @@ _FIRST_SHORT_YEAR = 69
 
 
 def day_orders(dates: Iterable[Parts | None]) -> dict[str, set[bool]]:
-    """For each separator, the values of `dayfirst` that some date needs."""
+    """Return, for each separator, the values of `dayfirst` that some date needs."""
     orders: dict[str, set[bool]] = {}
     for parts in dates:
         if parts and "first" in parts:
@@ -30,7 +30,7 @@ def day_orders(dates: Iterable[Parts | None]) -> dict[str, set[bool]]:
 
 
 def read_iso(column: Column, values: pa.ChunkedArray) -> pa.ChunkedArray | None:
-    """The quick way, for dates in the standard spelling."""
+    """Read ISO 8601 dates quickly, or return None if any is spelled otherwise."""
     dates = try_cast(values, pa.date32(), *_TIMESTAMPS)
     if dates is not None and getattr(dates.type, "tz", None):
         offset = pc.match_substring_regex(values, r":\d\d(?:\.\d+)?[-+](?:0[1-9]|1|00:?[1-9])")
@@ -40,7 +40,7 @@ def read_iso(column: Column, values: pa.ChunkedArray) -> pa.ChunkedArray | None:
 
 
 def read_dates(column: Column, values: pa.ChunkedArray) -> pa.ChunkedArray:
-    """`values` are the column's cells, trimmed, and missing where they say so."""
+    """Read dates from `values`: the column's cells, trimmed, with missing markers removed."""
     dates = read_iso(column, values)
     if dates is None:
         dates = _read_spelled(column, values)
@@ -71,7 +71,7 @@ def _read_spelled(column: Column, values: pa.ChunkedArray) -> pa.ChunkedArray:
         column.dialect.dayfirst = dayfirst
     others = [parts for parts in parsed if parts and "first" not in parts]
     if dayfirst is not None and others and all(int(parts["day"]) <= 12 for parts in others):
-        # It converts the dates that it can read in its own order, and leaves the rest as text.
+        # A spreadsheet converts the dates that fit its own order, and leaves the rest as text.
         column.warn("mixes spellings of dates, as when a spreadsheet has swapped days and months.")
     if any(parts and len(parts["year"]) == 2 for parts in parsed):
         years = f"{1900 + _FIRST_SHORT_YEAR} to {1999 + _FIRST_SHORT_YEAR}"
@@ -90,8 +90,8 @@ def _parse(text: str, forced: bool) -> Parts | None:
 def _choose_order(
     column: Column, values: pa.ChunkedArray, parsed: list[Parts | None]
 ) -> bool | None:
-    open_ended = [parts for parts in parsed if parts and "first" in parts]
-    if not open_ended:
+    ambiguous = [parts for parts in parsed if parts and "first" in parts]
+    if not ambiguous:
         return None
     if column.options.dayfirst is not None:
         return column.options.dayfirst
@@ -100,19 +100,19 @@ def _choose_order(
         row = first_with(values, r"^\d\d?[-/.]")
         return column.refusal(f"has dates {problem}{{}}", row, dayfirst=[True, False])
 
-    if all(p["mark"] == "-" and len(p["year"]) == 2 and _could_end_in_day(p) for p in open_ended):
+    if all(p["mark"] == "-" and len(p["year"]) == 2 and _could_end_in_day(p) for p in ambiguous):
         raise refusal("whose year could come first or last")
-    needed = set().union(*day_orders(open_ended).values())
+    needed = set().union(*day_orders(ambiguous).values())
     if len(needed) == 1:
         return needed.pop()
     if needed:
         raise refusal("with the day first, and with the month first")
     if stated := re.search(r"(?i)(dd)\W?mm\W?yy|mm\W?dd\W?yy", column.name):
         return bool(stated[1])
-    if (known := column.clues.dayfirst.get(open_ended[0]["mark"])) is not None:
+    if (known := column.clues.dayfirst.get(ambiguous[0]["mark"])) is not None:
         return known
     european = column.clues.delimiter == ";" or column.clues.decimal == ","
-    if european and all(parts["mark"].startswith(".") for parts in open_ended):
+    if european and all(parts["mark"].startswith(".") for parts in ambiguous):
         wording = "has dates with points, read with the day first. If not, give `dayfirst`."
         column.warn(wording, dayfirst=[True, False])
         return True
@@ -124,7 +124,7 @@ def _could_end_in_day(parts: Parts) -> bool:
 
 
 def _standard(parts: Parts, dayfirst: bool) -> str | None:
-    """The ISO 8601 spelling, or None if there is no such day or time."""
+    """Return the ISO 8601 spelling, or None if there is no such day or time."""
     if "first" in parts:
         day, month = (parts["first"], parts["next"])[:: 1 if dayfirst else -1]
     else:

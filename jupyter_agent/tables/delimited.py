@@ -26,7 +26,7 @@ _LARGE_BYTES = 4 * limits.MB
 
 
 def read_delimited(source: Source, options: ReadOptions, rows: int | None) -> LoadedTable:
-    """The whole table, or with `rows`, a sample that has at least that many."""
+    """Read the whole table or, given `rows`, a sample that has at least that many."""
     if rows is None and (loaded := _read_large(source, options)):
         return loaded
     wanted = options.rows_above + _FEWEST_LINES
@@ -59,7 +59,7 @@ def _count_lines(data: bytes) -> int:
 
 
 def find_start(start: bytes, source: Source, options: ReadOptions) -> tuple[Syntax, Layout, int]:
-    """What `_find_start` finds in the start of a large file."""
+    """Find the syntax, the layout and the data's offset from the first bytes of a large file."""
     head, lines = _whole_lines(start), options.rows_above + _FEWEST_LINES
     if _count_lines(head) < lines:
         raise TableError("its first rows are very long")
@@ -67,7 +67,7 @@ def find_start(start: bytes, source: Source, options: ReadOptions) -> tuple[Synt
 
 
 def _find_start(head: bytes, source: Source, options: ReadOptions) -> tuple[Syntax, Layout, int]:
-    """The syntax, the layout, and the offset of the first row of data."""
+    """Return the syntax, the layout, and the offset of the first row of data."""
     text, cells = head.decode(), options.cells
     above = max(cells.top, min(options.header_rows, default=1) - 1)
     table_text = text.split("\n", above)[-1] if text.count("\n") > above else text
@@ -108,7 +108,7 @@ def _read(data: bytes, source: Source, options: ReadOptions, complete: bool) -> 
 
 
 def _read_large(source: Source, options: ReadOptions) -> LoadedTable | None:
-    """A large file, if it is plain UTF-8 and proves to have nothing odd below its header."""
+    """Read a large file by the fast path. Return None unless it is plain, regular UTF-8."""
     special = source.compression or options.range or options.encoding or options.decimal == ","
     if special or source.path.stat().st_size < _LARGE_BYTES:
         return None
@@ -145,7 +145,7 @@ def _read_large(source: Source, options: ReadOptions) -> LoadedTable | None:
 
 
 def _head(data: bytes, lines: int) -> bytes:
-    """Enough whole lines to find the syntax and the header."""
+    """Return enough whole lines to find the syntax and the header."""
     size = limits.SAMPLE_BYTES // 4
     while size < len(data) and _count_lines(data[:size]) < lines:
         size *= 4
@@ -159,7 +159,7 @@ def _head(data: bytes, lines: int) -> bytes:
 
 
 def _before_open_quote(data: bytes, syntax: Syntax) -> bytes:
-    """The data, less a last row in which a quoted value opens and never closes."""
+    """Drop the last row if a quoted value opens in it and never closes."""
     quote = syntax.quote.encode()
     last = data.rfind(quote)
     while last > 0 and data[last - 1 : last] == quote and data[last - 2 : last - 1] != b"\\":

@@ -45,13 +45,14 @@ class Decoded:
 
 
 def open_text(file: IO[bytes]) -> IO[str] | None:
-    """A file as text, in the encoding that its start shows, or None if it is not text."""
+    """Open a file as text in the encoding that its start shows. Return None if it is binary."""
     start = file.read(_START_BYTES)
     file.seek(0)
     if not (name := _unicode_encoding(start)):
         unpadded = start.rstrip(b"\0") or start
         controls = len(re.findall(rb"[\0\x02-\x08\x0e-\x19]", unpadded))
-        strays = len(unpadded) // 100 or len(unpadded) >= 10  # as many as a text may have
+        # A text may have this many stray control characters.
+        strays = len(unpadded) // 100 or len(unpadded) >= 10
         if controls > strays or start.startswith(b"%PDF-"):
             return None
         name = decode(start, None, complete=False).encoding
@@ -59,7 +60,7 @@ def open_text(file: IO[bytes]) -> IO[str] | None:
 
 
 def decode(data: bytes, encoding: str | None, *, complete: bool) -> Decoded:
-    """`data` as UTF-8 with no byte-order mark. Unless `complete`, it may end mid-character."""
+    """Convert to UTF-8 with no byte-order mark. Unless `complete`, it may end mid-character."""
     name = encoding or _unicode_encoding(data[:4096])
     if name and (encoding or name != "utf-8-sig"):
         try:
@@ -143,7 +144,7 @@ def _windows_text(escaped: str) -> str:
 
 
 def _encoding_scores(lines: list[bytes]) -> dict[str, float]:
-    """For each likely encoding, the share of characters beyond ASCII that make sense in it.
+    """Score each likely encoding by the share of non-ASCII characters that make sense in it.
 
     A library should do this, but chardet, charset-normalizer, cchardet and chardetng each misread
     files that read right here, such as Windows-1252 with only £ or ° in it. Add no encodings:

@@ -44,7 +44,7 @@ def type_name(kind: pa.DataType) -> str:
 
 
 def json_rows(table: pa.Table) -> list[dict[str, Any]]:
-    """The rows as objects that survive JSON, and a browser, unchanged. Long text is cut."""
+    """Return rows as objects that survive JSON, and a browser, unchanged. Long text is cut."""
     columns = []
     for column in table.columns:
         values = [_json_value(value) for value in _python_values(column)]
@@ -107,7 +107,10 @@ def labels_of(table: pa.Table) -> dict[str, Any]:
 
 
 def _pandas_column(column: pa.ChunkedArray) -> Any:
-    """Integers and booleans with gaps get nullable types, so that none becomes a float."""
+    """Convert a column for pandas.
+
+    Integers and booleans with gaps get nullable types, so that none becomes a float.
+    """
     import pandas as pd
 
     kind = column.type
@@ -140,7 +143,7 @@ def from_frame(frame: pd.DataFrame | pd.Series[Any]) -> pa.Table:
 
 
 def index_columns(frame: pd.DataFrame) -> list[pd.Index[Any]]:
-    """The levels of its index that become columns: all but row numbers, and what a column has."""
+    """Return the index levels that become columns: all but row numbers and copies of a column."""
     import pandas as pd
 
     levels = [frame.index.get_level_values(level) for level in range(frame.index.nlevels)]
@@ -179,7 +182,7 @@ def csv_column(column: pa.ChunkedArray) -> pa.ChunkedArray:
     if kind == "datetime" and pa.types.is_timestamp(column.type):
         return _timestamps(column)
     if kind == "boolean":
-        # The one spelling that both pandas and R take for a boolean.
+        # This is the one spelling that both pandas and R read as a boolean.
         return pc.utf8_upper(column.cast(pa.large_string()))
     if kind in ("nested", "binary", "duration"):
         spell = _plain_text if kind != "nested" else lambda v: json.dumps(v, default=_plain_text)
@@ -192,16 +195,16 @@ def csv_column(column: pa.ChunkedArray) -> pa.ChunkedArray:
 def write_parquet(table: pa.Table, path: str) -> None:
     from pyarrow import parquet
 
-    # Through pandas, whose notes in the file make `read_parquet` give what `read_table` does.
+    # pandas' metadata is included, so that `read_parquet` gives what `read_table` does.
     notes = pa.Schema.from_pandas(to_frame(_with_gaps(table)), preserve_index=False).metadata
     columns = [c.cast(pa.timestamp("ms")) if pa.types.is_date(c.type) else c for c in table.columns]
     parquet.write_table(pa.Table.from_arrays(columns, table.column_names, metadata=notes), path)
 
 
 def _with_gaps(table: pa.Table) -> pa.Table:
-    """One row that has the table's types, and is missing wherever a column has a gap."""
+    """Return one row that has the table's types, and a null wherever a column has any."""
     columns = [
-        # pandas makes a list of pairs of a map, for which Arrow then finds no type.
+        # pandas turns a map into a list of pairs, for which Arrow then finds no type.
         pa.nulls(min(len(column), 1), column.type)
         if column.null_count or "map<" in str(column.type)
         else column.slice(0, 1)

@@ -106,7 +106,7 @@ class Source:
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
-        """The bytes as a stream. What is compressed is slow to seek in."""
+        """Open the bytes as a stream. Seeking is slow if they are compressed."""
         with self.path.open("rb") as file:
             if self.compression is None:
                 yield file
@@ -149,7 +149,7 @@ def open_archive(file: IO[bytes]) -> Iterator[zipfile.ZipFile]:
 
 
 def tables_in_zip(source: Source) -> list[Source]:
-    """The files of a zip archive that are tables. Archives within it are not opened."""
+    """Return the files of a zip archive that are tables. Archives within it are not opened."""
     if source.compression:
         return []
     with source.seekable() as file, open_archive(file) as archive:
@@ -171,7 +171,7 @@ def file_format(path: str | os.PathLike[str]) -> str:
 
 
 def is_table(path: str | os.PathLike[str]) -> bool:
-    """Whether a file is a table, or is named as one, so that reading it will say what is wrong."""
+    """Whether a file is a table or is named like one. Reading a broken one then explains why."""
     return _identify(Path(path))[1]
 
 
@@ -208,7 +208,7 @@ def delimited_format(delimiter: str | None) -> str:
 
 
 def content_format(source: Source) -> str:
-    """The format by content alone. Delimited text is just `text` here."""
+    """Return the format by content alone. Delimited text is just `text` here."""
     head = source.read(_HEAD_BYTES)
     for signature, name in _SIGNATURES.items():
         if head.startswith(signature):

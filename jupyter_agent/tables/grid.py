@@ -36,7 +36,7 @@ class Grid:
         return len(self.numbers)
 
     def narrowed(self) -> Grid:
-        """Without the empty columns on the right, of which spreadsheets can export thousands."""
+        """Drop the empty columns on the right, of which spreadsheets can export thousands."""
         used = (n for n, column in enumerate(self.columns, 1) if column.null_count < len(self))
         return Grid(self.columns[: max(used, default=0)], self.numbers, self.lengths)
 
@@ -78,7 +78,7 @@ class Grid:
         return [[cell or "" for cell in row] for row in zip(*cells, strict=True)]
 
     def find(self, patterns: Iterable[str]) -> Positions:
-        """The rows whose cells fit these patterns, one for each column."""
+        """Return the rows whose cells match these patterns, one for each column."""
         found = np.arange(len(self))
         for column, pattern in zip(self.columns, patterns, strict=False):
             if not len(found):
@@ -89,7 +89,7 @@ class Grid:
 
 
 def _empty_text() -> pa.Scalar:
-    """As `pa.scalar("")`, which would import pandas."""
+    """Return the same as `pa.scalar("")`, without importing pandas."""
     return pa.Array.from_buffers(
         pa.large_string(), 1, [None, *map(pa.py_buffer, (bytes(16), b""))]
     )[0]

@@ -9,8 +9,8 @@ from jupyter_agent.tables.cells import UNDETECTED, Kind, filled, kind_of
 
 Row = list[str]
 
-# Judging by more columns than this adds time, and no knowledge.
-_COLUMNS = 60
+# Looking at more columns than this takes longer, and tells no more.
+_MAX_COLUMNS = 60
 _LABELS = frozenset(
     "id ids name names key value label title description type category class group "  # noqa: SIM905
     "code status date time year month day country region state city address email phone url "
@@ -39,14 +39,14 @@ class Verdict(Enum):
 def column_kinds(rows: list[Row]) -> list[Kind]:
     """For each column, the kind of most of its cells."""
     kinds: list[Kind] = []
-    for column in zip_longest(*(row[:_COLUMNS] for row in rows), fillvalue=""):
+    for column in zip_longest(*(row[:_MAX_COLUMNS] for row in rows), fillvalue=""):
         counts = Counter(kind for cell in column if (kind := kind_of(cell)) != "missing")
         kind, count = counts.most_common(1)[0] if counts else ("missing", 0)
         kinds.append(kind if count >= 0.6 * counts.total() else "text")
     return kinds
 
 
-def _over_typed(row: Row, kinds: list[Kind]) -> list[tuple[int, str]]:
+def _cells_over_typed_columns(row: Row, kinds: list[Kind]) -> list[tuple[int, str]]:
     """The row's cells that stand over numbers, dates or booleans."""
     return [
         (index, cell.strip())
@@ -62,7 +62,7 @@ def _is_word(cell: str) -> bool:
 
 def stands_out(row: Row, rows: list[Row]) -> bool:
     """Whether `row` has names wherever `rows` have numbers or dates."""
-    cells = _over_typed(row, column_kinds(rows))
+    cells = _cells_over_typed_columns(row, column_kinds(rows))
     if not cells:
         return False
     return all(_is_word(cell) for _, cell in cells) or _are_years(cells, rows)
@@ -70,7 +70,7 @@ def stands_out(row: Row, rows: list[Row]) -> bool:
 
 def judge(row: Row, below: list[Row]) -> Verdict:
     kinds = column_kinds(below)
-    cells = _over_typed(row, kinds)
+    cells = _cells_over_typed_columns(row, kinds)
     words = [index for index, cell in cells if _is_word(cell) and not _recurs(cell, index, below)]
     labelled = count_labels(row) > 0
     if words and (len(words) * 2 >= len(cells) or labelled):
@@ -83,21 +83,22 @@ def judge(row: Row, below: list[Row]) -> Verdict:
     counting = any(numbers == [str(n + first) for n in range(len(numbers))] for first in (0, 1))
     corner = not row[0].strip() and all(other[0].strip() for other in below)
     names_first = words == [0] or (
-        kinds[0] == "text" and (_is_label(row[0]) or _odd_one_out(row[0], 0, below))
+        kinds[0] == "text" and (_is_label(row[0]) or _is_word_over_codes(row[0], 0, below))
     )
-    if corner or names_first or (counting and _unlike(cells, below)):
+    if corner or names_first or (counting and _are_column_numbers(cells, below)):
         return Verdict.DOUBTFUL
     return Verdict.DATA
 
 
 def _judge_text(row: Row, below: list[Row], labelled: bool) -> Verdict:
-    """With no types to go by, names are the rule, unless the row is plainly like the others."""
+    """Judge a row over columns of text. It is a header unless it is plainly like the others."""
     below = [other for other in below if other != row]
-    cells = [(index, cell.strip()) for index, cell in enumerate(row[:_COLUMNS]) if cell.strip()]
+    cells = [(index, cell.strip()) for index, cell in enumerate(row[:_MAX_COLUMNS]) if cell.strip()]
     if not below and all(kind_of(cell) == "number" for _, cell in cells):
         return Verdict.LIKELY if _are_years(cells, below) else Verdict.DATA
     alike = sum(
-        _recurs(cell, index, below) or _is_kin(cell, _column(index, below)) for index, cell in cells
+        _recurs(cell, index, below) or _resembles(cell, _column(index, below))
+        for index, cell in cells
     )
     if alike and alike * 2 >= len(cells) and not labelled:
         return Verdict.DATA
@@ -110,7 +111,7 @@ def _judge_text(row: Row, below: list[Row], labelled: bool) -> Verdict:
     return Verdict.DOUBTFUL if numbered or (blends_in and not plain) else Verdict.LIKELY
 
 
-def _is_kin(cell: str, column: list[str]) -> bool:
+def _resembles(cell: str, column: list[str]) -> bool:
     """Whether the cell is a link, an address or a code, of the same sort as those below it."""
     if _LINK.match(cell):
         return sum(bool(_LINK.match(other)) for other in column) * 2 > len(column)
@@ -128,11 +129,11 @@ def _case(cell: str) -> tuple[bool, ...]:
 def continues_header(row: Row, above: list[Row], below: list[Row]) -> bool:
     """Whether the row under a header holds more names or units, and not readings such as `ND`."""
     kinds = column_kinds(below)
-    cells = _over_typed(row, kinds)
-    # Units stand over numbers alone, where a row of data would also have its name.
+    cells = _cells_over_typed_columns(row, kinds)
+    # A row of units leaves the first column blank, whereas a row of data has a label there.
     nameless = not row[0].strip() and all(other[0].strip() for other in below)
     if nameless and not cells and kinds[:1] in (["number"], ["date"]):
-        # A survey's choices, below questions that each span several columns.
+        # In a survey, this row has the choices of questions that each span several columns.
         return any(cell.strip() and not name for cell, name in zip(row, above[-1], strict=False))
     if len(row) > 2 and all(_FIELD_FORMAT.fullmatch(cell) for cell in row):
         return bool(cells)
@@ -170,7 +171,7 @@ def is_enough(rows: list[Row], others: list[Row]) -> bool:
 
 def count_labels(row: Row) -> int:
     """How many cells are among the usual names for a column."""
-    return sum(map(_is_label, row[:_COLUMNS]))
+    return sum(map(_is_label, row[:_MAX_COLUMNS]))
 
 
 def _is_label(cell: str) -> bool:
@@ -184,7 +185,7 @@ def _column(index: int, rows: list[Row]) -> list[str]:
 
 
 def _recurs(cell: str, index: int, rows: list[Row]) -> bool:
-    # A header that is repeated further down is not its own evidence.
+    # A copy of the header further down must not make the header look like data.
     mixed = [row for row in rows if any(kind_of(other) != "text" for other in row[:10])]
     return cell in _column(index, mixed or rows)
 
@@ -197,7 +198,7 @@ def _shapes(index: int, rows: list[Row]) -> set[str]:
     return set(map(_shape, _column(index, rows)))
 
 
-def _odd_one_out(cell: str, index: int, rows: list[Row]) -> bool:
+def _is_word_over_codes(cell: str, index: int, rows: list[Row]) -> bool:
     """Whether a plain word stands over a column of codes such as `g1`, `g2`."""
     shapes = _shapes(index, rows)
     return len(rows) > 1 and _shape(cell.strip()) == "a" and all("0" in shape for shape in shapes)
@@ -217,14 +218,14 @@ def _are_years(cells: list[tuple[int, str]], below: list[Row]) -> bool:
     return all(abs(step) <= 25 for step in steps)
 
 
-def _unlike(cells: list[tuple[int, str]], below: list[Row]) -> bool:
+def _are_column_numbers(cells: list[tuple[int, str]], below: list[Row]) -> bool:
     """Whether 0, 1, 2 stand over values of another sort, as when pandas numbers the columns."""
     others = [cell for index, _ in cells for cell in _column(index, below)]
     return len(cells) > 5 or (len(cells) > 1 and sum("." in c for c in others) > len(others) * 0.8)
 
 
 def join_names(rows: list[Row], *, spread: bool = True) -> list[str]:
-    """One name for each column. In an upper row, a group's name spreads to its right."""
+    """Join header rows into one name for each column. A group's name spreads to its right."""
     width = max(map(len, rows), default=0)
     levels = [[" ".join(cell.split()) for cell in row] + [""] * (width - len(row)) for row in rows]
     starts: set[int] = set()

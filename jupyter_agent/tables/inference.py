@@ -81,7 +81,7 @@ def _warn_of_dates_turned_numbers(column: Column, sample: list[str]) -> None:
     def all_are(pattern: str) -> bool:
         return all(re.fullmatch(pattern, cell) for cell in sample)
 
-    # From 1954 to 2064, as a spreadsheet counts days.
+    # These are a spreadsheet's day numbers for 1954 to 2064.
     if _DATE_NAME.search(column.name) and all_are(r"[2-5]\d{4}([.,]\d+)?"):
         wording = "seems to hold dates as a spreadsheet's day numbers{}, counted from 1899-12-30; "
         column.warn(wording + "they were kept as numbers.", int(where(column.cells.is_valid())[0]))
@@ -132,7 +132,7 @@ def _read_booleans(column: Column, values: pa.ChunkedArray) -> pa.ChunkedArray:
 def _read_text(column: Column, sample: list[str]) -> pa.ChunkedArray:
     cells = column.cells
     if sample and all(re.fullmatch(r'="[^"]*"', cell) for cell in sample):
-        # How exports for Excel protect leading zeros.
+        # Exports for Excel protect leading zeros this way.
         cells = pc.replace_substring_regex(cells, r'^="([^"]*)"$', r"\1")
     _warn_of_names_turned_dates(column, sample)
     markers = [marker for marker in MISSING_ANYWHERE if marker != "NA"]
@@ -149,7 +149,7 @@ def _read_text(column: Column, sample: list[str]) -> pa.ChunkedArray:
 
 
 def _holds_codes(name: str, sample: list[str]) -> bool:
-    """Whether NA would be at home here, as Namibia or North America."""
+    """Whether NA is likely to be a real value here, such as Namibia or North America."""
     others = {cell.strip() for cell in sample} - MISSING
     if not others:
         return bool(re.search(r"(?i)country|iso|continent|region", name))

@@ -36,7 +36,7 @@ def read_labelled(source: Source, kind: str, rows: int | None, options: ReadOpti
     for position, (name, values) in enumerate(data.items(), 1):
         labels, remarks = value_labels.get(name, {}), []
         declared = [*meta.missing_ranges.get(name, ()), *meta.missing_user_values.get(name, ())]
-        if unknown := {value for value in set(values) if _is_among(value, declared)}:
+        if unknown := {value for value in set(values) if _is_declared_missing(value, declared)}:
             values = [None if value in unknown else value for value in values]
             remarks.append(("has values that the file declares missing{}, now missing.", unknown))
         if kind == "dta" and not labels:
@@ -80,7 +80,7 @@ def read_labelled(source: Source, kind: str, rows: int | None, options: ReadOpti
 def _read(
     source: Source, kind: str, limit: int, encoding: str | None
 ) -> tuple[dict[str, list[Any]], SimpleNamespace]:
-    """The columns, and what the file says of them."""
+    """Return the columns and the file's metadata."""
     if not find_spec("pyreadstat"):
         package = f"it is a {PACKAGES[kind]} file"
         raise TableError(f"{package}; to read it, install the package pyreadstat")
@@ -97,7 +97,7 @@ def _read(
 
 
 def _period_starts(values: list[Any], form: str) -> list[Any]:
-    """Stata counts weeks, months, quarters and half-years from 1960, which pyreadstat leaves."""
+    """Convert Stata's counts of periods since 1960 to dates, which pyreadstat does not do."""
     if not (found := re.match(r"%-?t([wmqh])", form)):
         return values
     per_year = {"w": 52, "m": 12, "q": 4, "h": 2}[found[1]]
@@ -114,8 +114,8 @@ def _period_starts(values: list[Any], form: str) -> list[Any]:
         return values  # The format was put on something that is no count of periods.
 
 
-def _is_among(value: Any, declared: list[Any]) -> bool:
-    """SPSS declares ranges of missing values, and Stata and SAS have letters for them."""
+def _is_declared_missing(value: Any, declared: list[Any]) -> bool:
+    """Whether a value is declared missing. SPSS declares ranges; Stata and SAS use letters."""
     for each in declared:
         low, high = (each["lo"], each["hi"]) if isinstance(each, dict) else (each, each)
         if (

@@ -14,18 +14,18 @@ from jupyter_agent.tables.top_rows import TopRows
 
 _HEADER_ROWS = 3
 
-# Merged cells: the first and the last, each as a row and a column that count from 0.
+# An area of merged cells is its first and last cell, each as a row and a column from 0.
 Area = tuple[tuple[int, int], tuple[int, int]]
 
 
 @dataclass
 class Layout:
-    """Positions count from 0, at the first of the rows that were looked at."""
+    """Where a table's header and data are. Positions count from 0 at the first row examined."""
 
     start: int
     header: list[int] = field(default_factory=list)
     names: list[str] = field(default_factory=list)
-    # The header's cells as they stand in the file, to know them if they come again.
+    # These are the header's cells as written, for recognizing a repeat of it.
     header_cells: Row = field(default_factory=list)
     width: int = 1
     certain: bool = True
@@ -36,8 +36,11 @@ class Layout:
 
 
 def find_layout(rows: list[Row], options: ReadOptions, merged: Sequence[Area] = ()) -> Layout:
-    """`rows` begin where the range does. `merged` counts from the top of the sheet."""
-    top = _Top(rows, options.cells.top + 1, merged)
+    """Find the header and the start of the data.
+
+    `rows` begin where the range does. `merged` counts from the top of the sheet.
+    """
+    top = _HeaderSearch(rows, options.cells.top + 1, merged)
     if not top.live:
         return Layout(len(rows))
     if options.header_rows:
@@ -47,7 +50,7 @@ def find_layout(rows: list[Row], options: ReadOptions, merged: Sequence[Area] = 
     return layout
 
 
-def _search(top: "_Top", options: ReadOptions) -> Layout:
+def _search(top: "_HeaderSearch", options: ReadOptions) -> Layout:
     rows = list(top.rows)
     commented = top.skip_comments()
     fixed_top = bool(re.match(r"\$?[A-Za-z]*\$?\d", options.range or ""))
@@ -78,7 +81,7 @@ def _search(top: "_Top", options: ReadOptions) -> Layout:
     return _found_header(top, first, block, verdict)
 
 
-class _Top(TopRows):
+class _HeaderSearch(TopRows):
     """The search for a header among the first rows."""
 
     def __init__(self, rows: list[Row], first_number: int, merged: Sequence[Area]) -> None:
@@ -91,7 +94,7 @@ class _Top(TopRows):
         self.highest_header = 0
 
     def first_table_row(self) -> int:
-        # Weighted by cells, so that a short table outvotes its titles and notes.
+        # Each row is weighted by its cells, so that a short table outvotes its titles and notes.
         counts = sorted(self.counts[index] for index in self.live)
         half, usual = sum(counts) / 2, 1
         for usual in counts:
@@ -109,7 +112,7 @@ class _Top(TopRows):
         return self._below_summary(first if self._opens_table(first, found) else found)
 
     def _below_summary(self, first: int) -> int:
-        """The header of a much longer table, if the one at `first` is only a few rows above it."""
+        """Skip a short summary table at `first`, if a much longer table follows it."""
         end = next(index for index in range(first, len(self.rows) + 1) if index not in self.live)
         wide = (index for index in self.live if index > end and self.counts[index] > 1)
         if (second := next(wide, None)) is None or self.rows[second] == self.rows[first]:
@@ -170,7 +173,7 @@ class _Top(TopRows):
         return len(rows) > 2 and any(found in ({"number"}, {"date"}) for found in kinds)
 
     def sparse_header_above(self, position: int) -> int | None:
-        """The row just over the data, if it is a header with few names and not a title."""
+        """Return the row just above the data, if it is a header with few names and not a title."""
         above = position - 1
         if above not in self.live or self.is_too_short(above):
             return None
@@ -229,6 +232,7 @@ class _Top(TopRows):
         return min(map(_indent, [self.rows[position], *self.below(position)]))
 
     def over_settings(self, first: int, data: int) -> Layout:
+        """Return the layout for a header that has rows of settings between it and the data."""
         layout = self.layout([first], data, certain=False)
         self.report_titles(layout, first)
         between = [index for index in self.live if first < index < data]
@@ -280,8 +284,8 @@ def _indent(row: Row) -> int:
     return next((index for index, cell in enumerate(row) if cell.strip()), len(row))
 
 
-def _given_header(top: _Top, numbers: list[int]) -> Layout:
-    """The layout with the rows that `header` gives, by their numbers in the file."""
+def _given_header(top: _HeaderSearch, numbers: list[int]) -> Layout:
+    """Return the layout for the rows that `header` gives, by their numbers in the file."""
     given = [number - top.first_number for number in numbers]
     if given[0] < 0 or given[-1] >= len(top.rows):
         raise TableError(f"`header` names {name_rows(numbers)}, outside the table")
@@ -290,8 +294,8 @@ def _given_header(top: _Top, numbers: list[int]) -> Layout:
     return layout
 
 
-def _found_header(top: _Top, first: int, block: list[int], verdict: Verdict) -> Layout:
-    """The layout with names from row `first`, joined to the rest of `block` if it needs them."""
+def _found_header(top: _HeaderSearch, first: int, block: list[int], verdict: Verdict) -> Layout:
+    """Return the layout with names from row `first`, joined to the rest of `block` if needed."""
     others = [index for index in block if index != first]
     enough = header.is_enough([top.aligned(first)], [top.rows[index] for index in others])
     lines = [first] if enough else block

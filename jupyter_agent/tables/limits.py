@@ -30,7 +30,7 @@ def most_unpacked(packed_bytes: int) -> int:
 
 
 def check_archive(archive: ZipFile) -> None:
-    """Its directory is enough to go by, since `zipfile` unpacks no more than that states."""
+    """Refuse a zip bomb. Its directory is enough to go by, since `zipfile` unpacks no more."""
     members = archive.infolist()
     if any(member.flag_bits & 1 for member in members):
         raise TableError(PROTECTED)

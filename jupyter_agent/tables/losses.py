@@ -32,9 +32,9 @@ IDENTIFIER_NAME = re.compile(
     r"(?i)phone|mobile|barcode"
     r"|(?<![a-z])(?:version|tel|fax|id|code|zip|ean|upc|isbn|sku|item|section)(?![a-z])"
 )
-# No mark at all, or one that could stand before decimals or between thousands.
+# This matches a number with no mark, or with one that could mean decimals or thousands.
 EITHER_WAY = r"[^.,]*|[^\d.,]*[1-9]\d{0,2}[.,]\d{3}[^\d.,]*"
-# 590, $1,290 or 52,000.
+# These are values such as 590, $1,290 or 52,000.
 _HINTS_AT_THOUSANDS = r"-?\d{3}|.*[$£¥₹₩].*|.*00\D*"
 _COMPARED_ALWAYS = 50_000
 
@@ -50,21 +50,27 @@ class Loss(NamedTuple):
 def check_numbers(
     column: Column, written: pa.ChunkedArray, plain: pa.ChunkedArray, numbers: pa.ChunkedArray
 ) -> None:
-    """`written` is the file's text, and `plain` is that text with a point and no other marks."""
+    """Warn or raise if converting to `numbers` may lose something.
+
+    `written` is the file's text, and `plain` is that text with a point and no other marks.
+    """
     if not column.forced and count_leading_zeros(plain):
         raise KeepAsText
     losses = list(_decimals_or_thousands(column, written, plain))
     if not column.forced:
         floats = pa.types.is_floating(numbers.type)
-        losses += _lists(column, written) if floats and plain is not written else ()
-        losses += _signs(written) if plain is not written else ()
-        losses += _digits(column, plain, numbers) if floats else ()
-        losses += _merged(column, plain, numbers) if floats else ()
+        losses += _possible_lists(column, written) if floats and plain is not written else ()
+        losses += _doubtful_signs(written) if plain is not written else ()
+        losses += _lost_digits(column, plain, numbers) if floats else ()
+        losses += _colliding_spellings(column, plain, numbers) if floats else ()
     _report(column, losses)
 
 
 def check_missing(column: Column, marked: pa.ChunkedArray, sample: list[str]) -> None:
-    """`marked` are the cells that are about to become missing, and `sample` is any text there."""
+    """Warn if a cell that is about to become missing could be a code.
+
+    `marked` flags those cells, and `sample` has some of the column's text.
+    """
     others = {cell.strip() for cell in sample if cell.upper() not in ("YES", "NO", "JA")} - MISSING
     codes = [cell for cell in others if cell.isupper() or (len(cell) == 2 and cell.isascii())]
     among_codes = len(codes) * 2 > len(others)
@@ -86,7 +92,7 @@ def _report(column: Column, losses: list[Loss]) -> None:
 def _decimals_or_thousands(
     column: Column, written: pa.ChunkedArray, plain: pa.ChunkedArray
 ) -> Iterator[Loss]:
-    """12.990, where nothing else in the file shows which mark is the decimal one."""
+    """Flag a value such as 12.990, if nothing in the file shows which mark is the decimal one."""
     if column.decimal or not all(re.fullmatch(EITHER_WAY, cell) for cell in spread(written)):
         return
     if not (contains(written, b".") or contains(written, b",")):
@@ -115,7 +121,7 @@ def could_be_lists(cells: Sequence[str], delimiter: str | None) -> bool:
 
 
 def _are_choices(cells: Sequence[str]) -> bool:
-    """Small numbers, alone or in pairs, that are not just halves."""
+    """Whether the cells are small numbers, alone or in pairs, that are not just halves."""
     if not all(re.fullmatch(r"([1-9]|1\d)(,(?!\1$)([1-9]|1\d))?", cell) for cell in cells):
         return False
     ticked = {tuple(map(int, cell.split(","))) for cell in cells}
@@ -127,7 +133,7 @@ def _are_choices(cells: Sequence[str]) -> bool:
     return all(a < b for a, b in ticked) and len(set().union(*ticked)) < 2 * len(ticked) - 1
 
 
-def _lists(column: Column, written: pa.ChunkedArray) -> Iterator[Loss]:
+def _possible_lists(column: Column, written: pa.ChunkedArray) -> Iterator[Loss]:
     if column.decimal or not len(rows := where(matches(written, r"\d+,(?:\d\d?|\d{4,})"))):
         return
     # The pairs may be too rare for a sample to meet one.
@@ -139,22 +145,24 @@ def _lists(column: Column, written: pa.ChunkedArray) -> Iterator[Loss]:
         yield Loss("could hold lists{}", int(rows[0]), choices, "read as decimals")
 
 
-def _signs(written: pa.ChunkedArray) -> Iterator[Loss]:
-    """(0.11) and 2- are negative in a ledger, but may be a standard error and a grade."""
+def _doubtful_signs(written: pa.ChunkedArray) -> Iterator[Loss]:
+    """Flag (0.11) and 2-. They are negative in a ledger, but may be a standard error or a grade."""
     rows = where(pc.match_substring_regex(written, r"\d.*[-)]$"))
     if not len(rows):
         return
     # Only money is written with thousands and just two decimals.
     money = any_true(pc.match_substring_regex(written, rf"{CURRENCY}|\d\D\d{{3}}[.,]\d\d ?[-)]"))
-    # But an estimate of money has its error below it too, in every second row.
+    # In a table of estimates, every second row is a standard error, even for money.
     alternate = len(rows) > 1 and np.array_equal(rows[:3], [1, 3, 5][: len(written) // 2])
     if alternate or not money:
         problem = "has parentheses or dashes that may not be minus signs{}"
         yield Loss(problem, int(rows[0]), {"types": ["text", "number"]}, "read as negative")
 
 
-def _digits(column: Column, plain: pa.ChunkedArray, numbers: pa.ChunkedArray) -> Iterator[Loss]:
-    """What a float cannot hold, or what only looks like one."""
+def _lost_digits(
+    column: Column, plain: pa.ChunkedArray, numbers: pa.ChunkedArray
+) -> Iterator[Loss]:
+    """Flag numbers that a float cannot hold, and codes that only look like numbers."""
     kinds: dict[str, Sequence[Any]] = {"types": ["number", "text"]}
     largest = pc.max(pc.abs(numbers)).as_py() or 0
     if largest >= EXACT_IN_FLOAT:
@@ -178,8 +186,13 @@ def _digits(column: Column, plain: pa.ChunkedArray, numbers: pa.ChunkedArray) ->
             column.warn(wording + "If they are identifiers, they are damaged.", row)
 
 
-def _merged(column: Column, plain: pa.ChunkedArray, numbers: pa.ChunkedArray) -> Iterator[Loss]:
-    """Two texts that would be one number, as 345.1 and 345.10. Zero has many harmless spellings."""
+def _colliding_spellings(
+    column: Column, plain: pa.ChunkedArray, numbers: pa.ChunkedArray
+) -> Iterator[Loss]:
+    """Flag two texts that would become one number, such as 345.1 and 345.10.
+
+    Zero is skipped, since it has many harmless spellings.
+    """
     if len(plain) > _COMPARED_ALWAYS and not Padding.of(plain).is_uneven:
         return
     nonzero = numbers.cast(pa.bool_())
@@ -198,7 +211,7 @@ def _merged(column: Column, plain: pa.ChunkedArray, numbers: pa.ChunkedArray) ->
 
 
 class Padding(NamedTuple):
-    """A quick test for a long column. Programs pad to the same length, if they pad at all."""
+    """A quick test for uneven trailing zeros. A program pads all its numbers alike, if at all."""
 
     # The most decimals in a value that ends in a zero, and the fewest in any value.
     padded: int
@@ -226,7 +239,7 @@ class Padding(NamedTuple):
 
 
 def count_leading_zeros(values: pa.ChunkedArray) -> int:
-    """How many values start like 007 or 0x1F. A regular expression is ten times slower."""
+    """Count the values that start like 007 or 0x1F. A regular expression is ten times slower."""
     count = 0
     for data, offsets in raw_text(values):
         zero = np.flatnonzero(data.take(offsets[:-1], mode="clip") == ord("0"))

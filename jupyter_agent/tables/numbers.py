@@ -27,7 +27,7 @@ _SPELLINGS = {mark: _spelling(mark) for mark in ".,"}
 
 
 def decimal_votes(cells: Iterable[str]) -> Counter[str]:
-    """For each decimal mark, how many cells can be read with it and not with the other."""
+    """Count, for each decimal mark, the cells that can be read with it and not with the other."""
     votes: Counter[str] = Counter()
     point, comma = re.compile(_SPELLINGS["."]), re.compile(_SPELLINGS[","])
     for cell in cells:
@@ -40,7 +40,7 @@ def decimal_votes(cells: Iterable[str]) -> Counter[str]:
 
 
 def read_plain(column: Column, sample: list[str]) -> pa.ChunkedArray | None:
-    """The quick way, for a column with nothing odd in it."""
+    """Read a column of plain numbers quickly, or return None if it has anything odd."""
     text = "\n".join(sample)
     if not re.fullmatch(r"[-+\d.eE\n]+", text):
         return None
@@ -58,7 +58,7 @@ def read_plain(column: Column, sample: list[str]) -> pa.ChunkedArray | None:
 
 
 def read_numbers(column: Column, values: pa.ChunkedArray) -> pa.ChunkedArray:
-    """`values` are the column's cells, trimmed, and missing where they say so."""
+    """Read numbers from `values`: the column's cells, trimmed, with missing markers removed."""
     written, numbers = values, None
     if column.points_are_decimal:
         numbers = None if column.forced else try_cast(values, pa.int64())
@@ -108,7 +108,7 @@ def _strip_signs(values: pa.ChunkedArray, remarks: list[str]) -> pa.ChunkedArray
 
 
 def _respell(column: Column, values: pa.ChunkedArray) -> pa.ChunkedArray:
-    """The values with a decimal point and no thousands separators."""
+    """Rewrite the values with a decimal point and no thousands separators."""
     fits = {mark: matches(values, spelling) for mark, spelling in _SPELLINGS.items()}
     decimal = column.decimal or _choose_decimal(column, values, fits)
     values = column.keep_fitting(values, fits[decimal], "number")

@@ -16,7 +16,7 @@ DEEPEST = 4
 def tables_within(document: Any, prefix: str = "") -> dict[str, Content]:
     if not isinstance(document, dict):
         return {}
-    if (records := _split(document)) is not None:
+    if (records := _split_records(document)) is not None:
         return {prefix: records}
     tables: dict[str, Content] = {}
     for key, value in document.items():
@@ -40,9 +40,9 @@ def tables_within(document: Any, prefix: str = "") -> dict[str, Content]:
         # Settings are objects of objects too, but their parts have different keys.
         shared = sum(each.keys() == values[0].keys() for each in values) * 2 > len(values)
         return {"": dict(zip(document, values, strict=True))} if shared and values[0] else {}
-    # A series. Text under words is more likely to be settings.
+    # This may be a series. Text values under word keys are more likely to be settings.
     numeric = set(map(type, values)) <= {int, float, type(None)}
-    if len(values) > 1 and (numeric or _numbered(document)):
+    if len(values) > 1 and (numeric or _row_label_score(document)):
         return {"": _labelled(list(document), [{"value": each} for each in values])}
     return {}
 
@@ -56,7 +56,7 @@ def records_of_object(
         as_rows = (
             _mixed(part.values() for part in document.values())
             - _mixed([part.get(key) for part in document.values()] for key in inner)
-        ) or _numbered(document) - _numbered(inner)
+        ) or _row_label_score(document) - _row_label_score(inner)
         orient = "index" if as_rows > 0 else "columns"
         if not as_rows:
             wording = (
@@ -76,16 +76,16 @@ def _mixed(groups: Iterable[Iterable[Any]]) -> bool:
     return any(len(set(map(type, group)) - {type(None)}) > 1 for group in groups)
 
 
-def _numbered(keys: Iterable[str]) -> int:
-    """2 for the row numbers of pandas, and 1 for dates and other numbers, but not for years."""
+def _row_label_score(keys: Iterable[str]) -> int:
+    """Score keys as row labels: 2 for row numbers, 1 for dates or numbers but years, else 0."""
     keys = list(keys)
     if _are_row_numbers(keys):
         return 2
     return all(re.fullmatch(r"(?!(?:19|20)\d\d$)\d+|\d{4}-\d\d-\d\dT.*", key) for key in keys)
 
 
-def _split(document: dict[str, Any]) -> list[Any] | None:
-    """The records of the orientation `split`, of a frame or a series."""
+def _split_records(document: dict[str, Any]) -> list[Any] | None:
+    """Return the records of a frame or series in pandas' `split` orientation, or else None."""
     names, index, data = document.get("columns"), document.get("index"), document.get("data")
     if not isinstance(data, list):
         return None
@@ -105,7 +105,7 @@ def _split(document: dict[str, Any]) -> list[Any] | None:
 
 
 def _labelled(index: list[Any], records: list[dict[str, Any]]) -> list[Any]:
-    """The records with their labels first, unless those only count the rows."""
+    """Put each record's index labels first, unless those only count the rows."""
     if _are_row_numbers(index):
         return records
     if all(isinstance(label, str) and re.fullmatch(r"0|-?[1-9]\d{0,17}", label) for label in index):

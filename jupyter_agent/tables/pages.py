@@ -40,7 +40,7 @@ class PageTable:
 
 
 def page_tables(source: Source, kind: str, encoding: str | None) -> dict[str, PageTable]:
-    """Each table by its caption or its number. MHTML is a mail message whose parts are pages."""
+    """Return each table by its caption or number. MHTML is a mail message whose parts are pages."""
     names, tables = [], []
     for data, charset in _parts(source.read()) if kind == "mhtml" else [(source.read(), "")]:
         decoded = _decoded(data, charset, encoding)
@@ -84,7 +84,7 @@ def _parts(data: bytes) -> Iterator[tuple[bytes, str]]:
 
 
 def _decoded(data: bytes, charset: str, encoding: str | None) -> Decoded:
-    """Pages often state a wrong encoding, so that counts only where ours would be a guess."""
+    """Decode a page. Its stated encoding is often wrong, so it is used only in place of a guess."""
     decoded = decode(data, encoding, complete=True)
     stated = _CHARSET.search(data[:4096])
     if decoded.warning and (name := stated[1].decode() if stated else charset):
@@ -120,7 +120,7 @@ def _fill(table: PageTable, rows: list[etree._Element]) -> None:
 
 
 def _own(parent: etree._Element, *tags: str) -> list[etree._Element]:
-    """Its rows or cells, but not those of a table within it."""
+    """Return an element's own rows or cells, leaving out those of a nested table."""
     found = [each for each in parent.iter(*tags) if next(each.iterancestors(parent.tag)) is parent]
     for each in found:
         # After a <font> that is never closed, the parser puts each of them inside the one before.

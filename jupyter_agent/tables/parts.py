@@ -63,20 +63,20 @@ def write_parquet_parts(
 
 
 def _groups(parts: Iterable[pa.Table]) -> Iterator[pa.Table]:
-    """Parquet packs and reads larger pieces better."""
-    held: list[pa.Table] = []
+    """Join parts into larger groups, which Parquet compresses and reads better."""
+    group: list[pa.Table] = []
     size = 0
     for part in parts:
-        held.append(part)
+        group.append(part)
         if (size := size + part.nbytes) >= _GROUP_BYTES:
-            yield pa.concat_tables(held)
-            held, size = [], 0
-    if held:
-        yield pa.concat_tables(held)
+            yield pa.concat_tables(group)
+            group, size = [], 0
+    if group:
+        yield pa.concat_tables(group)
 
 
 def parquet_parts(path: Path) -> Iterator[pa.Table]:
-    """A Parquet file's rows, in at least one part."""
+    """Yield a Parquet file's rows in at least one part."""
     with parquet.ParquetFile(path, buffer_size=2**16, pre_buffer=False) as file:
         groups = map(file.metadata.row_group, range(file.num_row_groups))
         widest = max((g.total_byte_size // max(g.num_rows, 1) for g in groups), default=0)
@@ -88,7 +88,7 @@ def parquet_parts(path: Path) -> Iterator[pa.Table]:
 
 
 def with_dates(table: pa.Table, types: Mapping[str, str]) -> pa.Table:
-    """Our Parquet copy holds dates as times, for pandas. This makes them dates again."""
+    """Turn date columns back into dates. Our Parquet copy stores them as times, for pandas."""
     for position, name in enumerate(table.column_names):
         if types.get(name) == "date":
             table = table.set_column(position, name, table.column(position).cast(pa.date32()))

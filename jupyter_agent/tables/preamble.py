@@ -1,4 +1,4 @@
-"""Look up from a table's data, to catch a preamble that could pass for the start of the table.
+"""Search upwards from a table's data for a preamble that could pass for the table's start.
 
 Instruments and central banks write settings in as many columns as the data has, and prose splits
 into fields where spaces are the delimiter.
@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from jupyter_agent.tables.cells import UNDETECTED, Kind, filled, kind_of
 from jupyter_agent.tables.header import Row, count_labels, stands_out
 
-# Where a row has numbers and dates.
+# These are the positions and kinds of a row's numbers and dates.
 Typed = tuple[tuple[int, Kind], ...]
 
 _FEWEST_ROWS = 5
@@ -25,8 +25,8 @@ class Preamble:
 
 
 def find_preamble(rows: list[Row]) -> Preamble | None:
-    """None if nothing speaks against the first of `rows` opening the table."""
-    # Most files have plain data from their second row, and need no longer look.
+    """Find a preamble, or return None if the first of `rows` seems to open the table."""
+    # Most files have plain data from their second row, and need no further search.
     start = {(len(row), _typed_cells(row)) for row in rows[1 : _FEWEST_ROWS + 1]}
     if len(start) == 1 and len(start.pop()[1]) > 1:
         return None

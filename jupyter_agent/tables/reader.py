@@ -112,12 +112,12 @@ def load_table(
     root: Path | None = None,
     written: bool | None = None,
 ) -> LoadedTable:
-    """One whole sheet as an Arrow table, with how it was read.
+    """Read one whole sheet as an Arrow table, with how it was read.
 
     `root` is the project whose saved corrections apply. By default it is looked for.
     `written` is whether a run wrote the file, so that no guess is needed. By default its path says.
     """
-    with _naming(path):
+    with _errors_with_file_name(path):
         file = _open(path, options, None, root, written)
         if (chosen := file.saved.sheet if sheet in (None, "") else sheet) != "":
             name = file.choose(chosen)
@@ -143,7 +143,7 @@ def preview_file(
     root: Path | None = None,
 ) -> Preview:
     """The first rows of every sheet, or of one, from a bounded sample of the file."""
-    with _naming(path):
+    with _errors_with_file_name(path):
         file = _open(path, options, max(rows, 0), root)
         names = list(file.sheets) if sheet in (None, "") else [file.choose(sheet)]
         previews, errors, tables = [], [], {}
@@ -215,7 +215,7 @@ class _OpenFile:
         return loaded
 
     def read_unless_cover(self, name: str) -> LoadedTable | None:
-        """Options that are meant for the table need not suit a cover in front of it."""
+        """Read a sheet, or return None if it is only a cover sheet that the options do not fit."""
         try:
             return self.read(name)
         except TableError:
@@ -236,7 +236,7 @@ class _OpenFile:
 
 
 @contextmanager
-def _naming(path: FilePath) -> Iterator[None]:
+def _errors_with_file_name(path: FilePath) -> Iterator[None]:
     """Put the file's name in front of whatever went wrong."""
     start = f"Cannot read {Path(path).name}:"
     try:
@@ -327,7 +327,7 @@ def _read_text(
 
 
 def _open_zip(source: Source, options: ReadOptions, rows: int | None) -> _OpenFile:
-    """Each table is a sheet that is named as its file. One of a workbook is `file/sheet`."""
+    """Open a zip archive with a sheet for each file. A workbook's sheets are `file/sheet`."""
 
     def read_only_table(member: Source, options: ReadOptions) -> LoadedTable | None:
         [read] = _open_source(member, options, rows).sheets.values()
@@ -339,7 +339,7 @@ def _open_zip(source: Source, options: ReadOptions, rows: int | None) -> _OpenFi
         try:
             file = _open_source(member, options, rows)
         except TableError:
-            # Reading it says what is wrong, and the others stay within reach.
+            # Its error is raised when it is read, so the other files can still be read.
             sheets[member.member] = partial(read_only_table, member)
             continue
         for name, read in file.sheets.items():
@@ -362,7 +362,7 @@ def _main_sheet(sheets: Iterable[LoadedTable | None]) -> LoadedTable | None:
 
 
 def _has_table(sheet: LoadedTable | None) -> bool:
-    """As opposed to nothing, or a cover's few lines of text."""
+    """Whether a sheet has a table, and is not empty or a cover with a few lines of text."""
     if sheet is None or not len(table := sheet.table):
         return False
     return bool(table.num_columns > 1 or len(table) > 20 or table.schema.types != ["large_string"])

@@ -19,7 +19,7 @@ def main(kind: str, limit: str, encoding: str, catalog: str) -> None:
     if kind not in ("por", "xpt"):
         arguments["user_missing"] = True
     file = sys.stdin.buffer if sys.stdin.seekable() else io.BytesIO(sys.stdin.buffer.read())
-    # pyreadstat would read what is left of these two, and say nothing of the rest.
+    # pyreadstat would read a truncated xpt or dta file in part, and give no error.
     is_tagged = file.read(11) == b"<stata_dta>"
     size = file.seek(-12, io.SEEK_END) + 12
     if (kind == "xpt" and size % 80) or (is_tagged and file.read() != b"</stata_dta>"):

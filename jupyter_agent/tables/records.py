@@ -37,7 +37,7 @@ _SEPARATORS = re.compile(r"(?>(?:[\s,\x1e\ufeff]|(?:#|//|```).*)*)")
 def json_tables(
     source: Source, rows: int | None, options: ReadOptions, *, lines: bool
 ) -> dict[str, Callable[[ReadOptions], LoadedTable]]:
-    """Each table in the file by name. An object has one for each of its lists of records."""
+    """Return a reader for each table, by name. An object has a table for each list of records."""
     size = limits.SAMPLE_BYTES
     while True:
         raw = source.read(None if rows is None else size + 1)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     import pyarrow as pa
 
-# How the warning starts that a replay on new data stops for.
+# A replay on new data stops at a warning that starts with this.
 RANGE_MISFIT = "The range does not fit the table."
 
 
@@ -160,7 +160,10 @@ def quote(text: str, limit: int = 60) -> str:
 
 
 def shorten(text: str, limit: int) -> str:
-    """Cut between words. Half of a credential would slip past those who look for whole ones."""
+    """Shorten text without ending in a long part of a word.
+
+    Half of a credential would not be recognized by the redactor.
+    """
     if len(text) <= limit:
         return text
     return re.sub(r"(?<![!-~])[!-~]{12,}\Z", lambda word: word[0][:6], text[: limit - 1]) + "…"

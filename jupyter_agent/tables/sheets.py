@@ -16,7 +16,7 @@ from jupyter_agent.tables.results import LoadedTable, Notice
 def read_sheet(
     rows: list[Row], merged: Sequence[Area], options: ReadOptions, origin: Origin
 ) -> LoadedTable | None:
-    """`rows` start at A1. None for a sheet with nothing on it."""
+    """Read the table on a sheet whose `rows` start at A1. Return None if the sheet is empty."""
     cells = options.cells
     stop = cells.bottom and cells.bottom + limits.EDGE_ROWS
     block = [row[cells.left : cells.right] for row in rows[cells.top : stop]]
@@ -42,7 +42,7 @@ def read_sheet(
 
 
 def _unmerged(rows: list[Row], number: int, merged: Sequence[Area]) -> Row:
-    """A row in which each merged cell has the text of its whole area."""
+    """Return a row in which each merged cell has the text of its whole area."""
     row = list(rows[number])
     for (top, left), (bottom, right) in merged:
         if top <= number <= bottom:

@@ -23,7 +23,7 @@ _UNUSED = "\x1e"
 def split_body(
     data: bytes, offset: int, syntax: Syntax, width: int, first: int, cells: CellRange
 ) -> tuple[Grid, list[Notice]]:
-    """The rows from `offset` on. The first has the number `first`, and most have `width` fields."""
+    """Split the rows from `offset` on. The first is row `first`, and most have `width` fields."""
     body = pa.py_buffer(data).slice(offset)
     sound = syntax.quote.encode() not in data or _quotes_are_sound(body, syntax)
     if sound and not cells.left and cells.right is None and suits_arrow(data, syntax):
@@ -51,7 +51,7 @@ def read_columns(
     verify: bool = False,
     on_ragged: Callable[[csv.InvalidRow], str] | None = None,
 ) -> pa.Table | None:
-    """Columns of text, but for those in `types`. None if Arrow can't read some row."""
+    """Read columns as text, except those in `types`. Return None if Arrow cannot read a row."""
     names = [str(index) for index in range(width)]
     kinds = {name: (types or {}).get(index, pa.large_string()) for index, name in enumerate(names)}
     try:

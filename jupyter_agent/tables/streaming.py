@@ -33,10 +33,11 @@ from jupyter_agent.tables.splitting import split_body
 from jupyter_agent.tables.totals import find_totals
 from jupyter_agent.tables.written import copy_written
 
-# A smaller file is read at once, which is quicker. A packed one counts for several times its size.
-LARGE_BYTES, _PACKING = 48 * limits.MB, 6
+# A smaller file is read at once, which is quicker. A compressed one counts as several times its
+# size.
+LARGE_BYTES, _COMPRESSION_RATIO = 48 * limits.MB, 6
 PART_CHARACTERS = 4 * limits.MB
-_TELLING_LINES = 500
+_NON_ASCII_LINES = 500
 
 
 class _InDoubt(Exception):
@@ -53,7 +54,7 @@ def copy_large(
         if kind == "zip" and len(members := tables_in_zip(source)) == 1:
             source, name, kind = members[0], members[0].member, content_format(members[0])
         is_packed = source.compression or kind == "parquet"
-        if path.stat().st_size * (_PACKING if is_packed else 1) < LARGE_BYTES:
+        if path.stat().st_size * (_COMPRESSION_RATIO if is_packed else 1) < LARGE_BYTES:
             return None
         saved = Saved.of(path, root)
         chosen, copied = saved.under(validated(options), name), None
@@ -97,7 +98,7 @@ def _copy_delimited(source: Source, options: ReadOptions, target: Path) -> Copie
         clues.quoted_na = rows.quoted_na
 
         def cells(part: pa.Table, position: int) -> pa.ChunkedArray:
-            """A part lacks the columns that only a long row in another part has added."""
+            """Return a part's column, or nulls if only a long row in another part has added it."""
             gap = pa.chunked_array([pa.nulls(len(part), pa.large_string())])
             return part.column(position + 1) if position + 1 < part.num_columns else gap
 
@@ -114,8 +115,8 @@ def _copy_delimited(source: Source, options: ReadOptions, target: Path) -> Copie
                 whole = pa.chunked_array([text for text, _ in kept])
                 column.read_whole(whole, np.concatenate([numbers for _, numbers in kept]), clues)
                 del kept, whole
-        ends = _Ends()
-        parts = (ends.noting(part) for part in _finished(columns, values))
+        ends = _TotalsCheck()
+        parts = (ends.add(part) for part in _finished(columns, values))
         types = write_parquet_parts(parts, [column.has_gaps for column in columns], target)
     remarks = first_warnings([each for column in columns for each in column.warnings])
     totals = ends.totals(rows.end_numbers)
@@ -131,7 +132,7 @@ def _finished(columns: list[ColumnInParts], values: Spool) -> Iterator[pa.Table]
 
 
 def _copy(column: pa.ChunkedArray) -> pa.Array:
-    """One that does not keep the rest of its part in memory."""
+    """Copy a column, so that it does not keep the rest of its part in memory."""
     return pa.concat_arrays(column.chunks)
 
 
@@ -141,7 +142,7 @@ def _numbers(part: pa.Table) -> Positions:
 
 @dataclass
 class _Rows:
-    """A file's rows as text, without what is not data. A part's first column has their numbers."""
+    """Reads a file's data rows as text, in parts. Each part's first column has the row numbers."""
 
     source: Source
     options: ReadOptions
@@ -150,7 +151,7 @@ class _Rows:
     quoted_na: set[int] = field(default_factory=set)
     header_is_certain: bool = True
     end_numbers: list[int] = field(default_factory=list)  # of the first row, and of the last two
-    # Those that differ only in their places are kept together.
+    # Warnings that differ only in their row numbers are kept together.
     _notices: dict[str, list[Notice]] = field(default_factory=dict)
 
     def parts(self) -> Iterator[pa.Table]:
@@ -167,7 +168,7 @@ class _Rows:
             origin = Origin(Dialect(), is_last, ends_mid_line=ends_mid_line)
             found = arrange(grid, layout, options, origin)
             numbers, shared = found.grid.numbers, min(len(kept), len(found.kept))
-            # What is left out at a seam may be the gap before a second table.
+            # A row left out between two parts may be the gap before a second table.
             if stray or len(numbers) < 2 or kept[:shared] != found.kept[:shared]:
                 raise _InDoubt
             if (kept and numbers[0] != first) or not (is_last or numbers[-1] == grid.numbers[-1]):
@@ -180,7 +181,7 @@ class _Rows:
             for position, name in enumerate(found.names):
                 if position == len(self.columns):
                     self.columns.append(ColumnInParts(name, position + 1, options))
-                self.columns[position].look_at(cells[position])
+                self.columns[position].add_to_sample(cells[position])
             yield pa.Table.from_arrays([pa.array(numbers), *cells], ["", *found.names])
 
     def _note(self, *notices: Notice | None) -> None:
@@ -200,7 +201,7 @@ class _Rows:
 
 
 def _encoding(source: Source, stated: str | None) -> Decoded:
-    """The start of the file, with the encoding that its first lines beyond ASCII call for."""
+    """Decode the start of the file, in the encoding that its first non-ASCII lines call for."""
     head = source.read(limits.SAMPLE_BYTES)
     decoded = decode(head, stated, complete=False)
     if stated or decoded.encoding.startswith(("utf-16", "utf-32", "utf-8-sig")):
@@ -211,14 +212,14 @@ def _encoding(source: Source, stated: str | None) -> Decoded:
             block = file.read(limits.MB) + file.readline(limits.MB)
             if not block.isascii():
                 lines += (line for line in block.splitlines() if not line.isascii())
-            if not block or len(lines) >= _TELLING_LINES:
+            if not block or len(lines) >= _NON_ASCII_LINES:
                 break
-    told = decode(b"\n".join([*lines[:_TELLING_LINES], b""]), None, complete=True)
-    return replace(told, data=head.decode(told.encoding, "ignore").encode())
+    detected = decode(b"\n".join([*lines[:_NON_ASCII_LINES], b""]), None, complete=True)
+    return replace(detected, data=head.decode(detected.encoding, "ignore").encode())
 
 
 def _pieces(source: Source, encoding: str, quote: str, skip: int) -> Iterator[tuple[bytes, bool]]:
-    """Runs of whole rows as UTF-8, and whether each is the last, which is never short."""
+    """Yield whole rows as UTF-8 pieces, and whether each is the last, which is never short."""
     room = limits.most_unpacked(source.path.stat().st_size)
     with source.open() as binary, io.TextIOWrapper(binary, encoding, newline="") as file:
 
@@ -244,13 +245,13 @@ def _pieces(source: Source, encoding: str, quote: str, skip: int) -> Iterator[tu
         yield (data + following.encode()).rstrip(b"\0\x1a"), True
 
 
-class _Ends:
-    """A short table with the same first row, last row and sums, in which to look for a total."""
+class _TotalsCheck:
+    """Keeps each part's first row, last row and sums, which is enough to find a row of totals."""
 
     def __init__(self) -> None:
         self._rows: list[pa.Table] = []
 
-    def noting(self, part: pa.Table) -> pa.Table:
+    def add(self, part: pa.Table) -> pa.Table:
         def summed(column: pa.ChunkedArray) -> pa.Array:
             if not (pa.types.is_integer(column.type) or pa.types.is_floating(column.type)):
                 return pa.nulls(1, column.type)

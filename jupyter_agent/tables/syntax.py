@@ -13,7 +13,7 @@ from jupyter_agent.tables.options import FIXED, WHITESPACE
 
 # These are far more often part of a value.
 _PUNCTUATION = ("#", "$", "*", ":")
-# In order of preference, with how readily each is believed.
+# Each delimiter has a weight for its score. They are in order of preference.
 _DELIMITERS = {
     "\t": 1.05,
     ",": 1.0,
@@ -33,7 +33,7 @@ _DELIMITERS = {
 _SUFFIX_DELIMITERS = {"csv": ",", "tsv": "\t", "tab": "\t"}
 _SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\r?\n', re.IGNORECASE)
 _LINE = re.compile(r"([^\r\n]*)(?:\r\r\n|\r\n|\r|\n|\Z)")
-# Atomic groups and no `*+`, which mismatches on a group in early Python 3.11, such as Debian 12's.
+# This uses an atomic group, since `*+` on a group is broken in early Python 3.11, as in Debian 12.
 _COMMENTS = re.compile(r"(?>(?:[ \t]*(?:(?:#|//)[^\r\n]*)?[\r\n]+)*)")
 _NUMBERS = re.compile(r"[-+.\deE]+(?: [-+.\deE]+)+")
 _UNTIDY = re.compile(r"""[\t;|\x01\x1f]|^["']|"$|\S,\S|\S {2,}\S""")
@@ -58,7 +58,7 @@ class Syntax:
 
 
 def split_rows(text: str, syntax: Syntax) -> Iterator[tuple[list[str], int]]:
-    """Each row's fields, and where the row ends.
+    """Yield each row's fields, and where the row ends.
 
     A quote opens a field only if another one closes it. Parsers that don't check this lose every
     row between two stray quotes.
@@ -124,7 +124,7 @@ def declared_delimiter(text: str) -> str | None:
 
 
 def detect_syntax(text: str, suffix: str, delimiter: str | None = None) -> Syntax:
-    """The syntax under which the start of `text` looks most like a table."""
+    """Return the syntax under which the start of `text` looks most like a table."""
     delimiter = delimiter or declared_delimiter(text)
     comments = _COMMENTS.match(text)
     if comments and text[comments.end() :].strip()[:1] not in ("", "#"):
@@ -149,7 +149,7 @@ def detect_syntax(text: str, suffix: str, delimiter: str | None = None) -> Synta
 
 
 def _lined_up(text: str, other: Syntax) -> Syntax | None:
-    """Columns by position, unless splitting at spaces already gives even rows."""
+    """Return a fixed-width syntax if one fits, unless splitting at spaces gives even rows."""
     if not (starts := fixed.column_starts(text)):
         return None
     syntax = Syntax(FIXED, starts=starts)
@@ -187,7 +187,7 @@ def _sample(text: str, syntax: Syntax) -> list[list[str]]:
 
 
 def _score(rows: list[list[str]], delimiter: str, suffix: str) -> float:
-    """How even the rows are, and how tidy their cells: about 1 for a good table."""
+    """Score how even the rows are and how tidy their cells are. A good table gets about 1."""
     widths = Counter(len(row) for row in rows if len(row) > 1)
     if not widths:
         return 0
@@ -224,7 +224,7 @@ def _header_has_other_delimiter(rows: list[list[str]], delimiter: str) -> bool:
 
 
 def _middle(table: list[list[str]]) -> list[list[str]]:
-    """Some rows of data. Near either end, prose may have as many fields by chance."""
+    """Return rows from the middle. Near either end, prose may have as many fields by chance."""
     start = max(len(table) // 2 - 10, 1)
     return table[start : start + 20]
 

@@ -17,6 +17,12 @@ _ROWS_BELOW = 30
 
 
 class TopRows:
+    """The first rows of a file or sheet.
+
+    `live` has the positions of those still in question. Blank rows and rules are never in it, and
+    comments are taken out.
+    """
+
     def __init__(self, rows: list[Row], first_number: int) -> None:
         self.rows, self.first_number = list(rows), first_number
         self.counts = [len(filled(row)) for row in rows]
@@ -45,7 +51,7 @@ class TopRows:
         return [row for row in rows if len(filled(row)) > 1] or rows
 
     def aligned(self, position: int) -> Row:
-        """The row, moved right if it is one field short, as R writes a header over row names."""
+        """Return the row, moved right if it is one field short, as R's header over row names is."""
         row, below = self.rows[position], self.below(position)
         longer = [other for other in below if len(other) == len(row) + 1]
         if len(longer) > 0.9 * len(below) and any(other[-1].strip() for other in longer):
@@ -103,7 +109,7 @@ class TopRows:
         cell = row[0].strip().removeprefix(mark)
         if len(row) != width or not cell[:1].isalnum():
             return False
-        # Over plain numbers, it is a row that someone has turned off.
+        # Above plain numbers, it is a row that someone has commented out.
         if header.column_kinds([each for each in below if mark not in each[0]])[:1] != ["text"]:
             return False
         verdict = self.judge(position)

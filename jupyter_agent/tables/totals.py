@@ -48,7 +48,7 @@ def _is_total(
         for column in amounts
         if (value := column[row].as_py()) and len(column) - column.null_count > 2
     ]
-    # 1, 2, 3 adds up by chance, so a total without that name needs more to show for itself.
+    # 1, 2, 3 adds up by chance, so a row that is not named as a total needs more evidence.
     length = len(amounts[0])
     if any(name and TOTAL.search(name) for name in names) or (
         None in names and (length > 3 or apart)
@@ -58,7 +58,7 @@ def _is_total(
 
 
 def _subtotals(labels: list[pa.ChunkedArray], amounts: list[pa.ChunkedArray]) -> list[int]:
-    """Rows labelled as totals, if one of them does equal the sum of its neighbours."""
+    """Return the rows labelled as totals, if the first does equal the sum of its neighbours."""
     found = [where(pc.match_substring_regex(column, TOTAL.pattern)) for column in labels]
     rows = np.unique(np.concatenate(found)) if found else np.zeros(0, np.int64)
     if not len(rows):

@@ -39,7 +39,7 @@ class Workbook:
             self._warnings = _inspect_archive(file) if zipped else []
             file.seek(0)
             # Given a path, calamine would go by the file's name.
-            with _explained():
+            with _as_table_errors():
                 self._book = CalamineWorkbook.from_filelike(file)
         sheets = [s for s in self._book.sheets_metadata if s.typ == SheetTypeEnum.WorkSheet]
         self.names = [sheet.name for sheet in sheets]
@@ -48,8 +48,8 @@ class Workbook:
     def read(
         self, name: str, rows: int | None, options: ReadOptions, *, written: bool = False
     ) -> LoadedTable | None:
-        """None for a sheet with nothing on it."""
-        with _explained():
+        """Read a sheet, or return None if it is empty."""
+        with _as_table_errors():
             sheet = self._book.get_sheet_by_name(name)
             if sheet.end is None:
                 return None
@@ -87,7 +87,7 @@ class Workbook:
 
 
 @contextmanager
-def _explained() -> Iterator[None]:
+def _as_table_errors() -> Iterator[None]:
     try:
         yield
     except PasswordError as error:
@@ -100,7 +100,7 @@ def _explained() -> Iterator[None]:
 
 
 def _is_encrypted(file: IO[bytes]) -> bool:
-    """Office keeps an encrypted xlsx as a stream of this name, in the container of an xls."""
+    """Whether this is an encrypted xlsx, which Office stores as a stream in an xls container."""
     name = "EncryptedPackage".encode("utf-16-le")
     return any(name in block for block in iter(lambda: file.read(limits.MB), b""))
 

@@ -53,9 +53,9 @@ def run_folder(path: Path) -> Path | None:
 
 
 def read_written(source: Source, rows: int | None, options: ReadOptions) -> LoadedTable | None:
-    """The whole table, or with `rows`, at least that many.
+    """Read the whole table or, given `rows`, at least that many.
 
-    None if it is not plain CSV or TSV, as when a script has copied someone else's file.
+    Return None if it is not plain CSV or TSV, as when a script has copied someone else's file.
     """
     with suppress(*_NOT_PLAIN):
         if start := _start(source, options):
@@ -75,13 +75,13 @@ def copy_written(source: Source, options: ReadOptions, target: Path) -> Copied |
         if options.types or not (start := _start(source, options)):
             return None
         names, delimiter, from_r = start
-        columns, shown = [_Fitting() for _ in names], final_names(unique_names(names), options)
+        columns, shown = [_TypeTracker() for _ in names], final_names(unique_names(names), options)
         for number, batch in enumerate(_batches(raw, len(names), delimiter, from_r)):
             part = pa.Table.from_batches([batch]).slice(number == 0)
             cells = [column.add(each) for column, each in zip(columns, part.columns, strict=True)]
             spool.extend([pa.Table.from_arrays(cells, shown)] if len(part) else [])
         parts = (
-            pa.Table.from_arrays(list(map(_Fitting.typed, columns, part.columns)), shown)
+            pa.Table.from_arrays(list(map(_TypeTracker.typed, columns, part.columns)), shown)
             for part in spool
         )
         types = write_parquet_parts(parts, [column.has_gaps for column in columns], target)
@@ -90,9 +90,9 @@ def copy_written(source: Source, options: ReadOptions, target: Path) -> Copied |
 
 
 def _start(source: Source, options: ReadOptions) -> tuple[list[str], str, bool] | None:
-    """The names, the delimiter, and whether R wrote the file."""
+    """Return the names, the delimiter and whether R wrote the file, or None if it is not plain."""
     delimiter = _DELIMITERS.get(source.suffix)
-    if delimiter is None or not _leave_the_layout(options):
+    if delimiter is None or not _has_no_layout_options(options):
         return None
     with source.open() as raw:
         file = io.TextIOWrapper(raw, "utf-8-sig", newline="")
@@ -112,20 +112,20 @@ def _start(source: Source, options: ReadOptions) -> tuple[list[str], str, bool] 
 def written_sheet(
     rows: Sequence[Sequence[str]], complete: bool, options: ReadOptions
 ) -> LoadedTable | None:
-    """None for a sheet that was laid out for people: its first row does not name every column."""
+    """Read a sheet that a run wrote. Return None if its first row does not name every column."""
     names = list(rows[0])
-    if not (all(names[1:]) and any(names) and _leave_the_layout(options)):
+    if not (all(names[1:]) and any(names) and _has_no_layout_options(options)):
         return None
     columns = [texts([row[place] for row in rows[1:]]) for place in range(len(names))]
     return _table(names, columns, Dialect(header=1), complete, options)
 
 
-def _leave_the_layout(options: ReadOptions) -> bool:
+def _has_no_layout_options(options: ReadOptions) -> bool:
     return options.given.keys() <= {"types", "rename", "dayfirst"}
 
 
 def _batches(file: IO[bytes], width: int, delimiter: str, from_r: bool) -> pa.RecordBatchReader:
-    """All the rows as text, the first too."""
+    """Read all the rows as text, including the first."""
     numbered = [str(number) for number in range(width)]
     return arrow_csv.open_csv(
         file,
@@ -165,20 +165,20 @@ def _table(
     certain, names = _are_names(names), unique_names(names)
     typed = []
     for name, cells in zip(final_names(names, options), columns, strict=True):
-        fitting = _Fitting()
-        cells = fitting.add(cells)
-        typed.append(cells if name in (options.types or ()) else fitting.typed(cells))
+        tracker = _TypeTracker()
+        cells = tracker.add(cells)
+        typed.append(cells if name in (options.types or ()) else tracker.typed(cells))
     table = pa.Table.from_arrays(typed, names=names)
     loaded = LoadedTable(table, dialect, header_is_certain=certain, complete=complete)
     return with_options(loaded, options)
 
 
 def _are_names(names: list[str]) -> bool:
-    """Others are often data, as the labels of a cross-table are."""
+    """Whether these are surely names. Numbers and dates are often data, as in a cross-table."""
     return all(kind_of(name) == "text" for name in names if name)
 
 
-class _Fitting:
+class _TypeTracker:
     """The spellings that all of a column's values have so far, and the types that hold them."""
 
     def __init__(self) -> None:
@@ -187,7 +187,7 @@ class _Fitting:
         self._has_values = self._has_empty = self._has_na = False
 
     def add(self, cells: pa.ChunkedArray) -> pa.ChunkedArray:
-        """Returns the cells, missing where they are empty."""
+        """Narrow the types by some more cells, and return them with the empty ones made missing."""
         cells = without(cells, pc.invert(pc.binary_length(cells).cast(pa.bool_())))
         values = _without_na(cells)
         self._has_values |= values.null_count < len(values)
@@ -220,7 +220,10 @@ class _Fitting:
         return self._has_empty or (self._has_na and self._type is not None)
 
     def typed(self, cells: pa.ChunkedArray) -> pa.ChunkedArray:
-        """Among numbers or dates, NA is a missing value. Among text it is text."""
+        """Convert cells to the final type.
+
+        NA is missing among numbers or dates, but not among text.
+        """
         return cells if self._type is None else _without_na(cells).cast(self._type)
 
 

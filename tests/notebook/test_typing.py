@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from IPython.core.inputtransformer2 import TransformerManager
 
 from jupyter_agent.errors import UserError
-from jupyter_agent.notebook.lines import names_a_script, pairs, parse, parse_prompt, run_line
+from jupyter_agent.notebook.lines import is_our_script_line, pairs, parse, parse_prompt, run_line
 from jupyter_agent.notebook.transformers import ProtectCells, protect_lines
 
 
@@ -146,7 +146,7 @@ def test_options_and_values_mix_in_any_order():
     ],
 )
 def test_whose_script_magic_it_is(line, ours):
-    assert names_a_script(line) is ours
+    assert is_our_script_line(line) is ours
 
 
 @settings(derandomize=True, max_examples=150, deadline=None, database=None)

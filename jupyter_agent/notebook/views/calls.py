@@ -25,7 +25,9 @@ def call_block(
     typed: bool = False,
     inner: Sequence[str] = (),
 ) -> Block:
-    """A finished call. One that a person `typed` has its log in view, and the cell has its error.
+    """Return the block for a finished call.
+
+    If a person `typed` the call, its log is unfolded, and its error is left for the cell to raise.
 
     `inner` is a line for each call that a sub-agent made on the way.
     """
@@ -40,7 +42,7 @@ def call_block(
         folded += [Preview("Where it ran", plan.isolation if plan else "")]
         folded += [Preview("Steps", "\n".join(inner))]
     if typed and any(isinstance(each, Shown) for each in pieces):
-        pass  # what it printed comes below, between its tables and figures
+        pass  # The log is shown below, between the tables and figures.
     elif typed and state == "failed" and log.count("\n") >= LINES_OF_FAILURE:
         shown.append(Preview("The end of the log", log_text(log, LINES_OF_FAILURE)))
     elif typed and not has_document:
@@ -80,9 +82,10 @@ def _notes(cell: Cell, step: CallStep) -> list[str | Link]:
 
 def _remarks(step: CallStep, typed: bool) -> list[str]:
     effects = step.effects
-    # The cell's own error comes last, but a script's line and message must lead its traceback.
+    # A typed call's error is raised at the end of the cell. A script's error is shown here too, so
+    # that it comes before the traceback.
     leads = not typed or effects.error.startswith("line ")
-    # The line above says which step it is, and in a person's words.
+    # The line above already names the step, so the tool's name is dropped.
     error = effects.error.replace(f"{step.tool} was ", "It was ", 1)
     remarks = [error if leads else ""]
     if effects.left_going and effects.run_id:

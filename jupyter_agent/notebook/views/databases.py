@@ -10,7 +10,7 @@ from jupyter_agent.wording import counted
 
 
 def show_database(cell: Cell, reference: str, table: str = "") -> None:
-    """`table` is a table's name, or words to search for."""
+    """Show a database's tables. `table` is one table's name, or words to search for."""
     result = cell.call(describe_database, database=reference, table=table)
     heading = heading_block(result["database"], f"{result['dialect']} {result['version']}".strip())
     if "table" not in result:
@@ -46,7 +46,9 @@ def _table(result: Result) -> list[Block]:
             found.append(f"unique with {others}" if others else "unique")
         for key in result["foreign_keys"]:
             pairs = zip(key["columns"], key["references"], strict=False)
-            found += [f"→ {key['table']}.{theirs}" for own, theirs in pairs if own == name]
+            found += [
+                f"→ {key['table']}.{referenced}" for column, referenced in pairs if column == name
+            ]
         return "; ".join(found)
 
     rows = [

@@ -8,7 +8,7 @@ from typing import Any
 from jupyter_agent.errors import UserError
 from jupyter_agent.guard.redaction import redact
 from jupyter_agent.notebook.cell import Cell
-from jupyter_agent.notebook.views.remedies import lines_block
+from jupyter_agent.notebook.views.remedies import remedy_lines_block
 from jupyter_agent.rendering.block import Block
 from jupyter_agent.rendering.documents import as_markdown
 from jupyter_agent.rendering.parts import (
@@ -34,7 +34,7 @@ MOST_SHEETS = 8
 
 
 def show_table(cell: Cell, result: Result, arguments: Mapping[str, Any]) -> None:
-    """The result of `read_file_by_id`."""
+    """Show the result of `read_file_by_id`."""
     link = cell.link(result["file_path"], result["file_id"])
     blocks = [heading_block(link, result["format"], size(result["size"]))]
     for sheet in result["sheets"][:MOST_SHEETS]:
@@ -44,7 +44,7 @@ def show_table(cell: Cell, result: Result, arguments: Mapping[str, Any]) -> None
         if "remedies" in sheet:
             name = sheet["name"] if len(result["sheets"]) > 1 or arguments.get("sheet") else ""
             options = arguments.get("options") or {}
-            blocks.append(lines_block(result["file_id"], name, options, sheet["remedies"]))
+            blocks.append(remedy_lines_block(result["file_id"], name, options, sheet["remedies"]))
     if rest := [sheet["name"] for sheet in result["sheets"][MOST_SHEETS:]]:
         blocks.append(quiet_block(f"More sheets: {', '.join(rest)}"))
     if cell.at_frontend:
@@ -55,29 +55,29 @@ def show_table(cell: Cell, result: Result, arguments: Mapping[str, Any]) -> None
         cell.output.add(*blocks)
 
 
-def figure_of(cell: Cell, real: Path) -> Block | None:
-    """None if a browser can't show the file, or it is too large to keep in a notebook."""
+def figure_from_file(real: Path) -> Block | None:
+    """Return an image file as a block, or None if it is too large or a browser cannot show it."""
     media_type = FIGURES.get(real.suffix.lower())
-    if media_type and (content := _picture(real)):
+    if media_type and (content := _read_image(real)):
         return figure_block(real.name, media_type, content)
     return None
 
 
 def document_block(cell: Cell, real: Path, embedded: set[Path] | None = None) -> Block:
-    """A Markdown file with its figures, whose real paths are added to `embedded`."""
+    """Render a Markdown file with its figures, and add their real paths to `embedded`."""
     with real.open(encoding="utf-8-sig", errors="replace") as file:
         text = redact(file.read(LONGEST_DOCUMENT + 10_000))
     embedded = set() if embedded is None else embedded
-    room = LARGEST_EMBEDDED
+    bytes_left = LARGEST_EMBEDDED
 
     def embed(target: str) -> str:
-        nonlocal room
+        nonlocal bytes_left
         path = _readable(cell, real.parent, target)
-        if path is None or path.suffix.lower() not in FIGURES or room <= 0:
+        if path is None or path.suffix.lower() not in FIGURES or bytes_left <= 0:
             return ""
-        if not (content := _picture(path)):
+        if not (content := _read_image(path)):
             return ""
-        room -= len(content)
+        bytes_left -= len(content)
         embedded.add(path)
         return data_address(FIGURES[path.suffix.lower()], content)
 
@@ -90,14 +90,14 @@ def document_block(cell: Cell, real: Path, embedded: set[Path] | None = None) ->
 
 
 def markdown_block(cell: Cell, text: str | Filled, numbers: Sequence[Number] = ()) -> Block:
-    """Markdown with links from the project's root."""
+    """Render Markdown whose links are relative to the project's root."""
     shown = Filled(text) if isinstance(text, str) else text
     root, marks = cell.project.root, shown.marks(numbers, lambda source: cell.link(source).href)
     return prose_block(shown.text, lambda to: _href(cell, root, to), marks=marks)
 
 
 def unheld_blocks(numbers: Sequence[Number]) -> list[Block]:
-    """The line that says what a text's marks mean, and stands for them in plain text."""
+    """Return a warning that lists the numbers found in no result, if there are any."""
     if not (texts := unheld(numbers)):
         return []
     shown = "; ".join(texts[:10]) + (f" and {len(texts) - 10} more" if len(texts) > 10 else "")
@@ -105,7 +105,7 @@ def unheld_blocks(numbers: Sequence[Number]) -> list[Block]:
     return [warning_block(f"No result holds {which}: {shown}")]
 
 
-def _picture(real: Path) -> bytes:
+def _read_image(real: Path) -> bytes:
     if not real.is_file() or real.stat().st_size > LARGEST_FIGURE:
         return b""
     return real.read_bytes()

@@ -16,12 +16,12 @@ def show_log(cell: Cell) -> None:
     conversation = cell.conversation
     blocks = []
     for number, turn in enumerate(conversation.turns, 1):
-        blocks.append(heading_block(f"{number}. {_line(turn.prompt)}"))
+        blocks.append(heading_block(f"{number}. {_one_line(turn.prompt)}"))
         blocks += [call_block(cell, call) for call in turn.calls]
         if turn.text:
             blocks.append(
                 step_block(
-                    "aside", _line(turn.text).replace("**", ""), folded=[Preview("", turn.text)]
+                    "aside", _one_line(turn.text).replace("**", ""), folded=[Preview("", turn.text)]
                 )
             )
         if turn.error:
@@ -52,22 +52,22 @@ def show_sent(cell: Cell) -> None:
         for name, previews in fixed:
             blocks.append(step_block("aside", name, folded=previews, whole_twin=True))
         for message in sent.messages:
-            previews = [each for part in message.parts for each in _previews(part)]
-            note = _line(previews[-1].title or previews[-1].text) if previews else ""
+            previews = [each for part in message.parts for each in _previews_of(part)]
+            note = _one_line(previews[-1].title or previews[-1].text) if previews else ""
             role = message.role.capitalize()
             blocks.append(step_block("aside", role, [note], folded=previews, whole_twin=True))
     cell.output.add(*blocks or [quiet_block("This conversation has sent nothing.")])
 
 
-def _previews(part: Part | Image) -> list[Preview]:
-    """Text as it reads, and all else as the JSON that it was."""
+def _previews_of(part: Part | Image) -> list[Preview]:
+    """Return previews of a message's part: text as it is, and anything else as JSON."""
     match part:
         case Text():
             return [Preview("", part.text)]
         case Image():
             return [Preview("", f"[an image: {len(part.data):,} characters]")]
         case ToolResult():
-            return [preview for each in part.content for preview in _previews(each)]
+            return [preview for each in part.content for preview in _previews_of(each)]
         case ToolCall():
             return [_as_json(f"call {part.name}", part.raw)]
         case _:
@@ -78,5 +78,5 @@ def _as_json(title: str, value: object) -> Preview:
     return Preview(title, json.dumps(value, ensure_ascii=False))
 
 
-def _line(text: str) -> str:
+def _one_line(text: str) -> str:
     return shortened(" ".join(redact(text).split()), 100)

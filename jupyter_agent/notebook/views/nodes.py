@@ -70,15 +70,15 @@ def show_node(cell: Cell, node_id: str) -> None:
     if not script:
         blocks.append(code_block("", _text(cell, node["command_path"]), "bash"))
     cell.output.add(*blocks)
-    going = list_runs(cell.project, node_id, limit=1, active=True)
-    if run := going[0] if going else latest_run(cell.project, node_id):
+    active = list_runs(cell.project, node_id, limit=1, active=True)
+    if run := active[0] if active else latest_run(cell.project, node_id):
         _show_run(cell, run)
     else:
         cell.output.add(quiet_block("It has not run yet."))
 
 
 def _show_run(cell: Cell, run: Run) -> None:
-    """Follow it to its end. A run that failed is shown, and doesn't fail this cell."""
+    """Follow a run to its end, and show it. A failed run does not fail this cell."""
     project = cell.project
     summary = f"The run of {moment(run.submitted)}"
     ongoing = Ongoing(cell, summary, run.started or run.submitted)

@@ -20,21 +20,26 @@ CUT = "[… cut here: the log has the rest …]"
 
 
 def run_of(cell: Cell, effects: Effects) -> Run | None:
-    with suppress(UserError):  # the call itself has the end of the log
+    with suppress(UserError):  # If the run is gone, the call still has the end of its log.
         if effects.run_id:
             return records.load_run(cell.project, effects.runs[0].node, effects.run_id)
     return None
 
 
 def log_pieces(cell: Cell, effects: Effects) -> list[str | Shown]:
-    """What was printed and what was shown, in order. Warnings are left out: they stand apart."""
+    """Return what was printed and displayed, in order.
+
+    Warnings are left out, since they are shown separately.
+    """
     run = run_of(cell, effects)
     log = _both_ends(cell, run) if run else effects.log
     if not run and len(log) >= LOG_BYTES:
         log = _joined("", log)
     if effects.warnings:
-        said = set(effects.warnings)
-        log = re.sub(r"(?m)^WARNING: (.*)\n", lambda line: "" if line[1] in said else line[0], log)
+        warnings = set(effects.warnings)
+        log = re.sub(
+            r"(?m)^WARNING: (.*)\n", lambda line: "" if line[1] in warnings else line[0], log
+        )
     pieces = (each if isinstance(each, Shown) else shortened(each) for each in split(redact(log)))
     return list(filter(None, pieces))
 
@@ -54,5 +59,5 @@ def _both_ends(cell: Cell, run: Run) -> str:
 
 
 def _joined(start: str, end: str) -> str:
-    """Cut between lines, where there are any."""
+    """Join a log's two ends with a notice, cutting at line breaks where there are any."""
     return "\n".join([start.rpartition("\n")[0] or start, CUT, end.partition("\n")[2] or end])

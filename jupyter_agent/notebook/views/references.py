@@ -12,12 +12,12 @@ from jupyter_agent.notebook.lines import quoted
 from jupyter_agent.notebook.views.databases import show_database
 from jupyter_agent.notebook.views.files import (
     document_block,
-    figure_of,
+    figure_from_file,
     markdown_block,
     show_table,
 )
 from jupyter_agent.notebook.views.nodes import show_node, show_script
-from jupyter_agent.notebook.views.remedies import bind_table, keep_corrections
+from jupyter_agent.notebook.views.remedies import apply_save_flags, bind_table
 from jupyter_agent.notebook.views.reports import show_lineage, show_report
 from jupyter_agent.notebook.views.status import show_status
 from jupyter_agent.notebook.views.variables import show_variable
@@ -42,13 +42,13 @@ LINES = 200
 
 
 def show(cell: Cell, flags: Namespace) -> None:
-    """A word that is not a reference is taken for a file."""
+    """Show what a reference names. A word that is not a reference is taken for a file."""
     typed, table, reference = flags.reference, flags.table, parse_reference(flags.reference)
     is_file = reference.kind == "file" if reference else typed[:1] not in ("", "@")
-    if reference and reference.kind == "dataset" and not (table or _is_for_a_table(flags)):
+    if reference and reference.kind == "dataset" and not (table or _has_table_options(flags)):
         _show_dataset(cell, reference.id, flags.page)
         return
-    if (_is_for_a_table(flags) or flags.page != 1) and (table or not is_file):
+    if (_has_table_options(flags) or flags.page != 1) and (table or not is_file):
         raise UserError("Those options are for a file, as in %agent_show @file:a.csv --dayfirst.")
     if not typed:
         show_status(cell)
@@ -69,7 +69,7 @@ def show(cell: Cell, flags: Namespace) -> None:
         )
 
 
-def _is_for_a_table(flags: Namespace) -> bool:
+def _has_table_options(flags: Namespace) -> bool:
     saves = flags.save is not None or flags.forget
     return bool(from_flags(vars(flags)) or flags.sheet or flags.into or saves)
 
@@ -84,7 +84,7 @@ def _show_file(cell: Cell, file_id: str, flags: Namespace) -> None:
 
 def _preview(cell: Cell, reference: str, flags: Namespace) -> None:
     options = from_flags(vars(flags))
-    keep_corrections(cell, reference, flags, options)
+    apply_save_flags(cell, reference, flags, options)
     arguments = {"sheet": flags.sheet, "options": options}
     result = cell.call(read_file_by_id, file_id=reference, rows=ROWS, **arguments)
     if "sheets" in result:
@@ -104,7 +104,7 @@ def _preview(cell: Cell, reference: str, flags: Namespace) -> None:
         return
     heading = heading_block(link, result["format"], size(result["size"]))
     if real.suffix.lower() in FIGURES:
-        cell.output.add(heading, figure_of(cell, real) or quiet_block("Too large to show here."))
+        cell.output.add(heading, figure_from_file(real) or quiet_block("Too large to show here."))
     elif real.suffix.lower() == ".md":
         cell.output.add(heading, document_block(cell, real))
     elif real.suffix.lower() == ".html" and (chart := chart_block(real)):
@@ -129,7 +129,7 @@ def _folder(cell: Cell, real: Path, reference: str, page: int) -> list[Block]:
 def _page(
     columns: list[str], rows: list[list[Any]], listed: Result, reference: str, page: int
 ) -> list[Block]:
-    """One page of a list of files, and the line that shows the next."""
+    """Return one page of a list of files, with the command that shows the next."""
     extent, before = counted(listed["total"], "file"), (page - 1) * PAGE_SIZE
     if len(rows) < listed["total"]:
         extent = (

@@ -20,7 +20,7 @@ def combined(options: Mapping[str, Any], remedy: Mapping[str, Any]) -> dict[str,
 
 
 def distinct(remedies: Sequence[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
-    """Each once: the warnings of several columns may have the same remedy."""
+    """Drop repeated remedies, since the warnings of several columns may offer the same one."""
     return list({repr(each): each for each in remedies}.values())[:MOST_REMEDIES]
 
 
@@ -29,7 +29,7 @@ def show_line(file_id: str, sheet: str, options: Mapping[str, Any]) -> str:
     return " ".join(["%agent_show", *map(quoted, words)])
 
 
-def lines_block(
+def remedy_lines_block(
     file_id: str, sheet: str, options: Mapping[str, Any], remedies: Sequence[Mapping[str, Any]]
 ) -> Block:
     lines = (show_line(file_id, sheet, combined(options, each)) for each in distinct(remedies))
@@ -37,7 +37,7 @@ def lines_block(
     return Block.join([quiet_block(advice), code_block("", "\n".join(lines))])
 
 
-def keep_corrections(cell: Cell, reference: str, flags: Namespace, options: dict[str, Any]) -> None:
+def apply_save_flags(cell: Cell, reference: str, flags: Namespace, options: dict[str, Any]) -> None:
     """Do what --forget and --save ask."""
     if flags.forget:
         cell.output.add(quiet_block(cell.call(forget_corrections, file_id=reference)["message"]))
@@ -51,7 +51,7 @@ def keep_corrections(cell: Cell, reference: str, flags: Namespace, options: dict
 def bind_table(
     cell: Cell, reference: str, flags: Namespace, options: dict[str, Any], shown: Sequence[str]
 ) -> None:
-    """Do what --into asks. The whole table may raise warnings beyond those that were `shown`."""
+    """Bind the table for --into. Reading all of it may give warnings that were not `shown`."""
     from jupyter_agent.tables.export import to_frame
 
     try:

@@ -25,8 +25,9 @@ MOST_INPUTS = 10
 
 
 def show_report(cell: Cell, report_id: str) -> None:
-    """Its text once that is written, and until then the results that it will be written from."""
-    cell.call(get_report_context, report_id=report_id)  # so that denials and the audit apply
+    """Show a report's text or, if it has none yet, the results that it will be written from."""
+    # This call applies the policy, and is audited.
+    cell.call(get_report_context, report_id=report_id)
     opened = OpenReport.saved(Status(cell.project), report_id, cell.context().own_runs)
 
     def href(file_id: str) -> str:
@@ -37,18 +38,18 @@ def show_report(cell: Cell, report_id: str) -> None:
     body = Body(text, LARGEST_EMBEDDED, href)
     reference = Reference("report", report_id)
     if not opened.text:
-        then = f"It has no text yet. Have it written with: `%agent write {reference}`"
+        next_step = f"It has no text yet. Have it written with: `%agent write {reference}`"
     elif text.outdated:
-        then = f"Have it written again with: `%agent --fresh write {reference}`"
+        next_step = f"Have it written again with: `%agent --fresh write {reference}`"
     else:
-        then = f"Make a page to send with: `%agent_export {reference} -o {report_id}.html`"
+        next_step = f"Make a page to send with: `%agent_export {reference} -o {report_id}.html`"
     title = cell.link(opened.text_id if opened.text else opened.folder_id, text.title)
     notices = map(warning_block, body.notices)
-    cell.output.add(heading_block(title, "report"), *notices, body.block(), quiet_block(then))
+    cell.output.add(heading_block(title, "report"), *notices, body.block(), quiet_block(next_step))
 
 
 def export(cell: Cell, options: Namespace) -> None:
-    """`%agent_export`. The file's path starts at the kernel's folder, as in any other cell."""
+    """Run `%agent_export`. A relative path starts at the kernel's folder, as in any cell."""
     path = Path(options.output).expanduser().absolute()
     result = export_to(cell.context(), options.reference, path, with_inputs=not options.no_inputs)
     for warning in result["warnings"]:
@@ -59,7 +60,7 @@ def export(cell: Cell, options: Namespace) -> None:
 
 
 def show_lineage(cell: Cell, real: Path) -> None:
-    """From a run's output back to the raw inputs. Nothing, for any other file."""
+    """Trace a run's output back to the raw inputs. Show nothing for any other file."""
     project = cell.project
     run = lineage.maker(project, project.files.id_of(real))
     if run is None:
@@ -68,8 +69,8 @@ def show_lineage(cell: Cell, real: Path) -> None:
     runs = lineage.with_upstream(project, [run])
     steps = stages(project, runs)[::-1]
     blocks = [heading_block("Where it came from")]
-    if doubt := _doubt(status, run):
-        blocks.append(warning_block(doubt))
+    if warning := _staleness_warning(status, run):
+        blocks.append(warning_block(warning))
     blocks += (_stage_block(cell, each) for each in steps[:MOST_STAGES])
     if earlier := steps[MOST_STAGES:]:
         blocks.append(quiet_block(f"And {len(earlier):,} earlier steps."))
@@ -88,7 +89,7 @@ def show_lineage(cell: Cell, real: Path) -> None:
     cell.output.add(*blocks)
 
 
-def _doubt(status: Status, run: Run) -> str:
+def _staleness_warning(status: Status, run: Run) -> str:
     [node] = status.of([run.node_id]).values()
     if run.status != "success":
         return f"The run that left it {'did not succeed' if run.ended else 'has not ended'}."

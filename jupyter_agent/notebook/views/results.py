@@ -1,4 +1,4 @@
-"""What a run made: what it showed, in order; then its other tables and figures; then links."""
+"""A run's results: what it displayed, then its other tables and figures, then links."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from pathlib import Path
 from jupyter_agent.agent.turn import TABLE_SUFFIXES
 from jupyter_agent.errors import UserError
 from jupyter_agent.notebook.cell import Cell
-from jupyter_agent.notebook.views.files import document_block, figure_of
+from jupyter_agent.notebook.views.files import document_block, figure_from_file
 from jupyter_agent.notebook.views.printed import log_pieces, run_of
 from jupyter_agent.rendering.block import Block, Link
 from jupyter_agent.rendering.charts import chart_block
@@ -21,21 +21,21 @@ from jupyter_agent.tools.calls import Result
 from jupyter_agent.tools.effects import Effects, Output
 from jupyter_agent.wording import as_text, shortened, size
 
-# How many of each kind a cell has room for, in the order in which they come. What the script
-# showed on purpose has more than the files that it only wrote. A chart may take 2 MB.
-ROOM = {"document": 1, "table": 4, "figure": 8, "chart": 6, "other": 0}
-ROOM_WHEN_SHOWN = {"document": 30, "table": 30, "figure": 30, "chart": 6, "other": 100}
-MOST_LINKS = 12
+# These limit how many outputs of each kind a cell shows, and give their order. Outputs that the
+# script displayed get higher limits than files that it only wrote. A chart may take 2 MB.
+LIMITS = {"document": 1, "table": 4, "figure": 8, "chart": 6, "other": 0}
+LIMITS_WHEN_SHOWN = {"document": 30, "table": 30, "figure": 30, "chart": 6, "other": 100}
+MAX_LINKS = 12
 ROWS = 10
 
 
 def result_blocks(
     cell: Cell, effects: Effects, ids: set[str] | None = None, *, typed: bool = False
 ) -> list[Block]:
-    """`ids` gets each output that shows.
+    """Return the blocks for a run's results, and add the id of each one shown to `ids`.
 
-    A run that a person `typed` also has what it printed between what it showed, even if it then
-    failed. Of any other call, only a successful run has anything.
+    If a person `typed` the run, what it printed is included, even if it failed. Any other run has
+    blocks only if it succeeded.
     """
     if effects.outputs is None and not typed:
         return []
@@ -50,14 +50,15 @@ def result_blocks(
 class _Results:
     def __init__(self, cell: Cell, effects: Effects, ids: set[str]) -> None:
         self._cell, self._effects, self._ids = cell, effects, ids
-        self._left = {each.file_id: each for each in effects.outputs or ()}
+        self._not_shown = {each.file_id: each for each in effects.outputs or ()}
         # The nodes of a scattered step all name their outputs alike.
-        self._several = len({each.analysis_node_id for each in self._left.values()}) > 1
+        self._several_nodes = len({each.analysis_node_id for each in self._not_shown.values()}) > 1
         self._counts: Counter[str] = Counter()
         self._embedded: set[Path] = set()
 
     def shown(self, pieces: list[str | Shown], typed: bool) -> Iterator[Block]:
-        if all(isinstance(each, str) for each in pieces):  # then the call's line has the log
+        # The call's own line already shows a plain log.
+        if all(isinstance(each, str) for each in pieces):
             return
         run = run_of(self._cell, self._effects)
         made = run_outputs(self._cell.project, run) if run else []
@@ -65,17 +66,19 @@ class _Results:
         for piece in pieces:
             output = run and isinstance(piece, Shown) and outputs.get(run.output_id(piece.path))
             if output:
-                yield from self._blocks(output, ROOM_WHEN_SHOWN, MOST_ROWS, str(piece))
+                yield from self._blocks(output, LIMITS_WHEN_SHOWN, MOST_ROWS, str(piece))
             elif typed:
                 yield code_block("", str(piece))
 
     def written(self) -> Iterator[Block]:
-        for output in sorted(self._left.values(), key=lambda each: list(ROOM).index(_kind(each))):
-            yield from self._blocks(output, ROOM, ROWS)
+        for output in sorted(
+            self._not_shown.values(), key=lambda each: list(LIMITS).index(_kind(each))
+        ):
+            yield from self._blocks(output, LIMITS, ROWS)
 
     def links(self) -> Iterator[Block]:
-        left = [each for each in self._left.values() if not self._is_values(each)]
-        links = [self._link(each, f" ({size(each.size)})") for each in left[:MOST_LINKS]]
+        left = [each for each in self._not_shown.values() if not self._is_values(each)]
+        links = [self._link(each, f" ({size(each.size)})") for each in left[:MAX_LINKS]]
         if links:
             more = len(left) - len(links)
             yield quiet_block(*links, f"and {more:,} more" if more else "")
@@ -84,20 +87,20 @@ class _Results:
         return bool(self._effects.values) and output.path.endswith(f"/output/{VALUES_FILE}")
 
     def _link(self, output: Output, note: str = "") -> Link:
-        node = f"{output.analysis_node_id}/" if self._several else ""
+        node = f"{output.analysis_node_id}/" if self._several_nodes else ""
         return self._cell.link(output.path, f"{node}{Path(output.path).name}{note}")
 
     def _blocks(
-        self, output: Output, room: dict[str, int], rows: int, text: str = ""
+        self, output: Output, limits: dict[str, int], rows: int, text: str = ""
     ) -> list[Block]:
-        """Nothing if it can't be shown, or if a document has shown it already."""
+        """Return an output's blocks, or [] if it cannot be shown or a document includes it."""
         kind = "document" if text and output.path.endswith(".md") else _kind(output)
-        if self._counts[kind] >= room[kind]:
+        if self._counts[kind] >= limits[kind]:
             return []
         try:
             real = self._cell.project.files.readable(output.file_id)
             if real in self._embedded:
-                self._left.pop(output.file_id, None)
+                self._not_shown.pop(output.file_id, None)
                 return []
             body = self._body(kind, real, rows) if kind != "other" else code_block("", text)
         except (UserError, OSError):  # as when an old run has been cleaned away
@@ -105,7 +108,7 @@ class _Results:
         if body is None:
             return []
         self._counts[kind] += 1
-        self._left.pop(output.file_id, None)
+        self._not_shown.pop(output.file_id, None)
         self._ids.add(output.file_id)
         if text and kind in ("document", "other"):
             return [body]
@@ -117,7 +120,7 @@ class _Results:
             return document_block(self._cell, real, self._embedded)
         if kind == "chart":
             return chart_block(real)
-        return figure_of(self._cell, real) if kind == "figure" else _table(real, rows)
+        return figure_from_file(real) if kind == "figure" else _table(real, rows)
 
 
 def _kind(output: Output) -> str:
@@ -140,6 +143,6 @@ def _table(real: Path, rows: int) -> Block | None:
     except TableError:
         return None
     note = f"the first of {len(rest) + 1} sheets" if rest else ""
-    # A guess about a script's own output is noise.
+    # The reader's warnings about a script's own output would only be noise.
     sheet: Result = first.as_dict() | {"warnings": []}
     return sheet_block(sheet, note)

@@ -10,12 +10,12 @@ from jupyter_agent.wording import size
 
 
 def configure(cell: Cell, words: Sequence[str]) -> None:
-    """Change settings and show those, or show them all."""
+    """Change the given settings and show them. With none given, show all."""
     values = pairs(words, "KEY=VALUE")
     if values:
         cell.conversation.configure(values)
     settings = cell.project.settings
-    shown = {key: _worded(value) for key, value in settings if key != "format_version"}
+    shown = {key: _as_text(value) for key, value in settings if key != "format_version"}
     shown |= {key: size(getattr(settings, key)) for key in ("keep_size", "max_query_size")}
     shown["mode"] = cell.context().mode
     if values:
@@ -25,8 +25,8 @@ def configure(cell: Cell, words: Sequence[str]) -> None:
     cell.output.add(facts_block(shown))
 
 
-def _worded(value: Any) -> str:
-    if isinstance(value, dict):  # of a spec or a template, only the name
+def _as_text(value: Any) -> str:
+    if isinstance(value, dict):  # A spec or a template is shown by its name alone.
         value = [f"{k} = {v}" if isinstance(v, str) else k for k, v in value.items()]
     if isinstance(value, float):
         return f"{value:g}"

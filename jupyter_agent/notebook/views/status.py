@@ -39,14 +39,14 @@ def show_status(cell: Cell) -> None:
         + (f"; allowed without asking: {', '.join(grants)}" if grants else ""),
     }
     stale = findings(project, status)
-    going = list_runs(project, limit=RUNS, active=True)
-    runs = {run.id: run for run in (*going, *list_runs(project, limit=RUNS))}.values()
+    active = list_runs(project, limit=RUNS, active=True)
+    runs = {run.id: run for run in (*active, *list_runs(project, limit=RUNS))}.values()
     rows = [
         [
             cell.link(run.folder_id, run.node_id),
-            _ending(run),
+            _status_text(run),
             moment(run.submitted),
-            _took(run),
+            _duration_of(run),
         ]
         for run in runs
     ]
@@ -54,14 +54,14 @@ def show_status(cell: Cell) -> None:
         heading_block(project.root.name, "project"),
         facts_block(facts),
         *([warning_block(default["message"])] if default["message"] else []),
-        *(_stale(status, stale) if rows or stale else []),
+        *(_stale_blocks(status, stale) if rows or stale else []),
         listing_block(["node", "status", "submitted", "took"], rows, "The latest runs")
         if rows
         else quiet_block("Nothing has run yet."),
     )
 
 
-def _stale(status: Result, stale: list[tuple[str, str, str]]) -> list[Block]:
+def _stale_blocks(status: Result, stale: list[tuple[str, str, str]]) -> list[Block]:
     # Reports first: they are few, and a wide workflow's nodes would crowd them out.
     found = sorted(stale, key=lambda each: each[0] == "stale node")
     lines = [
@@ -76,7 +76,7 @@ def _stale(status: Result, stale: list[tuple[str, str, str]]) -> list[Block]:
 
 
 def _advice(status: Result) -> str:
-    """The next step. Nodes come before reports, whose text is written from them."""
+    """Suggest the next step. Nodes come before reports, whose text is written from them."""
     if found := status["stale_workflows"]:
         return f"Run it again with: %agent_run {Reference('workflow', found[0]['workflow_id'])}"
     if status["stale"]:
@@ -88,7 +88,7 @@ def _advice(status: Result) -> str:
     return ""
 
 
-def _ending(run: Run) -> str:
+def _status_text(run: Run) -> str:
     if run.status != "failed":
         return run.status
     cause = f"exit code {run.exit_code}" if run.cause == "exit code" else run.cause
@@ -99,7 +99,7 @@ def moment(seconds: float) -> str:
     return time.strftime("%Y-%m-%d %H:%M", time.localtime(seconds))
 
 
-def _took(run: Run) -> str:
+def _duration_of(run: Run) -> str:
     return "" if (seconds := run.seconds()) is None else duration(seconds)
 
 

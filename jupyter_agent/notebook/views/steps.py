@@ -30,7 +30,7 @@ SECONDS_BETWEEN_CARDS = 0.25
 
 
 class Ongoing:
-    """One thing that is going on, in a slot of its own."""
+    """Shows the progress of one call or run, in a slot of its own."""
 
     def __init__(self, cell: Cell, summary: str, since: float | None = None) -> None:
         self.last = Progress("")
@@ -46,7 +46,7 @@ class Ongoing:
         if not self._cell.output.live:
             return
         self._slot = self._slot or self._cell.output.slot()
-        if self._card is None and self._deserves_card(progress):
+        if self._card is None and self._needs_card(progress):
             from jupyter_agent.notebook.widgets.run_card import RunCard
 
             self._card = RunCard(self._cell.project, progress.analysis_node_id, progress.run_id)
@@ -63,7 +63,7 @@ class Ongoing:
         if self._card:
             self._card.close()
 
-    def _deserves_card(self, progress: Progress) -> bool:
+    def _needs_card(self, progress: Progress) -> bool:
         lasting = time.time() - self._since > SECONDS_BEFORE_CARD
         return lasting and bool(progress.run_id) and in_lab(self._cell.shell)
 
@@ -86,27 +86,31 @@ class _Delegation:
 
 
 class Steps(Observer):
-    """`typed` is for a magic's own calls. `between` is told whenever no call is going on."""
+    """Shows each call in the cell as it happens.
+
+    `typed` is true for a magic's own calls. `between` is called whenever no call is left running.
+    """
 
     def __init__(
         self, cell: Cell, *, typed: bool = False, between: Callable[[], None] = lambda: None
     ) -> None:
         self._cell = cell
-        # Where the tables and figures are that an answer may rest on: of a node, only its latest.
+        # These slots have the tables and figures that an answer may rely on. Only a node's latest
+        # are kept.
         self.results: dict[object, list[Slot]] = {}
         self._typed = typed
-        self._between = between
-        self._going: dict[str, Ongoing] = {}
+        self._on_idle = between
+        self._ongoing: dict[str, Ongoing] = {}
         self._delegation: _Delegation | None = None
-        self._shown: set[str] = set()  # outputs that are in the cell, and need no preview too
+        self._shown: set[str] = set()  # These outputs are in the cell, so they need no preview.
 
     def started(self, call: Call, plan: Plan) -> None:
         summary = call.label
         if self._delegation:
             self._delegation.lines.append(summary)
-            self._going[self._delegation.call_id].update(Progress("", summary))
+            self._ongoing[self._delegation.call_id].update(Progress("", summary))
             return
-        ongoing = self._going[call.id] = Ongoing(self._cell, summary)
+        ongoing = self._ongoing[call.id] = Ongoing(self._cell, summary)
         if call.view == "nested":
             self._delegation = _Delegation(call.id)
         # A question shows itself, and a typed run is soon followed by its progress.
@@ -115,7 +119,7 @@ class Steps(Observer):
         self._open_terminal(call, plan)
 
     def progressed(self, call: Call, progress: Progress) -> None:
-        if ongoing := self._going.get(call.id):
+        if ongoing := self._ongoing.get(call.id):
             ongoing.update(progress)
 
     def finished(self, outcome: Outcome) -> None:
@@ -125,7 +129,7 @@ class Steps(Observer):
             if self._delegation.call_id != call.id:
                 return
             inner, self._delegation = self._delegation.lines, None
-        ongoing = self._going.pop(call.id, None)
+        ongoing = self._ongoing.pop(call.id, None)
         if self._typed and ongoing is None:  # it never started, and the cell's error says why
             return
         step = CallStep.of(outcome)
@@ -154,8 +158,8 @@ class Steps(Observer):
             self.results.pop("rows", None)  # A query before a run was only a first look.
             blocks = result_blocks(cell, outcome.effects, self._shown)
             self.results[outcome.effects.subject] = cell.output.add(*blocks)
-        if not self._going:
-            self._between()
+        if not self._ongoing:
+            self._on_idle()
 
     def _open_terminal(self, call: Call, plan: Plan | None) -> None:
         shared = call.arguments.get("persistent") or call.arguments.get("wait") is False

@@ -26,7 +26,7 @@ def show_variable(cell: Cell, name: str) -> None:
     result = cell.call(inspect_variable, name=name)
     shape, value = result.get("shape", []), cell.context().variable(name)
     heading = heading_block(name, result["type"], " × ".join(f"{length:,}" for length in shape))
-    # Only what has a shape is known to be at hand: a lazy frame would have to be computed.
+    # A frame with no shape is lazy, and showing its rows would compute it.
     if not (shape and is_frame(value)):
         blocks = [code_block("", repr(result["sample"]), "python")] if "sample" in result else []
         if "types" in result and "sample" in result and math.prod(shape) > _count(result["sample"]):
@@ -54,7 +54,8 @@ def first_rows(frame: Any, rows: int) -> "SheetPreview":
         head = frame.iloc[:rows]
         if is_series(head) and head.name is None:
             head = head.rename("value")
-        if not frame.index.equals(pd.RangeIndex(len(frame))):  # labels, even if they are numbers
+        # Such an index is data, even if it is numeric.
+        if not frame.index.equals(pd.RangeIndex(len(frame))):
             names = ["index" if name is None else name for name in head.index.names]
             head = head.set_axis(head.index.set_names(names))
         table = from_frame(head)

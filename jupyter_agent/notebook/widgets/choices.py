@@ -13,8 +13,8 @@ from jupyter_agent.runs.variables import is_frame
 from jupyter_agent.tables import is_table, preview_file
 from jupyter_agent.tools.context import Context
 
-# Of each ending, this many files are looked into: all of a large project's would take too long.
-SAMPLE = 5
+# Only this many files of each suffix are opened, or a large project would take too long.
+FILES_PER_SUFFIX = 5
 
 
 class Choices:
@@ -40,24 +40,24 @@ class Choices:
     def tables(self) -> list[str]:
         variables = self._ctx.notebook.variables if self._ctx.notebook else {}
         frames = [f"@var:{name}" for name, value in variables.items() if is_frame(value)]
-        by_ending: dict[str, list[str]] = {}
+        by_suffix: dict[str, list[str]] = {}
         for file_id in self.files:
-            by_ending.setdefault(PurePath(file_id).suffix, []).append(file_id)
+            by_suffix.setdefault(PurePath(file_id).suffix, []).append(file_id)
         locate = self._ctx.project.files.locate
-        endings = {
-            ending
-            for ending, ids in by_ending.items()
-            if any(is_table(locate(each)) for each in ids[:SAMPLE])
+        suffixes = {
+            suffix
+            for suffix, ids in by_suffix.items()
+            if any(is_table(locate(each)) for each in ids[:FILES_PER_SUFFIX])
         }
-        return [*frames, *(each for each in self.files if PurePath(each).suffix in endings)]
+        return [*frames, *(each for each in self.files if PurePath(each).suffix in suffixes)]
 
     def admit(self, path: str) -> None:
-        """A person typed this path, so it may be outside the project."""
+        """Allow a path that a person typed, even if it is outside the project."""
         with suppress(UserError):  # The field's own check says what is wrong with it.
             self._ctx.admit(path)
 
     def sheets(self, source: str, options: Any) -> tuple[dict[str, list[str]], str]:
-        """A table's columns by sheet, and the sheet that is read if none is named."""
+        """Return a table's columns by sheet, and the sheet that is read if none is named."""
         reference = parse_reference(source)
         if reference and reference.variable:
             value = self._ctx.variable(reference.variable)

@@ -41,7 +41,7 @@ class Field:
         self.box = parts.row([parts.html(label, "label"), self._controls], "field")
 
     def value(self) -> Any:
-        """None if it is left blank."""
+        """Return the field's value, or None if it is blank."""
         value, declared = self._main.value, self.declared
         if isinstance(value, tuple):
             return list(value) or None
@@ -54,10 +54,10 @@ class Field:
         return declared.from_text(value)
 
     def problem(self) -> str:
-        """What is wrong with it, besides what the checks of a run find."""
+        """Return any problem with the value that a run's own checks would not find."""
         return ""
 
-    def say(self, problem: str) -> None:
+    def show_problem(self, problem: str) -> None:
         self._message.value = problem and Markup('<span role="alert">{}</span>').format(problem)
         _mark(self._main, wrong=bool(problem))
 
@@ -65,7 +65,7 @@ class Field:
         self._changed()
 
     def _path_box(self, choices: Choices) -> list[Any]:
-        """Beside a menu of files, a place to type one that the menu lacks."""
+        """For a menu of files, return a box in which to type a path that the menu lacks."""
         menu = self._main
         if not self.declared.takes_files or isinstance(menu, widgets.Text | widgets.Textarea):
             return []
@@ -114,8 +114,12 @@ class TableField(Field):
         self._source = self._first_source()
         self._main_sheet = ""
         self._pickers: dict[str, Any] = {}
-        said = ", ".join(f"{k}={as_text(v)}" for k, v in (self._given.get("options") or {}).items())
-        self._options = widgets.Checkbox(bool(said), description=f"Read with {said}", indent=False)
+        options_text = ", ".join(
+            f"{k}={as_text(v)}" for k, v in (self._given.get("options") or {}).items()
+        )
+        self._options = widgets.Checkbox(
+            bool(options_text), description=f"Read with {options_text}", indent=False
+        )
         self._options.observe(lambda _: self._edited(), "value")
         self._unreadable = ""
         self._read()
@@ -125,7 +129,8 @@ class TableField(Field):
             return None
         details = self._picked() | {"options": self._reader_options()}
         if "sheet" not in self._given and details.get("sheet") == self._main_sheet:
-            del details["sheet"]  # It is the reader's own choice, as it was in the last run.
+            # The reader picks this sheet anyway, so naming it would change the inputs.
+            del details["sheet"]
         details = {key: each for key, each in details.items() if each}
         tables = [
             {"file": each} | details if details else each for each in self.declared.items(source)
@@ -141,8 +146,8 @@ class TableField(Field):
         ]
         return self._unreadable or (f"Choose a column for {', '.join(missing)}." if missing else "")
 
-    def say(self, problem: str) -> None:
-        super().say(problem)
+    def show_problem(self, problem: str) -> None:
+        super().show_problem(problem)
         required = {each.name for each in self.declared.columns if each.required}
         for key, picker in self._pickers.items():
             blank = bool(problem) and key in required and not picker.value
@@ -166,7 +171,7 @@ class TableField(Field):
             del picked["sheet"]
         self._given |= picked
         if (source := self._first_source()) != self._source:
-            # How one file is read says nothing of another.
+            # The sheet and options of the old file do not apply to the new one.
             self._source = source
             self._given = {k: v for k, v in self._given.items() if k not in ("sheet", "options")}
         self._read()
@@ -183,7 +188,7 @@ class TableField(Field):
                 )
         except TableError as error:
             self._unreadable = str(error)
-        except UserError:  # the checks of a run say why
+        except UserError:  # The run's own checks report this.
             pass
 
         old, self._pickers = self._pickers, {}
@@ -239,7 +244,7 @@ def _picker(
 def field_for(
     declared: Input, start: Any, choices: Choices, changed: Callable[[], object]
 ) -> Field:
-    """No menu can hold a query, so that is shown as its JSON."""
+    """Return the field for an input. A query is shown as JSON, since no menu can hold one."""
     has_pickers = declared.type == "table" and not any(map(is_query, declared.items(start)))
     return (TableField if has_pickers else Field)(declared, start, choices, changed)
 

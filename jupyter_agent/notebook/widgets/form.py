@@ -57,14 +57,14 @@ class _Form:
         run: Callable[[dict[str, Any]], object],
     ) -> None:
         self._ctx, self._reference, self._saved, self._run = ctx, reference, saved, run
-        self._tried = False
-        self._ran: dict[str, Any] | None = None  # the values of the results below
+        self._submitted = False
+        self._last_run_values: dict[str, Any] | None = None  # the values of the results below
         start, choices = {**saved, **typed}, Choices(ctx)
         self._fields = [
             field_for(each, start.get(each.name, each.default), choices, self._check)
             for each in inputs
         ]
-        self._line, self._verdict = parts.html(""), parts.html("", "problem")
+        self._line, self._status = parts.html(""), parts.html("", "problem")
         self._outdated = parts.html("")
         self._button = widgets.Button(description="Run", button_style="primary")
         self._button.on_click(redacting(ctx.redactor.text)(self._clicked))
@@ -73,7 +73,7 @@ class _Form:
             [
                 parts.html(self._title.html),
                 *(field.box for field in self._fields),
-                parts.row([self._button, self._verdict]),
+                parts.row([self._button, self._status]),
                 self._line,
                 self._outdated,
             ],
@@ -85,7 +85,10 @@ class _Form:
         self._output.display(Live(self._frame, self._static()), metadata=self._name)
 
     def _values(self) -> dict[str, Any]:
-        """What to pass. A default is left out, unless it must replace a saved value."""
+        """Return the values to pass.
+
+        A default is left out, unless it must replace a saved value.
+        """
         values = {}
         for field in self._fields:
             declared, value = field.declared, field.value()
@@ -98,19 +101,24 @@ class _Form:
         return values
 
     def _check(self) -> bool:
-        """Put a message beside each wrong value. A blank one is left in peace until Run."""
+        """Mark each wrong value, and return whether all are right.
+
+        A blank field is not marked until Run has been pressed.
+        """
         values = self._values()
         wrong = 0
         for field in self._fields:
             name = field.declared.name
             error = self._error(field.declared, values).removeprefix(f"Input `{name}`: ")
             problem = error[:1].upper() + error[1:] or field.problem()
-            field.say(problem if self._tried or (error and values.get(name) is not None) else "")
+            field.show_problem(
+                problem if self._submitted or (error and values.get(name) is not None) else ""
+            )
             wrong += bool(problem)
         advice = f"Correct the {'value' if wrong == 1 else 'values'} marked above."
-        self._verdict.value = advice if wrong and self._tried else ""
-        self._line.value = self._equivalent().html
-        changed = self._ran is not None and self._ran != values
+        self._status.value = advice if wrong and self._submitted else ""
+        self._line.value = self._command_line().html
+        changed = self._last_run_values is not None and self._last_run_values != values
         self._outdated.value = warning_block(_OUTDATED).html if changed else ""
         return not wrong
 
@@ -124,23 +132,23 @@ class _Form:
         errors = Resolver(project, self._ctx.variable).resolve([declared], values).errors
         return errors[declared.name].text if errors else ""
 
-    def _equivalent(self) -> Block:
+    def _command_line(self) -> Block:
         line = self._ctx.redactor.text(run_line(self._reference, self._values()))
         return code_block("As a line of code", line)
 
     def _static(self) -> Block:
-        return Block.join([self._title, self._equivalent()])
+        return Block.join([self._title, self._command_line()])
 
     def _clicked(self, _: Any) -> None:
-        self._tried = True
+        self._submitted = True
         if not self._check():
             return
         self._output.update(Live(self._frame, self._static()), metadata=self._name)
-        self._ran, self._outdated.value = self._values(), ""
+        self._last_run_values, self._outdated.value = self._values(), ""
         self._button.disabled = True
         try:
             self._run(self._values())
         except KeyboardInterrupt:  # there is no cell to fail
-            self._verdict.value = "Interrupted."
+            self._status.value = "Interrupted."
         finally:
             self._button.disabled = False

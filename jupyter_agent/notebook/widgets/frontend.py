@@ -1,4 +1,4 @@
-"""The kernel's side of its dealings with the lab extension."""
+"""Messages between the kernel and the lab extension."""
 
 import os
 from dataclasses import dataclass, field
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 LIVE_MIME = "application/vnd.jupyter-agent.live.v1+json"
 EVENT_MIME = "application/vnd.jupyter-agent.event.v1+json"
-# In an output's metadata, a name by which the extension finds it again after a reload.
+# This key of an output's metadata lets the extension find the output again after a reload.
 OUTPUT_NAME = "jupyter_agent_output"
 WIDGET_MIME = "application/vnd.jupyter.widget-view+json"
 
@@ -26,12 +26,12 @@ def in_lab(shell: Any) -> bool:
 
 
 def has_extension(shell: Any = None) -> bool:
-    """Whether it is known to: the page that sent it has introduced itself."""
+    """Whether the page that sent the request has introduced itself as having our extension."""
     return connection(shell) is not None
 
 
 def has_page() -> bool:
-    """Whether the running cell is one of a notebook that the extension shows. A console is not."""
+    """Whether the running cell is in a notebook, not a console, that the extension shows."""
     return has_extension() and bool(cell_id())
 
 
@@ -40,7 +40,7 @@ def connection(shell: Any = None) -> browsers.Connection | None:
 
 
 def notebook_file(shell: Any) -> str:
-    """The notebook's real path, or nothing. Without the extension, a rename goes unnoticed."""
+    """Return the notebook's real path, or "". Without the extension, a rename goes unnoticed."""
     if page := connection(shell):
         return page.file
     named = shell.user_ns.get("__vsc_ipynb_file__") or os.environ.get("JPY_SESSION_NAME", "")
@@ -48,18 +48,21 @@ def notebook_file(shell: Any) -> str:
 
 
 def cell_id(shell: Any = None) -> str:
-    """The id of the running cell. VS Code sends an address in its place."""
+    """Return the running cell's id, or "" in VS Code, which sends an address in its place."""
     found = str(_parent(shell).get("metadata", {}).get("cellId", ""))
     return "" if ":" in found else found
 
 
 def wants_fresh(shell: Any) -> bool:
-    """Whether Fix or Explain ran this cell: a click is about the notebook as it is now."""
+    """Whether Fix or Explain ran this cell. Those ask about the present, so they never replay."""
     return bool(_parent(shell).get("metadata", {}).get("jupyter_agent_fresh"))
 
 
 def notify(event: str, **details: Any) -> None:
-    """Tell the extension something, as an update of a display that no notebook has or saves."""
+    """Send an event to the extension.
+
+    It is sent as an update of a display that does not exist, so no notebook saves it.
+    """
     shell: Any = get_ipython()
     shell.display_pub.publish(
         {EVENT_MIME: {"event": event, **details}},

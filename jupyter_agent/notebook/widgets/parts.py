@@ -25,7 +25,7 @@ def row(children: Iterable[Any], *names: str) -> Any:
 
 
 def frame(children: Iterable[Any], *names: str) -> Any:
-    """The outermost box. It brings the styles, since the lab extension may be absent."""
+    """Return the outermost box. It carries the styles, since the lab extension may be absent."""
     css = stylesheet() + Path(__file__).with_name("style.css").read_text("utf-8")
     box = widgets.VBox([*children, html(f"<style>{css}</style>", "styles")])
     for name in ("ja", "mathjax_ignore", "tex2jax_ignore"):
@@ -33,8 +33,8 @@ def frame(children: Iterable[Any], *names: str) -> Any:
     return classed(box, "frame", *names)
 
 
-def said() -> Any:
-    """Where the extension says why the server refused a click."""
+def refusal_area() -> Any:
+    """Return the element in which the extension says why the server refused a click."""
     return html('<div class="ja-w-said" role="alert"></div>')
 
 

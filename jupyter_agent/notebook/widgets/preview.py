@@ -22,15 +22,15 @@ from jupyter_agent.tools.context import Context
 from jupyter_agent.wording import size
 
 SHORT_PAGE, LONG_PAGE = 5, 10
-SAMPLE = 1000  # rows to summarise, and to read at a time
-SAMPLE_CELLS = 100_000  # which a wide table makes fewer
-READY_TABS = 6  # made at once, since a kernel that is still in its cell can make no more
+SAMPLE_ROWS = 1000  # This many rows are summarised, and read at first.
+SAMPLE_CELLS = 100_000  # A wide table gets fewer rows, to stay within this many cells.
+READY_TABS = 6  # These are built at once, since a busy kernel cannot build one on a click.
 
 
 def live_preview(
     ctx: Context, result: Mapping[str, Any], static: Block, arguments: Mapping[str, Any]
 ) -> Live | Block:
-    """The preview of what `read_file_by_id` returned, with `static` standing in for it."""
+    """Return a live preview of `read_file_by_id`'s result, with `static` as its fallback."""
     try:
         return Live(_preview(ctx, result, arguments), static) if result["sheets"] else static
     except (TableError, UserError):  # the file has changed since it was read
@@ -40,14 +40,14 @@ def live_preview(
 def live_table(
     ctx: Context, title: Block, read: Callable[[int], SheetPreview], static: Block
 ) -> Live:
-    """The same for a table in memory, of which `read` gives the first rows."""
+    """Return a live preview of a table in memory. `read` gives its first rows."""
     sample = _sample_size(len(read(0).columns))
     sheet = _Sheet(read(sample), sample, LONG_PAGE, lambda _, n: [read(n)], ctx.redactor.text)
     return Live(parts.frame([parts.html(title.html), *sheet.children], "preview"), static)
 
 
 def _sample_size(columns: int) -> int:
-    return max(2 * LONG_PAGE, min(SAMPLE, SAMPLE_CELLS // max(columns, 1)))
+    return max(2 * LONG_PAGE, min(SAMPLE_ROWS, SAMPLE_CELLS // max(columns, 1)))
 
 
 def _preview(ctx: Context, result: Mapping[str, Any], arguments: Mapping[str, Any]) -> Any:
@@ -59,7 +59,7 @@ def _preview(ctx: Context, result: Mapping[str, Any], arguments: Mapping[str, An
 
     sample = _sample_size(sum(len(sheet["columns"]) for sheet in result["sheets"]))
     sheets = read(given, arguments.get("sheet", ""), sample)
-    # The agent's glance at a table must not push its work out of view.
+    # When the agent reads only a few rows, a short page keeps its other work in view.
     glance = all(len(sheet["rows"]) <= SHORT_PAGE for sheet in result["sheets"])
     page = SHORT_PAGE if glance else LONG_PAGE
 
@@ -101,19 +101,19 @@ class _Sheet:
     def __init__(
         self,
         sheet: SheetPreview,
-        asked: int,
+        rows_requested: int,
         page: int,
         read: Callable[[str, int], list[SheetPreview]],
-        remove: Callable[[str], str],
+        redact_text: Callable[[str], str],
     ) -> None:
-        self._sheet, self._asked, self._read = sheet, asked, read
-        # A click comes after the cell has ended, and its redaction with it.
-        turn_rows, turn_columns = map(redacting(remove), (self._turn_rows, self._turn_columns))
+        self._sheet, self._rows_requested, self._read = sheet, rows_requested, read
+        # A click comes after the cell's redaction has ended, so each handler sets it up again.
+        show_rows, show_columns = map(redacting(redact_text), (self._show_rows, self._show_columns))
         self._sample = sheet.rows
         self._sample_is_all = self._total() == len(sheet.rows)
         self._table, self._facts, self._notes, self._summaries = (parts.html("") for _ in range(4))
-        self._rows = _Pager("rows", page, turn_rows)
-        self._columns = _Pager("columns", MOST_COLUMNS, turn_columns)
+        self._rows = _Pager("rows", page, show_rows)
+        self._columns = _Pager("columns", MOST_COLUMNS, show_columns)
         pagers = [self._rows.box]
         if len(sheet.columns) > MOST_COLUMNS:
             pagers.append(self._columns.box)
@@ -125,19 +125,19 @@ class _Sheet:
                 self._notes,
                 self._summaries,
             ]
-        turn_columns()
+        show_columns()
 
     def _total(self) -> int | None:
         rows = len(self._sheet.rows)
-        return rows if rows < self._asked else self._sheet.row_count
+        return rows if rows < self._rows_requested else self._sheet.row_count
 
-    def _turn_rows(self) -> None:
+    def _show_rows(self) -> None:
         problem = []
-        at_the_end = self._rows.start + self._rows.size >= self._asked
+        at_the_end = self._rows.start + self._rows.size >= self._rows_requested
         if at_the_end and self._total() != len(self._sheet.rows):
             try:
-                [self._sheet] = self._read(self._sheet.name, self._asked * 2)
-                self._asked *= 2
+                [self._sheet] = self._read(self._sheet.name, self._rows_requested * 2)
+                self._rows_requested *= 2
             except (TableError, UserError) as error:
                 problem = [str(error)]
         sheet = self._sheet
@@ -153,7 +153,7 @@ class _Sheet:
         self._facts.value = Markup("<small>{}</small>").format(" · ".join(filter(None, facts)))
         self._notes.value = Block.join(map(warning_block, warnings)).html
 
-    def _turn_columns(self) -> None:
+    def _show_columns(self) -> None:
         sheet, count = self._sheet, len(self._sample)
         columns = self._columns.of(sheet.columns)
         self._columns.show(len(columns), len(sheet.columns))
@@ -166,18 +166,18 @@ class _Sheet:
             '<details class="ja-step"><summary>Columns <small>from {} {:,} {}</small></summary>'
             "{}</details>"
         ).format(source, count, "row" if count == 1 else "rows", lines)
-        self._turn_rows()
+        self._show_rows()
 
 
 class _Pager:
-    def __init__(self, what: str, size: int, turned: Callable[[], None]) -> None:
+    def __init__(self, noun: str, size: int, on_change: Callable[[], None]) -> None:
         self.start, self.size = 0, size
-        self._what, self._turned = what, turned
-        self._back = self._button("‹", f"Previous {what}", -size)
-        self._on = self._button("›", f"Next {what}", size)
-        self._place = parts.html("")
+        self._noun, self._on_change = noun, on_change
+        self._back = self._button("‹", f"Previous {noun}", -size)
+        self._next = self._button("›", f"Next {noun}", size)
+        self._position = parts.html("")
         self._more = False
-        self.box = parts.row([self._back, self._on, self._place], "pager")
+        self.box = parts.row([self._back, self._next, self._position], "pager")
 
     def of(self, items: list[Any]) -> list[Any]:
         return items[self.start : self.start + self.size]
@@ -185,17 +185,17 @@ class _Pager:
     def show(self, count: int, total: int | None) -> None:
         end = self.start + count
         self._more = count == self.size and end != total
-        self._back.disabled, self._on.disabled = self.start == 0, not self._more
+        self._back.disabled, self._next.disabled = self.start == 0, not self._more
         of = "" if total is None else f" of {total:,}"
-        text = f"{self._what} {self.start + 1:,} to {end:,}{of}" if count else f"no {self._what}"
-        self._place.value = f'<small aria-live="polite">{escape(text.capitalize())}</small>'
+        text = f"{self._noun} {self.start + 1:,} to {end:,}{of}" if count else f"no {self._noun}"
+        self._position.value = f'<small aria-live="polite">{escape(text.capitalize())}</small>'
 
     def _button(self, label: str, tooltip: str, step: int) -> Any:
         def turn(_: Any) -> None:
             # Clicks made while the kernel was busy arrive together, and may be too many.
             if self._more if step > 0 else self.start:
                 self.start += step
-                self._turned()
+                self._on_change()
 
         button = widgets.Button(description=label, tooltip=tooltip)
         button.on_click(turn)

@@ -9,7 +9,7 @@ from markupsafe import Markup
 
 from jupyter_agent.errors import UserError
 from jupyter_agent.guard.redaction import redact, redacting
-from jupyter_agent.notebook.views.remedies import combined, distinct, lines_block, show_line
+from jupyter_agent.notebook.views.remedies import combined, distinct, remedy_lines_block, show_line
 from jupyter_agent.notebook.widgets import parts
 from jupyter_agent.rendering.block import plain
 from jupyter_agent.rendering.parts import code_block, quiet_block, warning_block
@@ -24,7 +24,10 @@ Options = Mapping[str, Any]
 
 
 class Correctable:
-    """One sheet. `read` gives its preview under some options, and `draw` the widgets for that."""
+    """One sheet's preview, with buttons that correct how it is read.
+
+    `read` gives the preview under some options, and `draw` makes the widgets for it.
+    """
 
     def __init__(
         self,
@@ -41,25 +44,25 @@ class Correctable:
         self.box = parts.classed(widgets.VBox(), "sheet")
 
     def show(self, sheet: SheetPreview) -> None:
-        self._said = parts.html("")
+        self._message = parts.html("")
         controls = []
         if remedies := distinct([each for notice in sheet.warnings for each in notice.remedies]):
             buttons = [self._button(_label(each), partial(self._choose, each)) for each in remedies]
-            lines = lines_block(self._file_id, self._sheet_name, self._options, remedies)
+            lines = remedy_lines_block(self._file_id, self._sheet_name, self._options, remedies)
             details = '<details class="ja-step"><summary>Lines to copy</summary>{}</details>'
             controls = [
                 parts.row(buttons, "choices"),
                 parts.html(Markup(details).format(lines.html)),
             ]
         if self._options != self._given:
-            controls += self._saving()
+            controls += self._save_controls()
         old, drawn = self.box.children, self._draw(sheet, self._options)
         # The summaries of the columns stay last.
-        self.box.children = [*drawn[:-1], *controls, self._said, *drawn[-1:]]
+        self.box.children = [*drawn[:-1], *controls, self._message, *drawn[-1:]]
         for each in old:
             parts.close(each)
 
-    def _saving(self) -> list[Any]:
+    def _save_controls(self) -> list[Any]:
         ctx = self._ctx
         files = widgets.Text(pattern_of(ctx.readable(self._file_id), ctx.project.root))
         files.tooltip = "The files to save it for. Use * for any part of a name."
@@ -70,13 +73,13 @@ class Correctable:
         return [parts.html(note.html + line.html), parts.row([save, files, undo], "choices")]
 
     def _button(self, label: str, act: Callable[[], None]) -> Any:
-        # A click comes after the cell has ended, and its redaction with it.
+        # A click comes after the cell's redaction has ended, so it is set up again here.
         @redacting(self._ctx.redactor.text)
         def click(_: Any) -> None:
             try:
                 act()
             except (TableError, UserError) as error:
-                self._said.value = warning_block(str(error)).html
+                self._message.value = warning_block(str(error)).html
 
         button = widgets.Button(description=label)
         button.on_click(click)
@@ -96,7 +99,7 @@ class Correctable:
         done = call_tool(self._ctx, save_correction, {"file_id": self._file_id, **correction})
         message, self._given = done.checked()["message"], self._options
         self._change(self._options)
-        self._said.value = quiet_block(message).html
+        self._message.value = quiet_block(message).html
 
 
 def _label(remedy: Options) -> str:

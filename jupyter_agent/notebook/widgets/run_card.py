@@ -16,10 +16,11 @@ class RunCard:
         self._state = parts.html("", "wide")
         children = [self._state]
         if run_id and has_extension() and announce(project):
-            # A busy kernel cannot hear it. The extension knows its class, and tells the server.
+            # A busy kernel cannot hear a click. The extension finds this button by its class, and
+            # tells the server.
             stop = widgets.Button(description="Stop", tooltip="Stop this run")
             children.append(parts.classed(stop, "stop"))
-        self._card = parts.frame([parts.row(children), parts.said()], "run")
+        self._card = parts.frame([parts.row(children), parts.refusal_area()], "run")
         text = (
             f"{analysis_node_id} was running. "
             f"To see how it went: %agent_show @analysis_node:{analysis_node_id}"

@@ -39,7 +39,7 @@ def summaries(
 def _describe(kind: str, values: list[Any], distinct: Counter[str]) -> str:
     if kind in ("date", "datetime"):
         return f"{min(distinct)} to {max(distinct)}"
-    if kind == "integer":  # a column with very long ones arrives as text
+    if kind == "integer":  # A column with very long integers arrives as text.
         values = [int(value) for value in values]
     numbers = [value for value in values if type(value) in (int, float)]
     if kind in ("integer", "number") and numbers:
@@ -52,7 +52,7 @@ def _describe(kind: str, values: list[Any], distinct: Counter[str]) -> str:
 
 
 def _histogram(numbers: list[float]) -> Markup:
-    # Halved, since the whole span of floats would overflow.
+    # The values are halved, since the span between two huge floats could overflow.
     low, span = min(numbers) / 2, max(numbers) / 2 - min(numbers) / 2
     bins = Counter(min(BINS - 1, int((each / 2 - low) / (span or 1) * BINS)) for each in numbers)
     tallest = max(bins.values())

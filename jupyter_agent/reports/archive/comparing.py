@@ -1,4 +1,4 @@
-"""What a step made this time, against what the archive has."""
+"""Comparing the outputs of a step that was run again with those in the archive."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -28,7 +28,7 @@ def not_run(step: Step, why: str) -> dict[str, Any]:
 
 
 def environment_notes(manifest: Manifest, ran: list[tuple[Placed, Run]]) -> Iterator[str]:
-    """How the environments differ from the archive's, which may explain an output that does."""
+    """Say how each environment differs from the archive's, which may explain other outputs."""
     pairs = {(each.step.environment, run.facts.environment): each for each, run in ran}
     for (then, now), each in pairs.items():
         step, image = each.step, each.target.template.image

@@ -35,7 +35,7 @@ def require_library() -> None:
 
 
 def metadata(manifest: Manifest, written: Mapping[str, Entry]) -> str:
-    """`written` has every file that is in the archive so far."""
+    """Return the crate's metadata as JSON. `written` has every file in the archive so far."""
     builder = _Builder(manifest, written)
     builder.crate.root_dataset["mentions"] = [builder.action(step) for step in manifest.steps]
     return json.dumps(builder.crate.metadata.generate(), indent=1, ensure_ascii=False) + "\n"
@@ -46,7 +46,7 @@ class _Builder:
         from rocrate.rocrate import ROCrate
 
         self._manifest = manifest
-        self.crate = crate = ROCrate(version="1.1")  # the one that the profile builds on
+        self.crate = crate = ROCrate(version="1.1")  # The profile builds on this version.
         crate.metadata.extra_terms |= {term: _TERMS + term for term in _USED_TERMS}
         crate.name = manifest.title
         crate.description = (
@@ -73,24 +73,27 @@ class _Builder:
         self._mains = {folder: self._main(folder, written) for folder in manifest.scripts}
 
     def action(self, step: Step) -> Any:
-        own = f"#{quote(step.folder)}"
+        step_id = f"#{quote(step.folder)}"
 
         def values(kind: str, named: Mapping[str, Any]) -> list[Any]:
             return [
                 self._entity(
-                    f"{own}/{kind}/{quote(name)}", "PropertyValue", name=name, value=as_text(value)
+                    f"{step_id}/{kind}/{quote(name)}",
+                    "PropertyValue",
+                    name=name,
+                    value=as_text(value),
                 )
                 for name, value in named.items()
             ]
 
-        taken = [self._files[path] for path in dict.fromkeys(step.taken())]
+        inputs = [self._files[path] for path in dict.fromkeys(step.taken())]
         action = self._entity(
-            own,
+            step_id,
             "CreateAction",
             name=step.node_id,
             description=f"The run {step.run_id} of the node {step.node_id}.",
             instrument=self._mains[step.code],
-            object=[*taken, *values("parameters", step.values)],
+            object=[*inputs, *values("parameters", step.values)],
             result=[self._files[path] for path in step.made.values()],
             environment=values("variables", step.variables),
             containerImage=self._image(step) if step.image else None,

@@ -1,4 +1,4 @@
-"""jupyter-agent.json: all that it takes to run an archive's steps again.
+"""jupyter-agent.json: everything that is needed to run an archive's steps again.
 
 It is someone else's input. Every path in it is one within the archive, and is checked here.
 """
@@ -21,7 +21,7 @@ LONGEST_NAME = 1024
 
 
 def name_problem(name: str) -> str:
-    """Why no file of an archive may have this name; empty if one may."""
+    """Return why this name is not allowed in an archive, or "" if it is."""
     parts = re.split(r"[/\\]", name)
     if not parts[0] or ".." in parts or re.match(r"[A-Za-z]:", name):
         return "points outside the archive's folder"
@@ -51,7 +51,7 @@ class Entry(_Part):
 
     sha256: str = Field(pattern=r"^[0-9a-f]{64}$")
     size: int = Field(ge=0)
-    included: bool = True  # else the archive has only its hash
+    included: bool = True  # If false, the archive has only the file's hash.
 
 
 class Source(_Part):
@@ -59,12 +59,14 @@ class Source(_Part):
 
     id: str = Field(pattern=r"^[^\x00]*$")  # as the script saw it; empty for a DataFrame
     path: DataPath
-    members: list[str] = Field(default_factory=lambda: [""])  # what each file adds to `path`
-    # Of a table:
+    # Each file's path is `path` plus one of these.
+    members: list[str] = Field(default_factory=lambda: [""])
+    # These three apply to a table.
     sheet: str | int | None = None
     options: dict[str, Any] = Field(default_factory=dict)
     columns: dict[str, str | list[str]] = Field(default_factory=dict)
-    # Of a query, whose rows are kept as a DataFrame's are: `database`, `sql`, `params` and `types`.
+    # For a query, this has `database`, `sql`, `params` and `types`. Its rows are stored like a
+    # DataFrame's.
     query: dict[str, Any] = Field(default_factory=dict)
 
     @property
@@ -86,7 +88,8 @@ class Step(_Part):
     code: str  # one of the manifest's `scripts`
     values: dict[str, Any] = Field(default_factory=dict)
     sources: dict[str, Source | list[Source]] = Field(default_factory=dict)
-    notes: dict[str, Any] = Field(default_factory=dict)  # on its variables, as in `Work.notes`
+    # These describe its variables, as in `Work.notes`.
+    notes: dict[str, Any] = Field(default_factory=dict)
     outputs: list[str] = Field(default_factory=list)  # by path within its output/
     runtime: Literal["docker", "apptainer", "host"]
     image: str = Field(default="", pattern=r"^([A-Za-z0-9_][^\x00-\x1f]*)?$")
@@ -128,7 +131,8 @@ class Manifest(Stored):
     scripts: dict[Annotated[str, Field(pattern=r"^scripts/[^./][^/]*$"), _Safe], Code] = Field(
         default_factory=dict
     )
-    steps: list[Step] = Field(default_factory=list)  # each after those that it takes from
+    # Each step comes after those whose outputs it reads.
+    steps: list[Step] = Field(default_factory=list)
     packages: dict[str, list[str]] = Field(default_factory=dict)  # by fingerprint, where known
 
     @model_validator(mode="after")
@@ -137,18 +141,18 @@ class Manifest(Stored):
             raise ValueError("two steps have one folder")
         try:
             self.model_dump_json()
-        except ValueError as error:  # JSON can carry half of an emoji; no prompt can show it
+        except ValueError as error:  # JSON can carry a lone surrogate, which cannot be printed.
             raise ValueError("it holds text that is not valid Unicode") from error
-        there = {path for path in self.files if path.startswith("inputs/")}
+        available = {path for path in self.files if path.startswith("inputs/")}
         for step in self.steps:
-            if step.code not in self.scripts or not there.issuperset(step.taken()):
+            if step.code not in self.scripts or not available.issuperset(step.taken()):
                 raise ValueError(f"`{step.name}` takes something that does not come before it")
             if not all(path in self.files for path in step.made.values()):
                 raise ValueError(f"an output of `{step.name}` has no hash")
-            there.update(step.made.values())
+            available.update(step.made.values())
         return self
 
     def to_json(self) -> str:
-        """Without the many fields that say nothing."""
+        """Return the manifest as JSON, leaving out the fields that have their defaults."""
         version = f'{{\n  "format_version": {self.format_version},'
         return self.model_dump_json(indent=2, exclude_defaults=True).replace("{", version, 1) + "\n"

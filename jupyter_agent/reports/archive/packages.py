@@ -1,4 +1,4 @@
-"""What stands in for an image's digest on `host`: the names and versions of the Python packages."""
+"""The Python packages of a `host` run, which an archive records in place of an image's digest."""
 
 from contextlib import suppress
 
@@ -8,7 +8,7 @@ from jupyter_agent.runs.runtimes.environment import Environment
 
 
 def packages_of(target: Target, fingerprint: str = "") -> list[str]:
-    """As in `pandas-2.2.3`. Empty if the environment no longer has this fingerprint."""
+    """List the installed packages, as in `pandas-2.2.3`, or none if the fingerprint differs."""
     with suppress(UserError):
         environment = Environment.of(target)
         if not fingerprint or fingerprint in environment.fingerprints(target.template.setup):

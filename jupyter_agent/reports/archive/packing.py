@@ -42,9 +42,9 @@ from jupyter_agent.runs.records import LOG_FILE, Run
 from jupyter_agent.runs.table_inputs import CSV
 from jupyter_agent.wording import listed
 
-# Of a log, the end is kept.
+# A longer log loses its start.
 LONGEST_LOG = 20 * 10**6
-_OVERLAP = 8192  # longer than a credential, which may lie across two pieces
+_OVERLAP = 8192  # This exceeds any credential, which may span two pieces of a file.
 _HOLDS_CREDENTIAL = "Left out, but for the hash, since a credential is in"
 _OUT_OF_REACH = "Left out, but for the hash, since it is gone, hidden or outside the project"
 _REDACTED = "A credential was taken out, so running again may not work, of"
@@ -61,14 +61,14 @@ class Packed:
 
 
 def pack(text: ReportText, file: IO[bytes], *, with_inputs: bool) -> Packed:
-    """Without `with_inputs`, the raw inputs have only their hashes."""
+    """Write a report's archive. Without `with_inputs`, it has only the raw inputs' hashes."""
     crate.require_library()
     current, opened = text.current, text.opened
-    if unfit := [
+    if unfinished := [
         each.problem for each in opened.evidence if each.state not in ("current", "stale")
     ]:
         raise UserError(
-            f"An archive holds only finished results, and {listed(unfit, 3)}.",
+            f"An archive holds only finished results, and {listed(unfinished, 3)}.",
             hint="Mend that, or export a page, which says what is missing.",
         )
     with zipfile.ZipFile(file, "w") as archive:
@@ -99,30 +99,32 @@ class _Packer:
         self.zipper, self._with_inputs = zipper, with_inputs
         self._runs = lineage.with_upstream(self._project, opened.runs)
         self._names: Counter[str] = Counter()
-        folders = {(run.node_id, run.id): self._free(f"steps/{run.node_id}") for run in self._runs}
+        folders = {
+            (run.node_id, run.id): self._unique_name(f"steps/{run.node_id}") for run in self._runs
+        }
         self._places = Places(self._project, folders)
         self._files: dict[str, Entry] = {}
         self._scripts: dict[str, Code] = {}
         self._known_code: dict[str, tuple[str, Snapshot | None]] = {}
         self._packages: dict[str, list[str]] = {}
-        self.withheld: set[str] = set()  # by id
-        self.notes: dict[str, list[str]] = {}  # what they are about, by their wording
+        self.withheld: set[str] = set()  # These are file ids.
+        self.notes: dict[str, list[str]] = {}  # Each warning maps to the names that it is about.
 
     def gather(self) -> Manifest:
         opened = self._opened
         steps = [self._step(run) for run in self._runs]
-        for each in opened.evidence:  # those that no run took or made
+        for each in opened.evidence:  # Add the files that no run read or wrote.
             for file_id, sha256 in each.files.items():
                 if (path := self._places.of(file_id)) not in self._files:
                     size = self._project.files.readable(file_id).stat().st_size
-                    self._data(path, file_id, sha256, size, wanted=True)
+                    self._add_file(path, file_id, sha256, size, wanted=True)
         for workflow_id in dict.fromkeys(
             filter(None, (e.workflow_id for e in opened.report.items))
         ):
             definition = workflows(self._project).get(workflow_id).to_json()
             self.zipper.add(f"workflows/{workflow_id}.json", self._redactor.text(definition))
         if text := self._text.filled.markdown:
-            self.zipper.add("report.md", re.sub(EMBED, self._moved, text))
+            self.zipper.add("report.md", re.sub(EMBED, self._rewrite_link, text))
         return Manifest(
             title=self._redactor.text(self._text.title),
             made_with=f"jupyter-agent {version('jupyter-agent')}",
@@ -140,10 +142,12 @@ class _Packer:
             )
         for taken in run.input_files:
             path = self._places.of(taken.file_id)
-            self._data(path, taken.file_id, taken.sha256, taken.size, wanted=self._with_inputs)
+            self._add_file(path, taken.file_id, taken.sha256, taken.size, wanted=self._with_inputs)
         for made in run.outputs:
             file_id = run.output_id(made.path)
-            self._data(f"{folder}/output/{made.path}", file_id, made.sha256, made.size, wanted=True)
+            self._add_file(
+                f"{folder}/output/{made.path}", file_id, made.sha256, made.size, wanted=True
+            )
         code, script = self._code(run)
         values, sources = self._arguments(run, script)
         is_apptainer = run.facts.environment.startswith("apptainer:")
@@ -192,11 +196,14 @@ class _Packer:
             sources[declared.name] = found if declared.multiple else found[0]
             for source, item in zip(found, items, strict=True):
                 if not source.id:
-                    self._frame(source.path, lineage.table_copy(run, item), item["types"])
+                    self._add_frame(source.path, lineage.table_copy(run, item), item["types"])
         return values, sources
 
-    def _frame(self, path: str, copy_id: str, types: dict[str, str]) -> None:
-        """A DataFrame, like a query's rows, is only in the run's copy. As CSV it is searched."""
+    def _add_frame(self, path: str, copy_id: str, types: dict[str, str]) -> None:
+        """Add a DataFrame or a query's rows, from the run's copy.
+
+        A CSV form of it is searched for credentials, which compression would hide.
+        """
         from jupyter_agent.tables.parts import csv_from_parquet
 
         real, wanted = self._project.files.readable(copy_id), self._with_inputs
@@ -207,10 +214,10 @@ class _Packer:
             if wanted and self._holds_credential(text):
                 self._note(_HOLDS_CREDENTIAL, path)
                 wanted = False
-        self._data(path, copy_id, sha256, size, wanted=wanted)
+        self._add_file(path, copy_id, sha256, size, wanted=wanted)
 
-    def _data(self, path: str, file_id: str, sha256: str, size: int, *, wanted: bool) -> None:
-        """Add an input or an output, which must be as it was for its run."""
+    def _add_file(self, path: str, file_id: str, sha256: str, size: int, *, wanted: bool) -> None:
+        """Add an input or an output. Raise if it has changed since its run."""
         if known := self._files.get(check_name(path)):
             if known.sha256 != sha256:
                 raise _changed(file_id)
@@ -234,11 +241,11 @@ class _Packer:
         self.withheld |= {file_id, self._project.files.id_of(real) if real else file_id}
 
     def _code(self, run: Run) -> tuple[str, Snapshot | None]:
-        """From the run's own copy, since the script may have been edited since."""
+        """Add a run's code from the run's own copy, since the script may have been edited."""
         key = digest([run.script_id or run.node_id, run.facts.code, run.facts.starter])
         if key in self._known_code:
             return self._known_code[key]
-        folder, files = self._free(f"scripts/{run.script_id or run.node_id}"), {}
+        folder, files = self._unique_name(f"scripts/{run.script_id or run.node_id}"), {}
         for name, sha256 in run.facts.code.items():
             real = contents.find(self._project, f"{run.folder_id}/{name}")
             if real is None or digest(content := real.read_bytes()) != sha256:
@@ -267,7 +274,7 @@ class _Packer:
         return languages.started_as(Script(**self._redactor.value(fields)), started)
 
     def _notes_on_inputs(self, run: Run) -> dict[str, Any]:
-        """They hold the labels of its variables, which are data."""
+        """Return the notes on a run's inputs. They have labels, so they count as input data."""
         path = run.folder(self._project) / languages.INPUTS_FILE
         if not (self._with_inputs and path.is_file() and not path.is_symlink()):
             return {}
@@ -276,7 +283,10 @@ class _Packer:
         return dict(self._redactor.value(notes))
 
     def _variables(self, run: Run) -> dict[str, str]:
-        """Those of its spec as that is now. If they have changed, the run is reported as stale."""
+        """Return the environment variables of the run's spec, without any secrets.
+
+        They are read as they are now. If they have changed, the run is reported as stale.
+        """
         try:
             target = templates.choose(self._project, run.template_id, run.spec_id)
         except UserError:
@@ -316,12 +326,12 @@ class _Packer:
                 before = piece[-_OVERLAP:]
         return False
 
-    def _moved(self, embed: re.Match[str]) -> str:
+    def _rewrite_link(self, embed: re.Match[str]) -> str:
         file_id = linked_id(self._opened.folder_id, embed)
         path = self._places.of(self._opened.shown(file_id))
         return f"![{embed['caption']}]({quote(path)})" if path in self._files else embed[0]
 
-    def _free(self, name: str) -> str:
+    def _unique_name(self, name: str) -> str:
         self._names[name] += 1
         return name if self._names[name] == 1 else f"{name}~{self._names[name]}"
 
@@ -330,7 +340,7 @@ class _Packer:
 
 
 class _Changed(UserError):
-    """A file is not as it was for its run."""
+    """A file has changed since its run."""
 
 
 def _changed(file_id: str) -> _Changed:

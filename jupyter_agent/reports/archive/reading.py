@@ -38,7 +38,7 @@ class Damaged(UserError):
 
 @contextmanager
 def open_archive(path: Path, limit: int = LARGEST) -> Iterator["Archive"]:
-    """Refuses one that could not be unpacked safely, or not within `limit` bytes."""
+    """Open an archive. Refuse one that is unsafe to unpack, or unpacks to over `limit` bytes."""
     try:
         file = zipfile.ZipFile(path)
     except _DAMAGE as error:
@@ -86,7 +86,7 @@ class Archive:
         return hashlib.sha256(self.read(SUMS_FILE)).hexdigest()
 
     def problems(self) -> list[str]:
-        """Each file that is changed, missing or not listed."""
+        """List each file that is changed, missing or not listed."""
         sums: dict[str, str] = {}
         for number, line in enumerate(self.read(SUMS_FILE).split(b"\n"), 1):
             match = re.fullmatch(rb"([0-9a-f]{64})  (.+)", line)
@@ -125,7 +125,7 @@ class Archive:
         return sha256.hexdigest()
 
     def _disagreements(self, sums: dict[str, str]) -> Iterator[str]:
-        """The manifest and the crate have hashes of their own, which other programs go by."""
+        """Check the hashes in the manifest and the crate too, since other programs rely on them."""
         manifest = self.manifest
         stated = [
             (path, e.sha256, MANIFEST_FILE) for path, e in manifest.files.items() if e.included

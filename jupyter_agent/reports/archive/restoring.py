@@ -45,7 +45,7 @@ class Placed:
 
 
 def read_code(archive: Archive) -> dict[str, Snapshot | bytes]:
-    """Each script or command, by its folder."""
+    """Return each script or command, by its folder."""
     listed = archive.manifest.scripts
     if (
         sum(archive.sizes[f"{folder}/{name}"] for folder, e in listed.items() for name in e.files)
@@ -65,11 +65,18 @@ def read_code(archive: Archive) -> dict[str, Snapshot | bytes]:
 
 
 def place(project: ProjectFolder, steps: Iterable[Step], template_id: str) -> list[Placed]:
-    """Only a person picks one of their templates, since that may hold mounts and keys."""
+    """Choose where each step runs.
+
+    One of the user's templates is used only if they name it, since it may have mounts and keys.
+    """
     probes: dict[str, Probe] = {}
     placed = []
     for step in steps:
-        target = templates.choose(project, template_id) if template_id else _bare(project, step)
+        target = (
+            templates.choose(project, template_id)
+            if template_id
+            else _default_target(project, step)
+        )
         spec = target.spec.model_copy(update={"variables": step.variables | target.spec.variables})
         target = target.model_copy(update={"spec": spec})
         if target.template_id not in probes:
@@ -77,13 +84,13 @@ def place(project: ProjectFolder, steps: Iterable[Step], template_id: str) -> li
         if not (probe := probes[target.template_id]).usable:
             if template_id:
                 templates.require_usable(project, target)
-            raise _nowhere(step, probe.reason.partition(" Its pull_policy")[0])
+            raise _cannot_run_error(step, probe.reason.partition(" Its pull_policy")[0])
         placed.append(Placed(step, target, probe))
     return placed
 
 
 def find_withheld(archive: Archive, folder: Path | None) -> dict[str, Path]:
-    """Those of the inputs that have only a hash in the archive which this folder has, unchanged."""
+    """Find, in `folder`, unchanged copies of the inputs that the archive has only hashes of."""
     found = {}
     for path, entry in archive.manifest.files.items() if folder else ():
         real = Path(folder or "", path.removeprefix("inputs/"))
@@ -95,26 +102,27 @@ def find_withheld(archive: Archive, folder: Path | None) -> dict[str, Path]:
 
 
 class Restored:
+    """A temporary project in which an archive's steps can be run."""
+
     def __init__(
         self,
         archive: Archive,
         root: Path,
         code: Mapping[str, Snapshot | bytes],
-        lent: Mapping[str, Path],
+        local_copies: Mapping[str, Path],
     ) -> None:
-        """`lent` has the files that the archive lacks."""
         write_atomic(root / SETTINGS_FILE, "")
         self.project = ProjectFolder(root)
         self.project.prepare()
-        # By chance, so that a template's relative path cannot be made to lead into it.
+        # The name is random, so that no template's relative path can be made to lead into it.
         self.folder = self.project.root / f"archive-{secrets.token_hex(4)}"
-        self._archive, self._lent = archive, lent
+        self._archive, self._local_copies = archive, local_copies
         self._code = {folder: self._saved(each) for folder, each in code.items()}
 
     def unpack(self, paths: Iterable[str]) -> None:
         entries = {path: self._archive.manifest.files[path] for path in paths}
         sizes = (
-            entries[path].size if path in self._lent else self._archive.sizes[path]
+            entries[path].size if path in self._local_copies else self._archive.sizes[path]
             for path in entries
         )
         if (needed := sum(sizes)) > shutil.disk_usage(self.project.root).free:
@@ -147,14 +155,14 @@ class Restored:
         )
 
     def _pieces(self, path: str) -> Iterable[bytes]:
-        if path in self._lent:
-            with self._lent[path].open("rb") as file:
+        if path in self._local_copies:
+            with self._local_copies[path].open("rb") as file:
                 yield from pieces(file)
         else:
             yield from self._archive.pieces(path)
 
     def _saved(self, code: Snapshot | bytes) -> Snapshot | bytes:
-        """Read back as any script is, so that the same checks apply to its files' names."""
+        """Save a script and read it back, so that the usual checks apply to its files' names."""
         if isinstance(code, bytes):
             return code
         catalog = scripts(self.project)
@@ -202,8 +210,8 @@ class Restored:
             raise UserError(f"The archive's {source.path} is not a Parquet file.") from error
 
 
-def _bare(project: ProjectFolder, step: Step) -> Target:
-    """The step's runtime and image, with this person's usual limits and nothing else of theirs."""
+def _default_target(project: ProjectFolder, step: Step) -> Target:
+    """Return a target with the step's runtime and image, and only the user's usual limits."""
     usual, image = templates.choose(project, "host"), step.image
     if step.runtime == "apptainer" and "://" not in image:  # only the file's name is archived
         named = (
@@ -212,7 +220,7 @@ def _bare(project: ProjectFolder, step: Step) -> Target:
             if e.runtime == "apptainer" and Path(e.image).name == image
         )
         if not (template_id := next(named, "")):
-            raise _nowhere(step, "No template here has an image of that name.")
+            raise _cannot_run_error(step, "No template here has an image of that name.")
         image = templates.choose(project, template_id).template.image
     limits = usual.spec.model_dump(include={"cpus", "memory", "time_limit"})
     template = Template(runtime=step.runtime, image=image, pull_policy="never")
@@ -222,7 +230,7 @@ def _bare(project: ProjectFolder, step: Step) -> Target:
     )
 
 
-def _nowhere(step: Step, why: str) -> UserError:
+def _cannot_run_error(step: Step, why: str) -> UserError:
     return UserError(
         f"`{step.name}` ran in {step.image or 'no image'}, which cannot be used here. {why}",
         hint="An archive never makes this program fetch an image: fetch it yourself, or name "

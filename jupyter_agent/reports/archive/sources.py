@@ -37,7 +37,11 @@ class Places:
 def sources_of(
     places: Places, run: Run, declared: Input, given: list[dict[str, Any]]
 ) -> list[Source]:
-    """`given` has the input's items as params.json does. A DataFrame is its Parquet copy."""
+    """Return an input's sources.
+
+    A DataFrame's source is its Parquet copy. `given` has the input's items as they appear in
+    params.json.
+    """
     ids = sorted({each.file_id for each in run.input_files if each.input == declared.name})
     items = {each["id"] for each in given}
     asked = declared.items(run.request_param.get(declared.name) or declared.default)
@@ -63,9 +67,10 @@ def sources_of(
             found.append(Source(id="", path=path, **fields))
             continue
         after = (ids[at] for at in range(bisect_left(ids, file_id), len(ids)))
-        alike = [e.removeprefix(file_id) for e in takewhile(lambda e: e.startswith(file_id), after)]  # noqa: B023
-        in_folder = [rest for rest in alike if rest.startswith("/")]
-        beside = [e for e in alike if not e or ("/" not in e and file_id + e not in items)]
+        matching = takewhile(lambda e: e.startswith(file_id), after)  # noqa: B023
+        suffixes = [each.removeprefix(file_id) for each in matching]
+        in_folder = [rest for rest in suffixes if rest.startswith("/")]
+        beside = [e for e in suffixes if not e or ("/" not in e and file_id + e not in items)]
         members = [""] if declared.type == "table" else in_folder or beside
         seen_as = short_name(file_id) if file_id.startswith(("/", "~/")) else file_id
         found.append(Source(id=seen_as, path=places.of(file_id), members=members, **fields))

@@ -1,4 +1,4 @@
-"""Writing the zip file, and knowing the hash of all that is in it."""
+"""Writing the zip file, and hashing each entry as it is written."""
 
 import hashlib
 import time

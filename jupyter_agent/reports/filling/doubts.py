@@ -8,8 +8,8 @@ from jupyter_agent.reports.filling.paragraphs import Paragraph
 from jupyter_agent.reports.filling.pieces import Basis, Piece
 from jupyter_agent.wording import listed
 
-FOLD = 5
-# What was recorded is data too, but comes from no run that is here.
+LARGE_FACTOR = 5
+# A recorded value is shown as data too, but has no run to link to.
 _RECORDED = Basis(sources=("",))
 
 
@@ -32,7 +32,10 @@ class Doubt:
 
 
 def doubts_in(paragraph: Paragraph, written: Written) -> list[Doubt]:
-    """A value that a condition tests has words for its change, and so raises none."""
+    """Find the values that changed greatly.
+
+    A value that a condition tests is skipped, since the text has wording for each case.
+    """
     tested, found = paragraph.conditions.names, []
     for piece in paragraph.values:
         before = written.shown.get(piece.key)
@@ -46,7 +49,10 @@ def doubts_in(paragraph: Paragraph, written: Written) -> list[Doubt]:
 
 
 def marked(paragraph: Paragraph, doubts: list[Doubt]) -> list[Piece]:
-    """A note follows the paragraph. In a table, where it would be a new row, it follows a value."""
+    """Return the paragraph's pieces with a note about the doubts at the end.
+
+    In a table that would make a new row, so there each note follows its value.
+    """
     parts = list(paragraph.pieces)
     if not doubts:
         return parts
@@ -64,7 +70,7 @@ def marked(paragraph: Paragraph, doubts: list[Doubt]) -> list[Piece]:
 
 
 def _note(doubts: list[Doubt], *, again: bool) -> list[Piece]:
-    """`again` repeats each value before what it was."""
+    """Return the "check the wording" note. `again` repeats each value before its old one."""
     parts: list[Piece] = []
     for doubt in (each for each in doubts if each.was):
         parts.append(Piece("; " if parts else ": "))
@@ -79,8 +85,8 @@ def _change(then: float, now: float) -> str:
         return ""
     if min(then, now) < 0 < max(then, now):
         return "has changed sign"
-    if abs(now) >= FOLD * abs(then):
+    if abs(now) >= LARGE_FACTOR * abs(then):
         return "has grown fivefold or more" if then else "is no longer zero"
-    if abs(then) >= FOLD * abs(now):
+    if abs(then) >= LARGE_FACTOR * abs(now):
         return "has shrunk fivefold or more" if now else "has become zero"
     return ""

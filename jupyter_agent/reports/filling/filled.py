@@ -9,12 +9,12 @@ from jupyter_agent.reports.numbers import Number, check_numbers
 if TYPE_CHECKING:
     from jupyter_agent.rendering.prose import Mark
 
-GAP = "\ufffc"  # It stands for a value, which must not decide where a paragraph ends.
+GAP = "\ufffc"  # It stands in for a value, which must not affect how the text is parsed.
 
 
 @dataclass(frozen=True)
 class Value:
-    """A value at `text[start:end]`, with the file id of its run's log and what it was before."""
+    """A value at `text[start:end]`. `source` is its run's log, and `was` its earlier text."""
 
     start: int
     end: int
@@ -24,7 +24,7 @@ class Value:
 
 @dataclass
 class Filled:
-    """A text as it is shown. It is Markdown but for its values, which stand in it as they are."""
+    """A filled text. It is Markdown, except that its values are not escaped."""
 
     text: str = ""
     values: list[Value] = field(default_factory=list)
@@ -36,19 +36,22 @@ class Filled:
         return escaped(self.text, self.marks([], lambda source: ""))
 
     def numbers(self, check: Callable[[str], list[Number]]) -> list[Number]:
-        """Its numbers. Those that are no values are left to `check`."""
-        rest, own = list(self.text), []
+        """Return the text's numbers.
+
+        Those that are not filled-in values are looked up by `check`.
+        """
+        rest, in_values = list(self.text), []
         for value in self.values:
             start, end = value.start, value.end
             rest[start:end] = GAP * (end - start)
             for each in check_numbers(f"{GAP}{self.text[start:end]}", {}):
-                own.append(
+                in_values.append(
                     Number(start + each.start - 1, start + each.end - 1, each.text, value.source)
                 )
-        return sorted([*own, *check("".join(rest))], key=lambda each: each.start)
+        return sorted([*in_values, *check("".join(rest))], key=lambda each: each.start)
 
     def marks(self, numbers: Iterable[Number], href: Callable[[str], str]) -> "list[Mark]":
-        """`href` gives the address of a source."""
+        """Return the marks for rendering the text. `href` gives the address of a source."""
         from jupyter_agent.rendering.prose import Mark
 
         taken = {at for each in self.values for at in range(each.start, each.end)}

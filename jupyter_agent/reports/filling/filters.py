@@ -11,17 +11,20 @@ _ROUNDING = Context(prec=1500, rounding=ROUND_HALF_UP)
 
 
 def number(value: object, digits: int | None = None) -> str:
-    """With thousands separated. Without `digits`, only the decimals that three figures need."""
+    """Write a number with thousands separators.
+
+    Without `digits`, it keeps only the decimals that three significant figures need.
+    """
     return _rounded(_decimal(value), digits)
 
 
 def percent(value: object, digits: int | None = None) -> str:
-    """A fraction as a percentage: 0.125 is 12.5%."""
+    """Write a fraction as a percentage: 0.125 is 12.5%."""
     return f"{_rounded(_decimal(value).scaleb(2, _ROUNDING), digits)}%"
 
 
 def date(value: object, format: str = "%-d %B %Y") -> str:
-    """A date, a time or a month (2025-03) in ISO form, written with the codes of `strftime`."""
+    """Format an ISO date, time or month (2025-03) with the codes of `strftime`."""
     text = str(value)
     try:
         moment = datetime.fromisoformat(f"{text}-01" if len(text) == len("2025-03") else text)
@@ -31,7 +34,7 @@ def date(value: object, format: str = "%-d %B %Y") -> str:
 
 
 def as_float(value: str | float, default: object = None) -> float:
-    """Jinja's own `float` and `int` make 0 of a text such as "n/a"."""
+    """Convert strictly. Jinja's own `float` and `int` turn a text such as "n/a" into 0."""
     return float(value)
 
 
@@ -40,7 +43,7 @@ def as_int(value: str | float, default: object = None) -> int:
 
 
 def written(value: object) -> str:
-    """Any value on one line, without the noise in a float's last digits."""
+    """Write any value on one line, without the noise in a float's last digits."""
     if isinstance(value, dict):
         return ", ".join(f"{written(key)}: {written(each)}" for key, each in value.items())
     if isinstance(value, list | tuple):

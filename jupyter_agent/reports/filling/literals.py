@@ -13,7 +13,7 @@ MONTHS = re.compile(
     r"(?<![A-Za-z])(?:January|February|March|April|May|June|July|August|September|October"
     r"|November|December)(?![A-Za-z])"
 )
-# Tables use these words for their own rows, and sentences need them.
+# These are not taken for labels, since tables use them for summary rows and prose needs them too.
 _COMMON = {
     *("all", "average", "count", "false", "max", "mean", "median", "min", "missing", "no", "none"),
     *("other", "std", "sum", "total", "true", "unknown", "value", "yes"),
@@ -31,29 +31,33 @@ class Results:
 
 
 def results_in(wording: str, results: Results, asked: str = "") -> list[str]:
-    """The numbers and labels of these results that a text has. What was `asked` is no result."""
+    """Return the numbers and labels of these results that a text has, unless they were `asked`."""
     prose = _prose(wording)
     numbers = check_numbers(prose, results.texts, asked)
     names = {name.replace("_", " ").casefold() for each in results.values for name in each}
     labels = {
         label
         for label in results.labels
-        if _has(prose, label) and label.casefold() not in names | _COMMON and not _has(asked, label)
+        if _has_word(prose, label)
+        and label.casefold() not in names | _COMMON
+        and not _has_word(asked, label)
     }
-    # "Which sold more, North or South?" does not make the winner's name a given.
-    labels.update(each for each in texts_in(list(results.values)) if _has(prose, each))
+    # A glued text counts even if it was asked, as in "Which sold more, North or South?"
+    labels.update(each for each in texts_in(list(results.values)) if _has_word(prose, each))
     found = [each.text for each in numbers if each.source is not None]
     return list(dict.fromkeys([*found, *sorted(labels), *MONTHS.findall(prose)]))
 
 
 def parameters_in(wording: str, parameters: Iterable[Any]) -> list[str]:
-    """The values of these parameters that a text has, in the form that it has them."""
+    """Return the values of these parameters that a text has, as the text writes them."""
     prose, given = _prose(wording), list(parameters)
     names = [each.rpartition("/")[2] for each in texts_in(given)]
     numbers = check_numbers(prose, {"": str(given)})
-    months = (each for each in MONTHS.findall(prose) if _has(" ".join(names), each))
+    months = (each for each in MONTHS.findall(prose) if _has_word(" ".join(names), each))
     found = [each.text for each in numbers if each.source is not None]
-    return list(dict.fromkeys([*found, *(each for each in names if _has(prose, each)), *months]))
+    return list(
+        dict.fromkeys([*found, *(each for each in names if _has_word(prose, each)), *months])
+    )
 
 
 def numbers_in(wording: str) -> list[str]:
@@ -61,9 +65,9 @@ def numbers_in(wording: str) -> list[str]:
 
 
 def written_out(wording: str, literals: Iterable[str]) -> list[str]:
-    """Those of some literals that a text has."""
+    """Return those of the literals that appear in a text."""
     prose, numbers = _prose(wording), numbers_in(wording)
-    return [each for each in literals if each in numbers or _has(prose, each)]
+    return [each for each in literals if each in numbers or _has_word(prose, each)]
 
 
 def texts_in(value: Any) -> Iterator[str]:
@@ -75,12 +79,12 @@ def texts_in(value: Any) -> Iterator[str]:
 
 
 def _prose(wording: str) -> str:
-    """A result in a code span is a result all the same. A link's target is not shown."""
+    """Return the text without link targets and backticks. A result in a code span still counts."""
     return _TARGET.sub("] ", wording).replace("`", " ")
 
 
-def _has(text: str, label: str) -> bool:
-    """As a whole word. Only a short one, such as `US`, must have the same case."""
+def _has_word(text: str, label: str) -> bool:
+    """Whether the text has the label as a whole word. Case matters only for one like `US`."""
     if len(label) > LONGEST_LABEL or not any(each.isalpha() for each in label):
         return False
     if len(label) > 2:

@@ -23,7 +23,7 @@ _STARTS = {
 
 @dataclass
 class Paragraph:
-    """With the blank lines after it."""
+    """A paragraph, heading or list item, with the blank lines after it."""
 
     pieces: list[Piece] = field(default_factory=list)
     fixed: bool = False
@@ -78,7 +78,7 @@ def paragraphs(pieces: Iterable[Piece]) -> list[Paragraph]:
 
 
 def _mark_fixed(found: list[Paragraph], starts: list[int], whole: str, at: int) -> None:
-    """A mark counts only before a paragraph's first word, or alone between blank lines."""
+    """Apply a `{# fixed #}` mark, if it is before a paragraph's first word or stands alone."""
     if (blank := _BLANK.match(whole, at)) and whole.endswith("\n\n" if at > 1 else "", 0, at):
         at = blank.end()
     index = bisect_right(starts, at) - 1

@@ -21,7 +21,7 @@ from jupyter_agent.reports.filling import filters
 
 LARGEST = 200_000
 MOST_TERMS = 100
-SECONDS = 2  # Of the processor's time, so that a busy machine refuses nothing.
+SECONDS = 2  # This is processor time, so a busy machine does not cause refusals.
 # These have a width or a count among their arguments.
 _SIZED = {"batch", "center", "indent", "number", "percent", "round", "slice", "tojson", "**"}
 # These can repeat one argument for each part of another.
@@ -43,7 +43,7 @@ class TooMuch(Exception):
 
 @contextmanager
 def limited_time() -> Iterator[None]:
-    """Expressions are evaluated within this, and share its time."""
+    """Set one time limit for all the expressions that are evaluated inside this block."""
     token = _deadline.set(time.thread_time() + SECONDS)
     try:
         yield
@@ -52,13 +52,13 @@ def limited_time() -> Iterator[None]:
 
 
 def evaluate(expression: nodes.Expr, values: Mapping[str, Any]) -> Any:
-    value = _compiled(_ByText(expression))(values)
-    # An inline `if` without an `else` gives the lenient kind, which stands for no text.
+    value = _compiled(_ExpressionKey(expression))(values)
+    # An inline `if` without an `else` gives a plain `Undefined`, which means no text.
     return "" if type(value) is Undefined else _bounded(defined(value))
 
 
 def defined(value: Any) -> Any:
-    """Raises for a missing value, which `default` or `is defined` would let pass."""
+    """Return the value. Raise if it is missing, even for `default` or `is defined`."""
     if isinstance(value, StrictUndefined):
         str(value)
     return value
@@ -77,9 +77,9 @@ class _Sandbox(ImmutableSandboxedEnvironment):
             return found
         if callable(found) and argument in _METHODS:
             return _guarded(argument, found, obj)
-        # In `stats.update`, a value that was not glued is meant, and not a dict's own method.
-        is_own = callable(found) or (isinstance(obj, dict) and argument not in obj)
-        return self.undefined() if is_own else found
+        # `stats.update` means a value that was not glued, and must not find the dict's method.
+        is_attribute = callable(found) or (isinstance(obj, dict) and argument not in obj)
+        return self.undefined() if is_attribute else found
 
     def getattr(self, obj: Any, attribute: str) -> Any:
         return self.getitem(obj, attribute)
@@ -117,7 +117,7 @@ def _guarded(name: str, function: Callable[..., Any], *owner: Any) -> Callable[.
 
 
 def _check(name: str, arguments: list[Any]) -> None:
-    """Refuses a call whose result would be too large to make and measure afterwards."""
+    """Refuse a call in advance if its result could be too large to build."""
     sizes = [_size(_bounded(each)) for each in arguments]
     counts = [abs(each) for each in arguments[name != "*" :] if isinstance(each, int)]
     if name in _SIZED and max(counts, default=0) > 1000:
@@ -150,7 +150,7 @@ def _bounded(value: Any) -> Any:
 
 
 def _size(value: Any) -> int:
-    """In characters and items. It stops counting once it is past the limit."""
+    """Count a value's characters and items, stopping once past the limit."""
     size = 0
     pending: list[Iterable[Any]] = [[value]]
     while pending and size <= LARGEST:
@@ -165,8 +165,11 @@ def _size(value: Any) -> int:
     return size
 
 
-class _ByText:
-    """Jinja's nodes hash by identity, and a text that streams is parsed again and again."""
+class _ExpressionKey:
+    """A cache key that compares expressions by their text.
+
+    Jinja's nodes hash by identity, and a text that streams is parsed again and again.
+    """
 
     def __init__(self, expression: nodes.Expr) -> None:
         self.expression, self._text = expression, repr(expression)
@@ -175,11 +178,11 @@ class _ByText:
         return hash(self._text)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, _ByText) and self._text == other._text
+        return isinstance(other, _ExpressionKey) and self._text == other._text
 
 
 @functools.lru_cache(maxsize=4096)
-def _compiled(key: _ByText) -> TemplateExpression:
+def _compiled(key: _ExpressionKey) -> TemplateExpression:
     if sum(1 for _ in key.expression.find_all(nodes.Expr)) > MOST_TERMS:
         raise TemplateRuntimeError("the expression is too long")
     body = [nodes.Assign(nodes.Name("result", "store"), key.expression, lineno=1)]

@@ -9,7 +9,7 @@ from jinja2 import TemplateSyntaxError, nodes
 
 from jupyter_agent.reports.filling import sandbox
 
-# Characters for private use carry these through Jinja's parser.
+# Private-use characters carry a fixed mark and a literal brace through Jinja's parser.
 FIXED, _BRACE = "\U0010fffc", "\U0010fffd"
 _TAG = r"\{%(?:(?!%\}).)*+%\}|\{#(?:(?!#\}).)*+#\}"
 _PARTS = re.compile(
@@ -47,12 +47,12 @@ def only_marks_fixed(text: str) -> bool:
 
 
 def sections(text: str, *, unfinished: bool = False) -> list[Section]:
-    """Of a text that is still coming, the end is left out from where a tag or a block is open."""
+    """Parse a text into sections. If it is `unfinished`, an open tag or block is left out."""
     return [_parsed(each) for each in _sources(text, unfinished)]
 
 
 def own_words(node: nodes.Node | None) -> str:
-    """A piece of text, or what a placeholder itself writes out, as in `total / 137`."""
+    """Return a node's literal text: template text, or a constant as in `total / 137`."""
     match node:
         case nodes.TemplateData(data=text):
             return text.replace(_BRACE, "{")

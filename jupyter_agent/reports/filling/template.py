@@ -26,6 +26,8 @@ _ITEM = re.compile(r"[ \t]*(?:[-*+]|\d+[.)])[ \t]+")
 
 @dataclass
 class Judged:
+    """A filled text, with what was withheld from it and what is in doubt."""
+
     filled: Filled = field(default_factory=Filled)
     problems: list[Quoting] = field(default_factory=list)  # Why a paragraph could not be filled.
     stale: list[str] = field(default_factory=list)  # The paragraphs withheld for their wording.
@@ -38,9 +40,11 @@ class Judged:
 
     @property
     def warnings(self) -> list[Quoting]:
-        said = "A part of the text is withheld, because {}."
+        wording = "A part of the text is withheld, because {}."
         problems = {each.text: each for each in self.problems}.values()
-        found = [Quoting(said.format(each.text), said.format(each.discreet)) for each in problems]
+        found = [
+            Quoting(wording.format(each.text), wording.format(each.discreet)) for each in problems
+        ]
         if (count := len(self.stale)) and not self.rewritten:
             parts = f"{count:,} parts of the text are" if count > 1 else "A part of the text is"
             were = "they were" if count > 1 else "it was"
@@ -60,13 +64,13 @@ class Template:
 
     @staticmethod
     def is_one(text: str, steps: Iterable[Step]) -> bool:
-        """Where nothing was glued, braces are more likely to be LaTeX or code than placeholders."""
+        """Whether a text is a template. If nothing was glued, braces are probably LaTeX or code."""
         glued = any(step.values for step in steps)
         return syntax.has_tags(text) if glued else syntax.only_marks_fixed(text)
 
     @property
     def wording(self) -> str:
-        """The words of all of its branches."""
+        """The template's literal text, from all of its branches."""
         parts: list[str] = []
         for section in self._sections:
             for output in nodes.Template(section.body).find_all(nodes.Output):
@@ -83,7 +87,10 @@ class Template:
         asked: str = "",
         parameters: Iterable[Any] = (),
     ) -> Written:
-        """What to keep of the results that it is written for. `groups` is as for `bind`."""
+        """Return a record of the results that the template is written for, to compare later.
+
+        `groups` is as for `bind`.
+        """
         bindings, wording = self.bind(groups), self.wording
         shown = {
             each.key: Shown(
@@ -100,7 +107,7 @@ class Template:
         return bind(self._sections, groups)
 
     def fill_from(self, groups: Sequence[Sequence[Step]]) -> Judged:
-        """With the results that it is written for."""
+        """Fill the template with the results that it was written for."""
         return self.fill(Written(steps=self.bind(groups)), chain(*groups))
 
     def fill(
@@ -112,9 +119,10 @@ class Template:
         parameters: Iterable[Any] = (),
         rewritten: Sequence[str] = (),
     ) -> Judged:
-        """`changed` says that the results are not those that it was written for.
+        """Fill the template, withholding the paragraphs that no longer hold.
 
-        `parameters` are today's. `rewritten` has new paragraphs for those that are `stale`.
+        `changed` says that the results differ from those that it was written for. `parameters` are
+        today's. `rewritten` has new paragraphs for those that are `stale`.
         """
         judged = Judged(rewritten=bool(rewritten))
         still = literals.parameters_in(self.wording, parameters) if written.parameters else []
@@ -154,7 +162,7 @@ def _is_stale(paragraph: Paragraph, old: list[str]) -> bool:
 
 
 def _what_stays(paragraph: Paragraph, following: Paragraph, new: str = "") -> str:
-    """Of a paragraph that is withheld: its figures and tables, and its place in a list."""
+    """Return what remains of a withheld paragraph: its figures, tables and list marker."""
     wording = paragraph.wording
     embeds = (
         each for each in re.finditer(EMBED, wording) if GAP not in each[0].rpartition("](")[2]

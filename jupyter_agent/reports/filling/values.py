@@ -12,7 +12,7 @@ from jupyter_agent.reports.filling.syntax import Section
 
 RUNS = "runs"
 Bindings = dict[str, list[str]]
-"""The keys of the steps that each name stands for, and that each `runs["NODE"]` does."""
+"""Maps each name, and each `runs["NODE"]`, to the keys of the steps that it stands for."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Glued(dict[str, Any]):
 
 
 def bind(sections: Iterable[Section], groups: Sequence[Sequence[Step]]) -> Bindings:
-    """Each name goes to the first group that has it: a turn's steps, then each earlier turn's."""
+    """Bind each name to the first group that has it: a turn's steps, then each earlier turn's."""
     tree = nodes.Template([node for section in sections for node in section.body])
     names = {each.name for each in tree.find_all(nodes.Name)}
     texts = {each.value for each in tree.find_all(nodes.Const)}
@@ -56,7 +56,7 @@ def runs_of(node: str) -> str:
 
 
 def node_named(binding: str) -> str:
-    """The node in `runs["NODE"]`; empty for a plain name."""
+    """Return the node in `runs["NODE"]`, or "" for a plain name."""
     return binding.removeprefix(f'{RUNS}["')[:-2] if binding.startswith(f'{RUNS}["') else ""
 
 
