@@ -153,5 +153,6 @@ def _base_type(declared: str) -> str:
     A list, struct or map counts as text if it contains a type that Parquet lacks.
     """
     if declared.endswith("]") or declared.startswith(("STRUCT", "MAP")):
-        return "VARCHAR" if re.search(r"\b(INTERVAL|UNION|BIT|BIGNUM|VARINT)\b", declared) else ""
+        lacking = r"\b(INTERVAL|UNION|BIT|BIGNUM|VARINT|TIME WITH TIME ZONE)\b"
+        return "VARCHAR" if re.search(lacking, declared) else ""
     return declared.partition("(")[0]

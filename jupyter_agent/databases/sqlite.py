@@ -42,6 +42,10 @@ _ERRORS_WITHOUT_DATA = re.compile(
     r"no such (table|column|function)|ambiguous column|near .*: syntax error|misuse of"
     r"|incomplete input|not authorized|wrong number of arguments"
 )
+# This finds names in double quotes. The other branches skip strings, other names and comments.
+_DOUBLE_QUOTED = re.compile(
+    r"""'[^']*'|`[^`]*`|\[[^\]]*\]|--[^\n]*|/\*.*?\*/|"(?P<name>(?:[^"]|"")*)\"""", re.DOTALL
+)
 # SQLite keeps no estimate of a table's rows. In a file up to this size, counting them is quick.
 _MAX_BYTES_TO_COUNT = 500 * 10**6
 
@@ -97,12 +101,29 @@ class SqliteSession(Session):
         declared = self._declared_types(statement)
         self._connection.execute("PRAGMA query_only = ON")
         self._connection.set_authorizer(_only_reading)
+        self._check_quoted_names(statement)
         cursor = self._connection.execute(
             statement.with_markers("?{}"), [_to_sqlite(value) for value in statement.values]
         )
         names = [each[0] for each in cursor.description]
         types = declared or [None] * len(names)
         return Cursor(names, types, lambda count: by_column(cursor.fetchmany(count)))
+
+    def _check_quoted_names(self, statement: Statement) -> None:
+        """Raise if a name in double quotes is not a column.
+
+        SQLite would take it for a string, so that `sum("amuont")` gives 0. It never does that with
+        backticks, so the query is first compiled with those.
+        """
+        sql = statement.with_markers("NULL")
+        if (strict := _DOUBLE_QUOTED.sub(_in_backticks, sql)) == sql:
+            return
+        try:
+            self._rows(f"EXPLAIN {strict}")
+        except sqlite3.Error as error:  # The query itself reports any other error.
+            if str(error).startswith("no such column"):
+                advice = "Double quotes are for names, and single quotes for text"
+                raise sqlite3.OperationalError(f"{error}. {advice}") from None
 
     def _declared_types(self, statement: Statement) -> list[pa.DataType | None]:
         """Return the declared type of each column of the result.
@@ -200,6 +221,12 @@ def snapshot(source: Path, target: Path) -> None:
             copy.execute("PRAGMA journal_mode = DELETE")
     except sqlite3.Error as error:
         raise UserError(f"Cannot copy the database {source.name}: {error}.") from error
+
+
+def _in_backticks(match: re.Match[str]) -> str:
+    if match["name"] is None:
+        return match[0]
+    return "`" + match["name"].replace('""', '"').replace("`", "``") + "`"
 
 
 def _only_reading(action: int, name: str | None, *_: str | None) -> int:

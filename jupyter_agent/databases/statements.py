@@ -159,6 +159,11 @@ def bindable(name: str, value: Any) -> Any:
     kind = type(value).__name__
     if kind == "datetime64":
         value = value.item() if value.dtype == "datetime64[D]" else value.astype("M8[us]").item()
+    elif kind == "timedelta64":
+        # `item` gives a bare count for nanoseconds, and for months, which have no fixed length.
+        if value.dtype in ("timedelta64[M]", "timedelta64[Y]"):
+            raise UserError(f"`{name}` is in months or years, which have no fixed length.")
+        value = value.astype("m8[us]").item()
     elif kind in ("NaTType", "NAType"):
         value = None
     elif kind == "Period":

@@ -50,6 +50,29 @@ def test_a_midnight_finds_that_day_among_dates_kept_as_text(shop, fetch, variabl
     assert only(fetch(sql, start="@var:start", end="@var:end")) == [datetime(2025, 3, 1)]
 
 
+@in_each("sqlite")
+def test_a_misspelled_name_in_double_quotes_is_not_taken_for_text(shop, fetch):
+    for sql in ('select sum("amuont") from orders', "select id from orders where \"mnoth\" > '2'"):
+        with pytest.raises(UserError, match="no such column"):
+            fetch(sql)
+    sql = """select "a""`b" || '"c"' from (select "month" as "a""`b" -- it's "d"
+        from "orders" where "id" = :id)"""
+    assert only(fetch(sql, id=3)) == ['2025-03"c"']
+
+
+@in_each("duckdb")
+def test_a_numpy_duration_is_not_bound_as_a_count(shop, fetch, variables):
+    variables |= {"hour": np.timedelta64(3600 * 10**9, "ns"), "month": np.timedelta64(1, "M")}
+    assert only(fetch("select :d", d="@var:hour")) == [timedelta(hours=1)]
+    with pytest.raises(UserError, match="no fixed length"):
+        fetch("select :d", d="@var:month")
+
+
+@in_each("duckdb")
+def test_a_time_in_a_list_keeps_its_zone(shop, fetch):
+    assert "10:00:00+02" in only(fetch("select ['10:00:00+02'::timetz]"))[0]
+
+
 @in_each()
 def test_big_integers_and_nulls_reach_pandas_exactly(shop, fetch):
     shop.run("CREATE TABLE t (n BIGINT);\nINSERT INTO t VALUES (9007199254740993), (NULL)")
