@@ -1,4 +1,4 @@
-"""A turn under way. Its agents, summaries and replay ask, report and save through this."""
+"""The turn in progress, through which agents, summaries and replays ask, report and save."""
 
 from __future__ import annotations
 
@@ -83,7 +83,7 @@ class ActiveTurn:
     def _request(self, history: History, attempts: int, silence: float | None) -> Reply:
         settings, window = self.settings, self.window
         wanted = settings.max_tokens or REPLY_TOKENS.get(settings.effort, USUAL_REPLY_TOKENS)
-        # vLLM refuses a request unless its longest reply would fit in the window too.
+        # vLLM refuses a request unless its longest possible reply also fits in the window.
         free = int(0.97 * window) - history.tokens  # The count is partly an estimate.
         room = min(window // 4, max(free, window // 16))
         cache = history.purpose not in ("summarizer", "rewriter")
@@ -118,7 +118,7 @@ class ActiveTurn:
 
     @contextmanager
     def _saying_if_slow(self, history: History) -> Iterator[None]:
-        """A local model is given all the time it takes, so the person must know why they wait."""
+        """Tell the person if a local model is slow, since it has no time limit."""
 
         def say() -> None:
             self._said_slow = True
@@ -128,7 +128,7 @@ class ActiveTurn:
             )
             self.listener.on_notice(Notice(kind="note", text=text))
 
-        # The context tells the kernel which cell the thread speaks for.
+        # The copied context tells the kernel which cell the thread's output belongs to.
         timer = threading.Timer(SLOW_SECONDS, contextvars.copy_context().run, [say])
         timer.daemon = True
         try:
@@ -151,7 +151,7 @@ class ActiveTurn:
         self.notify("warning", text)
 
     def warn_once(self, text: str) -> None:
-        """Of the set-up, such as a broken skill, unless an earlier turn of the conversation has."""
+        """Warn about the set-up, such as a broken skill, unless an earlier turn already has."""
         notice = Notice(kind="warning", text=text, of_setup=True)
         if not any(notice in turn.steps for turn in self.store.turns):
             self.turn.steps.append(notice)
@@ -169,7 +169,8 @@ class ActiveTurn:
 
 def _was_cut(history: History, read: int, settings: Settings) -> bool:
     """Whether a server that counted `read` tokens must have dropped some of the request."""
-    # A first request has no earlier count to go by, but a cut one fills the window exactly.
+    # A first request has no earlier count to compare with. But a truncated one fills the window
+    # exactly, and a window is usually a power of two.
     unknown = settings.provider == "ollama" and not (settings.context_window or history.read[0])
     brimful = unknown and any(n.bit_count() == 1 for n in (read, read + 1))
     return SMALLEST_WINDOW <= read < (history.tokens if brimful else history.fewest_tokens)

@@ -10,16 +10,18 @@ from jupyter_agent.runs.records import LOG_FILE, producer
 
 
 def check_answer(project: ProjectFolder, turns: list[Turn], given: str) -> list[Number]:
-    """The numbers of the last turn's answer. Each source is the file id of a run's log, or "".
+    """Check the numbers in the last answer.
 
-    Those of `given`, and of all else that the person wrote, are no claims.
+    Each one's source is the file id of a run's log, "" for another result, or None.
+
+    Numbers that appear in `given`, or in anything that the person wrote, are not checked.
     """
     texts, asked = evidence_of(project, turns)
     return turns[-1].shown.numbers(lambda text: check_numbers(text, texts, f"{given}\n{asked}"))
 
 
 def evidence_of(project: ProjectFolder, turns: list[Turn]) -> tuple[dict[str, str], str]:
-    """What the tools returned, by source, and what the person wrote."""
+    """Return what the tools returned, by source, and what the person wrote."""
     asked = [turn.prompt for turn in turns]
     asked += (step.answer for turn in turns for step in turn.work if step.type == "question")
     calls = [call for turn in turns for call in turn.calls]
@@ -28,7 +30,8 @@ def evidence_of(project: ProjectFolder, turns: list[Turn]) -> tuple[dict[str, st
     sources: dict[str, list[str]] = {}
     for call in reversed(calls):
         if script_id := call.effects.script_id:
-            # A number in code was never computed. If the model wrote it, it bears out nothing.
+            # A number in code was not computed, so it is never evidence. It counts as the person's
+            # own unless the model wrote the code.
             asked.append("" if script_id in written else call.evidence)
             continue
         sources.setdefault(_log_of(_run_of(call)), []).append(call.evidence)
@@ -41,18 +44,22 @@ def evidence_of(project: ProjectFolder, turns: list[Turn]) -> tuple[dict[str, st
 
 
 def held_numbers(answer: str, turns: list[Turn]) -> list[str]:
-    """The numbers that an answer took from results. A log is compared only by these."""
+    """Return the numbers that an answer took from results.
+
+    A replay compares a log only by these numbers.
+    """
     numbers = _lasting_numbers(answer, turns)
     return list(dict.fromkeys(each.text for each in numbers if each.source is not None))
 
 
 def still_held(answer: str, held: list[str], turns: list[Turn]) -> bool:
+    """Return whether all the numbers that an answer took from results are still in them."""
     numbers = _lasting_numbers(answer, turns)
     return not any(each.source is None and each.text in held for each in numbers)
 
 
 def _lasting_numbers(answer: str, turns: list[Turn]) -> list[Number]:
-    """An answer's numbers, looked up in only those results that a replay gives again."""
+    """Look up an answer's numbers in only those results that a replay produces again."""
     texts: list[str] = []
     for turn in turns:
         for call in turn.calls:
@@ -68,7 +75,7 @@ def _lasting_numbers(answer: str, turns: list[Turn]) -> list[Number]:
 
 
 def _run_of(call: CallStep) -> tuple[str, str] | None:
-    """The run that a call made or looked at, or whose output it read."""
+    """Return the run that a call made or looked at, or whose output it read."""
     effects = call.effects
     return effects.runs[0] if effects.run_id else producer(effects.id_of("file"))
 

@@ -15,7 +15,7 @@ LONGEST_EXCERPT = 12_000
 
 
 def carry_over(ctx: Context, active: ActiveTurn, earlier: History) -> str | None:
-    """None if an earlier turn's history can go on, and else the summary to begin another with."""
+    """Return a summary with which to begin a new history, or None if the old one can go on."""
     settings = active.settings
     if earlier.holds_data and settings.share == "schema":
         active.notify(
@@ -47,7 +47,7 @@ def is_full(history: History, active: ActiveTurn) -> bool:
 
 
 def summarize(history: History, active: ActiveTurn) -> str:
-    """The model's summary of a history.
+    """Ask the model to summarize a history.
 
     It reads a transcript and not the history itself, which may be too long to send, or be signed
     for another model or other tools.

@@ -39,7 +39,7 @@ _AUDITED = frozenset({"mode", "role", "allow", "share", "provider", "base_url"})
 
 
 class Conversation:
-    """Making one is free: nothing is imported, written or sent before the first prompt."""
+    """A sequence of turns. Nothing is imported, written or sent before the first prompt."""
 
     def __init__(self, project: ProjectFolder) -> None:
         self.project = project
@@ -61,7 +61,7 @@ class Conversation:
 
     @property
     def turns(self) -> list[Turn]:
-        """In the order of their cells. A cell that was run again has only its latest turn."""
+        """The turns in the order of their cells. A cell that ran again has only its latest turn."""
         return list({turn.trace.cell or turn.id: turn for turn in self._store.turns}.values())
 
     @property
@@ -74,7 +74,10 @@ class Conversation:
         return sum((turn.usage for turn in self._store.turns), Usage())
 
     def sent(self) -> list[History]:
-        """All that left the machine: the last request of each history, which holds the others."""
+        """Return all that was sent to the model.
+
+        That is the last request of each history, since it contains the earlier ones.
+        """
         return [
             dataclasses.replace(history, messages=history.messages[: history.sent])
             for history in self._store.histories
@@ -87,10 +90,11 @@ class Conversation:
             self._audit_settings(values)
         self.project.configure(values)
         if "mode" in values and self.project.settings.role == "admin":
-            self.permissions.mode = None  # Or a mode set by the tool would hide this one.
+            # Otherwise a mode set by the tool would override this one.
+            self.permissions.mode = None
 
     def _audit_settings(self, values: Mapping[str, Any]) -> None:
-        """Before the change, so that `audit` mode cannot be left without a trace."""
+        """Audit a change of settings before it applies, so that leaving `audit` mode is logged."""
         ctx = Context(self.project, "magic", permissions=self.permissions)
         changes = ", ".join(f"{key}={value}" for key, value in values.items() if key in _AUDITED)
         entry = {
@@ -116,7 +120,8 @@ class Conversation:
                 decided_by=user_name(),
                 outcome="success",
             )
-        except UserError:  # A project that cannot be written can still be read with less shared.
+        # A read-only project has no audit log, but must still allow sharing less.
+        except UserError:
             if ctx.mode == "audit":
                 raise
 
@@ -138,10 +143,11 @@ class Conversation:
         in `turns`, and the listener hears of its end, however it ends.
 
         `fresh` ignores and replaces the prompt's recording. `cell` names the prompt's place in a
-        notebook: a later turn at the same place replaces this one. With `accept`, a replay takes
-        today's tables as what later ones are checked against.
+        notebook: a later turn at the same place replaces this one. With `accept`, a replay makes
+        the current tables the baseline for later checks.
         """
-        # Here and below, since a notebook that only runs scripts needs no template engine.
+        # This import and those below are late, since a notebook that only runs scripts needs no
+        # template engine.
         from jupyter_agent.agent.replay.answer import replay
 
         settings = self.project.settings
@@ -218,12 +224,16 @@ class Conversation:
             turn.status = "interrupted"
         history = self._history
         if history and turn.id in history.turns:
-            # Not the error's own words, which have not passed the outbound checkpoint.
+            # The error's own text is left out, because it has not passed the outbound checkpoint.
             history.end_early("It was stopped." if turn.error else "The person interrupted it.")
 
 
 def _checked(asked: Asked, turns: list[Turn]) -> list[Number]:
-    """A replay reads the tables of its prompt only if no other result holds a number."""
+    """Check an answer's numbers.
+
+    A replayed turn has not read the tables that its prompt names, so they are read now if a number
+    is found nowhere else.
+    """
     ctx, given = asked.ctx, _given(asked, turns[-1])
     numbers = check_answer(ctx.project, turns, given)
     unread = [each for each in turns if each.replayed and not each.trace.tables]
@@ -235,7 +245,7 @@ def _checked(asked: Asked, turns: list[Turn]) -> list[Number]:
 
 
 def _given(asked: Asked, turn: Turn) -> str:
-    """What an answer may quote without claiming it: values, and the code that it is about."""
+    """Return the text whose numbers need no source: the prompt's values, and nearby code."""
     given, notebook = [str(asked.references.values)], asked.ctx.notebook
     if notebook and not turn.trace.runs:
         given += [*notebook.recent_cells(), str(notebook.last_error() or "")]

@@ -52,9 +52,9 @@ class History:
     state: dict[str, str] = field(default_factory=dict)
     """Each part of the state as the model last saw it."""
     turns: list[str] = field(default_factory=list)
-    """The ids of the turns that it accounts for."""
+    """The ids of the turns that it covers."""
     measured: tuple[int, int] = (0, 0)
-    """A number of messages, and the tokens that the API counted up to there."""
+    """A count of messages, and how many tokens the API reported up to that point."""
     read: tuple[int, int] = (0, 0)
     """The number of messages in the last request that was answered, and its count of tokens."""
 
@@ -74,7 +74,7 @@ class History:
             self.messages.append(Message("user", added))
 
     def add_reply(self, reply: Reply) -> None:
-        """Add a reply, less what the APIs would refuse to take back."""
+        """Add a reply, without the parts that the APIs would reject in a later request."""
         parts: list[Part] = [p for p in reply.parts if not isinstance(p, Text) or p.text.strip()]
         while parts and isinstance(parts[-1], Thinking):
             parts.pop()
@@ -98,7 +98,7 @@ class History:
 
     @property
     def fewest_tokens(self) -> int:
-        """What a server must count at least for the next request, if it reads it all.
+        """A lower bound on the tokens that a server reports if it reads the whole next request.
 
         It errs low, since a server may leave out earlier thinking and the details of a schema.
         """
@@ -115,7 +115,7 @@ class History:
 
     @property
     def fixed_tokens(self) -> int:
-        """An estimate for the instructions and the tools."""
+        """An estimate of the tokens in the instructions and the tools."""
         return _tokens([self.system, [vars(tool) for tool in self.tools]])
 
 
@@ -140,7 +140,10 @@ def _outline(tool: ToolSpec) -> str:
 
 
 def _fewest_tokens(text: str) -> int:
-    """Padding and rules take few tokens for their length, so the words are counted too."""
+    """Return a lower bound on a text's tokens.
+
+    Padding and ruled lines take few tokens for their length, so the count of words limits it too.
+    """
     return min(len(text) // MOST_CHARACTERS_PER_TOKEN, len(_PIECE.findall(text)))
 
 

@@ -37,7 +37,7 @@ class Text:
 class Image:
     media_type: str
     data: str
-    """In base64."""
+    """The image in base64."""
     kind: Literal["image"] = "image"
 
 
@@ -74,7 +74,7 @@ Part: TypeAlias = ReplyPart | ToolResult
 
 @dataclass
 class Message:
-    """The user's has results and then text. The assistant's has the parts of one reply."""
+    """One message. A user's has tool results and then text, and an assistant's has one reply."""
 
     role: Literal["user", "assistant"]
     parts: list[Annotated[Part, Field(discriminator="kind")]]
@@ -90,7 +90,7 @@ class ToolSpec:
 
 
 def note(text: str) -> Text:
-    """Words of the program, as opposed to the person's."""
+    """Mark a text as coming from the program, and not from the person."""
     return Text(f"<note>{text}</note>")
 
 
@@ -101,7 +101,7 @@ def tool_result(call: ToolCall, result: Json) -> ToolResult:
 
 
 def split_images(result: Json) -> tuple[Json, Sequence[Text | Image]]:
-    """A result without the pictures in its `image` and `images`, and those pictures."""
+    """Split a result into its other fields and the pictures in its `image` and `images`."""
     rest = dict(result)
     parts: list[Text | Image] = []
     for key, images in images_in(result).items():
@@ -113,7 +113,7 @@ def split_images(result: Json) -> tuple[Json, Sequence[Text | Image]]:
 
 
 def _image(data: str) -> Text | Image:
-    """Encoded anew, since one bad image in a history would get every later request refused."""
+    """Re-encode an image, since one bad image in a history would fail every later request."""
     try:
         image, _ = read_image(io.BytesIO(base64.b64decode(data)))
     except ValueError:

@@ -49,9 +49,9 @@ class Request:
     messages: list[Message]
     max_tokens: int
     cache: bool = True
-    """False where no later request will begin with this one, since writing to cache costs more."""
+    """Whether to cache it. Writing to the cache costs more, so a one-off request does not."""
     silence: float | None = None
-    """The seconds without a word after which the model is given up on, if not the usual."""
+    """How many seconds of silence to wait for, if not the default."""
 
 
 @dataclass
@@ -61,7 +61,7 @@ class Reply:
     """`end_turn`, `tool_use`, `max_tokens`, `unreadable_call`, `refusal`, or the vendor's own."""
     usage: Usage = field(default_factory=Usage)
     explanation: str = ""
-    """Of a refusal."""
+    """Why the model refused, if it did."""
     scripted: bool = False
 
     @property

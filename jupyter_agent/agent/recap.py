@@ -1,4 +1,4 @@
-"""A turn as plain text, for a history that it did not happen in."""
+"""A turn as plain text, for a history that does not contain it, such as after a replay."""
 
 from __future__ import annotations
 
@@ -24,8 +24,8 @@ _NOISE = ("_path", "_dir", "_seconds", "params_json", "resolved_inputs", "cache_
 def recap(
     checkpoint: Checkpoint, turn: Turn, outcomes: list[Outcome], findings: list[Quoting]
 ) -> str:
-    """What a model needs in order to go on from a turn without having seen it."""
-    # The model gets a template as it wrote it, unless a part of that no longer holds.
+    """Return what a model needs in order to go on from a turn that it has not seen."""
+    # The model gets the answer's template as it wrote it, unless a part of that is outdated.
     answer = turn.text if turn.outdated and checkpoint.shares_data else turn.template
     # A recorded answer may quote data that a model was allowed to see then, and is not now.
     if turn.replayed and (turn.trace.written is None or turn.trace.written.holds_data):
@@ -44,7 +44,7 @@ def recap(
 
 
 def tell_call(outcome: Outcome) -> str:
-    """Only what has passed the checkpoint."""
+    """Describe a call in one line, using only what has passed the outbound checkpoint."""
     result = without_images(outcome.shared)
     told = {
         key: value
@@ -55,7 +55,7 @@ def tell_call(outcome: Outcome) -> str:
 
 
 def table_heads(project: ProjectFolder, effects: Effects) -> dict[str, str]:
-    """The first rows of the tables that a run made, which its cell shows, by file id."""
+    """Return the first rows of each table that a run made, by file id. Its cell shows them too."""
     heads = {}
     ids = [e.file_id for e in effects.outputs or () if e.file_id.endswith((".csv", ".tsv"))]
     for file_id in ids[:MOST_TABLES]:

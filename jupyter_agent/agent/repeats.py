@@ -13,13 +13,13 @@ _ERROR_LINE = re.compile(r"^.*(?:error|exception|not found|no such).*$", re.I | 
 
 
 class Cycles:
-    """Follows the calls of one turn, a reply at a time."""
+    """Detects a turn that repeats the same calls with the same results."""
 
     def __init__(self) -> None:
         self._replies: list[str] = []
 
     def count(self, calls: list[CallStep]) -> int:
-        """How many times in a row the latest replies have now been made, to the same effect."""
+        """Add one reply's calls, and return how many times the latest cycle has occurred."""
         if any(call.effects.left_going or call.effects.in_progress for call in calls):
             self._replies.clear()  # Waiting for a long run is progress.
             return 0
@@ -35,7 +35,7 @@ class Cycles:
 
 
 class Errors:
-    """Follows the errors of one conversation."""
+    """Counts the errors of one conversation."""
 
     def __init__(self) -> None:
         self._seen: Counter[str] = Counter()
@@ -48,16 +48,16 @@ class Errors:
 
 
 def error_line(call: CallStep) -> str:
-    """The line that best says what went wrong with a call that failed."""
+    """Return the line that best says why a call failed."""
     log = call.effects.log.strip()[-2_000:]
     return str((_ERROR_LINE.findall(log) or [call.effects.error or log[-200:]])[-1])
 
 
 def _effect(call: CallStep) -> str:
-    """What a call brought, without the names and times that are new whenever it is made."""
+    """Return a call's result without the names and times that differ on every call."""
     return (call.effects.log or call.evidence) if call.ok else _error(call)
 
 
 def _error(call: CallStep) -> str:
-    """Without the numbers and folders that differ from one run to the next."""
+    """Return a call's error without the numbers and folders that differ from run to run."""
     return re.sub(r"/\S*/|\d+", "#", error_line(call))

@@ -21,7 +21,7 @@ def rewrite(
     old_answer: str,
     new_results: str,
 ) -> str:
-    """The new answer, or "" if there is no model, it may not see data, or it fails."""
+    """Return the new answer, or "" if there is no model, it may not see data, or it fails."""
     if not checkpoint.shares_data or not active.model.is_set_up():
         return ""
     given = {"earlier_turn": earlier_turn, "old_answer": old_answer, "new_results": new_results}

@@ -1,4 +1,4 @@
-"""What may change between turns. It goes into the new message, and only where it changed."""
+"""The state that may change between turns. Each new message gets only the parts that changed."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ MOST_DATABASES = 30
 LONGEST_CELL = 1_500
 LONGEST_TRACEBACK = 2_500
 LONGEST_NOTES = 12_000
-# Those that a model imports without thinking. A wrong guess costs a failed run and two approvals.
+# Models tend to import these without checking. A wrong guess costs a failed run and two approvals.
 LIBRARIES = """
     pandas numpy scipy statsmodels scikit-learn matplotlib seaborn plotly pyarrow polars duckdb
     openpyxl tabulate
@@ -46,7 +46,7 @@ _MODES = {
 
 
 def gather(ctx: Context, history: History, prompt: str, warn: Warn) -> Parts:
-    """Each part of the state as it is now."""
+    """Return each part of the state as it is now."""
     parts = standing_parts(ctx, history.purpose, warn)
     parts.put("Today", f"{datetime.date.today():%Y-%m-%d}")
     parts.put("Permissions", _permissions(ctx))
@@ -91,7 +91,8 @@ def _permissions(ctx: Context) -> str:
     if ctx.project.settings.role == "readonly":
         lines = ["This person's role may only read, so say what you would run instead."]
     if ctx.person is None:
-        # Not the grants: a model that worked around a missing one would hide it from a batch job.
+        # The grants are left out, because a model that worked around a missing one would hide it
+        # from a batch job.
         lines.append(
             "Nobody is here to answer questions, so state your assumptions and go on. "
             "Save no memory unless you are told to."
@@ -128,7 +129,7 @@ def _templates(project: ProjectFolder) -> str:
             found = runtime.interpreters(target) if probe.usable and probe.ready else None
             libraries = _libraries(target) if found and "python" in found else ""
             packages = _r_packages(target) if found and "Rscript" in found else ""
-        except UserError:  # One that is broken says why when it is asked for.
+        except UserError:  # A broken template reports its error when it is used.
             continue
         if probe.usable:
             facts = [
@@ -145,7 +146,10 @@ def _templates(project: ProjectFolder) -> str:
 
 
 def _libraries(target: Target) -> str:
-    """Only where a folder's listing tells: looking into an image would take a container."""
+    """Say which common libraries a host template has.
+
+    An image is not inspected, since that would take starting a container.
+    """
     if target.runtime != "host":
         return ""
     environment = Environment.of(target)
@@ -172,7 +176,7 @@ def _r_packages(target: Target) -> str:
 
 
 def _variables(notebook: Notebook, checkpoint: Checkpoint) -> str:
-    """No values: any of them may be a password. A prompt can name one, and a tool can look."""
+    """List the notebook's variables without their values, any of which may be a password."""
     data = [
         (name, value)
         for name, value in list(notebook.variables.items())
@@ -187,7 +191,7 @@ def _variables(notebook: Notebook, checkpoint: Checkpoint) -> str:
 
 
 def _cells(ctx: Context, screen: Screen, checkpoint: Checkpoint) -> str:
-    """Those nearest to the prompt, and the one that failed, in the notebook's order."""
+    """Show the cells nearest to the prompt, and the one that failed, in the notebook's order."""
     if not checkpoint.shares_data:
         return ""
     # The conversation already holds earlier prompts.
@@ -195,7 +199,7 @@ def _cells(ctx: Context, screen: Screen, checkpoint: Checkpoint) -> str:
     chosen = [*others[:MOST_CELLS], _failed(screen)]
     names, lines = screen.names(), []
     for cell in (each for each in screen.cells if each in chosen):
-        # Redacted before it is cut: half of a credential would not be recognized.
+        # Redact before cutting, since half of a credential would not be recognized.
         source = clip(checkpoint.data(cell.source), LONGEST_CELL)
         if source == cell.source:
             ctx.seen_cells[cell.id] = source
@@ -215,6 +219,9 @@ def _last_error(screen: Screen, checkpoint: Checkpoint) -> str:
 
 
 def _failed(screen: Screen) -> ScreenCell | None:
-    """A prompt that fails must not hide the error that it asks about."""
+    """Return the nearest failed cell.
+
+    Prompts are skipped, so that a failed prompt does not hide the error that it asks about.
+    """
     cells = screen.nearest_first()
     return next((each for each in cells if each.status == "failed" and not each.is_prompt), None)

@@ -33,16 +33,18 @@ class Store:
     turns: list[Turn] = field(default_factory=list)
     histories: list[History] = field(default_factory=list)
     id: str = field(default_factory=lambda: secrets.token_hex(8))
-    _saved_steps: list[int] = field(default_factory=list)  # How many, of each turn.
+    # This counts the saved steps of each turn.
+    _saved_steps: list[int] = field(default_factory=list)
     _saved: dict[int, tuple[int, str]] = field(default_factory=dict)
 
     @classmethod
     def latest(
         cls, project: ProjectFolder, turn_id: str = "", cell_ids: Collection[str] = ()
     ) -> Self:
-        """A copy of a conversation of this user's: the kernel that had it may still be going.
+        """Load a copy of one of this user's conversations, since its kernel may still be using it.
 
-        It is the last that has this turn, or else the last of the caller's notebook.
+        It is the latest conversation that has this turn, or else the latest of the caller's
+        notebook.
         """
         wanted = _to_resume(project, turn_id, cell_ids)
         store = cls(project)
@@ -78,7 +80,10 @@ class Store:
         self._saved_steps, self._saved = [len(turn.steps) for turn in self.turns], saved
 
     def _begin(self, db: sqlite3.Connection) -> None:
-        """Also after the rows have gone, with the database or to make room."""
+        """Insert the conversation's row, and remove old conversations.
+
+        This also runs if the row was deleted, so that everything is saved again.
+        """
         self._saved_steps, self._saved = [], {}
         owner = _owner(self.project)
         db.execute(
@@ -121,7 +126,7 @@ class Store:
                 "UPDATE histories SET progress = ? WHERE conversation_id = ? AND number = ?",
                 [json.dumps(progress), self.id, number],
             )
-            # From the last one saved, which may have grown since.
+            # Start from the last message saved, which may have grown since.
             for n in range(max(0, count - 1), len(history.messages)):
                 body = json.dumps(history.messages[n], default=vars)
                 db.execute("REPLACE INTO messages VALUES (?, ?, ?, ?)", [self.id, number, n, body])
@@ -129,7 +134,7 @@ class Store:
 
 
 def recent_turns(project: ProjectFolder, limit: int = 10, holding: str = "") -> list[Turn]:
-    """This user's latest turns, newest first. It takes no write lock.
+    """Return this user's latest turns, newest first, without taking a write lock.
 
     `holding` is text that a turn's record must contain, to spare reading the others.
     """
@@ -142,7 +147,7 @@ def recent_turns(project: ProjectFolder, limit: int = 10, holding: str = "") -> 
     newest = sorted(rows.values(), key=lambda each: each[0], reverse=True)[:limit]
     turns = [_read_turn(project, row) for _, row in newest]
     for turn in turns:
-        unknown = turn.trace.started is None  # as in version 0.1, which held no lock
+        unknown = turn.trace.started is None  # Version 0.1 stored no start time and held no lock.
         if turn.status == "running" and (unknown or is_abandoned(project.home, turn.id)):
             turn.status, turn.error = "interrupted", "Its kernel ended before the turn did."
     return turns
@@ -161,12 +166,14 @@ def _to_resume(project: ProjectFolder, turn_id: str, cell_ids: Collection[str]) 
     traces = {each: _trace(turn) for each, turn in _last_turns(project).items()}
 
     def is_ours(trace: Trace) -> bool:
-        # A notebook that was renamed is known by its cells. So is a copy, but its original remains.
+        # A renamed notebook is recognized by its cell ids. A copy has the same ids, but then the
+        # original file still exists.
         has_cell = trace.cell.rpartition(":")[0] in cell_ids
         renamed = has_cell and not (trace.notebook and (project.root / trace.notebook).exists())
         return not here or trace.notebook == here or renamed
 
-    # One of no notebook, as from the command line, is anyone's to continue.
+    # Any notebook may continue a conversation that belongs to none, such as one from the command
+    # line.
     found = [each for each in traces if is_ours(traces[each])]
     found += (each for each in traces if not traces[each].notebook)
     if found:
@@ -182,7 +189,7 @@ def _to_resume(project: ProjectFolder, turn_id: str, cell_ids: Collection[str]) 
 
 
 def _turn_rows(project: ProjectFolder, holding: str = "") -> list[sqlite3.Row]:
-    """Those of the last conversation first, from its end."""
+    """Return the rows of this user's turns, newest first within the newest conversation first."""
     if not project.db.path.exists():
         return []
     return project.db.query(
@@ -193,7 +200,7 @@ def _turn_rows(project: ProjectFolder, holding: str = "") -> list[sqlite3.Row]:
 
 
 def _last_turns(project: ProjectFolder) -> dict[str, sqlite3.Row]:
-    """By conversation, the last one first."""
+    """Return each conversation's last turn, with the newest conversation first."""
     found: dict[str, sqlite3.Row] = {}
     for row in _turn_rows(project):
         found.setdefault(row["conversation_id"], row)
@@ -218,5 +225,5 @@ def _read_turn(project: ProjectFolder, row: sqlite3.Row) -> Turn:
 
 
 def _owner(project: ProjectFolder) -> str:
-    """Made with the user's key, so a database that came from someone else resumes nothing."""
+    """Return an id made with the user's key, so that someone else's database resumes nothing."""
     return project.home.sign("conversations")

@@ -16,7 +16,7 @@ from jupyter_agent.tools.registry import builtin_tools
 def run_subagent(
     active: ActiveTurn, on_outcome: OnOutcome, ctx: Context, agent_type: str, task: str
 ) -> str:
-    """Its tokens count toward the turn that asked for it, and so toward that turn's limit."""
+    """Run a sub-agent and return its answer. Its cost counts toward the calling turn's limit."""
     allowed = frozenset(
         name for name, each in builtin_tools().items() if agent_type in each.subagents
     )

@@ -13,10 +13,13 @@ SHORTEST_PIECE = 300
 
 
 def transcript(messages: list[Message], limit: int) -> str:
-    """Cut the longest pieces first, as those are logs and previews and not what people said."""
+    """Return messages as text within a limit.
+
+    The longest pieces are cut first, since those are logs and previews and not what people said.
+    """
     pieces = [piece for message in messages for piece in _pieces(message)]
     lengths = [len(piece) + 2 for piece in pieces]
-    # The greatest length to which all pieces can be cut and still fit, less their separator.
+    # Find the greatest length to which all pieces can be cut and still fit with their separators.
     cap = bisect_right(range(limit), limit, key=lambda cap: sum(min(n, cap) for n in lengths)) - 3
     return clip("\n\n".join(clip(piece, max(cap, SHORTEST_PIECE)) for piece in pieces), limit)
 

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
     from jupyter_agent.tools.calls import Outcome
 
-# Not every format that the reader takes: a run's .txt or .json is seldom a table.
+# These are fewer than the reader takes, since a run's .txt or .json is seldom a table.
 TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".feather", ".xlsx")
 WITHHELD = "An answer was withheld. Ask with --fresh to have one written that follows the data."
 
@@ -40,7 +40,7 @@ class ReplyStep(BaseModel, frozen=True):
     thinking: str = ""
     stop_reason: str = "end_turn"
     filled: Filled | None = None
-    """If `text` is a template. For an answer of several replies, the last has all of it."""
+    """The filled text, if `text` is a template. Of several replies, the last has the whole."""
 
     @property
     def shown(self) -> Filled:
@@ -97,11 +97,11 @@ Step = Annotated[ReplyStep | CallStep | Notice, Field(discriminator="type")]
 
 
 class Trace(BaseModel):
-    """What later turns of the conversation need to know of one."""
+    """What later turns of the conversation need to know about this turn."""
 
     started: float | None = None
     notebook: str = ""
-    """Its path from the project's root, if that is known."""
+    """The notebook's path from the project's root, if that is known."""
     cell: str = ""
     key: str = ""
     """The file id that its recording has, or would have."""
@@ -110,11 +110,11 @@ class Trace(BaseModel):
     """The node and id of each run that its recording repeats."""
     checked: list[str] = []
     written: Written | None = None
-    """What is kept with its answer, if that is a template."""
+    """The facts recorded with its answer, if that is a template."""
     rewrite: str = ""
     """What the model wrote in place of all that was withheld."""
     rests_on: list[str] = []
-    """The results of the earlier turns that it was written for."""
+    """The digests of the earlier turns' results that `rewrite` was written for."""
     usual: list[str] = []
     """Those of the reader's warnings that the recording had too."""
     tables: str = ""
@@ -139,14 +139,14 @@ class Turn(BaseModel):
     steps: list[Step] = []
     usage: Usage = Usage()
     numbers: list[Number] = []
-    """Those of `text`. A source is the file id of a run's log, "" for another result, or None."""
+    """The numbers in `text`. A source is a run log's file id, "" for another result, or None."""
     recording: str = ""
     """The file id of the recording that it came from or was saved as."""
     replayed: bool = False
     outdated: bool = False
     """Whether the answer, or a part of it, was withheld because it does not fit these results."""
     rewritten: bool = False
-    """Whether a model wrote that anew."""
+    """Whether a model rewrote the outdated answer."""
     scripted: bool = False
     work: list[Work] = []
     trace: Trace = Field(default_factory=Trace)
@@ -168,7 +168,7 @@ class Turn(BaseModel):
 
     @property
     def _last_replies(self) -> list[ReplyStep]:
-        """There are several only where one reply was cut off and the next carried on."""
+        """The replies of the answer. There are several only if one was cut off and continued."""
         last = takewhile(lambda step: not isinstance(step, CallStep), reversed(self.steps))
         replies = (step for step in last if isinstance(step, ReplyStep))
         return [*takewhile(lambda step: step.stop_reason != "sent_back", replies)][::-1]
@@ -179,7 +179,7 @@ class Turn(BaseModel):
 
     @property
     def final_effects(self) -> list[Effects]:
-        """Of the runs that worked or are still going, without the attempts that were mended."""
+        """The effects of the runs that worked or are still going, without superseded attempts."""
         every = (call.effects for call in self.calls)
         ran = [each for each in every if each.outputs is not None or each.left_going]
         last, kept = {each.subject: each for each in ran}, set(self.trace.runs)
@@ -189,7 +189,7 @@ class Turn(BaseModel):
 
     @property
     def warnings(self) -> list[str]:
-        """What to know before relying on it: from the checks, the reader and the scripts."""
+        """The warnings from the checks, the table reader and the scripts."""
         notices = (step for step in self.steps if isinstance(step, Notice))
         found = [each.text for each in notices if each.kind == "warning" and not each.of_setup]
         found += (text for effects in self.final_effects for text in effects.warnings)
@@ -227,7 +227,7 @@ class Turn(BaseModel):
 
     @property
     def values(self) -> dict[str, Any]:
-        """What its successful runs glued, by name. Where two use one name, the later has it."""
+        """The values that its successful runs glued, by name. A later run's value wins."""
         return {name: value for each in self.final_effects for name, value in each.values.items()}
 
     @property
@@ -275,17 +275,17 @@ class Tables(Mapping[str, "pd.DataFrame"]):
 class Listener:
     """Follows the model's side of a turn, in the thread that asked. Calls go to the observer.
 
-    This one shows nothing. A subclass follows as much of a turn as it needs.
+    This base class ignores every event. A subclass overrides those that it needs.
     """
 
     def on_text(self, delta: str) -> None:
-        """More of the reply's text."""
+        """Receive more of the reply's text."""
 
     def on_values(self, fill: Callable[[str], Filled | None]) -> None:
-        """A reply is about to come. `fill` gives its text so far as shown, if it is a template."""
+        """Prepare for a reply. `fill` fills in its text so far, if that is a template."""
 
     def on_thinking(self, delta: str) -> None:
-        """More of the model's summary of its thinking, which includes its narration."""
+        """Receive more of the model's summary of its thinking, which includes its narration."""
 
     def on_drafting(self, tool: str) -> None:
         """The model has begun to write a call, which takes a while if it holds a script."""

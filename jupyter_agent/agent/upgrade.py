@@ -1,4 +1,4 @@
-"""Calls in a conversation of format 1, which kept only a call's result and not its effects."""
+"""Upgrading the calls of a format 1 conversation, which stored results but not effects."""
 
 import json
 from typing import Any

@@ -13,7 +13,7 @@ LONGEST_VALUE = 300
 
 
 def outline(name: str, value: Any, checkpoint: Checkpoint, *, with_value: bool = False) -> str:
-    """Its type and size. The value is added only if it is short, as a parameter's is."""
+    """Give a variable's type and size. With `with_value`, add its value if that is short."""
     found = describe(name, value, checkpoint.text)
     words = [found["type"]]
     if "shape" in found and not issubclass(type(value), str):

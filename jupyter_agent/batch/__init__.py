@@ -1,1 +1,1 @@
-"""Running a notebook with nobody there, and making one page of what it gave."""
+"""Running a notebook unattended, and making one page of its results."""

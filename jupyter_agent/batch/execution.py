@@ -39,7 +39,7 @@ def read_notebook(path: Path) -> NotebookNode:
 
 
 def execute(notebook: NotebookNode, folder: Path, variables: Mapping[str, str]) -> NotebookNode:
-    """Run it in `folder`, as JupyterLab would."""
+    """Run a notebook in `folder`, as JupyterLab would, and return it with its outputs."""
     named = notebook.metadata.get("kernelspec", {}).get("name")
     logging.getLogger("papermill").addHandler(logging.NullHandler())
     with tempfile.TemporaryDirectory(prefix="batch") as scratch:
@@ -54,10 +54,10 @@ def execute(notebook: NotebookNode, folder: Path, variables: Mapping[str, str]) 
                 progress_bar=False,
                 cwd=folder,
                 kernel_manager_class=_manager(scratch, variables),
-                raise_on_iopub_timeout=True,  # or a summary, with its warnings, could be lost
+                raise_on_iopub_timeout=True,  # Otherwise a summary and its warnings could be lost.
             )
         except papermill.PapermillExecutionError as error:
-            # Ours are one line, and need no name before them.
+            # This package's errors are one line, and need no exception name before them.
             said = error.evalue if len(error.traceback) == 1 else f"{error.ename}: {error.evalue}"
             message = f"Cell {error.cell_index + 1} failed. {_COLOR.sub('', said)}"
             raise Failed(message, read_notebook(saved)) from error
@@ -76,7 +76,7 @@ def execute(notebook: NotebookNode, folder: Path, variables: Mapping[str, str]) 
 def _manager(scratch: str, variables: Mapping[str, str]) -> type[AsyncKernelManager]:
     class Manager(AsyncKernelManager):
         def __init__(self, **options: Any) -> None:
-            # Sockets in a folder, since batches that start at once would race for ports.
+            # Use Unix sockets, since batches that start at once would race for ports.
             super().__init__(transport="ipc", ip=f"{scratch}/kernel", **options)
 
         @property

@@ -1,4 +1,4 @@
-"""What stands on a page beside the answers: runs' outputs, Markdown, and other cells' outputs."""
+"""What a page shows besides the answers: runs' outputs, Markdown, and other cells' outputs."""
 
 import base64
 import math
@@ -32,7 +32,7 @@ _COMMENT = re.compile(r"<!--.*?-->", re.DOTALL)
 
 
 class Exhibits:
-    """Each file is shown once, and all the figures together stay within a size."""
+    """Renders files and outputs. Each file is shown once, and the figures share a size limit."""
 
     def __init__(self, project: ProjectFolder) -> None:
         self._project = project
@@ -40,7 +40,10 @@ class Exhibits:
         self._shown: set[Path] = set()
 
     def of_file(self, file_id: str, *, is_passed_on: bool) -> Markup:
-        """Nothing for a long table that a later step takes, since that is no answer."""
+        """Render a run's output.
+
+        A long table that a later step reads is intermediate, and is skipped.
+        """
         real = contents.find(self._project, file_id)
         if real is None or real in self._shown:
             return Markup()
@@ -72,7 +75,7 @@ class Exhibits:
         return Markup(prose_block(text, embed=embed).html)
 
     def of_output(self, output: NotebookNode, folder: Path) -> Markup:
-        """A figure, Markdown or a data frame that the notebook's own code showed."""
+        """Render a figure, Markdown or a data frame that the notebook's own code showed."""
         data = output.get("data", {})
         if source := self._bundled(data):
             return _FIGURE.format(fragment("image", source=source, alt="A figure"))
@@ -122,10 +125,10 @@ class Exhibits:
 
 
 def _cells(name: str, values: Sequence[Any]) -> list[str | None]:
-    """A column as a reader wants it: thousands grouped, and no more decimals than tell anything."""
+    """Format a column for reading, with thousands grouped and no needless decimals."""
     numbers = [abs(each) for each in values if type(each) in (int, float) and each]
     smallest = min(numbers, default=1)
-    # Two decimals, or two digits of the smallest number.
+    # Allow two decimals, or two significant digits of the smallest number.
     most = max(2, 1 - math.floor(math.log10(smallest)))
     needed = (f"{each:.{most}f}".rstrip("0").partition(".")[2] for each in numbers)
     decimals = max(map(len, needed), default=0)

@@ -25,7 +25,7 @@ _SCRIPTED = (
 
 
 def page(project: ProjectFolder, path: Path, done: NotebookNode, given: Mapping[str, str]) -> str:
-    """`done` is the notebook at `path` as it ran, with the values that it was `given`."""
+    """Render the page. `done` is the notebook at `path` after it ran with the `given` values."""
     shown = [each for cell in done.cells for each in contents(cell)]
     summaries = [each for each in shown if isinstance(each, Summary)]
     runs = runs_in(project, summaries)
@@ -53,7 +53,7 @@ def page(project: ProjectFolder, path: Path, done: NotebookNode, given: Mapping[
 
 
 def _about(name: str, value: str) -> str:
-    """A file's name speaks for itself."""
+    """Describe a parameter for the subtitle. A file is shown by its name alone."""
     return short_name(value) if re.search(r"\.[a-z]+$", value) else f"{name}: {value}"
 
 

@@ -15,13 +15,14 @@ from jupyter_agent.project.io_schema import literal, typed_list
 from jupyter_agent.wording import listed
 
 _TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
-# For a parameter that is None, or is computed: a value of the type that its annotation names.
+# A parameter that is None or computed gets its type from its annotation, by way of these example
+# values.
 _EXAMPLES = {"str": "", "int": 0, "float": 0.0, "bool": False, "list": [], "dict": {}}
 _MAGIC = re.compile(r"^[%!]", re.MULTILINE)
 
 
 def set_parameters(notebook: NotebookNode, typed: Mapping[str, Sequence[str]]) -> dict[str, str]:
-    """Write the values into the cell tagged `parameters`. Returns each, worded for a reader.
+    """Write the values into the cell tagged `parameters`, and return each as display text.
 
     papermill would add a cell below, which leaves `path = f"{month}.csv"` at the old month.
     """
@@ -62,7 +63,7 @@ def _has_tag(cell: NotebookNode, tag: str) -> bool:
 
 
 def _assignments(cell: NotebookNode) -> dict[str, ast.Assign | ast.AnnAssign]:
-    """The first for each name."""
+    """Return the first assignment to each name in a cell."""
     try:
         statements = ast.parse(_MAGIC.sub("#", cell.source)).body
     except SyntaxError as error:
@@ -76,7 +77,7 @@ def _assignments(cell: NotebookNode) -> dict[str, ast.Assign | ast.AnnAssign]:
 
 
 def _source(assignment: ast.Assign | ast.AnnAssign, texts: Sequence[str]) -> str:
-    """Python for the new value."""
+    """Return the Python source of a parameter's new value."""
     assert assignment.value
     example = _example(assignment)
     if isinstance(example, list | tuple | set):
@@ -97,7 +98,7 @@ def _source(assignment: ast.Assign | ast.AnnAssign, texts: Sequence[str]) -> str
 
 
 def _example(assignment: ast.Assign | ast.AnnAssign) -> Any:
-    """A value of the parameter's type, or None if that is not known."""
+    """Return a value of the parameter's type, or None if that is not known."""
     assert assignment.value
     if isinstance(assignment.value, ast.JoinedStr):
         return ""
@@ -123,6 +124,7 @@ def _items(example: Any, texts: Sequence[str]) -> list[Any]:
 
 
 def _like(example: Any, text: str) -> Any:
+    """Convert text to the type of an example value."""
     if isinstance(example, str):
         return text
     if isinstance(example, bool):

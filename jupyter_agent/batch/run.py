@@ -24,7 +24,10 @@ def run_batch(
     accept: bool = False,
     variables: Mapping[str, str] | None = None,
 ) -> list[str]:
-    """Returns the warnings. `values` are NAME=VALUE, and `variables` are set in the kernel."""
+    """Run a notebook, write the result, and return the warnings.
+
+    `values` are NAME=VALUE, and `variables` are set in the kernel's environment.
+    """
     as_notebook = output.suffix.lower() == ".ipynb"
     if not (as_notebook or output.suffix.lower() == ".html") or output.is_dir():
         raise UserError(f"Cannot write {output}.", hint="Give -o NAME.html or -o NAME.ipynb.")

@@ -1,4 +1,4 @@
-"""What a magic tells a batch of its cell, in the metadata of an output that shows nothing."""
+"""The summary of a cell that a magic passes to a batch, in an invisible output's metadata."""
 
 import copy
 import re
@@ -14,13 +14,14 @@ from jupyter_agent.project.storage import Stored, parse
 from jupyter_agent.runs.records import Run, load_run
 from jupyter_agent.tools.effects import RunId
 
-# A batch sets this in its kernel, and only then do magics tell. It is `accept` under --accept.
+# A batch sets this variable in its kernel, and only then do magics emit summaries. It is `accept`
+# under --accept.
 IN_BATCH = "JUPYTER_AGENT_IN_BATCH"
-# And this, a JSON object: for the code of each cell that it gave values, the code as it was saved.
+# A batch also sets this to a JSON object that maps each changed cell's code to its saved code.
 AS_SAVED = "JUPYTER_AGENT_CELLS_AS_SAVED"
 # A magic's first output has nothing under this key, and its last has the summary.
 KEY = "jupyter_agent_summary"
-# From the notebook's own code, and not its libraries: as a script warns, or from `read_table`.
+# This matches warnings from the notebook's own code and from `read_table`, but not from libraries.
 _OWN_WARNING = re.compile(
     r"^(?:WARNING:(?:root:)?|\S*ipykernel_\d+\S*:\d+: (?:User|Table)Warning:)(.+)", re.MULTILINE
 )
@@ -33,22 +34,22 @@ class Summary(Stored):
     usual: list[str] = Field(default_factory=list)
     """The reader's warnings that the recording had too."""
     answer: str = ""
-    """As HTML, since only the kernel knows which of its parts are values."""
+    """The answer as HTML, since only the kernel knows which of its parts are values."""
     reports: list[str] = Field(default_factory=list)
     """The HTML of each report that it wrote or showed."""
     files: list[str] = Field(default_factory=list)
     """The ids of the outputs to show after it."""
     printed: str = ""
-    """What a script printed, where no answer tells it."""
+    """What a script printed, if there is no answer to show in its place."""
     runs: list[RunId] = Field(default_factory=list)
-    """All that it shows results of."""
+    """The runs whose results the cell shows."""
     ran: list[RunId] = Field(default_factory=list)
-    """Those of them that it made, or found cached."""
+    """The runs among those that the cell made, or found in the cache."""
     scripted: bool = False
 
 
 def contents(cell: NotebookNode) -> Iterator[Summary | NotebookNode]:
-    """A cell's outputs, with a summary in place of all that each magic showed."""
+    """Yield a cell's outputs, with a summary in place of all that each magic showed."""
     in_magic = False
     for output in cell.get("outputs", ()):
         told: Any = output.get("metadata", {}).get(KEY)
@@ -61,7 +62,7 @@ def contents(cell: NotebookNode) -> Iterator[Summary | NotebookNode]:
 
 
 def runs_in(project: ProjectFolder, summaries: Iterable[Summary]) -> list[Run]:
-    """Their runs, and those upstream."""
+    """Return the runs of these summaries, and those upstream of them."""
     from jupyter_agent.reports.lineage import with_upstream
 
     made = (load_run(project, *run) for each in summaries for run in each.runs)
@@ -69,7 +70,7 @@ def runs_in(project: ProjectFolder, summaries: Iterable[Summary]) -> list[Run]:
 
 
 def warnings_in(project: ProjectFolder, notebook: NotebookNode) -> tuple[list[str], list[str]]:
-    """Each once: the warnings that need a look, and the reader's usual ones."""
+    """Return the warnings that need attention and the reader's usual ones, without repeats."""
     found: list[str] = []
     usual: list[str] = []
     shown = [each for cell in notebook.cells for each in contents(cell)]
@@ -86,7 +87,7 @@ def warnings_in(project: ProjectFolder, notebook: NotebookNode) -> tuple[list[st
 
 
 def _out_of_order(project: ProjectFolder, summaries: list[Summary]) -> Iterator[str]:
-    """A cell that stands above the one that makes its input gets what the last batch left."""
+    """Warn of each cell above the one that makes its input, as it got the last batch's data."""
     ran = {run for each in summaries for run in each.ran}
     for at, summary in enumerate(summaries):
         below = {node for each in summaries[at + 1 :] for node, _ in each.ran}
@@ -99,7 +100,7 @@ def _out_of_order(project: ProjectFolder, summaries: list[Summary]) -> Iterator[
 
 
 def as_saved(notebook: NotebookNode) -> str:
-    """The text of the notebook's file, without the summaries."""
+    """Return the text of the notebook's file, without the summaries."""
     saved = copy.deepcopy(notebook)
     for cell in saved.cells:
         if "outputs" in cell:

@@ -13,7 +13,7 @@ def share_rose(then: int, of_then: int, now: int, of_now: int) -> bool:
 
 
 def would_recur(rows: int, of_then: int, of_now: int) -> bool:
-    """Whether a label that was on so many rows would surely be in a new table (Fisher's test)."""
+    """Return whether a label with this many rows would surely recur (Fisher's exact test)."""
 
     def ways(among: int) -> float:
         return math.lgamma(among + 1) - math.lgamma(among - rows + 1)
@@ -29,6 +29,6 @@ def exceeds(count: int, expected: float) -> bool:
 
 
 def size_moved(typical: float, count: int, now: Size, spread: float) -> bool:
-    """Whether numbers surely differ in size from `count` numbers that had this typical one."""
+    """Return whether `now` surely differs in size from `count` numbers with this typical size."""
     error = max(now.spread, spread, 0.15) * math.sqrt(1 / count + 1 / now.count)
     return abs(now.log - math.log10(typical)) > 4 * error

@@ -23,7 +23,10 @@ _HOLDS: dict[Kind, str] = {
 
 
 def compare(then: Profile, table: Table) -> list[Quoting]:
-    """Each sentence goes on from "In FILE,". A column that is gone is left to the caller."""
+    """Describe how a table differs from a profile, in sentences that continue "In FILE,".
+
+    The caller reports missing columns.
+    """
     found = list(map(Quoting.of, _row_changes(then, table)))
     if not (then.rows and table.rows):
         return found
@@ -44,7 +47,7 @@ def compare(then: Profile, table: Table) -> list[Quoting]:
 def _row_changes(then: Profile, table: Table) -> Iterator[str]:
     before, now = then.sampled_from or then.rows, table.sampled_from or table.rows
     fewer, more = sorted([before, now])
-    # Three rows become six for no reason.
+    # A tiny table can double by chance, so it must change by more.
     if more >= 2 * fewer - 1 and (more >= 20 or more >= 4 * fewer + 1):
         yield (
             f"the table has {counted(now, 'row')}, and the recorded one had {before:,}. "
@@ -55,7 +58,7 @@ def _row_changes(then: Profile, table: Table) -> Iterator[str]:
         return
     repeated = table.repeats(table.kinds)
     growth = max(table.rows / then.rows, 1)
-    # Chance repeats grow with the pairs of rows, until most rows are repeats.
+    # Chance repeats grow with the number of pairs of rows, until most rows are repeats.
     expected = min(1.5 * (then.repeated or then.coincidences) * growth**2, table.rows)
     if copies := chance.exceeds(repeated, expected):
         are = "is an exact copy of another" if repeated == 1 else "are exact copies of others"

@@ -29,7 +29,7 @@ class Scale(_Part):
     typical: PositiveFloat
     """The geometric mean of their sizes, zeros left out."""
     ceiling: PositiveFloat | None = None
-    """Far above them all. A column with a long tail has none."""
+    """A limit far above every value. A column with a long tail has none."""
     zeros: NonNegativeInt = 0
     negatives: NonNegativeInt = 0
     by: dict[str, dict[str, PositiveFloat]] = Field(default_factory=dict)
@@ -44,7 +44,7 @@ class ColumnProfile(_Part):
 
 
 class Key(_Part):
-    """Columns that together told every row from the others."""
+    """Columns whose combined values were unique in every row."""
 
     columns: list[str] = Field(min_length=1)
     tolerated: NonNegativeInt = 0
@@ -54,7 +54,7 @@ class Key(_Part):
 class Profile(_Part):
     rows: NonNegativeInt
     sampled_from: NonNegativeInt = 0
-    """How many rows a very large table had. All else is then of a sample of `rows` of them."""
+    """The full row count of a very large table. The other fields then describe a sample."""
     repeated: NonNegativeInt = 0
     """How many rows are copies of an earlier row."""
     coincidences: float = Field(default=0, ge=0)
@@ -65,7 +65,7 @@ class Profile(_Part):
 
 
 class RecordedTable(_Part):
-    """A table that came from outside, as one step took it."""
+    """A table that no run made, as one step received it."""
 
     step: str
     input: str

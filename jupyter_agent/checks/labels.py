@@ -1,4 +1,4 @@
-"""Changes in a category's labels. A new label alone is none: every month has some."""
+"""Changes in a category's labels. A new label alone is not reported, as every month has some."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -91,9 +91,9 @@ def _are_serial(then: Labels, filled: int, now: dict[str, int], new: list[str]) 
 
 
 def _common(then: Labels, filled: int, column: Column) -> list[str]:
-    """The labels that a new table should have too."""
+    """Return the labels that are common enough that a new table should have them too."""
     if not then.rare and _are_even(then.rows.values()) and _are_even(column.labels.values()):
-        return list(then.rows)  # Each has its rows by design, however few they are.
+        return list(then.rows)  # Equal counts show a design, in which every label recurs.
     # Where many labels are rare, as customers are, all but the largest come and go.
     share = 0.05 if then.rare > 0.02 * filled else min(0.05, max(0.5 / then.distinct, 0.01))
     return [
@@ -104,6 +104,7 @@ def _common(then: Labels, filled: int, column: Column) -> list[str]:
 
 
 def _cover_much(then: Labels, filled: int, new_rows: int, column: Column) -> bool:
+    """Return whether new labels cover far more rows than unrecorded labels did before."""
     others = filled - sum(then.rows.values())
     return (
         others <= 0.1 * filled

@@ -12,7 +12,8 @@ from jupyter_agent.checks import roles
 from jupyter_agent.checks.format import ColumnProfile, Key, Labels, Profile, Scale
 from jupyter_agent.checks.table import Column, Table
 
-# A wide table has a size for each label of each category in each column, so there is a limit.
+# A typical size is kept for each label of each category in each numeric column, so a wide table
+# needs a limit.
 MOST_GROUP_SIZES = 1000
 
 
@@ -23,10 +24,10 @@ def profile(
     named: bool = True,
     may_keep: Callable[[str], bool] = lambda label: True,
 ) -> Profile:
-    """The profile of the columns that are `used`. Unless it is `named`, it holds no label."""
+    """Profile the columns that are `used`. Labels are stored as ranks unless `named` is set."""
     table.read(used)
     columns = [table[name] for name in used]
-    # By category, what each kept label is stored as.
+    # For each category, this maps each kept label to the key under which it is stored.
     kept = {
         column.name: stored
         for column in columns
@@ -148,7 +149,7 @@ def _is_first(table: Table, name: str) -> bool:
 
 
 def _coincidences(table: Table) -> float:
-    """How many rows would equal another by chance, on the high side."""
+    """Estimate, on the high side, how many rows would equal another by chance."""
     start = table.start()
     pairs = start.num_rows * (start.num_rows - 1)
     chances: dict[str, float] = {}

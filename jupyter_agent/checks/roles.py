@@ -25,7 +25,7 @@ def is_named_as_id(name: str) -> bool:
 
 
 def is_id(column: Column) -> bool:
-    """By its name, or because it counts the rows off."""
+    """Return whether a column is an id, by its name or because it numbers the rows."""
     if column.kind == "text":
         return is_named_as_id(column.name)
     if not column.is_whole:
@@ -39,7 +39,7 @@ def is_id(column: Column) -> bool:
 
 
 def is_calendar(column: Column) -> bool:
-    """Whether it says when, as `2025-03`, `March` and a `week` of 12 do."""
+    """Return whether a column holds times, as `2025-03`, `March` and a `week` of 12 do."""
     named = not _CALENDAR.isdisjoint(_words(column.name)[-2:])
     if column.kind == "number":
         # The name is not enough: `sales_per_day` is a measurement.
@@ -60,7 +60,7 @@ def is_category(column: Column) -> bool:
     if column.kind == "number":
         if not column.is_whole or len(np.unique(column.numbers[:10_000])) > MOST_LABELS:
             return False
-        # A count has rare values at its ends, and the numbers of shops have none.
+        # A count has rare values at its extremes, while codes such as shop numbers have none.
         rare = max(SEVERAL, column.filled // (4 * max(column.distinct, 1)))
         if not is_named_as_id(column.name) and column.rows_on_fewer_than(rare):
             return False

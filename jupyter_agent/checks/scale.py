@@ -13,7 +13,7 @@ from jupyter_agent.errors import Quoting
 from jupyter_agent.tables.results import quote
 from jupyter_agent.wording import counted, listed
 
-JUMP = 7  # It is under ten, so that a slipped decimal point shows in a quiet month too.
+JUMP = 7  # This is under ten, so that a slipped decimal point shows in a quiet month too.
 # Numbers on both sides of zero, such as a winter's temperatures, can be any amount smaller.
 JUMP_ABOUT_ZERO = 30
 STEADY = 3
@@ -59,7 +59,8 @@ def scale_changes(then: Profile, table: Table, name: str) -> Iterator[Quoting]:
     jump = JUMP_ABOUT_ZERO if any(0.1 < share < 0.9 for share in signs) else JUMP
     whole = _Move(scale.typical, column.size)
     in_groups = (_in_groups(then, table, column, each, jump) for each in scale.by)
-    # One shop in pence also moves a product that only it sells. The larger group is the cause.
+    # If one shop switches to pence, a product that only it sells jumps too. The larger group is the
+    # cause.
     if found := max(filter(None, in_groups), key=lambda each: each[0], default=None):
         yield found[1]
     elif whole.factor >= jump and chance.size_moved(scale.typical, count, column.size, 0):
@@ -72,7 +73,7 @@ def scale_changes(then: Profile, table: Table, name: str) -> Iterator[Quoting]:
 def _in_groups(
     then: Profile, table: Table, column: Column, category: str, jump: float
 ) -> tuple[float, Quoting] | None:
-    """If some groups jumped and the others did not: how large those are, and the sentence."""
+    """If only some groups changed scale, return their mean row count and a sentence about them."""
     scale, before = then.columns[column.name].scale, then.columns.get(category)
     if not (scale and scale.by[category] and before and before.labels and category in table.kinds):
         return None
@@ -82,7 +83,7 @@ def _in_groups(
             label: _Move(recorded[label], sizes[label]) for label in recorded if label in sizes
         }
     else:
-        # Without the labels, a group is set beside whichever recorded one is nearest.
+        # Without the labels, each group is compared with the nearest recorded one.
         moves = {
             label: min((_Move(each, size) for each in recorded.values()), key=lambda m: m.factor)
             for label, size in sizes.items()
@@ -112,7 +113,7 @@ def _in_groups(
 
 
 def _outliers(scale: Scale, column: Column, named: bool) -> Iterator[Quoting]:
-    """Rows far above all that were recorded, if they would decide a total."""
+    """Report rows that are far above all the recorded ones, if they would dominate a total."""
     sizes = np.abs(column.numbers)
     beyond = sizes[sizes > (scale.ceiling or math.inf)]
     if len(beyond) and beyond.sum(dtype=float) >= np.nansum(sizes, dtype=float) / 3:

@@ -20,7 +20,7 @@ from jupyter_agent.tables.export import type_name
 SAMPLE = 100_000  # the most rows that sizes are taken from
 # A table with more cells than this may not fit in memory, so only a part of its rows is read.
 MOST_CELLS = 50_000_000
-MOST_DISTINCT = 1000  # of a category
+MOST_DISTINCT = 1000  # A category has at most this many labels.
 _KINDS: dict[str, Kind] = {
     "integer": "number",
     "number": "number",
@@ -64,13 +64,13 @@ class Table:
                 self._columns[name] = Column(name, self.kinds[name], found[name], self._sample)
 
     def start(self) -> pa.RecordBatch:
-        """The first rows, with every column."""
+        """Return the first rows, with every column."""
         return next(self._file.iter_batches(2000))
 
     def repeats(self, names: Iterable[str]) -> int:
-        """How many rows repeat an earlier one in these columns."""
+        """Count the rows that repeat an earlier one in these columns."""
         mixed, count = np.zeros(self.rows, np.uint64), 0
-        suspects = None  # the rows that are alike so far, once those are few
+        suspects = None  # Once few rows are still alike, only those are hashed further.
         # Numbers come first: they are quick to read, and often tell all rows apart by themselves.
         for name in sorted(names, key=lambda name: self.kinds[name] != "number"):
             mixed ^= mixed >> np.uint64(29)
@@ -86,7 +86,7 @@ class Table:
         return count
 
     def _some_rows(self, names: list[str]) -> pa.Table:
-        """One from each stretch of rows, and the same ones for every column."""
+        """Sample one row from each stretch of rows. Every column gets the same rows."""
         starts = np.linspace(0, self.sampled_from, self.rows + 1).astype(np.int64)
         chosen = np.random.default_rng(0).integers(starts[:-1], starts[1:])
         parts, first = [], 0
@@ -100,7 +100,7 @@ class Table:
     def _sample(self) -> NDArray[np.intp] | slice:
         if self.rows <= SAMPLE:
             return slice(None)
-        # At random, since every tenth row could be the same shop's.
+        # Sample at random, since every tenth row could be the same shop's.
         return np.sort(np.random.default_rng(0).integers(self.rows, size=SAMPLE))
 
 
@@ -113,7 +113,7 @@ class Column:
 
     @cached_property
     def blanks(self) -> int:
-        """A DataFrame may also have NaN, or empty text, where a file has nothing."""
+        """The number of blanks, including the NaN and empty text that a DataFrame uses for them."""
         more = 0
         if pa.types.is_floating(self.values.type):
             more = pc.sum(pc.is_nan(self.values)).as_py() or 0
@@ -133,13 +133,13 @@ class Column:
 
     @cached_property
     def numbers(self) -> NDArray[Any]:
-        """With NaN for a blank."""
+        """The values as an array, with NaN for a blank."""
         exact = pa.types.is_integer(self.values.type) and not self.values.null_count
         values = self.values if exact else self.values.cast(pa.float64(), safe=False)
         return np.asarray(values.to_numpy())
 
     def identities(self, rows: NDArray[np.intp] | None = None) -> NDArray[np.uint64]:
-        """A number for each row, or each of these, which is equal where the values are."""
+        """Return a code for each row, or for the given rows. Equal values get equal codes."""
         if rows is not None:
             return Column(self.name, self.kind, self.values.take(rows), slice(None)).identities()
         if pa.types.is_integer(self.values.type):
@@ -153,12 +153,12 @@ class Column:
         return int(np.count_nonzero(self._counts))
 
     def rows_on_fewer_than(self, rows: int) -> int:
-        """How many rows have a value that fewer rows than this have."""
+        """Count the rows whose value occurs in fewer than this many rows."""
         return int(self._counts[self._counts < rows].sum())
 
     @cached_property
     def labels(self) -> dict[str, int]:
-        """The rows of each value, as text, commonest first. The rarest may be left out."""
+        """The row count of each value, by its text, commonest first. The rarest may be left out."""
         order = np.argsort(-self._counts, kind="stable")[: min(self.distinct, 5 * MOST_DISTINCT)]
         texts = map(_as_label, self._encoded[0].take(order).to_pylist())
         pairs = zip(texts, self._counts[order].tolist(), strict=True)
@@ -166,7 +166,7 @@ class Column:
 
     @cached_property
     def respellings(self) -> dict[str, str]:
-        """Each label that is another spelling of a commoner one, with that one."""
+        """A map from each variant spelling of a label to its commonest spelling."""
         first: dict[str, str] = {}
         usual = {label: first.setdefault(folded(label), label) for label in self.labels}
         return {label: other for label, other in usual.items() if label != other}
@@ -211,7 +211,7 @@ class Column:
 
 
 def _coded(metadata: parquet.FileMetaData) -> list[str]:
-    """Text that is stored as a few labels and their codes, which is far quicker to read so."""
+    """Return the text columns that are dictionary-encoded, and far quicker to read that way."""
     if metadata.num_rows < SAMPLE:
         return []
     parts = map(metadata.row_group(0).column, range(metadata.num_columns))
@@ -223,13 +223,16 @@ def _coded(metadata: parquet.FileMetaData) -> list[str]:
 
 
 def folded(label: str) -> str:
-    """A label less its case, accents, spaces and punctuation. `A+`, `A-` and `1.5` keep theirs."""
+    """Remove a label's case, accents, spaces and punctuation.
+
+    The signs in `A+`, `A-` and `1.5` are kept.
+    """
     letters = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", label).casefold())
     return re.sub(r"[\s_'’\u200b\ufeff]|(?<=\D)-(?=\w)|\.(?!\d)", "", letters)
 
 
 def _as_label(value: object) -> str:
-    """A code is the same label as 7 and as 7.0, and NaN is none."""
+    """Return a value as a label. 7 and 7.0 give the same label, and NaN gives ""."""
     if isinstance(value, float):
         return "" if np.isnan(value) else f"{value:.15g}"
     return str(value)

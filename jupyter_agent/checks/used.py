@@ -14,7 +14,9 @@ _WORD = re.compile(r"\b\w+\b(?!\()")  # `count(` is a function, whatever the col
 def used_columns(
     kinds: Mapping[str, Kind], code: Iterable[str], chosen: Collection[str], made: Collection[str]
 ) -> list[str]:
-    """Those that its code names, that were `chosen` for it, or that it passed on in what it `made`.
+    """Return the columns that the code names, that were `chosen`, or that its outputs have.
+
+    `made` holds the columns of the outputs.
 
     Work that names none, such as `sales.describe()`, is taken to use the numbers.
     """

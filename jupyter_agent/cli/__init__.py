@@ -27,7 +27,7 @@ class Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
-        except BrokenPipeError:  # as after `| head`, on which click ends quietly
+        except BrokenPipeError:  # This happens after `| head`, and click ends quietly on it.
             raise
         except (UserError, OSError) as error:
             raise click.ClickException(str(explained(error))) from error
@@ -40,4 +40,5 @@ def main() -> None:
 
     Commands act on the project that the current folder belongs to.
     """
-    atexit.register(gc.freeze)  # or Python spends a tenth of a short command freeing its modules
+    # Otherwise Python spends a tenth of a short command freeing its modules.
+    atexit.register(gc.freeze)

@@ -20,7 +20,11 @@ def open_project() -> ProjectFolder:
 
 
 def open_context(*, confirmed: bool = False, **fields: Any) -> Context:
-    """`confirmed` is for a command that itself says what to run, and so needs no approval."""
+    """Open a command's context.
+
+    `confirmed` means that the person's command itself says what to run, so that it needs no
+    approval.
+    """
     return Context(open_project(), "cli", confirmed, person=person_at_terminal(), **fields)
 
 

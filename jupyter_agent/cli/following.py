@@ -40,7 +40,7 @@ class LogFollower:
 
 
 class LogPrinter(Observer):
-    """Follows the run of one call: the log goes to standard output, other news to the errors."""
+    """Prints a call's run: its log to standard output, and its progress to standard error."""
 
     def __init__(self, project: ProjectFolder, *, quiet: bool) -> None:
         self._project = project

@@ -82,10 +82,10 @@ async def _serve(root: Path, instructions: str) -> None:
 
 
 async def _in_context(root: Path, work: Callable[[Context], T]) -> T:
-    """Do one request's work beside the others. A client that gives up ends only its own wait."""
+    """Do one request's work in its own thread. The work goes on if the client gives up."""
 
     def run() -> T:
-        # Opened for each request, so that a change of settings applies to the next.
+        # The project is opened for each request, so that a change of settings applies to the next.
         project = ProjectFolder(root)
         with closing(project.db):
             return work(Context(project, "mcp", confirmed=True))
@@ -94,7 +94,7 @@ async def _in_context(root: Path, work: Callable[[Context], T]) -> T:
 
 
 async def _keep_alive(request: ServerRequestContext[Any]) -> None:
-    """Many clients give up on a call after a minute without news of it."""
+    """Report progress regularly, since many clients give up on a call after a silent minute."""
     for seconds in itertools.count(PROGRESS_SECONDS, PROGRESS_SECONDS):
         await asyncio.sleep(PROGRESS_SECONDS)
         await request.session.report_progress(seconds, message=f"Working for {seconds} s")

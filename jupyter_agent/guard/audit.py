@@ -1,7 +1,8 @@
-"""Each user's chain of who did what in a project.
+"""The audit log: one hash chain for each user, of who did what in a project.
 
-Every entry's mark covers the one before it, and needs the user's key. The newest mark, the head, is
-kept in the user's own folder, so that a cut-off tail shows too.
+Each entry has a MAC, made with the user's key, that also covers the previous entry's MAC. The
+newest MAC, called the head, is kept in the user's own folder, so that removing the last entries is
+detected too.
 """
 
 import hashlib
@@ -22,7 +23,7 @@ from jupyter_agent.project.locks import locked
 
 class Head(storage.Stored):
     root: str
-    database: str  # the id in state.db, by which a project that moved is found
+    database: str  # This is the id in state.db, which identifies a project that has moved.
     number: int = 0
     mac: str = ""
 
@@ -50,13 +51,15 @@ class AuditChain:
         chain = self._chain
         with self._locked():
             with self._db.transaction() as db:
-                # Going on from the head, not from the last row, keeps a cut-off tail visible.
+                # Continue from the head and not from the last row, so that removed entries stay
+                # detectable.
                 head = self._head()
                 last = db.execute(
                     "SELECT number, mac FROM audit WHERE chain = ? ORDER BY number DESC LIMIT 1",
                     [chain],
                 ).fetchone()
-                if last and last["number"] > head.number:  # a crash came before the head's write
+                # A crash came before the head was written.
+                if last and last["number"] > head.number:
                     head.number, head.mac = last["number"], last["mac"]
                 head.number += 1
                 head.mac = self._mark(head.database, head.number, head.mac, entry)
@@ -67,7 +70,7 @@ class AuditChain:
         return head.number
 
     def entries(self, last: int = -1) -> list[dict[str, Any]]:
-        """This user's newest entries, oldest first."""
+        """Return this user's newest entries, oldest first."""
         if not self._db.path.exists():
             return []
         rows = self._db.query(
@@ -83,7 +86,8 @@ class AuditChain:
             ) from error
 
     def verify(self) -> Verification:
-        # The head first: an append in between then only makes the chain longer than the head.
+        # Read the head first, so that a concurrent append only makes the chain longer than the
+        # head.
         head = self._head()
         rows = self._db.path.exists() and self._db.query(
             "SELECT * FROM audit WHERE chain = ? ORDER BY number", [self._chain]
@@ -111,7 +115,7 @@ class AuditChain:
 
     @property
     def _chain(self) -> str:
-        # By key, not by name: two people may both be `jovyan`.
+        # A chain is identified by the user's key, since two people may both be named `jovyan`.
         return self._home.sign("audit chain")[:16]
 
     def _mark(self, database: str, number: int, previous: str, entry: str) -> str:

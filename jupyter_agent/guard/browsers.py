@@ -6,8 +6,9 @@ leaves files in a folder that its kernels know.
 A page introduces each of its kernel connections. A kernel then knows, of any request, whether its
 sender can show a card and which notebook it came from, even while that page is being reloaded.
 
-A kernel that wants something of a page leaves a ticket. Whoever removes the ticket has the job: one
-page, which then replies, or the kernel when it gives up. So nothing is done twice, or too late.
+A kernel that wants a page to do something leaves a ticket file. Whoever removes the ticket owns the
+job: either one page, which then replies, or the kernel when it gives up. So nothing is done twice,
+or too late.
 """
 
 import json
@@ -38,8 +39,8 @@ class NoPage(UserError):
 
 @dataclass(frozen=True)
 class Connection:
-    notebook: str  # its path in JupyterLab
-    file: str  # and on the disk
+    notebook: str  # This is the notebook's path in JupyterLab.
+    file: str  # This is its path on disk.
     kernel: str
 
 
@@ -56,12 +57,13 @@ def introduced(client_id: str) -> Connection | None:
         home, connection = json.loads(_file(Path(folder), client_id, "client").read_bytes())
     except (OSError, UserError):
         return None
-    # With another folder of the user's own, the server could not sign an answer for us.
+    # A server with a different user folder has a different key, and could not sign an answer for
+    # this kernel.
     return Connection(**connection) if home == str(Home().path) else None
 
 
 def ask(send: Callable[[str], None]) -> dict[str, Any]:
-    """The kernel's side: `send` a ticket's id to the pages, and return the reply of one."""
+    """From a kernel, `send` a ticket's id to the pages, and return one page's reply."""
     folder, ticket_id = Path(os.environ[VARIABLE]), secrets.token_hex(16)
     ticket, answer = (_file(folder, ticket_id, kind) for kind in ("ticket", "reply"))
     try:

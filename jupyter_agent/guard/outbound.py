@@ -7,8 +7,9 @@ from jupyter_agent.errors import WITHHELD, Quoting
 from jupyter_agent.guard.redaction import Redactor
 from jupyter_agent.project.settings import Settings
 
-# Fields of built-in results that hold names, types, counts and statuses, and never a cell's value.
-# A field that is not here, or in its tool's `structural`, is withheld. So a new one is safe.
+# These fields of built-in results hold names, types, counts and statuses, and never a cell's value.
+# Any field that is neither here nor in its tool's `structural` is withheld, so a new field is
+# private by default.
 _STRUCTURAL_WORDS = """
     accepted broken_at cache_reason cached cause changed checked columns container_templates counts
     created creation_source description display_name duration_seconds error exception_type exit_code
@@ -30,22 +31,25 @@ class Checkpoint:
         self.shares_data = settings.share == "sample"
 
     def text(self, text: str | Quoting) -> str:
-        """Words that are meant for the model: a prompt, a skill, a memory."""
+        """Redact text that is meant for the model, such as a prompt, a skill or a memory."""
         if isinstance(text, Quoting):
             text = text.text if self.shares_data else text.discreet
         return self._redactor.text(text)
 
     def data(self, text: str, instead: str = WITHHELD) -> str:
-        """Text that may hold data: a variable's value, a cell's source, an exception's message."""
+        """Redact text that may hold data, or return `instead` if data is not shared.
+
+        Examples are a variable's value, a cell's source and an exception's message.
+        """
         return self.text(text if self.shares_data else instead)
 
     def result(
         self, result: Mapping[str, Any], structural: Collection[str] = (), builtin: bool = True
     ) -> dict[str, Any]:
-        """A tool's result. Fields named in `structural` pass whole, at any depth."""
+        """Filter a tool's result. Fields named in `structural` pass whole, at any depth."""
 
         def passes(key: str) -> bool:
-            if not builtin:  # another author's `name` may well be a cell
+            if not builtin:  # In a user's tool, even `name` may hold data.
                 return key in ("error", "hint")
             return key in _STRUCTURAL or key.endswith(_STRUCTURAL_ENDINGS)
 
@@ -62,7 +66,7 @@ class Checkpoint:
             if whole or key in structural:
                 return sift(value, True)
             if builtin and key == "values" and isinstance(value, Mapping):
-                return dict.fromkeys(value, WITHHELD)  # an answer needs their names
+                return dict.fromkeys(value, WITHHELD)  # An answer's template needs the names.
             if passes(key) or _only_quotes(value):
                 return sift(value, False)
             return WITHHELD
@@ -74,6 +78,6 @@ class Checkpoint:
 
 
 def _only_quotes(value: Any) -> bool:
-    """Whether a value brings its own wording without data."""
+    """Return whether a value has its own wording without data."""
     items = value if isinstance(value, list) else [value]
     return all(item is None or isinstance(item, Quoting) for item in items)

@@ -18,7 +18,7 @@ _IN_WORDS = {
 
 
 def in_words(operations: Iterable[str]) -> str:
-    """What operations let the agent do, as in "save files in the project and run scripts"."""
+    """Describe operations in words, as in "save files in the project and run scripts"."""
     *first, last = [_IN_WORDS[each] for each in operations if each != "read"] or ["read"]
     return f"{', '.join(first)} and {last}" if first else last
 
@@ -41,10 +41,10 @@ class Plan:
     code: Mapping[str, bytes] = field(default_factory=dict)
     template: str = ""  # the id of the template that it runs in
     isolation: str = ""  # one line on where it runs and how well that isolates
-    always_asks: str = ""  # why no grant covers it, if none does
+    always_asks: str = ""  # If set, this says why a person must be asked whatever the grants are.
     changes_mode: bool = False
-    # Whether it first installs the packages that its code names. That needs `network`, which is
-    # not among the operations, so that to allow it again never gives the run itself a network.
+    # This says whether the call first installs packages. That needs `network`, which is kept out of
+    # `operations` so that approving an install never gives a run the network.
     downloads: bool = False
 
     @property
@@ -59,7 +59,7 @@ class Plan:
 
     @property
     def without_install(self) -> "Plan":
-        """What a recording, or an earlier approval of the same code, has to cover."""
+        """The plan without its install, which is all that a recording or approval must cover."""
         return replace(self, downloads=False)
 
     @property

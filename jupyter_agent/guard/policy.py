@@ -22,7 +22,7 @@ class Caller:
 
     role: Role
     mode: Mode
-    override: Override | None = None  # this tool's, from `[tools]`
+    override: Override | None = None  # This is the tool's entry under `[tools]`.
     grants: frozenset[Grant] = frozenset()
     confirmed: bool = False  # a person typed or clicked this call, or their client confirmed it
     # Only in a replay:

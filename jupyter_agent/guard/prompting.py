@@ -10,7 +10,7 @@ from jupyter_agent.wording import visible
 
 
 def describe(request: Request) -> str:
-    """A request as plain text."""
+    """Format a request as plain text."""
     lines = [request.summary]
     lines += (f"  {number}. {option}" for number, option in enumerate(request.options, 1))
     for preview in request.previews:

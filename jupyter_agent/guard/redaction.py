@@ -28,11 +28,14 @@ class Redactor:
     def __init__(self, settings: Settings, notebook: Mapping[str, Any] | None = None) -> None:
         own, in_specs = own_secrets(settings, notebook), spec_secrets(settings)
         self._secrets = own | in_specs
-        # A spec may come with a clone, which could call its code a secret to have it hidden.
+        # A spec may come from a cloned project, which could declare its own code a secret to hide
+        # it from an approval card.
         self._secrets_in_code = own | {each for each in in_specs if not _CODE.search(each)}
 
     def knowing(self, secrets: Iterable[str]) -> Self:
-        """One that also removes these values, where they are too long to turn up by chance."""
+        """Return a redactor that also removes these values, unless they are short enough to occur
+        by chance.
+        """
         more = copy.copy(self)
         more._secrets = self._secrets | {each for each in secrets if len(each) >= SHORTEST_SECRET}
         return more
@@ -41,12 +44,12 @@ class Redactor:
         return without(self._secrets, text)
 
     def code(self, text: str) -> str:
-        """Code that a person is to approve."""
+        """Redact code that a person is to approve."""
         return without(self._secrets_in_code, text)
 
     def value(self, value: Any) -> Any:
-        """A copy of JSON-like data, with every string redacted and each `Quoting` in full."""
-        seen: dict[str, str] = {}  # a long list repeats its keys
+        """Return a redacted copy of JSON-like data, with each `Quoting` as its full text."""
+        seen: dict[str, str] = {}  # This is a cache, since a long list repeats its keys.
 
         def safe(value: Any) -> Any:
             if isinstance(value, str):
@@ -55,7 +58,7 @@ class Redactor:
                 return self.text(value.text)
             if isinstance(value, Mapping):
                 if _is_image(value):
-                    return dict(value)  # base64 may hold a key's shape by chance
+                    return dict(value)  # Base64 may look like a key by chance.
                 return {safe(key): safe(item) for key, item in value.items()}
             return list(map(safe, value)) if isinstance(value, list | tuple) else value
 
@@ -76,7 +79,10 @@ def redacting(remove: Callable[[str], str]) -> Iterator[None]:
 
 
 def redact(text: str) -> str:
-    """Text that is to be shown. Every block does this, so only code that cuts text first must."""
+    """Redact text that is to be shown.
+
+    Every rendered block does this itself, so only code that cuts text beforehand needs to call it.
+    """
     return (_shown_through.get(None) or Redactor(Settings()).text)(text)
 
 

@@ -75,7 +75,7 @@ class Requests:
         self._root = str(project.root)
 
     def put_to(self, person: Person, request: Request) -> Answer | None:
-        """Ask, and return the answer; None if there was none in time."""
+        """Ask a person, and return the answer, or None if there was none in time."""
         if origin := getattr(person, "origin", None):  # Only a person at a notebook has one.
             request = request.model_copy(update={"origin": origin})
         with attending(self._home, request.id):
@@ -98,7 +98,7 @@ class Requests:
             )
 
     def pending(self) -> list[Request]:
-        """This user's requests that can still be answered, oldest first."""
+        """Return this user's requests that can still be answered, oldest first."""
         rows = self._db.query(
             "SELECT * FROM requests WHERE state IN ('open', 'shown') AND expires > ?"
             " ORDER BY rowid",
@@ -123,7 +123,7 @@ class Requests:
         )
 
     def answer(self, request_id: str, answer: Answer) -> None:
-        """Record the one answer that a request takes."""
+        """Record the answer to a request. A request can be answered only once."""
         with self._db.transaction() as db:
             request = next((each for each in self.pending() if each.id == request_id), None)
             if request is None:
@@ -139,7 +139,7 @@ class Requests:
             )
 
     def close(self, request: Request) -> Answer | None:
-        """Take the answer, which works once and only for the very request that was shown."""
+        """Remove a request, and return its answer if that was signed for this exact request."""
         with self._db.transaction() as db:
             row = db.execute("SELECT * FROM requests WHERE id = ?", [request.id]).fetchone()
             db.execute("DELETE FROM requests WHERE id = ?", [request.id])

@@ -20,8 +20,9 @@ from jupyter_agent.project.folder import ProjectFolder
 Kind = Literal["note", "fact", "preference", "summary", "event"]
 
 MOST_QUERY_WORDS = 300
-# In units of one rare word. A memory is relevant to a prompt if they share at LEAST this much
-# besides everyday words, and either PLENTY in all or a fair PART of what one of them says.
+# These weights are in units of one rare word. A relevant memory shares at least MIN_WEIGHT with the
+# prompt, not counting everyday words. In all, it shares either AMPLE_WEIGHT, or MIN_FRACTION of the
+# shorter of the two texts.
 PLENTY, LEAST, PART = 1.5, 0.5, 0.28
 
 
@@ -33,7 +34,7 @@ class Memory:
     tags: Sequence[str] = ()
     metadata: Mapping[str, Any] = field(default_factory=dict)
     everywhere: bool = False
-    saw_data: bool = False  # written by a model that could see cells, and so may quote them
+    saw_data: bool = False  # A model that could see data wrote it, so it may quote data.
     id: str = ""  # empty until it is saved
     updated: float = 0
 
@@ -41,7 +42,7 @@ class Memory:
 @dataclass(frozen=True)
 class _Match:
     memory: Memory
-    weights: Mapping[str, float]  # of the query's words that it has
+    weights: Mapping[str, float]  # These are the weights of the query's words that the memory has.
     whole: float  # the weight of all the query's words
 
     @property
@@ -75,7 +76,7 @@ class _MemoryDatabase(Database):
 
 
 class Memories:
-    """The user's memories of this project, and those for everywhere. Reading writes nothing."""
+    """The user's memories for this project and for all projects. Reading creates no file."""
 
     def __init__(self, project: ProjectFolder) -> None:
         self._project = project
@@ -83,11 +84,11 @@ class Memories:
         self._db = project.instance(_MemoryDatabase, project.home.path)
 
     def all(self) -> list[Memory]:
-        """The most recently updated first."""
+        """Return all the memories, the most recently updated first."""
         return [_memory(row) for row in self._select()]
 
     def newest(self, kind: Kind) -> list[Memory]:
-        """Those of one kind that a model may see, the most recently updated first."""
+        """Return the memories of one kind that a model may see, most recently updated first."""
         return list(filter(self._may_be_sent, map(_memory, self._select("kind = ?", [kind]))))
 
     def find(self, memory_id: str) -> Memory | None:
@@ -103,11 +104,11 @@ class Memories:
         )
 
     def search(self, query: str, limit: int = 5) -> list[Memory]:
-        """Those that share any word with a query, the most relevant first."""
+        """Return the memories that share a word with a query, the most relevant first."""
         return [match.memory for match in self._matches(query)[:limit]]
 
     def relevant(self, prompt: str, limit: int = 5) -> list[Memory]:
-        """The few that are worth a model's attention unasked. Often there are none."""
+        """Return the few memories to show the model unasked. Often there are none."""
         matches = [
             each
             for each in self._matches(prompt)
@@ -155,7 +156,7 @@ class Memories:
         return memory, created
 
     def forget(self, memory_id: str) -> bool:
-        """Whether it existed. Another project's memory is out of reach."""
+        """Delete a memory, and return whether it existed. Another project's cannot be deleted."""
         if not self.find(memory_id):
             return False
         with self._db.transaction() as db:
@@ -169,7 +170,8 @@ class Memories:
         rows = {row["number"]: row for row in self._select()} if wanted else {}
         shared: dict[int, dict[str, float]] = defaultdict(dict)
         whole = 0.0
-        # Word by word: FTS5's own rank orders matches, but cannot tell that the best one is poor.
+        # Search word by word, because FTS5's own rank orders matches but cannot tell that the best
+        # one is poor.
         for word in wanted if rows else ():
             found = self._db.query("SELECT rowid FROM search WHERE words MATCH ?", [f'"{word}"'])
             holders = [number for (number,) in found if number in rows]
@@ -191,7 +193,7 @@ class Memories:
         )
 
     def _project_ids(self) -> list[int]:
-        """This project's rows: the one for its path, and any for a path that it has left.
+        """Return the ids of this project's rows: one for its path, and any for its former paths.
 
         A copy has the same identity too, but its original is still in place.
         """
@@ -215,7 +217,7 @@ class Memories:
             return ""
 
     def _claim(self, db: sqlite3.Connection) -> int:
-        """The one row for this project, brought up to date with where it is now."""
+        """Merge this project's rows into one with its current path, and return that row's id."""
         earlier = self._project_ids()
         db.execute(
             "INSERT INTO projects (root, identity) VALUES (?, ?)"

@@ -36,11 +36,11 @@ class Skill:
     body: str
 
     def resources(self) -> list[str]:
-        """The other files of its folder that may be read, as paths from it."""
+        """Return the other readable files of the skill's folder, as relative paths."""
         return sorted(islice(self._walk(), MOST_RESOURCES))
 
     def resource(self, path: str) -> Path:
-        """The real path of one file of this skill."""
+        """Return the real path of one file of this skill."""
         real = _inside(self.folder, path)
         if not os.path.isfile(real):  # noqa: PTH113 (never raises)
             raise UserError(
@@ -80,7 +80,7 @@ class Skills:
         self._add("built-in", Path(__file__).with_name("builtin"))
 
     def __iter__(self) -> Iterator[Skill]:
-        """The project's first, then the user's, then the built-in ones."""
+        """Iterate over the project's skills, then the user's, then the built-in ones."""
         return iter(self._skills.values())
 
     def with_mode(self, mode: Mode) -> list[Skill]:
@@ -121,7 +121,10 @@ class Skills:
                 self.warnings.append(f"The skill in {folder} was left out: {reason}")
 
     def _check_cloned(self, main: Path) -> None:
-        """A project's links come with a clone, so they get no further than the file tools do."""
+        """Refuse a project's skill that links to where the file tools may not read.
+
+        Such a link may have come with a clone.
+        """
         project = self._project
         parts = main.relative_to(project.root).parts if main.is_relative_to(project.root) else ()
         if not parts or any(part.startswith(".") for part in parts):
@@ -136,7 +139,7 @@ class Skills:
 
 
 def _inside(folder: Path, path: str) -> Path:
-    """The real path of something in a skill's folder that is neither hidden nor a key."""
+    """Return the real path of something in a skill's folder. Hidden and key files are refused."""
     if not path or "\0" in path:
         raise UserError("A resource's path cannot be empty or hold a null character.")
     named = Path(os.path.normpath(folder / path))
@@ -179,7 +182,8 @@ def _load(folder: Path, folder_name: str, source: Source) -> Skill:
 
 
 def _fields(text: str) -> dict[str, Any]:
-    # Other agents accept `description: Use when: ...`, which YAML doesn't, so skills have it.
+    # Skills written for other agents have lines such as `description: Use when: ...`, which are not
+    # valid YAML.
     lenient = re.sub(r"(?m)^([\w-]+):[ \t]+(?=[^\s\"'|>].*(?::\s|\] ))", r"\1: >-\n  ", text)
     problem = "is not a list of `key: value` lines"
     for attempt in (text, lenient):
@@ -197,13 +201,13 @@ def _fields(text: str) -> dict[str, Any]:
 
 
 def _mode(fields: dict[str, Any]) -> Mode:
-    # The format's validator takes keys of one's own only under `metadata`.
+    # The format's validator allows custom keys only under `metadata`.
     metadata = fields.get("metadata")
     nested = metadata.get("mode") if isinstance(metadata, dict) else None
     for mode in (fields.get("mode"), nested):
         if mode in get_args(Mode):
             return cast(Mode, mode)
-    # As a flag, `mode` is another agent's key.
+    # Another agent uses `mode` as a true-or-false flag, which is ignored here.
     if fields.get("mode") not in (None, "", "true", "false"):
         raise UserError("Its `mode` must be auto, always or manual.")
     return "manual" if fields.get("disable-model-invocation") in ("true", "True") else "auto"

@@ -8,7 +8,8 @@ _FILLER = """
     thanks that the their them then there these they this those to too under up us ve very via was
     we were what when where which while who why will with would yes you your
 """
-# So usual in talk about analysis that sharing one says little, however few memories have it.
+# These words are so usual in talk about analysis that sharing one says little, however few memories
+# have it.
 _EVERYDAY = """
     add agent always analyse analysis analyze answer average between calculate cell change chart
     check code column compare compute count create csv data dataset different error every explain
@@ -21,7 +22,7 @@ _EVERYDAY = """
     报告 数据 文件 时候 显示 比较 没有 然后 现在 生成 画图 结果 统计 脚本 表格 计算 读取 运行
     进行 问题 需要 项目
 """
-# Common to many subjects. Sharing one of these is chance; sharing two may not be.
+# These words are common to many subjects. Sharing one is chance, but sharing two may not be.
 _ORDINARY = """
     able above accept access across act actual adjust age agree allow almost along already although
     amount another anything appear apply approach area around array ask assume attempt available

@@ -20,23 +20,26 @@ _PARTS = re.compile(r"_+|(?<=[a-z])(?=[A-Z])")
 
 
 def indexed(text: str) -> str:
-    """A text as the index takes it. Single characters too, since one can be a word in Chinese."""
+    """Return a text's words for the index.
+
+    Single characters are added, since one can be a word in Chinese.
+    """
     characters = "".join(_UNSPACED.findall(unicodedata.normalize("NFKC", text)))
     return " ".join([*_words(text), *characters])
 
 
 def searched(text: str) -> list[str]:
-    """The words of a text that say what it is about, each once."""
+    """Return the words of a text that say what it is about, each once."""
     by_stem = {word.removesuffix("s"): word for word in _words(text) if word not in FILLER}
     return list(by_stem.values())
 
 
 def weight(word: str, holders: int, total: int) -> float:
-    """How much it says that two texts share a word that `holders` of `total` memories have.
+    """Weigh a shared word that occurs in `holders` of the `total` memories.
 
-    From near 0 for a word that all have, to 1 for a word that only one has.
+    The weight ranges from near 0, for a word that all have, to 1 for a word that only one has.
     """
-    # As if there were more memories, so that a word is not common for being in two of three.
+    # Pad the total, so that a word does not count as common for being in two of three memories.
     padded = total + 20
     rarity = math.log(padded / max(holders, 1)) / math.log(padded)
     if _UNSPACED.match(word):
@@ -59,9 +62,10 @@ def weight(word: str, holders: int, total: int) -> float:
 
 
 def fingerprint(text: str) -> str:
-    """Equal for texts that differ only in case, spacing, articles and a sentence's punctuation.
+    """Hash a text, ignoring case, spacing, articles and a sentence's punctuation.
 
-    No looser: `x > 5` and `x < 5`, or "A before B" and "B before A", are different memories.
+    Nothing more is ignored, because `x > 5` and `x < 5` are different memories, as are "A before B"
+    and "B before A".
     """
     folded = unicodedata.normalize("NFKC", text).casefold()
     folded = re.sub(

@@ -55,6 +55,6 @@ class AgentApp(ExtensionApp):
         self.handlers = [(PREFIX + path, handler, shared) for path, handler in ROUTES]
 
     async def stop_extension(self) -> None:
-        """Runs go on: whoever next opens their project takes them over."""
+        """Stop supervising. Runs go on, and whoever next opens their project takes them over."""
         shutil.rmtree(self.browsers, ignore_errors=True)
         await asyncio.to_thread(self.supervisor.stop)

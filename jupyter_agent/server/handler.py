@@ -25,7 +25,8 @@ from jupyter_agent.tools.context import Context
 Json = dict[str, Any]
 
 RESOURCE = "jupyter-agent"
-# Tools read files and run code, so they are no way round what the authorizer says of those.
+# Tools read files and run code, so a caller also needs the authorizer's permission for contents and
+# kernels.
 TO_READ = (("read", RESOURCE), ("read", "contents"))
 TO_ACT = (("write", RESOURCE), ("execute", RESOURCE), ("execute", "kernels"))
 
@@ -66,7 +67,7 @@ def route(method: Callable[..., Any]) -> Any:
 class Handler(APIHandler):
     auth_resource = RESOURCE
     may_act = False
-    redactor: Redactor | None = None  # of the project that `context` opened, for the reply
+    redactor: Redactor | None = None  # `context` sets this, to redact the reply.
 
     def initialize(self, supervisor: ServerSupervisor, browsers: Path) -> None:
         self.supervisor = supervisor
@@ -112,7 +113,7 @@ class Handler(APIHandler):
         raise UserError(f"`{name}` must be {wanted}.")
 
     def located(self, argument: str) -> Path:
-        """The file or folder that an argument names. Like Jupyter, it goes through links."""
+        """Return the file or folder that a query argument names. Like Jupyter, it follows links."""
         text = self.get_query_argument(argument, "", strip=False)
         parts = [part for part in text.split("/") if part not in ("", ".")]
         hidden = any(part.startswith(".") for part in parts)
@@ -127,7 +128,7 @@ class Handler(APIHandler):
         return path if path.is_dir() else path.parent
 
     def place(self, project: ProjectFolder, path: Path, name: str = "") -> Json:
-        """A file, with its path in JupyterLab if it has one."""
+        """Describe a file, with its path in JupyterLab if it has one."""
         folder = self.folder()
         # Lab may have reached the project through a link.
         in_lab = (
@@ -143,7 +144,7 @@ class Handler(APIHandler):
         }
 
     def projects(self) -> Iterator[ProjectFolder]:
-        """The project of `path`, then those of this server's kernels, which may be anywhere."""
+        """Yield the project of `path`, then those of this server's kernels, wherever they are."""
         seen = set()
         for find in (self.folder, *(each.resolve for each in self.supervisor.projects())):
             try:
@@ -155,7 +156,10 @@ class Handler(APIHandler):
                 yield project
 
     def context(self, project: ProjectFolder | None = None) -> Context:
-        """The caller has confirmed the call by making it. The authorizer can lower their role."""
+        """Return a context that needs no approval, since the caller made the request themselves.
+
+        Their role is `readonly` if the authorizer does not let them act.
+        """
         project = project or ProjectFolder(self.folder())
         if not self.may_act:
             project.configure({"role": "readonly"})

@@ -46,7 +46,10 @@ class Ticket(Handler):
 
 
 def _once_open(project: ProjectFolder, template: str) -> list[str] | None:
-    """The tab is asked for as the call starts, so that a long first command can be watched."""
+    """Wait for the terminal to open, and return the command that attaches to it.
+
+    The page asks as the call starts, so that a long first command can be watched.
+    """
     deadline = time.monotonic() + SECONDS_TO_OPEN
     while time.monotonic() < deadline:
         with contextlib.suppress(UserError):
@@ -58,7 +61,7 @@ def _once_open(project: ProjectFolder, template: str) -> list[str] | None:
 class OpenTerminal(Handler):
     @route
     async def post(self) -> Json:
-        """A Lab terminal that is attached to a project's persistent terminal."""
+        """Open a Lab terminal that is attached to a project's persistent terminal."""
         self.must_act()
         if not await self.may(("write", "terminals"), ("execute", "terminals")):
             raise Denied("Jupyter's authorizer does not let you use terminals.")
@@ -68,7 +71,7 @@ class OpenTerminal(Handler):
         body = self.body()
         root, template = str(body.get("root")), str(body.get("template"))
         command = await in_thread(lambda: _once_open(self._project_at(root), template))
-        if command is None:  # the cell says why, or asks again when its call has ended
+        if command is None:  # The cell shows why, or asks again when its call has ended.
             return {"name": None}
         name = "agent_" + hashlib.sha256(os.fsencode(f"{root}\0{template}")).hexdigest()[:8]
         if name not in manager.terminals:

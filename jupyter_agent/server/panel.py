@@ -101,7 +101,10 @@ class Overview(Handler):
 
 
 class Survey(Handler):
-    """What takes a search of the project to find, and so is asked for less often."""
+    """Lists stale results and databases.
+
+    That searches the project, so the panel asks less often.
+    """
 
     @route
     def get(self) -> Json:
@@ -142,7 +145,7 @@ class Files(Handler):
         return {"files": [self.place(project, *each) for each in shown], "total": len(files)}
 
     def _named(self, project: ProjectFolder) -> Iterator[tuple[Path, str]]:
-        """Each file, with a name that tells it from the others."""
+        """Yield each requested file, with a name that tells it from the others."""
         if run_id := self.get_query_argument("run", ""):
             run = get_run(project, run_id)
             yield from ((project.root / run.output_id(e.path), e.path) for e in run.outputs)

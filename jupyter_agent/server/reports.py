@@ -34,7 +34,7 @@ class ReadReport(Handler):
 class ExportReport(Handler):
     @route
     def post(self) -> Json:
-        """It goes into the report's own folder, where it can replace only an earlier export."""
+        """Export a report into its own folder, where it can replace only an earlier export."""
         ctx, body = self.context(), self.body()
         report_id = str(body.get("reference")).removeprefix("@report:")
         if (ending := body.get("format", "html")) not in ("html", "zip"):

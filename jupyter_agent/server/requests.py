@@ -37,7 +37,7 @@ class _AboutRequests(Handler):
             store = Requests(project)
             try:
                 requests = store.pending()
-            except UserError:  # nor must one project's damaged database
+            except UserError:  # One project's damaged database must not hide another's requests.
                 continue
             yield from ((store, request) for request in requests)
 

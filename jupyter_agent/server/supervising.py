@@ -1,4 +1,4 @@
-"""The server's side of supervision: it hears of projects from its kernels, and attends to them."""
+"""Supervising the runs of the projects that the server's kernels announce."""
 
 import logging
 import os
@@ -18,7 +18,7 @@ from jupyter_agent.runs.hashes import digest
 from jupyter_agent.runs.supervision import VARIABLE, drain, socket_name, supervise_in_background
 from jupyter_agent.runs.supervisor import Supervisor
 
-FORGET_SECONDS = 30 * 86400  # after which a server no longer looks at a project on its start
+FORGET_SECONDS = 30 * 86400  # A starting server ignores projects that were unused for this long.
 
 
 class Known(storage.Stored):
@@ -41,7 +41,10 @@ class ServerSupervisor:
         self._address = ""
 
     def start(self) -> None:
-        """Call it before any kernel starts, since kernels inherit the address."""
+        """Start listening.
+
+        Call this before any kernel starts, since kernels inherit the address.
+        """
         receiver = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
         try:
             # A socket's path holds about 100 bytes.
@@ -64,7 +67,7 @@ class ServerSupervisor:
                     path.unlink()
 
     def stop(self) -> None:
-        """Runs go on. A detached process takes over each queue that is not empty."""
+        """Stop supervising. Runs go on, as a detached process takes over each non-empty queue."""
         self._stopping.set()
         if os.environ.get(VARIABLE) == self._address:
             del os.environ[VARIABLE]
@@ -77,7 +80,7 @@ class ServerSupervisor:
             thread.join(5)
 
     def projects(self) -> list[Path]:
-        """The roots that kernels have announced, also to an earlier server of this user's."""
+        """Return the roots that kernels have announced to this server or to an earlier one."""
         with self._lock:
             return [root for root in self._wakers if root.is_dir()]
 

@@ -90,7 +90,7 @@ def _block(part: str | Call) -> Json:
 
 
 def _deltas(block: Json, cut: bool) -> tuple[Json, list[Json]]:
-    """The fields that a block starts without, and the deltas that fill them."""
+    """Return a block's fields as they are when it starts, and the deltas that fill them."""
     if block["type"] == "text":
         return {"text": ""}, _pieces("text_delta", "text", block["text"])
     if block["type"] == "thinking":

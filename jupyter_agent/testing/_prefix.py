@@ -22,7 +22,7 @@ class Prefixes:
         self.breakpoints = [n for n, block in enumerate(self.blocks, 1) if "cache_control" in block]
 
     def signature(self, n: int, thinking: str) -> str:
-        """Needs no state, so a conversation can go on with another server, as after a restart."""
+        """Sign a thinking block. This keeps no state, so a conversation survives a restart."""
         return _chain(self.digests[n], {"thinking": thinking})
 
 
@@ -31,7 +31,10 @@ class Cache:
         self._written: set[str] = set()
 
     def longest(self, prefixes: Prefixes) -> int:
-        """For a cache with no breakpoints: the tokens of the longest request that this extends."""
+        """Return the tokens of the longest earlier request that this one extends.
+
+        This models a cache that has no breakpoints.
+        """
         pairs = zip(prefixes.digests, prefixes.tokens, strict=True)
         read = max((tokens for digest, tokens in pairs if digest in self._written), default=0)
         self._written.add(prefixes.digests[-1])
@@ -56,7 +59,7 @@ class Cache:
 
 
 def count_tokens(block: Json) -> int:
-    """Four characters to a token: near enough to exercise limits, and no tokenizer."""
+    """Count four characters as a token, which is near enough to test limits."""
     if block.get("type") == "image":
         return IMAGE_TOKENS
     if isinstance(block.get("content"), list):

@@ -109,7 +109,7 @@ def _block(block: Json) -> Iterator[str]:
 
 
 def image_problems(messages: list[Json]) -> Iterator[str]:
-    """For the other wire formats, whose limits on size are far looser."""
+    """Check the images of the other wire formats, whose limits on size are far looser."""
     blocks = [block for message in messages for block in message["content"]]
     for block in [*blocks, *(inner for each in blocks for inner in each.get("content") or [])]:
         if block["type"] == "image":

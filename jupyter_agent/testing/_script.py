@@ -78,12 +78,12 @@ class Request:
     usage: dict[str, int] = field(default_factory=dict)
     """The input tokens reported for it, under the API's names."""
     headers: dict[str, str] = field(default_factory=dict, repr=False)
-    """By their names in lower case."""
+    """The headers, by their names in lower case."""
     _translated: Json | None = field(default=None, repr=False)
 
     @property
     def _as_messages(self) -> Json:
-        """In the form of the Messages API, so that one script serves every wire format."""
+        """The body in the form of the Messages API, so that one script serves every format."""
         return self._translated or self.body
 
     @property
@@ -102,7 +102,7 @@ class Request:
 
     @property
     def messages(self) -> list[Json]:
-        """In the form of the Messages API, whichever format they came in."""
+        """The messages in the form of the Messages API, whichever format they came in."""
         return list(self._as_messages["messages"])
 
     @property
@@ -134,7 +134,7 @@ def blocks_of(content: str | list[Json]) -> list[Json]:
 
 
 def flatten(body: Json) -> list[Json]:
-    """A request's blocks in the order that is cached and signed: tools, system, messages."""
+    """Return a request's blocks in the order that is cached and signed: tools, system, messages."""
     return [
         *body.get("tools", []),
         *({**block, "role": "system"} for block in blocks_of(body.get("system", []))),

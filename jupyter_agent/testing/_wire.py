@@ -14,30 +14,30 @@ MAX_OPENAI_TOOLS = 128
 
 
 class Wire(ABC):
-    """One request's format. Its body is read, checked and answered in the same script's terms."""
+    """A wire format, which reads, checks and answers one request."""
 
     def __init__(self, provider: str, context_window: int) -> None:
         self.provider, self.context_window = provider, context_window
 
     @abstractmethod
     def read(self, body: Json) -> Json:
-        """The request in the form of the Messages API, which is how a script sees every request."""
+        """Convert a request to the form of the Messages API, in which scripts see every request."""
 
     @abstractmethod
     def problems(self, request: Request) -> Iterator[str]:
-        """Why the vendor would reject it."""
+        """Yield each reason for which the vendor would reject a request."""
 
     @abstractmethod
     def usage(self, prefixes: Prefixes, cache: Cache) -> dict[str, int]:
-        """The input tokens to report."""
+        """Return the counts of input tokens to report."""
 
     @abstractmethod
     def whole(self, reply: Reply, request: Request, prefixes: Prefixes) -> Json:
-        """The reply as it is sent when it is not streamed."""
+        """Return the reply as it is sent when it is not streamed."""
 
     @abstractmethod
     def events(self, whole: Json) -> Iterator[Json]:
-        """Its stream, up to where its stop reason would come."""
+        """Yield the events of a streamed reply, up to where its stop reason would come."""
 
     @abstractmethod
     def closing(self, whole: Json, request: Request) -> Iterator[Json | str]: ...
@@ -56,14 +56,17 @@ def pieces(text: str) -> list[str]:
 
 
 def written(call: Call, reply: Reply) -> str:
-    """A call's arguments as JSON, which `max_tokens` cuts off before the last one."""
+    """Return a call's arguments as JSON. Under `max_tokens`, the last call is cut short."""
     if reply.stop_reason == "max_tokens" and call is reply.parts[-1]:
         return json.dumps(dict(list(call.arguments.items())[:-1]))[:-1]
     return json.dumps(call.arguments)
 
 
 def add_block(messages: list[Json], role: str, block: Json) -> None:
-    """OpenAI's formats have no one message for a reply, or for the results that follow it."""
+    """Add a block, grouping it as the Messages API would.
+
+    OpenAI's formats split a reply, and the results that follow it, over several items.
+    """
     last: Json = messages[-1] if messages else {"role": ""}
     if last["role"] != role or (role == "user" and last["content"][-1]["type"] != "tool_result"):
         messages.append({"role": role, "content": []})

@@ -1,1 +1,1 @@
-"""The tools, and the one door through which every call goes."""
+"""The tools, and the dispatcher through which every call passes."""

@@ -30,20 +30,20 @@ DatasetId = Annotated[str, _or_reference("dataset")]
 TemplateId = Annotated[str, _or_reference("container")]
 WorkflowId = Annotated[str, _or_reference("workflow")]
 ReportId = Annotated[str, _or_reference("report")]
-# Not blank. Anchored, because llama.cpp refuses a schema whose pattern is not.
+# A name must not be blank. The pattern is anchored because llama.cpp refuses one that is not.
 Name = Annotated[str, Field(pattern=r"^\s*\S[\s\S]*$")]
 Page = Annotated[int, Field(ge=1)]
 
 
 def found(result: Result) -> Done:
-    """A page of a list, whose line says how long the list is."""
+    """Wrap a page of a list, with a note of the total for the call's summary line."""
     return Done(result, Effects(notes=[f"{result['total'] or 'none'} found"]))
 
 
 def paged(
     key: str, items: Sequence[T], page: int, describe: Callable[[T], Any], size: int = PAGE_SIZE
 ) -> Result:
-    """One page of a list. Only that page's items are described."""
+    """Return one page of a list. Only that page's items are passed to `describe`."""
     end = page * size
     result = {"total": len(items), key: [describe(item) for item in items[end - size : end]]}
     return result | {"next_page": page + 1} if len(items) > end else result

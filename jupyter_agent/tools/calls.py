@@ -1,4 +1,4 @@
-"""A call, the stages that a tool hands back, and what came of it."""
+"""The types of a call, of what a tool returns, and of the call's outcome."""
 
 import secrets
 from collections.abc import Callable, Mapping
@@ -27,14 +27,15 @@ class Call:
 
 @dataclass(frozen=True)
 class Done:
-    """What a tool hands back: JSON for models and programs, and what it did, for the rest of us.
+    """A tool's finished work: a JSON result for models and programs, and its effects.
 
-    A tool with nothing to tell returns the JSON alone.
+    A tool that has no effects to report may return the JSON alone.
     """
 
     result: Result
     effects: Effects = field(default_factory=Effects)
-    # The locks of packages that it resolved, by file id. No plan could hold them beforehand.
+    # These are the package locks that the call resolved, by file id. The plan was made before they
+    # existed.
     locks: Mapping[str, bytes] = field(default_factory=dict)
 
     @classmethod
@@ -49,11 +50,11 @@ class Done:
 class Waiting:
     """Work that has started. The dispatcher waits for it, so that several can go on at once."""
 
-    poll: Callable[[], Done | None]  # quick; None until there is a result
-    stop: Callable[[], None]  # on an interrupt
+    poll: Callable[[], Done | None]  # This must be quick. It returns None until there is a result.
+    stop: Callable[[], None]  # This is called on an interrupt.
     # The ids and folders that it works on. A later call that mentions one waits for this.
     subjects: tuple[str, ...] = ()
-    locks: Mapping[str, bytes] = field(default_factory=dict)  # as for `Done`
+    locks: Mapping[str, bytes] = field(default_factory=dict)  # See `Done.locks`.
 
 
 @dataclass(frozen=True)
@@ -66,13 +67,13 @@ class Action:
 
     plan: Plan
     perform: Callable[[], Result | Done | Waiting]
-    # For a change to a cell: what to perform instead, if the person also wants the cell run.
+    # This replaces `perform` if the person also wants the changed cell to run.
     and_run: Callable[[], Done] | None = None
 
 
 @dataclass(frozen=True)
 class Progress:
-    """News of a call that is still going."""
+    """An update on a call that is still running."""
 
     status: str  # as in queued, running
     message: str = ""  # such as a pull's progress, or why a job is pending
@@ -91,20 +92,20 @@ class Outcome:
     plan: Plan | None  # None if it failed before there was one
     effects: Effects
     evidence: str  # the text in which an answer's numbers are looked up
-    result: Result  # within the size limits: for programs
-    whole: Result  # not cut: for displays
-    shared: Result  # past the outbound checkpoint: for a model
+    result: Result  # This is cut to the size limits, for programs.
+    whole: Result  # This is not cut, and is for displays.
+    shared: Result  # This has passed the outbound checkpoint, and is for a model.
     error: UserError | None = None
     seconds: float = 0
     stop: Callable[[], None] | None = None  # stops a run that the call left going
 
     @property
     def ok(self) -> bool:
-        """False for an error, and for a run or a command that ended without success."""
+        """Whether the call succeeded. An error, or a run or command that failed, is not ok."""
         return self.effects.ok
 
     def checked(self) -> Result:
-        """The whole result, for a caller that is a person: an error is raised."""
+        """Return the uncut result, or raise the call's error."""
         if self.error:
             raise self.error
         return self.whole

@@ -36,38 +36,44 @@ class Notebook(Protocol):
         """The user's own variables."""
 
     def screen(self, detailed: Sequence[str] = ()) -> Screen:
-        """Its cells. Only the `detailed` ones are sure to have their outputs' content."""
+        """Return the notebook's cells. Only those in `detailed` are sure to have full outputs."""
 
     def recent_cells(self) -> list[str]:
-        """The source of the last few cells that ran, oldest first. It is alike in a batch."""
+        """Return the source of the last few cells that ran, oldest first.
+
+        A batch gives the same list as a live notebook.
+        """
 
     def last_error(self) -> BaseException | None:
-        """The exception of the last cell that failed."""
+        """Return the exception of the last cell that failed."""
 
     def run_python(self, code: str) -> Result:
-        """Run code in the namespace: its output, figures, and the variables that it changed."""
+        """Run code in the namespace, and return its output, figures and changed variables."""
 
     def edit_cell(self, cell: ScreenCell, code: str, run: bool) -> None:
-        """Change a cell of a live screen, unless it has changed. `run` is for the turn's end."""
+        """Replace a cell's source, unless it has changed since it was read.
+
+        With `run`, the cell runs when the turn ends.
+        """
 
     def propose(self, cell_name: str, code: str) -> None:
         """Show the person new code for a cell that cannot be edited here."""
 
     def insert_cell(self, code: str, cell_type: str, after: str, run: bool) -> str:
-        """Add a cell, and return its id; nothing if the frontend does not tell."""
+        """Add a cell, and return its id, or "" if the frontend does not report one."""
 
 
 class Observer:
-    """Follows calls, to show them. All that it gets is redacted. This one shows nothing."""
+    """Receives redacted events about calls, for display. This base class ignores them."""
 
     def started(self, call: Call, plan: Plan) -> None:
-        """The call was allowed and begins."""
+        """Handle a call that was allowed and is starting."""
 
     def progressed(self, call: Call, progress: Progress) -> None:
-        """May come many times a second."""
+        """Handle an update on a running call. It may be called many times a second."""
 
     def finished(self, outcome: Outcome) -> None:
-        """Comes for every call, also one that never started."""
+        """Handle the end of a call, even one that never started."""
 
 
 class Delegate(Protocol):
@@ -76,7 +82,7 @@ class Delegate(Protocol):
 
 
 class OwnRuns(dict[str, str]):
-    """Run ids by node, for as long as a kernel has its project open."""
+    """The id of each node's last run from this kernel, kept while its project is open."""
 
 
 @dataclass
@@ -95,7 +101,8 @@ class Context:
     # A person typed or clicked the call, or their client confirmed it: it needs no approval.
     confirmed: bool = False
     permissions: Permissions | None = None  # None outside a conversation
-    # The ids of the scripts that this conversation has named, which the same name replaces.
+    # These are the ids of this conversation's scripts, by name. Using a name again replaces that
+    # script.
     own_scripts: dict[str, str] = field(default_factory=dict)
     person: Person | None = None
     notebook: Notebook | None = None
@@ -106,9 +113,11 @@ class Context:
     # How long a call waits for its run: its `timeout_seconds`, to the end, or not at all.
     wait: Literal["timeout", "end", "no"] = "timeout"
     force: bool = False  # runs ignore the cache
-    recorded: RecordedCall | None = None  # of the call being replayed, unless its code was edited
+    # This is set in a replay, unless the call's code was edited.
+    recorded: RecordedCall | None = None
     call: Call | None = None  # set by the dispatcher
-    # Told of the runs that a call is about to submit, once it is allowed. It may raise to stop it.
+    # This is called once a call is allowed, just before it submits runs. It may raise to stop the
+    # call.
     before_runs: Callable[["Context", Iterable["Work"], "Cache"], object] = lambda *_: None
 
     @property
@@ -129,14 +138,14 @@ class Context:
 
     @property
     def own_runs(self) -> dict[str, str]:
-        """The id of the run that this notebook last made of each node.
+        """The id of the last run that this notebook made of each node.
 
         A batch or another notebook may run the same nodes meanwhile, on other data.
         """
         return self.project.instance(OwnRuns) if self.notebook or self.permissions else {}
 
     def latest_run_id(self, node_id: str, *, or_newer: bool = False) -> str:
-        """This notebook's own run of a node, if it made one, and else the node's latest.
+        """Return this notebook's own run of a node if it made one, and else the node's latest.
 
         With `or_newer`, an own run that did not succeed, or is gone, yields to the latest: the
         node may have been mended elsewhere.
@@ -148,7 +157,7 @@ class Context:
         return own or records.latest_id(self.project, node_id)
 
     def with_own_runs(self, text: str) -> str:
-        """A path or code in which a node's `output` is not some other notebook's."""
+        """Rewrite the paths of nodes' outputs in a text so that they name this notebook's runs."""
 
         def own(match: re.Match[str]) -> str:
             node_id, run_id = match[1], not match[2] and self.own_runs.get(match[1])
@@ -158,14 +167,17 @@ class Context:
         return records.OUTPUT_PATH.sub(own, text)
 
     def following_latest(self, file_id: str) -> str:
-        """For an output of a node's latest run, the id that follows the node to later runs."""
+        """If a file is an output of a node's latest run, return the id that follows later runs."""
         made_by = records.producer(file_id)
         is_latest = made_by and made_by[1] == self.latest_run_id(made_by[0])
         return records.in_run(file_id, "") if is_latest else file_id
 
     @property
     def seen_cells(self) -> dict[str, str]:
-        """By id, the source of each cell as the model last saw it whole. A sub-agent's is lost."""
+        """The source of each cell as the model last saw it in full, by id.
+
+        A sub-agent gets a throwaway dict, since the main agent has not seen what it reads.
+        """
         return self.project.instance(Seen)[self.conversation_id] if self.allowlist is None else {}
 
     @property
@@ -180,7 +192,7 @@ class Context:
         return Caller(settings.role, self.mode, settings.tools.get(tool), grants, self.confirmed)
 
     def report(self, progress: Progress) -> None:
-        """Tell whoever watches how this call is going."""
+        """Send redacted progress to the observer."""
         if self.call and type(self.observer) is not Observer:
             self.observer.progressed(self.call, Progress(**self.redactor.value(vars(progress))))
 
@@ -195,7 +207,7 @@ class Context:
         return variables[name]
 
     def file_id(self, value: str) -> str:
-        """The id or path in `data/a.csv`, `@file:data/a.csv`, `@file:$name` or `@var:name`."""
+        """Return the id or path in `a.csv`, `@file:a.csv`, `@file:$name` or `@var:name`."""
         return self.with_own_runs(self._named_by(value))
 
     def _named_by(self, value: str) -> str:
@@ -215,16 +227,17 @@ class Context:
         return reference.id
 
     def readable(self, value: str) -> Path:
-        """The real path of a file or folder that tools may read, from any form of its id."""
+        """Return the real path of a file or folder that tools may read, from any form of id."""
         file_id, reference = self.file_id(value), parse_reference(value)
         try:
             return self.project.files.readable(file_id)
         except UserError as error:
-            if reference and reference.variable:  # its value may be data, and no file's name
+            # The variable's value may be data, so the error must not quote it.
+            if reference and reference.variable:
                 wording = f"`{reference.variable}` does not hold the path of a readable file."
                 raise type(error)(str(error), discreet=wording) from error
             raise
 
     def admit(self, value: str) -> None:
-        """Let tools read this file though it is outside. Only for a value that a person typed."""
+        """Let tools read a file outside the project. Use it only for what a person typed."""
         self.project.files.admit(self.file_id(value))

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from docstring_parser import Docstring
 
 _NOT_ISOLATED: tuple[Operation] = ("unisolated",)
-# The API refuses a whole request for one tool with any other.
+# The API refuses a whole request if one tool or argument has a name outside this pattern.
 _NAME, _NAME_IN_WORDS = r"[A-Za-z0-9_]{1,64}", "up to 64 ASCII letters, digits and _"
 
 
@@ -31,13 +31,14 @@ _NAME, _NAME_IN_WORDS = r"[A-Za-z0-9_]{1,64}", "up to 64 ASCII letters, digits a
 class Tool(Declaration):
     """A declared function, with the schema and the checks that are derived from it."""
 
-    offered: Callable[[Context], bool] | None = None  # whether there is any use for it here
+    # If set, the tool is offered only where this is true.
+    offered: Callable[[Context], bool] | None = None
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.function(*args, **kwargs)
 
     def standing_in_for(self, other: "Tool") -> "Tool":
-        """An internal tool whose calls are decided, remembered and audited as another's."""
+        """Return this internal tool under another tool's name, permissions and audit entry."""
         return replace(other, function=self.function, internal=True)
 
     @property
@@ -75,12 +76,15 @@ class Tool(Declaration):
         }
 
     def evidence_in(self, result: Mapping[str, Any]) -> str:
-        """The text of a result that may bear out numbers. Of another author's, that is all."""
+        """Return the text of a result in which an answer's numbers may be looked up.
+
+        For a tool that is not built in, that is the whole result.
+        """
         fields = [result.get(name) for name in self.evidence]
         return "\n".join(_texts(fields if self.builtin else without_images(result)))
 
     def bind(self, ctx: Context, arguments: Mapping[str, Any]) -> Callable[[], Any]:
-        """Check the arguments, and return the call, not yet made."""
+        """Validate the arguments, and return a function that makes the call."""
         try:
             values = self._checked(arguments)
         except UserError as error:
@@ -119,7 +123,7 @@ class Tool(Declaration):
                 )
         try:
             json.dumps(arguments, ensure_ascii=False, default=str).encode()
-        except UnicodeEncodeError as error:  # JSON can carry half of an emoji; no file can
+        except UnicodeEncodeError as error:  # JSON can carry a lone surrogate, but no file can.
             raise UserError(f"An argument of {self.name} is not valid Unicode.") from error
         # Models often send null or "" for an optional argument that they mean to leave out.
         left_out = (None, "") if self.builtin else (None,)
@@ -175,8 +179,9 @@ def builtin(
 def internal(*operations: Operation) -> Callable[[Function], Tool]:
     """Declare a tool that only our own code calls, for a command, a magic or a replay.
 
-    No name finds it, so no model or program is offered it. It gets its context, then any objects
-    that its caller passes, and then the arguments, which are all that is shown and audited.
+    It cannot be looked up by name, so no model or program is offered it. Its function gets the
+    context, then any objects that its caller passes, and then the arguments. Only the arguments are
+    shown and audited.
     """
     return builtin(*operations, replay="never", internal=True)
 
@@ -224,7 +229,7 @@ def tool(
 
 
 def _check(made: Tool) -> None:
-    """Fail where the tool is defined, and not in the middle of a later turn."""
+    """Validate a user's tool where it is defined, so that it cannot fail in a later turn."""
     if not re.fullmatch(_NAME, made.name):
         raise UserError(f"A tool's name takes {_NAME_IN_WORDS}: `{made.name}`.")
     if not made.description:
@@ -259,12 +264,13 @@ def _texts(value: Any) -> Iterator[str]:
     if isinstance(value, list):
         for item in value:
             yield from _texts(item)
-    elif value is not None and not re.fullmatch(r"/.*", str(value)):  # A path's digits say nothing.
+    # A path's digits are not results.
+    elif value is not None and not re.fullmatch(r"/.*", str(value)):
         yield str(value)
 
 
 def _plain(schema: Any, definitions: dict[str, Any]) -> Any:
-    """A schema without references, titles and nulls, which cost tokens and trip some servers."""
+    """Simplify a schema. References, titles and nulls cost tokens, and some servers reject them."""
     if isinstance(schema, list):
         return [_plain(item, definitions) for item in schema]
     if not isinstance(schema, dict):

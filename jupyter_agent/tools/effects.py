@@ -1,4 +1,4 @@
-"""What a call did, as its tool tells it. The layers above read this, and never a result's keys."""
+"""What a call did, as its tool reports it. Higher layers read this, never the JSON result."""
 
 import re
 from typing import Any, Literal, NamedTuple
@@ -32,27 +32,27 @@ class Effects(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
 
     status: Status = "done"
-    """Of the call itself: to look at a run that failed is `done`."""
+    """The status of the call itself. A call that looks at a failed run is `done`."""
     subject: Reference | None = None
     """The script, node, workflow, dataset, report or file that it made, changed, ran or read."""
     runs: list[RunId] = []
     """The subject's run; for a workflow, those of its last steps."""
     outputs: list[Output] | None = None
-    """None unless the run or the workflow succeeded."""
+    """The outputs, or None unless the run or the workflow succeeded."""
     values: dict[str, Any] = {}
     """What a node's run glued, if it succeeded."""
     request_param: dict[str, Any] | None = None
     """What a node was given, with its references unresolved."""
     in_progress: bool = False
-    """Whether it looked at work that is still going, so that to look again is no mere repeat."""
+    """Whether it looked at unfinished work, so that looking again does not count as a loop."""
     log: str = ""
     error: str = ""
     hint: str = ""
     warnings: list[str] = []
     notes: list[str] = []
-    """A few words each for the call's line, as in "cached"."""
+    """Short notes for the call's summary line, such as "cached"."""
     links: dict[str, str] = {}
-    """Paths by their words, for the same line."""
+    """Links for the summary line, as paths by their labels."""
 
     @property
     def ok(self) -> bool:
@@ -64,7 +64,7 @@ class Effects(BaseModel):
 
     @property
     def run_id(self) -> str:
-        """That of a node's run, if the subject is a node that has one."""
+        """The id of the subject's run, if the subject is a node that has one."""
         return self.runs[0].run if self.runs and self.id_of("analysis_node") else ""
 
     @property
@@ -74,5 +74,5 @@ class Effects(BaseModel):
         return within[1] if within else self.id_of("script")
 
     def id_of(self, kind: str) -> str:
-        """The subject's id if it is of this kind, and else empty."""
+        """Return the subject's id if it is of this kind, and else ""."""
         return self.subject.id if self.subject and self.subject.kind == kind else ""

@@ -43,7 +43,10 @@ def plan_call(ctx: Context, tool: Tool, call: Call, objects: Sequence[Any] = ())
 def settle(
     ctx: Context, tool: Tool, call: Call, action: Action, plan_again: Callable[[], Action]
 ) -> tuple[Action, Decision]:
-    """Decide, asking a person if need be. The verdict is `ask` only if there is nobody."""
+    """Decide on a call, asking a person if need be.
+
+    The verdict is `ask` only if nobody is there to ask.
+    """
     caller = ctx.caller(tool.name)
     if ctx.way_in == "replay" and not action.plan.only_reads:
         remembered = ApprovalNotes(ctx.project).has(tool.name, action.plan, call.arguments)
@@ -61,7 +64,7 @@ def settle(
 
 
 def performed(ctx: Context, tool: Tool, call: Call, plan: Plan, locks: Mapping[str, bytes]) -> Plan:
-    """The plan as a replay will make it: with its packages installed, and their locks as code."""
+    """Return the plan as a replay will make it: packages installed, and their locks as code."""
     after = dataclasses.replace(plan.without_install, code={**plan.code, **locks})
     with suppress(UserError):  # Whoever approved the packages approved their versions.
         if locks and (notes := ApprovalNotes(ctx.project)).has(tool.name, plan, call.arguments):
@@ -89,7 +92,7 @@ def _ask_until_unchanged(
 
 
 def refusal(ctx: Context, call: Call, plan: Plan, decision: Decision) -> UserError:
-    """The error for a decision that is not `allow`."""
+    """Return the error for a decision that is not `allow`."""
     if decision.verdict == "deny":
         message = f"{call.tool} was refused: {decision.reason}."
         hint = "Do not try to do the same another way."
@@ -113,7 +116,7 @@ def refusal(ctx: Context, call: Call, plan: Plan, decision: Decision) -> UserErr
 
 
 def shown(ctx: Context, plan: Plan) -> Plan:
-    """A plan with credentials removed from all that a person sees of it."""
+    """Return the plan with credentials removed from all that a person sees of it."""
     redact = ctx.redactor.code
     previews = tuple(Preview(redact(p.title), redact(p.text), p.language) for p in plan.previews)
     return dataclasses.replace(plan, summary=redact(plan.summary), previews=previews)
@@ -153,7 +156,7 @@ def _ask(ctx: Context, person: Person, call: Call, action: Action, why: Decision
 
 
 def _plain_plan(tool: Tool, call: Call) -> Plan:
-    """The plan of a tool that makes none: its declared needs, and the arguments to look at."""
+    """Make a plan for a tool that has none, from its declared needs and the call's arguments."""
     plan: dict[str, Any] = {
         "summary": f"Call {tool.name}",
         "previews": (values_preview(call.arguments),) if call.arguments else (),
@@ -162,7 +165,7 @@ def _plain_plan(tool: Tool, call: Call) -> Plan:
         plan["isolation"] = "Runs in this Python process, not isolated."
         try:
             source = inspect.getsource(tool.function)
-        except (OSError, TypeError):  # made by `exec`, or not written in Python
+        except (OSError, TypeError):  # It was made by `exec`, or is not written in Python.
             pass
         else:
             plan["code"] = {tool.name: source.encode()}

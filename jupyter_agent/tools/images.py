@@ -17,7 +17,10 @@ LARGEST_PNG = 1_000_000
 
 
 def images_in(result: Mapping[str, Any]) -> dict[str, list[dict[str, Any]]]:
-    """By field. Another author's tool may have something else under these names."""
+    """Return a result's images by field.
+
+    A field with one of these names is skipped if it holds anything else, as a user's tool might.
+    """
     found = {}
     for key in IMAGE_FIELDS:
         value: Any = result.get(key)
@@ -28,12 +31,12 @@ def images_in(result: Mapping[str, Any]) -> dict[str, list[dict[str, Any]]]:
 
 
 def without_images(result: Mapping[str, Any]) -> dict[str, Any]:
-    """For a record or a log, which they would swell."""
+    """Return a result without its images, which are too large for a record or a log."""
     return {key: value for key, value in result.items() if key not in IMAGE_FIELDS}
 
 
 def read_image(file: Path | IO[bytes]) -> tuple[dict[str, str], tuple[int, int]]:
-    """An image upright, within the limits and without its metadata; and its size before that.
+    """Return an image, upright, shrunk and without metadata, and its original size.
 
     Raises ValueError if it cannot be read.
     """
@@ -61,7 +64,7 @@ def read_image(file: Path | IO[bytes]) -> tuple[dict[str, str], tuple[int, int]]
 
 
 def _stretched(image: "Image.Image") -> "Image.Image":
-    """Greys of 16 or 32 bits, from the darkest to the lightest. Pillow would clip them to white."""
+    """Scale 16-bit or 32-bit greys to 8 bits. Pillow's own conversion would clip them to white."""
     import numpy as np
     from PIL import Image
 

@@ -20,7 +20,7 @@ _CUT = (
 
 
 def json_safe(value: Any) -> Any:
-    """A copy that JSON can carry, in which each `Quoting` is still itself."""
+    """Return a copy that JSON can encode, except that each `Quoting` is kept as one."""
     if isinstance(value, Quoting):
         return Quoting(json_safe(value.text), json_safe(value.discreet))
     if isinstance(value, str):  # a file's name may hold bytes that are not UTF-8
@@ -61,7 +61,7 @@ def json_size(value: Any) -> int:
 
 
 def _start(value: Any) -> Any:
-    """Of a long list, just more than a result has room for, so that the rest is never measured."""
+    """Cut a long list to just over the size limit, so that the rest is never measured."""
     if not isinstance(value, list) or len(value) < 1000:
         return value
     sizes = enumerate(accumulate(map(json_size, value)), 1)
@@ -76,7 +76,10 @@ def _children(value: Any) -> Iterator[tuple[Any, Any]]:
 
 
 def _heaviest(result: Result) -> tuple[Any, Any]:
-    """Where to cut: down the heaviest branch, to where the weight is spread over many items."""
+    """Return the container and the key of the value to shorten.
+
+    It descends into the largest child until the size is spread over many items.
+    """
     holder: Any = [result]
     key: Any = 0
     while True:
@@ -96,7 +99,7 @@ def _shorten(holder: Any, key: Any, excess: int) -> None:
     if not isinstance(value, str | list | dict):
         holder[key] = None
         return
-    # At most half at a time, so that one field doesn't pay for all the others.
+    # Cut at most half at a time, so that one field does not lose everything for the others.
     keep = min(len(value) - 2, int(len(value) * max(0.5, 1 - excess / json_size(value))) - 1)
     if isinstance(value, str):
         holder[key] = value[: max(keep, 0)] + "…"

@@ -23,7 +23,11 @@ def builtin_tools() -> dict[str, Tool]:
 
 
 def builtin_tool(name: str) -> Tool | None:
-    """Without importing all the others, which would be a tenth of a short command's time."""
+    """Find one built-in tool.
+
+    It tries the likeliest modules first, because importing them all would take a tenth of a short
+    command's time.
+    """
     for module in sorted(_modules(), key=lambda module: module.removesuffix("s") not in name):
         if found := _tools_of(module).get(name):
             return found
@@ -31,7 +35,7 @@ def builtin_tool(name: str) -> Tool | None:
 
 
 def all_tools(ctx: Context) -> dict[str, Tool]:
-    """Every tool by name, ours first. No other can take the name of one of ours."""
+    """Return every tool by name. The built-in ones come first, and cannot be replaced."""
     tools = builtin_tools()
     added = _installed_tools(tuple(sys.path))
     if ctx.notebook:
@@ -43,7 +47,10 @@ def all_tools(ctx: Context) -> dict[str, Tool]:
 
 
 def offered_tools(ctx: Context) -> list[Tool]:
-    """The tools that this caller can see. The mode has no say: it may change in a conversation."""
+    """Return the tools that this caller can see.
+
+    The mode is ignored, because it may change during a conversation.
+    """
 
     def offered(each: Tool) -> bool:
         decision = decide(each.needs, ctx.caller(each.name))
@@ -56,10 +63,13 @@ def offered_tools(ctx: Context) -> list[Tool]:
 
 
 def find_tool(ctx: Context, wanted: str | Tool) -> Tool:
-    """A tool that this caller may use. Our own code passes the tool itself."""
+    """Return a tool, or raise if this caller may not use it.
+
+    Internal callers pass the tool itself in place of its name.
+    """
     if isinstance(wanted, Tool):
         name, found = wanted.name, cast(Tool | None, wanted)
-    else:  # Ours first: looking through the installed packages is slow.
+    else:  # Try the built-in tools first, since searching the installed packages is slow.
         name, found = wanted, builtin_tool(wanted) or all_tools(ctx).get(wanted)
     if found is None:
         names = [each.name for each in offered_tools(ctx)]
@@ -73,7 +83,7 @@ def find_tool(ctx: Context, wanted: str | Tool) -> Tool:
 
 
 def _check_overrides(ctx: Context, name: str) -> None:
-    """A slip in a name under `[tools]` must not leave open the tool that it was meant to close."""
+    """Refuse a tool if a misspelled name under `[tools]` was meant to restrict it."""
     overrides = ctx.project.settings.tools
     closed = [key for key, override in overrides.items() if override != "allow"]
     if name in overrides or not (near := get_close_matches(name, closed, cutoff=0.8)):
@@ -94,7 +104,7 @@ def _modules() -> list[str]:
 
 @cache
 def _tools_of(module: str) -> dict[str, Tool]:
-    """Those that it declares, and not those that it imports."""
+    """Return the tools that a module defines, without those that it imports."""
     found = import_module(f"{builtin.__name__}.{module}")
     tools = _among(vars(found).values())
     return {
@@ -103,7 +113,8 @@ def _tools_of(module: str) -> dict[str, Tool]:
 
 
 def _among(values: Iterable[object]) -> dict[str, Tool]:
-    # `type`, because `isinstance` would wake a lazy proxy among the notebook's variables.
+    # This uses `type`, because `isinstance` would evaluate a lazy proxy among the notebook's
+    # variables.
     return {value.name: value for value in values if type(value) is Tool and not value.internal}
 
 

@@ -23,9 +23,9 @@ class ScreenCell:
     id: str
     source: str
     type: CellType = "code"
-    count: int | None = None  # of its last execution
+    count: int | None = None  # This is its execution count.
     queued: bool = False
-    edited: bool = False  # since its outputs were made
+    edited: bool = False  # Its source has changed since its outputs were made.
     outputs: list[dict[str, Any]] = field(default_factory=list)  # as nbformat has them
 
     @property
@@ -52,15 +52,15 @@ class ScreenCell:
         text = without_colours("\n".join(error["traceback"])).strip().lstrip("-\n") or last
         # A library's own lines would crowd out those of the cell.
         text = _LIBRARY_LINES.sub(r"\1", text)
-        # Redacted before it is cut: half of a credential would not be recognized.
+        # Redact before cutting, since half of a credential would not be recognized.
         return clip(checkpoint.data(text, instead=error["ename"]), longest)
 
     def printed(self) -> str:
-        """What it shows in words, but for its error."""
+        """Return the text of the cell's outputs, without its error."""
         return "\n".join(text for text in map(_text, self.outputs) if text)
 
     def images(self) -> Iterator[str]:
-        """In base64. One that was not asked for, or is one too many, is empty."""
+        """Yield the cell's images in base64. An image that the page did not send is ""."""
         for data in (output.get("data", {}) for output in self.outputs):
             yield from [data[kind] for kind in IMAGES if kind in data][:1]
 
@@ -69,12 +69,13 @@ class ScreenCell:
 class Screen:
     cells: list[ScreenCell]
     asker: str = ""  # the id of the cell that is running
-    # False where no page tells: then the cells are those that the kernel ran, and cannot be edited.
+    # If no page reports the cells, this is false. The cells are then those that the kernel ran, and
+    # cannot be edited.
     live: bool = False
-    closed: bool = False  # whether there was such a page, and it has gone
+    closed: bool = False  # A page reported the cells earlier, and has since closed.
 
     def find(self, name: str) -> ScreenCell:
-        """By its id, or by the start of a long one."""
+        """Return the cell that has this id, or whose long id starts with it."""
         found = [cell for cell in self.cells if cell.id == name] or [
             cell for cell in self.cells if len(name) >= _SHORT and cell.id.startswith(name)
         ]
@@ -86,19 +87,19 @@ class Screen:
         return found[0]
 
     def names(self) -> dict[str, str]:
-        """What each id is called. JupyterLab's are long, and their start is enough."""
+        """Map each id to the name that the model sees. JupyterLab's long ids are shortened."""
         short = {c.id: c.id[:_SHORT] if _UUID.fullmatch(c.id) else c.id for c in self.cells}
         return short if len(set(short.values())) == len(short) else {each: each for each in short}
 
     def nearest_first(self) -> list[ScreenCell]:
-        """The other cells: those above the running one, upwards, and then those below it."""
+        """Return the cells above the running one, nearest first, and then those below it."""
         ids = [cell.id for cell in self.cells]
         place = ids.index(self.asker) if self.asker in ids else len(ids)
         return [*reversed(self.cells[:place]), *self.cells[place + 1 :]]
 
 
 class Seen(defaultdict[str, dict[str, str]]):
-    """By conversation and then by cell, the source as the model last saw it whole."""
+    """The source of each cell as the model last saw it in full, by conversation and cell id."""
 
     def __init__(self) -> None:
         super().__init__(dict)

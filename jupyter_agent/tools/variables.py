@@ -21,12 +21,12 @@ ROWS = 5
 MOST_COLUMNS = 200
 SAMPLED_COLUMNS = 40
 MOST_CELLS_COUNTED = 5_000_000
-# By depth: how many items of a collection, and how many characters of a text, are shown.
+# These limit the items of a collection and the characters of a text, at each depth of nesting.
 ITEMS = (20, 10, 4)
 CHARACTERS = (2_000, 200, 100, 60)
 
 _COLLECTIONS = (list, tuple, set, frozenset, deque)
-# Their shape is at hand, but their values may be on a GPU, on disk, or not computed yet.
+# These types have a cheap shape, but their values may be on a GPU, on disk, or not computed yet.
 _SHAPED = (
     ("scipy.sparse", "spmatrix"),
     ("scipy.sparse", "sparray"),
@@ -40,7 +40,7 @@ _PRINTABLE = (
 
 
 def describe(name: str, value: Any, redact: Callable[[str], str]) -> Result:
-    """Its `type`, `shape` and `columns`, which hold no data, and a `sample`, which does."""
+    """Describe a variable. Its `type`, `shape` and `columns` hold no data, but `sample` does."""
     found = {"sample": REDACTED} if _is_secret(name, value) else _Looker(redact).describe(value)
     return {"name": name, "type": type(value).__name__} | found
 
@@ -52,13 +52,14 @@ def _is_secret(name: Any, value: Any) -> bool:
 
 
 def _is(value: Any, library: str, name: str) -> bool:
-    # A library that isn't imported has no values. And `isinstance` would wake a lazy proxy.
+    # No value can come from a library that is not imported. This avoids `isinstance`, which would
+    # evaluate a lazy proxy.
     kind = getattr(sys.modules.get(library), name, None)
     return isinstance(kind, type) and issubclass(type(value), kind)
 
 
 def _base(value: Any, kinds: Iterable[type]) -> Any:
-    """The plain type that a value extends. Its methods get past those of a subclass."""
+    """Return the built-in type that a value extends, whose methods bypass any overrides."""
     return next((kind for kind in kinds if issubclass(type(value), kind)), None)
 
 
@@ -78,7 +79,8 @@ class _Looker:
             rows = zip(*(column.to_pylist() for column in head.columns), strict=True)
             return self._table(value.shape, value.schema.names, value.schema.types, rows)
         if _is(value, "polars", "DataFrame"):
-            types = (kind.base_type() for kind in value.dtypes)  # an Enum's own name lists values
+            # An Enum's full name would list its values.
+            types = (kind.base_type() for kind in value.dtypes)
             rows = value[:ROWS, :SAMPLED_COLUMNS].rows()
             return self._table(value.shape, value.columns, types, rows)
         if _is(value, "polars", "Series"):
@@ -128,7 +130,8 @@ class _Looker:
         result = {
             "shape": [len(series)],
             "types": [str(head.dtype)],
-            "label": self._plain(head.name, 1),  # not a column's name if the series is a row
+            # This is data, not a column's name, if the series is a row.
+            "label": self._plain(head.name, 1),
             "sample": [self._plain(cell, 2) for cell in head],
         }
         return result if is_index else result | self._index(head)
@@ -155,7 +158,7 @@ class _Looker:
         }
 
     def _plain(self, value: Any, depth: int = 0) -> Any:
-        """The start of a value, as JSON can hold it."""
+        """Return the start of a value, in a form that JSON can hold."""
         kind = type(value)
         if value is None or kind is bool:
             return value
@@ -163,14 +166,14 @@ class _Looker:
             number = value.dtype.kind in "biuf" and value.dtype.itemsize <= 8
             return self._plain(value.item() if number else str(value), depth)
         if issubclass(kind, float):
-            # Spelled out, because JSON would turn them into null.
+            # NaN and infinity are spelled out, because JSON would turn them into null.
             text = float.__repr__(value)
             return text if text in ("nan", "inf", "-inf") else float(text)
         if issubclass(kind, int):
             bits = int.bit_length(value)
             return int.__index__(value) if bits <= 256 else f"<int of {bits:,} bits>"
         if issubclass(kind, str):
-            # Redacted before it is cut, since half a key would not be recognized.
+            # Redact before cutting, since half a key would not be recognized.
             most = CHARACTERS[depth]
             text = self._redact(str.__getitem__(value, slice(most + 8_000)))
             return text if len(text) <= most else f"{text[:most]}…"

@@ -29,7 +29,8 @@ if TYPE_CHECKING:
     import httpx2
 
 OWN_ADDRESS = "https://api.anthropic.com"
-# For each cloud: its client, a module that its sign-in needs, and the variables that place it.
+# Each cloud has a client class, a module that its sign-in needs, and variables that say where it
+# is.
 _CLOUDS = {
     "bedrock": ("AnthropicBedrock", "boto3", "AWS_REGION"),
     "vertex": ("AnthropicVertex", "google.auth", "CLOUD_ML_REGION and ANTHROPIC_VERTEX_PROJECT_ID"),
@@ -59,7 +60,7 @@ class _Draft(Draft):
                 block = self._blocks[index]
                 for key in delta.keys() & {"text", "thinking", "partial_json"}:
                     block[key] = (block.get(key) or "") + delta[key]
-                if "signature" in delta:  # It comes whole.
+                if "signature" in delta:  # A signature arrives whole, not in pieces.
                     block["signature"] = delta["signature"]
                 if delta.get("text"):
                     self.listener.on_text(delta["text"])
@@ -108,7 +109,8 @@ class AnthropicModel(Model):
         if self.settings.provider in _CLOUDS:
             return self._cloud_client(options)
         if not self.vendor.key_variable and self.address.rstrip("/") not in ("", OWN_ADDRESS):
-            # Or the SDK would find the user's login, and send its tokens to that other server.
+            # Without a key, the SDK would find the user's login and send its tokens to that other
+            # server.
             options["api_key"] = "none"
         try:
             client = anthropic.Anthropic(max_retries=0, **options)
@@ -149,7 +151,7 @@ class AnthropicModel(Model):
 
 
 def read_message(message: Json) -> Message:
-    """A message that was stored in the API's own form."""
+    """Read a message that was stored in the API's own form."""
     return Message(message["role"], [*map(_read_stored, message["content"])])
 
 
@@ -199,8 +201,9 @@ def _body(request: Request, settings: Settings) -> Json:
         for message in request.messages
     ]
     if request.cache:
-        # The four breakpoints: tools, system, the end of the previous request and of this one.
-        # The third keeps the cache in reach after a reply with more calls than one can look back.
+        # The four cache breakpoints are the tools, the system prompt, and the ends of the previous
+        # request and of this one. The API looks back only a few blocks from a breakpoint, so the
+        # third is needed after a reply with many calls.
         tools, system = _marked(tools), _marked(system)
         replies = [n for n, message in enumerate(messages) if message["role"] == "assistant"]
         for n in {len(messages) - 1, *(n - 1 for n in replies[-1:])}:
@@ -220,6 +223,6 @@ def _marked(blocks: list[Json]) -> list[Json]:
 
 
 def _thinks(model: str) -> bool:
-    """Whether it takes adaptive thinking, as Claude does from 4.6 on."""
+    """Return whether a model supports adaptive thinking, as Claude does from 4.6 on."""
     version = re.search(r"claude-[a-z]+-(\d+)(?:-(\d\d?)\b)?", model)
     return version is not None and (int(version[1]), int(version[2] or 0)) >= (4, 6)

@@ -41,7 +41,7 @@ class Draft(ABC):
         self.request, self.listener = request, listener
         self.id = ""
         self.model: str | None = None
-        """The name that the server answers under, once it has begun to."""
+        """The model's name as the server reports it, or None before the reply has begun."""
         self.usage = Usage()
 
     @abstractmethod
@@ -49,13 +49,15 @@ class Draft(ABC):
 
     @abstractmethod
     def finish(self) -> Reply | None:
-        """None if the stream ended before its stop reason."""
+        """Return the reply, or None if the stream ended before its stop reason."""
 
 
 class Model(ABC):
-    """The model of one turn, so that a key set in the meantime counts and no socket lingers.
+    """A client for one turn's model.
 
-    Making one is free. Its SDK is imported when it connects, which a replay never needs.
+    Each turn makes its own, so that a newly set key is used and no socket stays open.
+
+    The SDK is imported only on connecting, which a replay never does.
     """
 
     sdk: ClassVar[str]
@@ -71,15 +73,18 @@ class Model(ABC):
 
     @abstractmethod
     def _send(self, request: Request, timeout: httpx2.Timeout) -> Any:
-        """The SDK's stream of events."""
+        """Send a request, and return the SDK's stream of events."""
 
     def _adapt(self, rejection: Rejection, listener: Listener) -> bool:
-        """Leave out from now on an extra that this server does not take. False if there is none."""
+        """Stop sending an optional parameter that the server rejected.
+
+        Return whether there was one, and so whether to try again.
+        """
         return False
 
     @property
     def address(self) -> str:
-        """The one that the user named, or ""."""
+        """The server address that the user set, or ""."""
         return self.settings.base_url or os.environ.get(self.vendor.address_variable, "").strip()
 
     @property
@@ -112,7 +117,7 @@ class Model(ABC):
             self._client.close()
 
     def reply(self, request: Request, listener: Listener, spend: Callable[[Usage], None]) -> Reply:
-        """Try once. `spend` is told what was used even if the reply fails or is interrupted."""
+        """Make one attempt. `spend` gets the usage even if the reply fails or is interrupted."""
         self.connect()
         draft = self.draft(request, listener)
         try:
@@ -135,7 +140,8 @@ class Model(ABC):
                 "The model's window filled up before its reply was whole.",
                 hint="Ask for less at once, or choose a model with a larger window.",
             )
-        if reply.calls and reply.stop_reason == "end_turn":  # As Responses and many gateways do.
+        # The Responses API and many gateways end calls this way.
+        if reply.calls and reply.stop_reason == "end_turn":
             reply.stop_reason = "tool_use"
         reply.usage, reply.scripted = draft.usage, "_scripted_" in draft.id
         return reply
@@ -184,7 +190,11 @@ class Model(ABC):
 
 
 def read_arguments(written: str) -> Json:
-    """A call's arguments. Those that are no JSON object are kept in one, for the call's error."""
+    """Parse a call's arguments.
+
+    Text that is not a JSON object is kept under `UNREADABLE`, so that the call fails with a clear
+    error.
+    """
     try:
         arguments = json.loads(written or "{}", parse_constant=str)  # A NaN could not be sent back.
     except ValueError:
@@ -193,11 +203,12 @@ def read_arguments(written: str) -> Json:
 
 
 def _http_client(host: str) -> httpx2.Client:
-    """Not the SDKs' own, since Anthropic's fails on an IPv6 address in NO_PROXY."""
+    """Make the HTTP client. Anthropic's default one fails on an IPv6 address in NO_PROXY."""
     import httpx2
 
     try:
-        # With a transport of its own it uses no proxy, which could not reach this machine anyway.
+        # A client with its own transport ignores proxies, which could not reach this machine
+        # anyway.
         ip = _ip(host)
         direct = httpx2.HTTPTransport() if ip and (ip.is_loopback or ip.is_unspecified) else None
         return httpx2.Client(transport=direct, follow_redirects=True)
@@ -213,7 +224,7 @@ def _http_client(host: str) -> httpx2.Client:
 
 
 def _host(address: str) -> str:
-    """Empty unless it is a web address."""
+    """Return the host of a web address, or "" if it is not one."""
     with suppress(ValueError):
         if _ADDRESS.fullmatch(address):
             return urlsplit(address).hostname or ""

@@ -25,7 +25,7 @@ _STATUS_OF_TYPE = {
     "throttlingException": 429,
     "overloaded_error": 529,
 }
-# Few servers have a code for these, and each has its own words.
+# Few servers have a code for these errors, and each words them differently.
 _TOO_LONG = re.compile(
     r"(prompt|input) is too long|exceeds?\b.*\b(context|number of tokens)|maximum context length"
     r"|too (much media|many images)"
@@ -49,7 +49,7 @@ class Rejection(Exception):
     headers: Mapping[str, str] = field(default_factory=dict)
 
     def get(self, name: str) -> str:
-        """A field of the error, however deep the vendor wraps it."""
+        """Return a field of the error, however the vendor nests it."""
         body = self.body[0] if isinstance(self.body, list) and self.body else self.body
         if isinstance(body, dict):
             body = body.get("error") or body
@@ -110,7 +110,7 @@ def connection_failure(error: BaseException, host: str) -> ModelError:
                 hint="If your company inspects traffic, set SSL_CERT_FILE to the file of its "
                 "certificates before starting Jupyter.",
             )
-    # Only the system's words: those of the HTTP client may quote a header, and so a key.
+    # Quote only the operating system's message. The HTTP client's may quote a header, and so a key.
     why = next((c.strerror for c in causes if isinstance(c, OSError) and c.strerror), "")
     return Transient(
         f"The connection to {host} failed" + (f" ({why})" if why else ""),

@@ -54,7 +54,7 @@ class OpenAIModel(Model):
             address = address.removesuffix("/v1").removesuffix(path.removesuffix("/v1")) + path
         key = key or "none"  # A local server wants no key, but the SDK insists on one.
         headers: dict[str, Any] = {}
-        if provider != "openai":  # The SDK would add what its variables hold for OpenAI.
+        if provider != "openai":  # Otherwise the SDK would send headers that are meant for OpenAI.
             own = (
                 line.partition(":")[0] for line in _variable("OPENAI_CUSTOM_HEADERS").split("\n")
             )
@@ -75,7 +75,7 @@ def data_url(image: Image) -> str:
 
 
 def usage_of(input_tokens: int, details: Json | None, output_tokens: int) -> Usage:
-    """Here the count of input tokens includes those that were read from or written to cache."""
+    """Convert OpenAI's counts, whose input tokens include cache reads and writes."""
     read, written = (
         (details or {}).get(key) or 0 for key in ("cached_tokens", "cache_write_tokens")
     )

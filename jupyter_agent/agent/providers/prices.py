@@ -29,7 +29,7 @@ def context_window(settings: Settings) -> int:
 
 
 def priced(usage: Usage, settings: Settings, answered_as: str) -> Usage:
-    """One request's usage with its cost, which is None if the model has no known price."""
+    """Return one request's usage with its cost, which is None if the price is unknown."""
     cost = None
     if own := settings.prices:
         cache_read = own.input if own.cache_read is None else own.cache_read
@@ -48,7 +48,7 @@ def priced(usage: Usage, settings: Settings, answered_as: str) -> Usage:
 
 
 def why_unpriced(usage: Usage, settings: Settings) -> str:
-    """What to tell the person if a whole reply could not be counted toward `max_cost`."""
+    """Return a warning if a reply could not be counted toward `max_cost`, or else ""."""
     if usage.cost is None:
         return (
             f"{settings.model} has no known price, so `max_cost` does not apply. "
@@ -79,7 +79,7 @@ def _look_up(settings: Settings, model: str, usage: Usage) -> PriceCalculation |
 def _price_lists(settings: Settings) -> Iterator[str]:
     from genai_prices.data_snapshot import get_snapshot
 
-    if settings.provider == "ollama":  # An open model's list price is that of somebody's hosting.
+    if settings.provider == "ollama":  # A local model is free, whatever others charge to host it.
         return
     with suppress(LookupError):
         yield get_snapshot().find_provider(None, None, settings.base_url).id

@@ -69,7 +69,7 @@ class _Draft(Draft):
         return reply
 
     def _separated(self, event: Json, index: str) -> str:
-        """A delta, after a blank line if it begins another paragraph of its kind."""
+        """Return an event's text, preceded by a blank line if it begins a new paragraph."""
         place = event.get("output_index"), event.get(index)
         before, self._places[index] = self._places.get(index, place), place
         return ("" if place == before else "\n\n") + str(event["delta"])
@@ -77,7 +77,8 @@ class _Draft(Draft):
 
 class ResponsesModel(OpenAIModel):
     draft = _Draft
-    # Models that do not reason refuse both, and an unverified organization is refused summaries.
+    # These optional parameters are dropped if the server rejects them. Models that do not reason
+    # reject both, and an unverified organization gets no summaries.
     _extras = frozenset({"reasoning.summary", "include"})
 
     def _send(self, request: Request, timeout: httpx2.Timeout) -> Any:

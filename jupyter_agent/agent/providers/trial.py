@@ -21,7 +21,10 @@ _REQUEST = Request(
 
 
 def try_model(model: Model) -> list[str]:
-    """A line on what worked, and then any on what to set. Raises what is wrong."""
+    """Call the model once, and return a line on what worked followed by any advice.
+
+    It raises if the call fails.
+    """
     settings, listener, began = model.settings, Listener(), time.monotonic()
     reply = with_retries(lambda: model.reply(_REQUEST, listener, lambda usage: None), listener, 1)
     calls = reply.calls if reply.stop_reason == "tool_use" else []

@@ -17,7 +17,7 @@ class Vendor:
     address_variable: str
     example_address: str
     example_model: str = ""
-    """Set where the default model, under Anthropic's own name for it, cannot be the one meant."""
+    """A model to suggest. It is set only for vendors that do not serve the default model's name."""
     price_list: str = ""
     """Its id in `genai-prices`."""
 
@@ -28,7 +28,7 @@ class Vendor:
 
     @property
     def key(self) -> str:
-        """Without the line break that a file of variables may leave on it."""
+        """The key, without any line break that an environment file left on it."""
         return os.environ.get(self.key_variable, "").strip()
 
 
@@ -83,7 +83,7 @@ VENDORS = {
 
 
 def no_key(provider: str) -> NoKey:
-    """Three lines for the first minute: what is missing, what else is here, and how to check."""
+    """Return the error for a missing key: what to set, what other keys exist, and how to check."""
     own_file = Home().path / SETTINGS_FILE
     found = {
         name: vendor for name, vendor in VENDORS.items() if vendor.key_variable and name != provider

@@ -1,4 +1,4 @@
-"""A replayed turn, and its answer: the recorded one only for as long as that is true."""
+"""Replaying a turn, and showing its recorded answer only while that is still true."""
 
 from __future__ import annotations
 
@@ -60,7 +60,7 @@ def replay(asked: Asked, recording: Recording, active: ActiveTurn) -> None:
 
 
 def _refuse_cut_tables(asked: Asked, recording: Recording) -> None:
-    """A range that was right for the recorded table may take only a part of this one."""
+    """Stop if a recorded cell range covers only a part of the new table."""
     for warning in misfits(asked.ctx.project, asked.runs.now):
         if warning not in recording.cuts:
             raise CannotFollow(
@@ -80,10 +80,11 @@ def _answer(asked: Asked, recording: Recording, active: ActiveTurn, has_changes:
         active.warn(doubt)
 
     def anew(old: str) -> str:
-        # A turn that only wrote has no new results, and a new answer would pass for a new text.
+        # A turn that only wrote files has no new results, and a new answer would suggest that the
+        # files were rewritten too.
         if (writings.wrote(recording) and not turn.calls) or active.settings.replay != "auto":
             return ""
-        # An answer that was rewritten for an earlier state of what it read is of no use now.
+        # If what the turn read has changed, an earlier rewrite no longer applies.
         kept = "" if has_changes else _rewritten_before(asked, active, earlier)
         new = kept or _rewrite(asked, active, old)
         turn.rewritten, turn.trace.checked = bool(new), held_numbers(new, turns)
@@ -104,7 +105,7 @@ def _answer(asked: Asked, recording: Recording, active: ActiveTurn, has_changes:
 
 
 def _rewritten_before(asked: Asked, active: ActiveTurn, earlier: list[str]) -> str:
-    """Once an answer is written for new results, the next Run All does not pay for it."""
+    """Return an earlier rewrite for these same results, so that Run All pays for it only once."""
     turn = active.turn
     for other in recent_turns(asked.ctx.project, holding=turn.trace.results):
         same = (other.trace.key, other.trace.results) == (turn.trace.key, turn.trace.results)

@@ -1,6 +1,7 @@
-"""Reading recorded work for a reference that it takes, and for a value that is written into it.
+"""Searching recorded work for the references that it uses, and for hard-coded values.
 
-This matches text and does not parse code, so where it is in doubt it finds against a replay.
+This matches text and does not parse code. When in doubt, it reports that a replay cannot follow the
+change.
 """
 
 from __future__ import annotations
@@ -33,13 +34,13 @@ _ASSIGNED = re.compile(rf"^\s*[\w.]+\s*(?:=|<-)\s*{_DIGITS}\s*(?:#.*)?$", re.MUL
 
 
 def kind_of(step: CallWork) -> Replay:
-    """How a recorded call's tool replays."""
+    """Return how a recorded call's tool is replayed."""
     tool = builtin_tool(step.tool)
     return tool.replay if tool else "call"
 
 
 def places(value: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Any]]:
-    """Each place in a call's arguments where a reference could stand, and what is there."""
+    """Yield the path and value of each place in some arguments that could hold a reference."""
     if path and not isinstance(value, dict):
         yield path, value
     if isinstance(value, dict):
@@ -52,7 +53,7 @@ def places(value: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, 
 
 
 def is_distinctive(value: Any) -> bool:
-    """Whether it would not turn up by chance, as a short word or a round number does."""
+    """Return whether a value is unlikely to occur by chance, unlike a short word or number."""
     if isinstance(value, str):
         return len(value) >= 4
     if type(value) not in (int, float):
@@ -61,6 +62,7 @@ def is_distinctive(value: Any) -> bool:
 
 
 def says(prose: str, value: Any) -> bool:
+    """Return whether a text spells out this value."""
     if isinstance(value, str):
         return len(value) > 1 and _has_word(prose, re.escape(value))
     numbers = re.findall(_DIGITS, re.sub(r"(?<=\d),(?=\d{3})", "", prose))
@@ -68,9 +70,10 @@ def says(prose: str, value: Any) -> bool:
 
 
 def written_in(values: list[Any], steps: list[Work], *, is_passed: bool, is_typed: bool) -> str:
-    """The step that holds all of these values, if one does.
+    """Name the step in which all of these values are hard-coded, or return "".
 
-    A value that the prompt also spells out may well be a parameter in its own right.
+    `is_typed` says that the prompt also spells out the values. They may then be parameters in their
+    own right, so only code is searched.
     """
     for step in steps:
         code = "\n".join([_code(step), *(() if is_typed else _constants(step, steps))])
@@ -82,7 +85,10 @@ def written_in(values: list[Any], steps: list[Work], *, is_passed: bool, is_type
 
 
 def feeds(reference: Reference, file_id: str, steps: list[Work]) -> bool:
-    """Whether the work takes a reference. A mere look counts only where no run gave the answer."""
+    """Return whether the work uses a reference.
+
+    A preview counts only if the work computed nothing.
+    """
     calls = [step for step in steps if isinstance(step, CallWork)]
     nodes = [step for step in steps if isinstance(step, NodeWork) and step.run]
     acting = [step for step in calls if _computes(step)]
@@ -113,7 +119,7 @@ def feeds(reference: Reference, file_id: str, steps: list[Work]) -> bool:
 
 
 def passes_each(file_ids: list[str], steps: list[Work]) -> bool:
-    """Whether runs were given every file of some kind among these, each by its own name."""
+    """Return whether runs were given all the files with some suffix, each by its own name."""
     requests = [step.node.request_param for step in steps if isinstance(step, NodeWork)]
     requests += (s.arguments.get("request_param", {}) for s in steps if isinstance(s, CallWork))
     passed = {found.id if (found := parse_reference(e)) else e for e in _texts(requests)}
@@ -126,11 +132,12 @@ def _computes(step: CallWork) -> bool:
 
 
 def _reads(script: ScriptWork | None, name: str) -> bool:
-    """An input that is declared and never read feeds nothing."""
+    """Return whether a script's code reads an input, and does not merely declare it."""
     code = _code(script) if script else ""
     if not script or not code:
         return True
-    # As a key, an attribute or a shell variable; or bare, where inputs arrive under their names.
+    # The name may be a key, an attribute or a shell variable. It may be bare only where inputs
+    # arrive as variables.
     bare = script.script.preload or re.search(r"[(,]\s*\*\*\w|list2env|attach\(", code)
     start = r"(?:\b|PARAM_)" if bare else r"(?:[\"'`$.]|PARAM_)"
     name = re.sub(r"[\W_]", ".", name)
@@ -150,7 +157,7 @@ def _texts(value: Any) -> list[str]:
 
 
 def _code(step: Work) -> str:
-    """What runs, without its comment lines. Of a file that was kept as a hash, nothing is known."""
+    """Return a step's code without its comment lines. Files stored only as hashes are skipped."""
     texts: list[Any] = []
     if isinstance(step, ScriptWork):
         texts = [text for name, text in step.files.items() if not name.endswith((".md", ".json"))]
@@ -168,7 +175,7 @@ def _code(step: Work) -> str:
 
 
 def _constants(step: Work, steps: list[Work]) -> Iterator[str]:
-    """The values that a run gets other than by reference, as lines of code."""
+    """Yield the literal values that a run is given, as lines of code to search."""
     values: list[Any] = []
     if isinstance(step, NodeWork):
         script_id, request = step.node.script_id, step.node.request_param
@@ -211,7 +218,7 @@ def _holds(code: str, value: Any, is_passed: bool) -> bool:
         return bool(value) and _has_word(code, f"{edge}{re.escape(value)}{edge}")
     if type(value) not in (int, float) or value in (0, 1):
         return False
-    # A round number counts if something is compared with it, or it stands in for the input.
+    # A round number counts only if it is compared with, or is assigned in place of the input.
     if not is_passed and any(_number(each) == value for each in _ASSIGNED.findall(code)):
         return True
     return any(

@@ -1,4 +1,4 @@
-"""Telling whether all that an answer rested on is as it was, on whatever machine."""
+"""Digests that tell, on any machine, whether what an answer rested on has changed."""
 
 from __future__ import annotations
 
@@ -50,7 +50,7 @@ def digest(value: Any) -> str:
 
 
 def sampled(path: Path) -> str:
-    """A file's size and both its ends, so that naming a huge one costs little."""
+    """Digest a file's size and both its ends, so that a huge file costs little."""
     size = path.stat().st_size
     with path.open("rb") as file:
         found = hashlib.sha256(file.read(SAMPLE))
@@ -60,7 +60,7 @@ def sampled(path: Path) -> str:
 
 
 def results_of(ctx: Context, outcome: Outcome) -> str:
-    """A digest of all in an outcome that an answer could rest on; empty if there is nothing.
+    """Digest all in an outcome that an answer could rest on, or return "" if there is nothing.
 
     Users' recordings hold these digests, so any change to one outdates their answers.
     """
@@ -73,7 +73,7 @@ def results_of(ctx: Context, outcome: Outcome) -> str:
     if outcome.plan.needs == ["write"]:
         return ""
     if file_id := effects.id_of("file"):
-        # The file and not its preview, whose form may change from one release to the next.
+        # Digest the file and not its preview, whose form may change from one release to the next.
         path = ctx.readable(file_id)
         if producer(file_id):
             return _file(path) if path.suffix.lower() in _COMPARABLE else ""
@@ -91,7 +91,7 @@ def results_of(ctx: Context, outcome: Outcome) -> str:
 
 
 def state_of(ctx: Context, reference: Reference) -> str:
-    """A digest of how something stands, alike in every clone; empty if it is not there."""
+    """Digest the state of something, the same in every clone, or return "" if it is missing."""
     project, name = ctx.project, reference.id
     state: Any = None
     try:
@@ -118,7 +118,7 @@ def state_of(ctx: Context, reference: Reference) -> str:
 
 
 def changed_since(ctx: Context, recording: Recording) -> list[str]:
-    """The references of what a turn read, or left failed, that is now otherwise."""
+    """Return references to what a turn read that has changed, and to failed nodes now mended."""
     changed = [
         name
         for name, state in recording.read.items()
@@ -132,7 +132,7 @@ def changed_since(ctx: Context, recording: Recording) -> list[str]:
 
 
 def shown_cells(ctx: Context) -> list[str] | None:
-    """A digest of each recent cell that a prompt may be about; None if the model sees none."""
+    """Digest each recent cell that a prompt may be about. Return None if the model sees none."""
     if ctx.notebook is None or not ctx.checkpoint.shares_data:
         return None
     cells = (ctx.redactor.text(cell).strip() for cell in ctx.notebook.recent_cells())
@@ -140,7 +140,7 @@ def shown_cells(ctx: Context) -> list[str] | None:
 
 
 def results_of_items(ctx: Context, items: list[Item]) -> list[str]:
-    """A digest for each of a report's items; empty for one that has no result here."""
+    """Digest each of a report's items. An item that has no result here gives ""."""
     opened = OpenReport(Status(ctx.project), "", Report(title="", items=items), ctx.own_runs)
 
     def of(each: Evidence) -> str:
@@ -166,7 +166,8 @@ def _of_run(ctx: Context, run: Run, log: str) -> str:
     made = _comparable(ctx.project.root / run.output_id(each.path) for each in run.outputs)
     if run.node_type == "agent" or run.network:  # Its inputs don't tell what went in.
         return digest([_inputs(ctx, run), made, _steady(ctx, log)])
-    # With no output to compare, a saved correction may have changed whatever the run showed.
+    # With no output to compare, include the saved corrections, which may have changed what the run
+    # showed.
     corrected = [each.partition(":")[2] for each in run.facts.readings.values() if not made]
     return digest([_inputs(ctx, run), made or run.facts.code, *filter(None, corrected)])
 
@@ -176,7 +177,10 @@ def _comparable(paths: Iterable[Path]) -> list[str]:
 
 
 def _inputs(ctx: Context, run: Run) -> dict[str, str]:
-    """With 2.0 as 2: a model writes a variable's value either way, and a replay passes its own."""
+    """Return the digests of a run's inputs, treating 2.0 as 2.
+
+    A model may write a variable's value either way, and a replay passes the variable itself.
+    """
     return run.facts.inputs | {
         name: hashes.digest(int(value))
         for name, value in given_to(ctx.project, run).items()
@@ -185,6 +189,7 @@ def _inputs(ctx: Context, run: Run) -> dict[str, str]:
 
 
 def _steady(ctx: Context, text: str) -> str:
+    """Remove run ids, memory addresses and this machine's paths from a text."""
     return _PASSING.sub("", Places(ctx.project).hide(text))
 
 

@@ -21,7 +21,10 @@ LARGEST = 20 * 2**20
 
 
 def recording_id(prompt: str, after: str) -> str:
-    """The file id for a prompt as typed, after the recording that it depends on, if any."""
+    """Return the file id of a prompt's recording.
+
+    `after` is the id of the recording that it depends on, if any.
+    """
     words = re.sub(r"\S*[@/]\S*", " ", prompt).split()[:6]
     key = hashlib.sha256(f"{after}\n{prompt}".encode(errors="replace")).hexdigest()[:12]
     return f"{FOLDER}/{slug(' '.join(words) or 'turn')[:40]}-{key}.json"
@@ -42,7 +45,7 @@ def load(project: ProjectFolder, file_id: str, prompt: str = "") -> Recording | 
 
 
 def save(ctx: Context, file_id: str, recording: Recording) -> None:
-    """Write it without credentials or this machine's paths, since it goes into git."""
+    """Write a recording without credentials or this machine's paths, since it goes into git."""
     project = ctx.project
     hide = Places(project, "\n".join(recording.prompt)).hide
     for step in recording.steps:
@@ -53,7 +56,7 @@ def save(ctx: Context, file_id: str, recording: Recording) -> None:
         recording.model_dump(mode="json"), lambda text: hide(text).encode(errors="replace").decode()
     )
     stored["answer"] = ctx.redactor.text("\n".join(stored["answer"])).split("\n")
-    project.files.readable(FOLDER, must_exist=False)  # Not through a link that leads outside.
+    project.files.readable(FOLDER, must_exist=False)  # This refuses a link that leads outside.
     project.prepare()
     storage.save(project.root / file_id, Recording.model_validate(stored))
 
@@ -64,7 +67,8 @@ def save_checks(ctx: Context, file_id: str, checks: Checks) -> None:
     recording = storage.load(path, Recording)
     hide = Places(ctx.project, "\n".join(recording.prompt)).hide
     recording.checks = Checks.model_validate(map_strings(checks.model_dump(mode="json"), hide))
-    # An earlier release then asks for an upgrade, and does not call the new field a mistake.
+    # With the current version, an older release asks for an upgrade and does not call the new field
+    # a mistake.
     recording.format_version = Recording.model_fields["format_version"].default
     storage.save(path, recording)
 

@@ -25,7 +25,7 @@ from jupyter_agent.wording import listed
 
 RunIds = Sequence[tuple[str, str]]
 
-QUOTED = "(written out)"  # Among the names of a template, none of which can be this.
+QUOTED = "(written out)"  # This key sits among a template's names, and cannot clash with one.
 NOTHING_LEFT = "The answer is withheld, because it could not be filled in."
 SENT_BACK = "The answer was sent back to the model, so that it can follow new data."
 CANNOT_BE_FILLED = "Your answer cannot be filled in: {problems}. The glued values are {names}."
@@ -37,13 +37,13 @@ AGAIN = "The person will not see it. Write the whole answer again, and don't men
 
 
 class Glued:
-    """The runs of a turn and of those before it, as the steps that an answer takes values from."""
+    """The values glued by the runs of this turn and earlier ones, for an answer to use."""
 
     def __init__(self, asked: Asked, own: RunIds) -> None:
         turns = [("", own), *((each.trace.key, each.trace.runs) for each in reversed(asked.before))]
         self.runs: list[Run] = []
         self.groups = [self._steps(asked.ctx, key, runs) for key, runs in turns]
-        # Of two turns with one prompt, the later stands for both.
+        # If two turns have the same prompt, the later one's steps win.
         self.steps = [step for group in reversed(self.groups) for step in group]
         self.names = [name for group in self.groups for step in group for name in step.values]
 
@@ -66,21 +66,28 @@ class LiveAnswer:
         self._asked, self._active, self._kept_runs = asked, active, kept_runs
         self._glued = Glued(asked, [])
         self._cut_off = ""  # The start of an answer that the next reply carries on.
-        self._sent_back: str | None = None  # The same, of an answer that was sent back.
+        # This is `_cut_off` as it was when an answer was sent back.
+        self._sent_back: str | None = None
 
     def prepare(self) -> None:
-        """Call it before each request."""
+        """Load the values glued so far. Call this before each request."""
         self._glued = Glued(self._asked, self._kept_runs())
         self._active.listener.on_values(self._so_far)
 
     def shown(self, step: ReplyStep, *, goes_on: bool) -> ReplyStep:
-        """A reply that is not the answer: one that makes calls, or else one that `goes_on`."""
+        """Fill in a reply that is not the final one.
+
+        It either makes calls, or was cut off and `goes_on` in the next.
+        """
         filled = self._so_far(step.text)
         self._cut_off = self._cut_off + step.text if goes_on else ""
         return step.model_copy(update={"filled": filled and (Filled() if goes_on else filled)})
 
     def send_back(self, step: ReplyStep) -> str:
-        """If the answer must be mended, voids it and says why. That happens only once."""
+        """Discard a faulty answer and return what to tell the model, or else return "".
+
+        An answer is sent back at most once.
+        """
         if self._sent_back is not None or not (faults := self._faults(self._cut_off + step.text)):
             return ""
         self._sent_back, self._cut_off = self._cut_off, ""
@@ -90,13 +97,13 @@ class LiveAnswer:
         return self._asked.ctx.checkpoint.text(" ".join([*faults, AGAIN]))
 
     def take_up_again(self) -> None:
-        """The answer that was sent back stands after all."""
+        """Restore the start of the answer that was sent back, when that is used after all."""
         if self._sent_back:
             self._cut_off = self._sent_back
             self._active.turn.steps.append(ReplyStep(text=self._cut_off, stop_reason="max_tokens"))
 
     def finished(self, step: ReplyStep) -> ReplyStep:
-        """The reply that ends the answer."""
+        """Fill in the reply that ends the answer."""
         if not (template := self._template(self._cut_off + step.text)):
             return step
         written = self._written(template)
@@ -113,14 +120,17 @@ class LiveAnswer:
             names = listed((f"`{name}`" for name in self._glued.names), 40)
             said = "; ".join(dict.fromkeys(each.discreet for each in problems))
             found.append(CANNOT_BE_FILLED.format(problems=said, names=names))
-        # To say which of its words are results would tell data to a model that may not see any.
+        # Saying which words are results would leak data to a model that may not see any.
         must_follow = self._asked.ctx.checkpoint.shares_data and self._names_a_parameter()
         if must_follow and (results := self._written(template or Template(text)).results):
             found.append(WRITES_OUT.format(results=listed(map(repr, results), 20)))
         return found
 
     def _so_far(self, text: str) -> Filled | None:
-        """A tag may yet come, so with any value to fill in, a last brace is held back too."""
+        """Fill in a reply that is still streaming.
+
+        A final brace is held back, since it may begin a tag.
+        """
         text = self._cut_off + text
         template = self._template(text if text[-1:] != "{" else f"{text}{{", unfinished=True)
         return template.fill_from(self._glued.groups).filled if template else None
@@ -152,7 +162,7 @@ class LiveAnswer:
 
 
 def announced(judged: Judged, active: ActiveTurn, otherwise: str) -> Filled:
-    """The text to show, after its warnings. `otherwise` stands for one that is wholly withheld."""
+    """Issue a filled answer's warnings, and return its text, or `otherwise` if all is withheld."""
     active.turn.outdated = judged.outdated
     for warning in judged.warnings:
         active.warn(warning.text)
@@ -160,12 +170,12 @@ def announced(judged: Judged, active: ActiveTurn, otherwise: str) -> Filled:
 
 
 def rests_on(asked: Asked, written: Written) -> list[str]:
-    """The results of the earlier turns that a template takes values from."""
+    """Return the digests of the results of the earlier turns whose values a template uses."""
     keys = {key.partition("#")[0] for keys in written.steps.values() for key in keys}
     results = {each.trace.key: each.trace.results for each in asked.before}
     return [results.get(key, "") for key in sorted(keys - {""})]
 
 
 def own_words(answer: str, written: Written | None) -> str:
-    """An answer without its tags, whose numbers are no claims."""
+    """Return an answer without its template tags, whose numbers need no checking."""
     return Template(answer).wording if written else answer

@@ -1,4 +1,4 @@
-"""A prompt at its place in a conversation, and the recording that it has there."""
+"""Finding the recording for a prompt at its place in a conversation."""
 
 from __future__ import annotations
 
@@ -20,12 +20,15 @@ from jupyter_agent.tools.context import Context
 
 
 class Asked:
-    """What a prompt stands for and follows from. Made before its turn, which may change that."""
+    """A prompt with its context: its references' values, and the turns and cells before it.
+
+    It is made before the turn, which may change those.
+    """
 
     def __init__(self, ctx: Context, prompt: Prompt, before: list[Turn], accept: bool) -> None:
         self.profiles = Profiles()
         self.ctx, self.prompt = dataclasses.replace(ctx, before_runs=self.profiles.note), prompt
-        self.accept = accept  # whether a replay takes today's tables as the profiles
+        self.accept = accept  # If set, a replay makes the current tables the baseline.
         self.before = [turn for turn in before if turn.status == "done"]
         # A prompt that names nothing is taken to be about the turn, cells or error before it.
         self.names_nothing = not find_references(prompt.text)
@@ -37,11 +40,11 @@ class Asked:
         self.cells = shown_cells(ctx)
         error = ctx.notebook.last_error() if ctx.notebook and self.names_nothing else None
         self.error = digest([type(error).__name__, str(error)]) if error else ""
-        self.outcomes: list[Outcome] = []  # of the turn's calls so far, live or replayed
-        self.findings: list[Quoting] = []  # of a replay's checks
+        self.outcomes: list[Outcome] = []  # These are the turn's calls so far, live or replayed.
+        self.findings: list[Quoting] = []  # These come from a replay's checks on new data.
 
     def changes(self, recording: Recording) -> list[str]:
-        """In words, what the recorded answer rested on and is now otherwise, besides its runs."""
+        """Name each thing, other than runs, that the recorded answer rested on and that changed."""
         found = changed_since(self.ctx, recording)
         if self.error and recording.error not in ("", self.error):
             found.append("the notebook's last error")
@@ -52,13 +55,17 @@ class Asked:
         return found
 
     def digest(self, results: list[str]) -> str:
-        """A follow-up's answer also rests on the results before it, even if it made no call."""
+        """Digest a turn's results.
+
+        A follow-up includes the previous turn's, since its answer rests on them even if it made no
+        call.
+        """
         earlier = self.previous.trace.results if self.previous else ""
         return digest([earlier, self.references.contents, results])
 
 
 def find_recording(asked: Asked, *, fresh: bool, has_model: Callable[[], bool]) -> Recording | None:
-    """The recording to replay, or None if the model is to be asked."""
+    """Return the recording to replay, or None if the model is to be asked."""
     project = asked.ctx.project
     replay = project.settings.replay
     if fresh and replay == "only":
@@ -79,7 +86,8 @@ def find_recording(asked: Asked, *, fresh: bool, has_model: Callable[[], bool]) 
 
 def _is_better_asked(asked: Asked, recording: Recording) -> bool:
     if not recording.has_result and asked.ctx.person:
-        return True  # Words alone may be a refusal, whose cause the person has since removed.
+        # An answer with no results may be a refusal whose cause the person has since removed.
+        return True
     # With no work to do again, a question about something that has changed is a new question.
     other_error = asked.error and recording.error not in ("", asked.error)
     return bool(other_error or (not recording.acts and asked.changes(recording)))

@@ -1,4 +1,4 @@
-"""The checks of a replay: each table from outside is set beside its profile before it is used."""
+"""A replay's checks, which compare each external table with its profile before it is used."""
 
 from __future__ import annotations
 
@@ -44,18 +44,18 @@ class NewData:
         self._asked, self._recording, self._active = asked, recording, active
         self._ctx, self._checks = asked.ctx, recording.checks or Checks()
         self._mode = "off" if asked.accept else active.settings.checks
-        self._found: list[Quoting] = []  # of the call that is going on
+        self._found: list[Quoting] = []  # These findings belong to the current call.
         self._taken: list[Taken] = []
         if asked.accept and "readonly" in (self._ctx.mode, active.settings.role):
             raise UserError("--accept changes the recording, which `readonly` rules out.")
 
     def look_ahead(self) -> None:
-        """If wrong data is to stop the turn, its first step must not run on a later step's."""
+        """With `checks = "fail"`, check every step's tables before the first step runs."""
         if self._mode != "fail" or not self._checks.tables:
             return
         ctx, steps, scripts, taken = self._ctx, self._recording.steps, {}, []
         resolver, cache = Resolver(ctx.project, ctx.variable, ctx.own_runs), Cache(ctx.project)
-        # Any other call that acts may be what makes the next table.
+        # Stop at any other call that acts, since it may be what makes the next table.
         for step in takewhile(lambda e: e.type != "call" or not e.operations, steps):
             if step.type == "script":
                 code = {name: restore(each, None) or b"" for name, each in step.files.items()}
@@ -69,7 +69,7 @@ class NewData:
             raise _failure(found)
 
     def begin(self) -> None:
-        """Call it as each call begins."""
+        """Reset the findings. Call this as each call begins."""
         self._taken, self._found = [], []
 
     def before_runs(self, ctx: Context, works: Iterable[Work], cache: Cache) -> None:
@@ -82,7 +82,7 @@ class NewData:
             self._active.warn(each.text)
 
     def after(self, outcome: Outcome) -> None:
-        """Call it as each call ends."""
+        """Raise or save a call's findings. Call this as each call ends."""
         if self._found and self._mode == "fail":  # The dispatcher made a result of the error.
             raise _failure(self._found)
         if outcome.effects.outputs is not None:
@@ -93,7 +93,7 @@ class NewData:
                     self._active.turn.trace.usual += (e for e in said if e.startswith(text))
 
     def explanation(self) -> str:
-        """What could be why the last call failed."""
+        """Return a hint on how the data may have made the last call fail."""
         told = " ".join(each.text for each in self._found)
         remedy = next(filter(None, map(self._remedy, self._taken[:MOST_OF_AN_INPUT])), "")
         unknown = [each for each in self._taken if each.given.file and not self._recorded(each)]
@@ -105,7 +105,7 @@ class NewData:
         return told if remedy in told else f"{told} {remedy}".strip()
 
     def accept(self) -> None:
-        """Call it once every step has run."""
+        """Make the current tables the baseline. Call this once every step has run."""
         asked = self._asked
         checks = asked.profiles.to_record(self._ctx, asked.outcomes, tables=True)
         files.save_checks(self._ctx, asked.key, checks)
@@ -120,10 +120,10 @@ class NewData:
         return kept
 
     def _recorded(self, taken: Taken) -> list[RecordedTable]:
-        """What to set it beside: the same file's profile, or else any that its input had."""
+        """Return the profiles to compare with: the same file's, or else all of this input's."""
         here = [each for each in self._checks.tables if (each.step, each.input) == taken.place]
         same = [each for each in here if each.file == taken.file]
-        # Of a long list only the first files were kept, and the others may be of other kinds.
+        # Only the first files of a long list were profiled, and the others may be of other kinds.
         return same or (here if len(here) < MOST_OF_AN_INPUT else [])
 
     def _of_table(self, taken: Taken) -> Iterator[Quoting]:
@@ -151,7 +151,10 @@ class NewData:
             yield said if names_are_safe else Quoting(said.text, f"{start} a column has changed.")
 
     def _remedy(self, taken: Taken) -> str:
-        """For a column that is gone. It is offered with no profile too, and with the checks off."""
+        """Suggest how to map a missing column.
+
+        This works without a profile, and with checks off.
+        """
         if not taken.given.file or not (taken.chosen or self._recorded(taken)) or not taken.clean:
             return ""
         wanted = [*taken.chosen, *(n for e in self._recorded(taken)[:1] for n in e.profile.columns)]

@@ -13,13 +13,16 @@ _REFERENCE = re.compile(r"@analysis_node:([\w.-]*\w)")
 
 
 def named_in(text: str) -> Iterator[tuple[str, str]]:
-    """Each node whose output a text names, with the run if it names one."""
+    """Yield each node whose output a text names, with the run's id if it names one."""
     yield from OUTPUT_PATH.findall(text)
     yield from ((node, "") for node in _REFERENCE.findall(text))
 
 
 class ConversationRuns:
-    """`earlier` has each earlier turn's recording id and runs."""
+    """The runs of this turn and the earlier ones.
+
+    `earlier` has each earlier turn's recording id and runs.
+    """
 
     def __init__(self, ctx: Context, earlier: Iterable[tuple[str, list[tuple[str, str]]]]) -> None:
         self._ctx = ctx
@@ -31,7 +34,7 @@ class ConversationRuns:
         return ran or node in self._ctx.own_runs
 
     def uses(self, text: str, prompt: str) -> list[Use]:
-        """What a text names, in terms that a later replay can look up among its own runs."""
+        """Describe the runs that a text names, so that a replay can find their counterparts."""
         found = []
         for node, run in dict.fromkeys(named_in(text)):
             if (node, run) in named_in(prompt):  # The person chose it.
@@ -45,7 +48,7 @@ class ConversationRuns:
         return found
 
     def find(self, use: Use) -> str:
-        """The run that now stands where that one did; empty if there is none."""
+        """Return this conversation's counterpart of a recorded run, or "" if there is none."""
         if use.number:
             return "".join(self._of(use.turn, use.node)[use.number - 1 : use.number])
         if not use.run and not self.has(use.node):
@@ -63,7 +66,10 @@ class ConversationRuns:
         return OUTPUT_PATH.sub(followed, text)
 
     def _latest(self, node: str) -> str:
-        """A node's `output` link may by now lead to the run of another batch."""
+        """Return this notebook's latest run of a node.
+
+        The node's `output` link may by now lead to another batch's run.
+        """
         return dict(self.now).get(node) or self._ctx.own_runs.get(node, "")
 
     def _of(self, turn: str, node: str) -> list[str]:

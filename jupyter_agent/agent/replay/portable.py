@@ -52,6 +52,7 @@ class Places:
 
 
 def content_of(ctx: Context, name: str, data: bytes) -> Content:
+    """Return a file as a recording stores it: the lines of code with no secret, or else a hash."""
     text = data.decode(errors="replace")
     is_text = name.lower().endswith(_TEXT) and len(data) <= LARGEST_TEXT and text.encode() == data
     if is_text and ctx.redactor.text(text) == text:
@@ -60,7 +61,7 @@ def content_of(ctx: Context, name: str, data: bytes) -> Content:
 
 
 def fingerprint(files: Mapping[str, Content | bytes]) -> str:
-    """The same for files and for what a recording holds of them."""
+    """Digest some files, with the same result for their bytes and for their recorded form."""
 
     def sha256(content: Content | bytes) -> str:
         if isinstance(content, list):
@@ -71,7 +72,10 @@ def fingerprint(files: Mapping[str, Content | bytes]) -> str:
 
 
 def restore(content: Content, on_disk: bytes | None) -> bytes | None:
-    """What was recorded. Where only a hash was kept, that is the file on disk if it matches."""
+    """Return a recorded file's bytes.
+
+    If only its hash was kept, return the file on disk when that matches, and else None.
+    """
     if isinstance(content, list):
         return "\n".join(content).encode(errors="replace")
     same = on_disk is not None and hashlib.sha256(on_disk).hexdigest() == content

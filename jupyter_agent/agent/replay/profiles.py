@@ -1,4 +1,4 @@
-"""The tables that a turn's runs take from outside, and what its recording keeps of them."""
+"""The external tables that a turn's runs read, and the profiles that its recording keeps."""
 
 from __future__ import annotations
 
@@ -32,12 +32,12 @@ if TYPE_CHECKING:
 MOST_OF_AN_INPUT = 12
 # A script that reads a larger file itself may do so because it would not fit in memory.
 LARGEST_PLAIN_FILE = 200 * 10**6
-_READER = "Input `"  # how a run's record starts each warning of the reader
+_READER = "Input `"  # Each of the table reader's warnings starts with this in a run's record.
 
 
 @dataclass
 class Taken:
-    """A table from outside, as one step takes it."""
+    """A table that no run made, as one step receives it."""
 
     step: str
     script: Snapshot
@@ -64,7 +64,7 @@ class Taken:
 
     @cached_property
     def clean(self) -> CleanTable | None:
-        """None if it cannot be read, which its run will say."""
+        """The table's clean copy, or None if it cannot be read, which its run will report."""
         with suppress(UserError, OSError):
             return self.cache.tables.clean(self.given)
         return None
@@ -94,28 +94,31 @@ def taken_by(step: str, script: Snapshot, values: Mapping[str, Any], cache: Cach
 
 
 class Profiles:
-    """Follows the runs of a turn, live or replayed."""
+    """Collects the tables that a turn's runs read, whether the turn is live or replayed."""
 
     def __init__(self) -> None:
         self._by_call: dict[str, list[Taken]] = {}
 
     def note(self, ctx: Context, works: Iterable[Work], cache: Cache) -> list[Taken]:
-        """Call it just before a call submits its runs."""
+        """Note and return the tables of the runs that a call is about to submit."""
         assert ctx.call
         found = []
         for work in works:
-            # The nodes of a workflow's step differ from month to month, and the step does not.
+            # Use a workflow step's id, because the ids of its nodes differ from month to month.
             parts = work.node_id.split(".")[:2] if work.node.type == "scheduler" else [work.node_id]
             if work.script:
                 found += taken_by(".".join(parts), work.script, work.parameters.values, cache)
         for each in found:
             if each.given.frame is not None:
-                _ = each.clean  # now, since a later step may change the DataFrame
+                _ = each.clean  # Copy it now, since a later step may change the DataFrame.
         self._by_call[ctx.call.id] = found
         return found
 
     def to_record(self, ctx: Context, outcomes: Sequence[Outcome], *, tables: bool) -> Checks:
-        """What to keep of these calls. Without `tables`, it is only the reader's warnings."""
+        """Return the checks to record for these calls.
+
+        Without `tables`, they hold only the reader's warnings.
+        """
         checks, counts = Checks(), Counter[tuple[str, str]]()
         for outcome in outcomes:
             runs = runs_behind(ctx, outcome)
@@ -130,7 +133,7 @@ class Profiles:
 
 
 def runs_behind(ctx: Context, outcome: Outcome) -> list[Run]:
-    """The runs that a call made, and those upstream."""
+    """Return the runs that a call made, and those upstream of them."""
     with suppress(UserError):
         runs = (load_run(ctx.project, *each) for each in outcome.effects.runs)
         return with_upstream(ctx.project, filter(None, runs))
@@ -138,7 +141,10 @@ def runs_behind(ctx: Context, outcome: Outcome) -> list[Run]:
 
 
 def reader_warnings(runs: Iterable[Run]) -> dict[str, str]:
-    """Each with what stays of it from month to month: a total is in another row every time."""
+    """Map each of the reader's warnings to a form without row numbers and counts.
+
+    That form stays the same from month to month, even if a total moves to another row.
+    """
     return {
         text: re.sub(r"(?<!Column )\b\d[\d,]*|(?<=\b[A-Z])\d+", "#", discreet)
         for run in runs

@@ -37,7 +37,11 @@ class _Setback:
     reply: int  # the number of the reply that made it
 
     def is_overcome_by(self, later: Outcome, reply: int) -> bool:
-        """Only work of the same weight counts: to read the log of a failed run mends nothing."""
+        """Return whether a later successful call makes up for this one.
+
+        It must do as much as the failed call would have: reading the log of a failed run mends
+        nothing.
+        """
         failed = self.outcome
         if _weight(failed) == 0 and failed.call.view != "question":
             return reply > self.reply or _weight(later) == 2
@@ -72,7 +76,7 @@ class Recorder:
         return self._steps.runs()
 
     def add(self, outcome: Outcome) -> str:
-        """Call it as each call ends. Returns anything that the model should be told."""
+        """Note a call that has ended, and return anything that the model should be told."""
         self._asked.outcomes.append(outcome)
         reply = sum(isinstance(step, ReplyStep) for step in self._turn.steps)
         if not outcome.ok or (outcome.tool and outcome.tool.replay == "stop"):
@@ -88,7 +92,7 @@ class Recorder:
             return ""
 
     def add_read(self, outcome: Outcome) -> str:
-        """A sub-agent's call. A replay does not make it, but the answer rests on what it read."""
+        """Note a sub-agent's call. A replay skips it, but the answer rests on what it read."""
         if outcome.ok and outcome.effects.subject:
             self._read.append(looked_at(self._ctx, outcome) or outcome.effects.subject)
         return ""
@@ -152,7 +156,7 @@ class Recorder:
                 active.warn(f"A replay will stop if {each.reference} changes: {each.reason}.")
 
     def _note_version(self, outcome: Outcome) -> None:
-        """So that a replay does not take the model's failed attempt for a person's edit."""
+        """Note a script's fingerprint, so that a replay does not take it for a person's edit."""
         project, effects = self._ctx.project, outcome.effects
         script_id = effects.script_id if _weight(outcome) else ""
         if outcome.tool and outcome.tool.makes == "script" and effects.run_id:
@@ -167,7 +171,7 @@ class Recorder:
         return "Running it again asks the model again."
 
     def _depends_on(self, acted: bool) -> list[Reference]:
-        """What the turn read or is about, and did not itself write or run."""
+        """Return what the turn read or is about, and did not itself write or run."""
         named = [] if acted else find_references(self._turn.prompt)
         read = [*self._read, *(each for each in named if each.kind not in ("file", "var"))]
         own = self._steps.subjects | {
@@ -186,7 +190,7 @@ class Recorder:
         return [node for node, ok in last.items() if not ok]
 
     def _built_on(self, steps: list[Work]) -> str:
-        """The turn whose script this one runs, as after "do the same for" another file."""
+        """Return the key of the earlier turn whose script this one reuses, or ""."""
         reused = {step.id for step in steps if step.type == "script" and not step.written}
         for turn in self._asked.before:
             if any(step.type == "script" and step.id in reused for step in turn.work):
@@ -195,7 +199,7 @@ class Recorder:
 
 
 def _weight(outcome: Outcome) -> int:
-    """0 for a call that only reads, 1 for one that writes or edits, and 2 for one that runs."""
+    """Return 0 for a call that only reads, 1 for one that writes, and 2 for one that runs."""
     plan = outcome.plan or (outcome.tool.needs if outcome.tool else None)
     if plan is None or plan.only_reads:
         return 0
@@ -203,6 +207,6 @@ def _weight(outcome: Outcome) -> int:
 
 
 def _is_aside(outcome: Outcome) -> bool:
-    """A memory is kept beside the work, and is no part of it."""
+    """Return whether a call is outside the analysis, as saving a memory is."""
     tool = outcome.tool
     return bool(tool and tool.replay == "never" and not tool.needs.always_asks)

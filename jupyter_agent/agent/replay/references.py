@@ -57,7 +57,7 @@ class _Given:
 
     @property
     def written(self) -> list[Any]:
-        """Its value as code would hold it."""
+        """The literals that code would contain if the value were hard-coded."""
         if self.path:
             return [self.path.name if self.path.is_file() else self.file_id + "/"]
         if not self.is_plain:
@@ -75,7 +75,7 @@ class _Given:
 
 
 def _bytes_of(value: Any) -> bytes:
-    """Alike in every process, for the kinds of value where that can be had."""
+    """Serialize a value, to the same bytes in every process where its type allows that."""
     if hasattr(value, "to_csv"):
         from pandas.util import hash_pandas_object
 
@@ -93,7 +93,7 @@ def _bytes_of(value: Any) -> bytes:
 class References:
     """A prompt's files and variables, and the variables of the prompts before it.
 
-    Made before the turn, which may change them.
+    They are resolved before the turn, which may change them.
     """
 
     def __init__(self, ctx: Context, prompt: str, before: Sequence[Turn]) -> None:
@@ -109,27 +109,28 @@ class References:
             for name, given in self._given.items()
             if given.reference in own
         }
-        self._passed: set[tuple[Any, str]] = set()  # the inputs that each variable has gone to
+        # Each pair is an input's path and a variable that was passed to it.
+        self._passed: set[tuple[Any, str]] = set()
         for step in (step for turn in before for step in turn.work if isinstance(step, NodeWork)):
             self._passed |= _passed_in(step.node.request_param)
 
     @property
     def values(self) -> list[Any]:
-        """Of the prompt's own references, which its answer may well name."""
+        """The values of the prompt's own references, which its answer may well quote."""
         return [identity for identity, _ in self._own.values()]
 
     @property
     def parameters(self) -> list[Any]:
-        """The same, with those of the variables that it takes over from earlier prompts."""
+        """The values of its own references and of the variables inherited from earlier prompts."""
         return [given.identity for given in self._given.values()]
 
     @property
     def contents(self) -> list[Any]:
-        """Differs whenever one of the prompt's own files or variables does."""
+        """A value that changes whenever one of the prompt's own files or variables does."""
         return list(self._own.values())
 
     def bind(self, values: dict[str, Any], files_only: bool = False) -> Bound:
-        """Arguments or parameters with each reference in place of its value, where that is sure."""
+        """Replace each value that surely came from a prompt's variable by its reference."""
         unclear = set()
         passed = {variable for _, variable in _passed_in(values)}
         self._passed |= _passed_in(values)
@@ -144,7 +145,8 @@ class References:
         bound: dict[str, Any] = json.loads(json.dumps(values))
         for path, name in sorted(matches, key=str):
             given = self._given[name]
-            # Two inputs that are both 5, or two variables: only a shared name tells which is which.
+            # If two inputs or two variables have the same value, only a shared name tells which
+            # goes with which.
             rivals = {
                 (p, self._given[n].reference.variable)
                 for p, n in matches
@@ -162,7 +164,7 @@ class References:
         return Bound(bound, unclear)
 
     def resolved(self, values: dict[str, Any]) -> Any:
-        """The reverse of `bind`, to tell that two calls were given the same."""
+        """Replace references by their values, to tell whether two calls were given the same."""
 
         def value(text: str) -> Any:
             given = self._given.get(text)
@@ -171,6 +173,7 @@ class References:
         return map_strings(values, value)
 
     def fixed(self, steps: list[Work], unclear: set[str]) -> list[Fixed]:
+        """Return the references whose changes a replay could not follow, each with the reason."""
         found = []
         for name, given in self._given.items():
             feeds = code_search.feeds(given.reference, given.file_id, steps)
@@ -196,6 +199,7 @@ class References:
         ]
 
     def check(self, fixed: list[Fixed]) -> None:
+        """Raise if one of the references that a replay cannot follow has changed."""
         members = self._datasets()
         for each in fixed:
             if given := self._given.get(each.reference):
@@ -210,14 +214,17 @@ class References:
                 )
 
     def _members(self, given: _Given) -> list[str]:
-        """The ids of a folder's files. The project's own folder gains some with every turn."""
+        """Return the ids of a folder's files.
+
+        The project's root is skipped, since it gains files with every turn.
+        """
         if not (given.path and given.path.is_dir()) or given.file_id == ".":
             return []
         files = self._ctx.project.files
         return sorted(files.id_of(given.path / name) for name in files.walk(given.path))
 
     def _datasets(self) -> dict[str, list[str]]:
-        """The ids of the files in each dataset that the prompt names."""
+        """Return the ids of the files in each dataset that the prompt names."""
         catalog = datasets(self._ctx.project)
         return {
             str(each): sorted(file.file_id for file in catalog.get(each.id).files)
@@ -226,13 +233,13 @@ class References:
         }
 
     def _may_be_meant(self, name: str, value: Any, passed_beside: bool) -> bool:
-        """False for a value that only happens to equal the variable's."""
+        """Return False for a value that only happens to equal the variable's."""
         if self._is_typed(name):
             return name in self._own and not (passed_beside or parse_reference(value))
         return not passed_beside or self._is_distinctive(name)
 
     def _is_weak(self, name: str) -> bool:
-        """Whether an equal value is too little to go by."""
+        """Return whether an equal value is too little evidence that this variable was meant."""
         variable = self._given[name].reference.variable
         taken = name not in self._own or any(each == variable for _, each in self._passed)
         return self._is_typed(name) or (taken and not self._is_distinctive(name))

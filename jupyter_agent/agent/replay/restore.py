@@ -57,7 +57,7 @@ def restore_workflow(ctx: Context, data: bytes, /, name: str) -> Action:
 def repeat_node(
     ctx: Context, step: NodeWork, code: Snapshot | bytes, follow: Follow, /, **shown: Any
 ) -> Action:
-    """`code` is the node's script, or its command."""
+    """Save a recorded node if it is missing, and run it. `code` is its script or its command."""
     catalog = nodes(ctx.project)
     node = step.node.model_copy(update={"request_param": follow(step.node.request_param)})
     if isinstance(code, Snapshot):
@@ -118,13 +118,20 @@ def make_again(ctx: Context, tool: Tool, exists: Callable[[], bool], /, **given:
 
 
 def _write_script(ctx: Context, script: Snapshot) -> None:
-    """Under its own id, manifest last: batches that race here all write the same script."""
+    """Write a script under its recorded id, with the manifest last.
+
+    Batches that race here all write the same script.
+    """
     for file_id, data in script.by_file_id().items():
         write_atomic(ctx.project.files.writable(file_id), data)
     scripts(ctx.project).save(script.id, script.script)
 
 
 def _known_as(code: Files, action: Action) -> Action:
-    """Which run's output a command reads is an input value, so it takes no new approval."""
+    """Give an action's plan the recorded code.
+
+    The code that runs differs only in the run ids that it reads from, which are inputs and need no
+    new approval.
+    """
     code = {**code, **as_code(queries_of(action.plan))}
     return Action(dataclasses.replace(action.plan, code=code), action.perform)

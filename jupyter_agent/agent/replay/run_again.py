@@ -82,7 +82,7 @@ class Replay:
         self._results: list[str] = []
 
     def run(self) -> list[str]:
-        """Do each step. Returns a digest of the results of each that has any."""
+        """Repeat each step, and return a digest for each step that has results."""
         self._checks.look_ahead()
         for step in self._recording.steps:
             match step:
@@ -107,7 +107,7 @@ class Replay:
         return self._results
 
     def _has_its_outputs(self, step: NodeWork | CallWork) -> bool:
-        """Whether the runs that it builds on have been made again. An older one has old data."""
+        """Return whether the runs that a step reads were made again. Older runs have old data."""
         uses = {(use.node, use.run): use for use in self._recording.uses}
         for node, run in dict.fromkeys(named_in(text_of(step))):
             use = uses.get((node, run))
@@ -115,7 +115,8 @@ class Replay:
                 self._say(f"This takes the output that `{node}` has from an earlier run.")
             elif use and not self._runs.find(use):
                 if isinstance(step, CallWork) and kind_of(step) == "preview" and self._runs.now:
-                    return False  # Such as that of a workflow's node for a file that is now gone.
+                    # Skip a preview of, say, a workflow's node for a file that is gone.
+                    return False
                 raise CannotFollow(
                     f"This turn builds on a run of `{node}` that no turn before it has made.",
                     hint="Run the cells above it first, or ask again with --fresh.",
@@ -158,7 +159,7 @@ class Replay:
         self._workflows[step.id] = storage.parse(files[DEFINITION_FILE], Workflow, file_id)
 
     def _version(self, what: str, step: Versioned, on_disk: Files) -> Files:
-        """The code to run: what was recorded, unless a person has edited it since."""
+        """Return the code to run: the recorded code, unless a person has edited it since."""
 
         def versions(steps: Iterable[Work]) -> list[Versioned]:
             return [
@@ -178,7 +179,7 @@ class Replay:
         ):
             self._say(f"Another turn changed the {what}. This one runs its own version.")
             return files
-        # Another turn's version answers another question, and an edit of it does so too.
+        # Another turn's version answers a different question, and so does an edit of that version.
         own = max(_likeness(each, on_disk) for each in (step, *versions(self._recording.steps)))
         if files and any(_likeness(each, on_disk) > own for each in others):
             self._say(f"Another turn's version of the {what} was edited. This one runs its own.")
@@ -188,7 +189,7 @@ class Replay:
         return on_disk
 
     def _is_saved_by_its_run(self, script: ScriptWork) -> bool:
-        """Whether one call saved and ran it, so that a clone too asks only once."""
+        """Return whether one call saved and ran a script. Its replay then asks only once too."""
         steps = self._recording.steps
         after = next((b for a, b in pairwise(steps) if a is script), None)
         if not isinstance(after, NodeWork) or after.node.script_id != script.id:
@@ -197,7 +198,7 @@ class Replay:
         return tool is not None and tool.makes == "script"
 
     def _missing(self, step: ScriptWork) -> Snapshot:
-        """A script that is gone, as the recording has it."""
+        """Rebuild a missing script from the recording."""
         project = self._project
         files = _restored(step.files, {})
         if files is None:
@@ -375,7 +376,10 @@ def _restored(recorded: Mapping[str, Content], on_disk: Files) -> dict[str, byte
 
 
 def _is_of(step: Versioned, on_disk: Files) -> bool:
-    """Whether these are the step's files. In a clone, they name the first project's folder."""
+    """Return whether the files on disk are the step's.
+
+    In a clone, they may still contain the original project's paths.
+    """
     original = "" if step.type == "workflow" else step.original
     return fingerprint(on_disk) in (fingerprint(_files(step)), original)
 

@@ -53,7 +53,7 @@ class _Entry:
     unclear: set[str] = field(default_factory=set)
     looked_at: Reference | None = None
     is_list: bool = False
-    queried: str | None = None  # what a query of the model's own gave
+    queried: str | None = None  # This is the result of a query that the model ran directly.
     superseded: bool = False
 
 
@@ -82,13 +82,13 @@ class Steps:
         return {Reference("script", each) for each in (*self._written, *used)}
 
     def add(self, outcome: Outcome) -> list[str]:
-        """Call it as each call ends, since a later one may change the node or the script.
+        """Add a call as soon as it ends, since a later one may change its node or script.
 
-        Returns the references that it is unclear whether the call was meant to follow.
+        Return the references that the call may or may not have been meant to follow.
         """
         effects, count = outcome.effects, len(self._entries)
         kind = outcome.tool.replay if outcome.tool else "never"
-        if not outcome.ok or kind == "stop":  # Nor will one that was left going finish.
+        if not outcome.ok or kind == "stop":  # An unfinished run of that node is dropped too.
             self._entries = [
                 each
                 for each in self._entries
@@ -123,7 +123,10 @@ class Steps:
                 each.superseded = all(number.source is None for number in numbers)
 
     def finish(self, depends_on: Collection[Reference], *, with_lists: bool) -> Kept:
-        """A look is kept if the answer depends on its subject."""
+        """Return the work to record.
+
+        A call that only looks at something is kept if that is in `depends_on`.
+        """
         project = self._ctx.project
         entries = [e for e in self._kept() if e.looked_at is None or e.looked_at in depends_on]
         if not with_lists:
@@ -142,7 +145,7 @@ class Steps:
             if each.workflow:
                 add(self._workflow(*each.workflow))
             steps.append(each.step)
-        # What was written and not run, or edited after its last run.
+        # Add what was written and never run, or was edited after its last run.
         for script_id in self._written:
             with suppress(UserError):
                 add(self._script(read_script(project, script_id)))
@@ -161,7 +164,7 @@ class Steps:
         )
 
     def runs(self) -> list[tuple[str, str]]:
-        """Those so far that a replay would repeat."""
+        """Return the runs so far that a replay would repeat."""
         return [(node, run) for each in self._kept() for node, run in each.runs]
 
     def _kept(self) -> list[_Entry]:
@@ -206,7 +209,7 @@ class Steps:
         self._append(step, outcome, bound.unclear)
 
     def _supersede(self, new: NodeWork | CallWork, *, replaces: bool = False) -> None:
-        """Leave out an earlier go with the same parameters, unless another step built on it.
+        """Drop an earlier attempt with the same parameters, unless another step built on it.
 
         A step that `replaces` its script may also add, drop or rename an input.
         """
@@ -227,7 +230,7 @@ class Steps:
             return
 
     def _is_mended_by(self, old: Work, new: Work) -> bool:
-        """Whether it runs the same on the same values, now passed as references."""
+        """Return whether the new step repeats the old one, with references in place of values."""
         (was, then), (now, values) = _subject(old), _subject(new)
         if isinstance(old, NodeWork) and isinstance(new, NodeWork):
             was, now = old.node.script_id, new.node.script_id
@@ -308,7 +311,7 @@ class Steps:
         return entry
 
     def _portable(self, value: Any) -> Any:
-        """A file by its id, and the latest run's output by the id that follows its node."""
+        """Return a file's id. An output of a latest run gets the id that follows its node."""
         if not isinstance(value, str) or not value or "$" in value or value.startswith("@var:"):
             return value
         named = self._ctx.file_id(value)
@@ -317,7 +320,7 @@ class Steps:
 
 
 def looked_at(ctx: Context, outcome: Outcome) -> Reference | None:
-    """What a call read the state of. A script's file, and a node's log, stand for their owner."""
+    """Return what a call inspected. A script's file counts as the script, and a log as its node."""
     effects, kind = outcome.effects, outcome.tool and outcome.tool.replay
     if not outcome.ok or kind not in ("look", "preview"):
         return None
@@ -330,7 +333,7 @@ def looked_at(ctx: Context, outcome: Outcome) -> Reference | None:
 
 
 def _is_a_result(ctx: Context, file_id: str) -> bool:
-    """As opposed to a log, or to what a run that failed left behind."""
+    """Return whether a file is a successful run's output, and not a log or a failed run's file."""
     made_by = producer(file_id)
     if made_by is None:
         return False
@@ -344,13 +347,16 @@ def text_of(step: Work) -> str:
 
 
 def _are_nested(one: dict[str, Any] | None, other: dict[str, Any] | None) -> bool:
-    """Whether one has all the other's values, under whatever names."""
+    """Return whether either dict has all the other's values, under whatever names."""
     fewer, more = sorted((list((each or {}).values()) for each in (one, other)), key=len)
     return all(value in more for value in fewer)
 
 
 def _subject(step: Work) -> tuple[str, dict[str, Any] | None]:
-    """A pattern for what a step runs, as other steps name it; and its parameters, if it runs."""
+    """Return a pattern that matches mentions of what a step runs, and the step's parameters.
+
+    The parameters are None if it does not run.
+    """
     if isinstance(step, NodeWork):
         pattern = rf"(nodes/|@analysis_node:){re.escape(step.id)}(?![\w.-])"
         return pattern, step.node.request_param if step.run else None

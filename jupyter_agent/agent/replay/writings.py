@@ -22,7 +22,7 @@ _AGAIN = "To have it written again, ask with --fresh."
 
 
 def bases_of(project: ProjectFolder, steps: Iterable[Work]) -> dict[str, Basis]:
-    """What each report's text that these steps write is about."""
+    """Return the results on which each report that these steps write is based, by its id."""
     found = {}
     for report_id in reports_written(steps):
         with suppress(UserError):
@@ -32,7 +32,7 @@ def bases_of(project: ProjectFolder, steps: Iterable[Work]) -> dict[str, Basis]:
 
 
 def restore_bases(ctx: Context, recording: Recording, *, changed: bool) -> None:
-    """A report that has its recorded text is about the results of the recording."""
+    """Mark each report that still has its recorded text as based on the recorded results."""
     read_results = any(step.type == "report" for step in recording.steps)
     for report_id, content in reports_written(recording.steps).items():
         with suppress(UserError):
@@ -55,7 +55,7 @@ def wrote(recording: Recording) -> bool:
 
 
 def doubts(ctx: Context, recording: Recording) -> Iterator[str]:
-    """What a person must know of them, once the results have changed."""
+    """Yield warnings about the reports and files that a turn wrote for other results."""
     for name, is_report in _writings(recording):
         if is_report and (text := _opened(ctx, name)) and text.template:
             yield from (
@@ -74,7 +74,10 @@ def _opened(ctx: Context, report_id: str) -> ReportText | None:
 
 
 def _writings(recording: Recording) -> list[tuple[str, bool]]:
-    """Each id, and whether it is a report's. A report's text counts as the report."""
+    """Return the id of each thing that a turn wrote, and whether it is a report.
+
+    A report's text file counts as the report.
+    """
     found = []
     for step in recording.steps:
         if step.type == "call" and step.tool == save_report.name:
@@ -86,6 +89,6 @@ def _writings(recording: Recording) -> list[tuple[str, bool]]:
 
 
 def reports_written(steps: Iterable[Work]) -> dict[str, Content]:
-    """The text that these steps write, by its report's id."""
+    """Return the text of each report that these steps write, by the report's id."""
     files = ((_REPORT.match(step.id), step) for step in steps if step.type == "file")
     return {at[1]: step.content for at, step in files if at and step.id == f"{at[0]}{TEXT_FILE}"}

@@ -31,7 +31,7 @@ def audit(context: click.Context, last: int, as_json: bool) -> None:
 
 
 def _row(entry: Mapping[str, object]) -> tuple[object, ...]:
-    """An edited entry may lack any field."""
+    """Return an entry's row for the table. An entry that was tampered with may lack any field."""
     return (
         entry["number"],
         str(entry["time"])[:19].replace("T", " "),

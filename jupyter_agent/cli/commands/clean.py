@@ -38,7 +38,7 @@ def clean(
             click.echo(each.folders[0])
         runs, freed = sum(bool(each.run_id) for each in found), sum(each.size for each in found)
     else:
-        make_room(ctx.project)  # for the audit entry, which comes first
+        make_room(ctx.project)  # The audit entry is written first, and needs disk space.
         result = call_tool(ctx, cleaning.clean, {"node_ids": node_ids, "cached": cached}).checked()
         runs, freed = result["runs"], result["size"]
     click.echo(f"{'Would remove' if dry_run else 'Removed'} {counted(runs, 'run')}, {size(freed)}.")

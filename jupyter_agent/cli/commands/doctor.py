@@ -86,7 +86,7 @@ def _project(call_model: bool) -> Iterator[Finding]:
 
 
 def _connections(project: ProjectFolder) -> Iterator[Finding]:
-    """Runs work without any of them, so one that is down is only a note."""
+    """Check each database connection. Runs work without them, so a failure is only a note."""
     try:
         names = connections(project)
     except UserError as error:

@@ -81,7 +81,10 @@ def _chosen(questions: list[Question], only: Sequence[str]) -> list[Question]:
 
 
 def _check_before_paying(project: ProjectFolder, questions: Sequence[Question]) -> None:
-    """What would fail every question, or a late one, says nothing about the model."""
+    """Check the prompts, the template and the model's set-up before any request is paid for.
+
+    A failure in one of those would say nothing about the model.
+    """
     for question in questions:
         try:
             read_prompt(Context(project, "model"), question.prompt)

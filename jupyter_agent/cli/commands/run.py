@@ -23,7 +23,7 @@ def run(
     REF is an id, or @script:ID, @analysis_node:ID or @workflow:ID. Files are named from the
     project's root. Ctrl-C stops the run. The exit code is 1 unless the run succeeds.
     """
-    # Or pydantic reads every installed package's entry points, in search of plugins.
+    # Otherwise pydantic searches every installed package's entry points for plugins.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     wait = "no" if background else "end"
     ctx = open_context(confirmed=True, wait=wait, force=force)

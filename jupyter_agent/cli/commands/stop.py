@@ -13,7 +13,7 @@ from jupyter_agent.tools.dispatcher import call_tool
 def stop(references: tuple[str, ...]) -> None:
     """Stop runs and all their processes. A node stands for all that it has in progress."""
     ctx = open_context(confirmed=True)
-    make_room(ctx.project)  # for the audit entry, which comes first
+    make_room(ctx.project)  # The audit entry is written first, and needs disk space.
     for reference in references:
         if RUN_ID.fullmatch(reference):
             outcome = stop_run(ctx, reference)

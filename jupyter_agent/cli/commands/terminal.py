@@ -39,7 +39,7 @@ def terminal(template: str, close: bool, project: str) -> None:
         raise UserError(
             "This command needs a terminal.", hint="From a program, use `call terminal_exec`."
         )
-    # Through the tool, so that the role, the mode and the audit apply to a person too.
+    # Open it through the tool, so that the role, the mode and the audit apply to a person too.
     opening = {"command": "", "container_template_id": template, "persistent": True, "wait": False}
     opened = call_tool(ctx, terminal_exec, opening).checked()
     warning = "" if opened["isolated"] else " It is not isolated."

@@ -103,7 +103,7 @@ def _echo_rerun(result: Result) -> None:
 
 
 def _echo(text: str) -> None:
-    """An archive's words may hold what would move a terminal's cursor."""
+    """Print text with its control characters made visible, since it may come from the archive."""
     click.echo(visible(text))
 
 

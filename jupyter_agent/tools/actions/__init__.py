@@ -1,1 +1,1 @@
-"""Actions, each a plan and its work, that tools share with magics, commands and replays."""
+"""Actions that tools share with magics, commands and replays. Each is a plan and its work."""

@@ -1,4 +1,4 @@
-"""Code as a script that behaves as a cell, with its node. `%%script --name` is one way to this."""
+"""Saving a cell's code as a script with a node, as `%%script --name` does."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -50,14 +50,17 @@ class ScriptCell:
     name: str
     code: str
     type: str = "python"
-    inputs: Mapping[str, Any] = field(default_factory=dict)  # as in a request
-    input_types: Mapping[str, str] = field(default_factory=dict)  # the others are inferred
-    outputs: Mapping[str, Sequence[str]] = field(default_factory=dict)  # required paths, by name
+    # These have the form of `request_param`.
+    inputs: Mapping[str, Any] = field(default_factory=dict)
+    # The type of any input that is not here is inferred.
+    input_types: Mapping[str, str] = field(default_factory=dict)
+    # These are the paths that each named output must produce.
+    outputs: Mapping[str, Sequence[str]] = field(default_factory=dict)
     description: str = ""
     template: str = ""
     spec: str = ""
     network: bool = False
-    packages: Sequence[str] = ()  # requirements
+    packages: Sequence[str] = ()  # Each is a requirement, such as `scipy>=1.11`.
 
 
 @dataclass(frozen=True)
@@ -65,14 +68,14 @@ class Draft:
     """A cell that is ready to be saved and run. Nothing has been written yet."""
 
     work: Work
-    replaced: Mapping[str, bytes]  # the files that the script has now, if it exists
-    save: Callable[[], str]  # writes the script and the node, and returns the node's id
+    replaced: Mapping[str, bytes]  # These are the script's current files, if it exists.
+    save: Callable[[], str]  # This writes the script and the node, and returns the node's id.
 
 
 def plan(
     ctx: Context, cell: ScriptCell, script_id: str, *, run: bool = True, timeout: float = 600
 ) -> Action:
-    """Save a cell as the script of this id, in place of any that has it, and run it."""
+    """Plan to save a cell as the script with this id, replacing any such script, and run it."""
     made = draft(ctx, cell, script_id, run=run)
     if run:
         return running(ctx, made.work, save=made.save, timeout=timeout)
@@ -83,7 +86,10 @@ def plan(
 def draft(
     ctx: Context, cell: ScriptCell, script_id: str, *, run: bool = True, source: str = ""
 ) -> Draft:
-    """`source` says what made the node, in place of the way in."""
+    """Prepare a cell's script and node without writing them.
+
+    `source`, if given, becomes the node's `creation_source`.
+    """
     catalog, kind = scripts(ctx.project), script_type(cell.type)
     before = catalog.get(script_id) if script_id in catalog else None
     old = read_files(ctx.project, script_id) if before else {}
@@ -106,7 +112,7 @@ def draft(
         del written[SCHEMA_FILE]
     if main in old and _FORMAT_1_HEADER.sub(b"", old[main]).rstrip() == written[main].rstrip():
         del written[main]
-        if before and not before.preload:  # its code loads its own inputs
+        if before and not before.preload:  # The saved code loads its own inputs.
             kept = {"preload": False, "format_version": before.format_version}
             script = script.model_copy(update=kept)
     if before:
@@ -136,7 +142,7 @@ def draft(
                 storage.write_atomic(folder / name, written[name])
             else:
                 (folder / name).unlink(missing_ok=True)
-        if script != before:  # last, since a script exists once it has its manifest
+        if script != before:  # The manifest goes last, because the script exists once it has one.
             catalog.save(script_id, script)
         return saver(ctx, work)()
 
@@ -151,7 +157,10 @@ def script_type(name: str) -> ScriptType:
 
 
 def id_for(ctx: Context, name: str) -> str:
-    """The script that a person means by a name. `growth+5%` and `growth-5%` are two scripts."""
+    """Return the id of the script that a person means by a name.
+
+    Names that differ in a symbol, such as `growth+5%` and `growth-5%`, get different ids.
+    """
     catalog, its_nodes = scripts(ctx.project), nodes(ctx.project)
 
     def is_meant(script_id: str) -> bool:
@@ -159,9 +168,9 @@ def id_for(ctx: Context, name: str) -> str:
             if script_id not in catalog or _essence(catalog.get(script_id).name) == _essence(name):
                 return True
             source = its_nodes.get(script_id).creation_source if script_id in its_nodes else ""
-        except UserError:  # a manifest has a mistake, which the call will name
+        except UserError:  # A manifest has a mistake, which the call will report.
             return True
-        # A script that no cell has named goes by its id, as in a frozen turn.
+        # A script that no cell created, such as one from a frozen turn, is known by its id.
         return name == script_id and source != ctx.way_in
 
     return next(filter(is_meant, numbered(slug(name))))
@@ -170,7 +179,7 @@ def id_for(ctx: Context, name: str) -> str:
 def typed_inputs(
     options: Sequence[str], code: str, kind: ScriptType
 ) -> tuple[dict[str, Any], dict[str, str]]:
-    """The values of NAME=VALUE and NAME:TYPE=VALUE, and the types that they state."""
+    """Parse NAME=VALUE and NAME:TYPE=VALUE options into their values and their stated types."""
     inputs, types = {}, {}
     for key, texts in io_schema.assignments(options).items():
         name, colon, stated = key.rpartition(":")
@@ -179,7 +188,7 @@ def typed_inputs(
         as_text = stated in ("string", "text", "file")
         values = [text if as_text else io_schema.literal(text) for text in texts]
         inputs[name] = values[0] if len(values) == 1 else values
-        # Code that takes text from `params` has always got text, even if a file has that name.
+        # For compatibility, code that reads `params` gets text even if a file has that name.
         if not stated and not _uses_only_variable(code, kind, name):
             items = values if len(values) > 1 or not isinstance(values[0], list) else values[0]
             is_text = all(isinstance(each, str) and not each.startswith("@") for each in items)
@@ -189,7 +198,11 @@ def typed_inputs(
 
 
 def _opened_by_the_code(ctx: Context, cell: ScriptCell, schema: IoSchema) -> list[str]:
-    """Code that takes an archive or a statistics file from `params` has always got that file."""
+    """Return the table inputs that must be passed as plain files.
+
+    For compatibility, code that reads an archive or a statistics file from `params` gets the file
+    itself.
+    """
     from jupyter_agent.tables.formats import PACKAGES, file_format
 
     tables = [
@@ -208,6 +221,7 @@ def _opened_by_the_code(ctx: Context, cell: ScriptCell, schema: IoSchema) -> lis
 
 
 def _uses_only_variable(code: str, kind: ScriptType, name: str) -> bool:
+    """Return whether the code uses an input as a variable, and never through `params`."""
     word = re.escape(name)
     as_key = re.search(rf"""params\W+(get\W+)?{word}\b""", code)
     as_variable = re.search(rf"""(?<![\w"'$.]){word}\b""", code)
@@ -215,7 +229,7 @@ def _uses_only_variable(code: str, kind: ScriptType, name: str) -> bool:
 
 
 def _essence(name: str) -> list[str]:
-    """A name without its case, and without the spaces and punctuation between its words."""
+    """Return a name's words in lower case, without the punctuation between them."""
     return re.sub(r"(?<=\w)-(?=\w)|[,:;'\"()?]", " ", name.casefold()).split()
 
 
@@ -223,13 +237,14 @@ def _saved_schema(script_id: str, files: Mapping[str, bytes]) -> IoSchema:
     try:
         where = f"analysis/scripts/{script_id}/{SCHEMA_FILE}"
         return storage.parse(files.get(SCHEMA_FILE) or b"{}", IoSchema, where)
-    except UserError as error:  # it holds someone's edits, which must not go unnoticed
+    # The file holds someone's edits, so it must not be silently replaced.
+    except UserError as error:
         error.hint = error.hint or "Mend it, or delete it and the cell makes it anew."
         raise
 
 
 def _keep_in_history(ctx: Context, node_id: str, name: str, content: bytes) -> None:
-    """What is replaced is never lost. What the node last ran is in that run's folder."""
+    """Keep a file that is being replaced, unless the node's latest run has a copy of it."""
     run_id = records.latest_id(ctx.project, node_id)
     ran = records.node_folder(ctx.project, node_id) / "runs" / run_id / name
     if not (run_id and ran.is_file() and ran.read_bytes() == content):

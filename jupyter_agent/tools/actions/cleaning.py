@@ -20,7 +20,7 @@ def clean(ctx: Context, node_ids: Sequence[str], cached: bool) -> Action:
 
     def perform() -> Result:
         runs = size = 0
-        # Again and again: a run that was kept only for one that has now gone can go too.
+        # Repeat until nothing is left, since removing a run can free the runs that it used.
         for again in itertools.count():
             found = retention.removable(project, node_ids or nodes(project).ids(), cached=cached)
             found = [each for each in found if each.run_id or not again]
@@ -42,7 +42,7 @@ def clean_unused(ctx: Context, node_ids: Sequence[str]) -> Action:
     """Remove those of these nodes that are still unused, with their scripts."""
 
     def perform() -> Result:
-        # Looked for again, since the list may have waited long for a person's yes.
+        # Check again, since the person may have taken a long time to confirm the list.
         found = find_unused(ctx.project, node_ids)
         for each in found:
             each.remove(ctx.project)

@@ -26,7 +26,7 @@ _BY_COLUMN = {"types": "--type", "rename": "--rename"}
 
 
 def from_flags(flags: Mapping[str, Any]) -> dict[str, Any]:
-    """The options among the parsed flags of `%agent_show` or `jupyter-agent preview`."""
+    """Return the reader's options from the flags of `%agent_show` or `jupyter-agent preview`."""
     options = {name: flags.get(name) for name in ReadOptions.model_fields}
     for name, flag in _BY_COLUMN.items():
         if not all("=" in pair for pair in options[name] or ()):
@@ -48,7 +48,7 @@ def from_flags(flags: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def as_flags(options: Mapping[str, Any]) -> list[str]:
-    """The words that `from_flags` reads back as these options."""
+    """Return the command-line words that `from_flags` would parse into these options."""
     words = []
     for name, value in options.items():
         if name in _BY_COLUMN:
@@ -69,12 +69,12 @@ def as_flags(options: Mapping[str, Any]) -> list[str]:
 def save_correction(
     ctx: Context, file_id: str, files: str, sheet: str, options: dict[str, Any]
 ) -> Action:
-    """With no `files`, the correction is for this file alone."""
+    """Save reader options for the files that match `files`, or for this file if that is empty."""
     root, real = ctx.project.root, ctx.readable(file_id)
     if not options and not sheet:
         raise UserError("There is no option to save.", hint="Give one, such as --dayfirst.")
     try:
-        # What cannot be read is never saved, and a sheet is saved under its exact name.
+        # Reading the file first rejects bad options, and gives the sheet's exact name.
         preview = preview_file(real, sheet, 0, options, root=root)
     except TableError as error:
         raise UserError(str(error), discreet=error.discreet) from error

@@ -17,7 +17,7 @@ from jupyter_agent.tools.dispatcher import call_tool
 
 
 def export_to(ctx: Context, reference: str, path: Path, *, with_inputs: bool = True) -> Result:
-    """Write a page or an archive, as the path's ending says, whole or not at all."""
+    """Write a page or an archive atomically. The path's suffix says which."""
     return call_tool(
         ctx, export, {"reference": reference, "path": str(path), "with_inputs": with_inputs}
     ).checked()

@@ -37,7 +37,10 @@ def infer_schema(
     outputs: Mapping[str, Sequence[str]],
     earlier: IoSchema,
 ) -> IoSchema:
-    """No value becomes a default, or a new value would change the script."""
+    """Infer a schema from a cell's input values and output paths.
+
+    No value is stored as a default, because each new value would then change the script.
+    """
     known = earlier.as_written()
     entries: list[dict[str, Any]] = [
         _entry(ctx, name, value, "table") | {"lazy": True}
@@ -66,7 +69,7 @@ def infer_schema(
 def admit_files(ctx: Context, value: Any, is_path: bool = False) -> None:
     """Let a run read the files that an input names, also outside the project.
 
-    Only for a value that a person typed.
+    Call this only with a value that a person typed, never with one from the model.
     """
     reference = parse_reference(value)
     is_path = is_path or bool(reference and reference.kind == "file")
@@ -109,12 +112,13 @@ def _enriched(entry: dict[str, Any], earlier: list[dict[str, Any]]) -> dict[str,
 
 
 def _entry(ctx: Context, name: str, value: Any, stated: str) -> dict[str, Any]:
+    """Return the schema entry for one input. `stated` is its declared type, if any."""
     reference = parse_reference(value)
     if variable := reference and reference.variable:
         value = familiar(ctx.variable(variable))
     if is_frame(value) and (stated == "table" or not is_series(value)):
         return {"name": name, "type": stated or "table"}
-    if value is None:  # Whatever it is another time, it must arrive as that.
+    if value is None:  # JSON passes on whatever value the variable has in a later run.
         return {"name": name, "type": stated or "json", "required": False}
     is_path = bool(reference and reference.kind == "file")
     if is_array(value):
@@ -135,7 +139,7 @@ def _entry(ctx: Context, name: str, value: Any, stated: str) -> dict[str, Any]:
 
 
 def _type(ctx: Context, name: str, value: Any, is_path: bool, is_literal: bool) -> InputType:
-    """Literal text is a file if the project has one of that id, as in any other request."""
+    """Infer one value's type. Literal text is a file if the project has one with that id."""
     reference = parse_reference(value)
     if is_frame(value) or _is_table(value):
         return "table"
@@ -149,7 +153,8 @@ def _type(ctx: Context, name: str, value: Any, is_path: bool, is_literal: bool) 
         return "string"
     if kind := _PLAIN.get(type(plain(value))):
         return kind
-    if not getattr(value, "ndim", 0) and is_json(plain_items(value)):  # a matrix is no list
+    # A matrix must not be passed as a list.
+    if not getattr(value, "ndim", 0) and is_json(plain_items(value)):
         return "json"
     raise UserError(
         f"The input `{name}` is a {type(value).__name__} that a script cannot take.",
@@ -171,7 +176,7 @@ def _file_type(ctx: Context, file_id: str) -> InputType:
     files = ctx.project.files
     path = files.readable(file_id, must_exist=False)
     if records.producer(files.normal_id(file_id)):
-        # From the run that the script will get: the node's latest may be another batch's.
+        # Use the run that the script will get, since the node's latest may be another batch's.
         with suppress(UserError):
             path = find_input(ctx.project, file_id, ctx.own_runs).path
     return "table" if is_table(path) else "file"

@@ -1,4 +1,4 @@
-"""A script's packages, within the call that saves or runs it."""
+"""Installing a script's packages as part of the call that saves or runs it."""
 
 import dataclasses
 from collections.abc import Iterable
@@ -19,7 +19,10 @@ _DOWNLOADS = "The network is needed to download the packages from your package i
 
 
 class Packages:
-    """What a script's packages need. Making this changes nothing, so a plan can."""
+    """The packages that a script asks for.
+
+    Creating this installs nothing, so it is safe while planning.
+    """
 
     def __init__(self, ctx: Context, script: Snapshot | None, target: Target) -> None:
         self._ctx, self._script, self._target = ctx, script, target
@@ -31,13 +34,16 @@ class Packages:
                     "Only Python packages can be added to a script, and this one is in R.",
                     hint="Install R packages in the template.",
                 )
-            with suppress(UserError):  # its image may still have to be pulled
+            with suppress(UserError):  # The template's image may still have to be pulled.
                 self._lock = Layers(ctx.project, target).ready(self._asked)
         self.downloads = self._asked is not None and self._lock is None
         self.isolated = not self.downloads or templates.probe_of(ctx.project, target).isolated
 
     def install(self) -> dict[str, bytes]:
-        """Install what is missing. Returns the script's files that this changes: a new lock."""
+        """Install what is missing.
+
+        Return the new lock file by name, or nothing if it is unchanged.
+        """
         ctx, target = self._ctx, self._target
 
         def progress(line: str) -> None:
@@ -51,17 +57,17 @@ class Packages:
         return {LOCK_FILE: self._lock.to_json().encode()}
 
     def installed(self) -> Snapshot:
-        """Install what is missing, and give the script as it is then to run."""
+        """Install what is missing, and return the script with its resolved lock."""
         assert self._script
         return dataclasses.replace(self._script, files={**self._script.files, **self.install()})
 
     def save_lock(self) -> dict[str, bytes]:
-        """Once the script is saved, put its new lock beside it. Returns that by its file's id."""
+        """Write the resolved lock beside the saved script, and return it by its file id."""
         if not (self._script and (changed := self.install())):
             return {}
         project = self._ctx.project
         path = scripts(project).folder / self._script.id / LOCK_FILE
-        # Not over an edit that was made meanwhile.
+        # Do not overwrite an edit that was made during the install.
         with suppress(FileNotFoundError):
             if lock_in({LOCK_FILE: path.read_bytes()}) == self._asked:
                 write_atomic(project.files.writable(str(path)), changed[LOCK_FILE])
@@ -69,7 +75,11 @@ class Packages:
 
 
 def with_installs(plan: Plan, packages: Iterable[Packages]) -> Plan:
-    """The plan, with what installing needs. That also starts the template's Python."""
+    """Add to a plan the permissions that installing needs.
+
+    Installing starts the template's Python, so it needs `unisolated` where the template is not
+    isolated.
+    """
     if not (missing := [each for each in packages if each.downloads]):
         return plan
     further = templates.further_operations(isolated=all(e.isolated for e in missing), network=False)

@@ -20,15 +20,15 @@ from jupyter_agent.tables.encoding import open_text
 from jupyter_agent.wording import as_text
 
 LONGEST_PREVIEW = 200_000
-# The language of a preview that is no code, and that a card keeps in view while the code scrolls.
+# This marks a preview that is not code. A card keeps it in view while the code scrolls.
 _LINES = "inputs"
 
 
 def code_previews(script: Snapshot) -> list[Preview]:
-    """The main file first, then all else that could run."""
+    """Return previews of the main file and then of every other file that could run."""
     others = [name for name in script.files if name not in (script.main_file, SCHEMA_FILE)]
     if README_FILE in others and not any(b"README" in script.files[n] for n in script.files):
-        others.remove(README_FILE)  # no code names it, so it is only prose
+        others.remove(README_FILE)  # No code mentions it, so it cannot run.
     return [file_preview(name, script.files[name]) for name in (script.main_file, *others)]
 
 
@@ -50,13 +50,13 @@ def diff_preview(title: str, before: str, after: str) -> Preview:
 
 
 def values_preview(values: Mapping[str, Any], title: str = "Inputs") -> Preview:
-    """A line for each value, as in `data: sales.csv (sheet: March, amount: revenue)`."""
+    """Show one line for each value, as in `data: sales.csv (sheet: March, amount: revenue)`."""
     lines = (f"{_word(name)}: {_in_words(value)}" for name, value in values.items())
     return Preview(title, "\n".join(lines), _LINES)
 
 
 def schema_previews(schema: IoSchema) -> list[Preview]:
-    """A line for each thing that a script takes, and one for all that it makes."""
+    """Show one line for each of a script's inputs, and one line for all its outputs."""
     takes = "\n".join(map(_declared, schema.inputs))
     makes = ", ".join(_word(each.path) for each in schema.outputs)
     return [Preview(a, b, _LINES) for a, b in (("Takes", takes), ("Makes", makes)) if b]
@@ -81,6 +81,6 @@ def _in_words(value: Any) -> str:
 
 
 def _word(value: Any) -> str:
-    """Text is quoted only where it could pass for two values, or for another line."""
+    """Format a value. Text is quoted only if it could be misread as two values or two lines."""
     plain = isinstance(value, str) and value.strip() == value and value and not {*",\n"} & {*value}
     return value if plain else as_text([value])[1:-1]

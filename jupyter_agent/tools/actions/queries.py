@@ -16,11 +16,11 @@ from jupyter_agent.tools.calls import Progress
 from jupyter_agent.tools.context import Context
 from jupyter_agent.wording import as_text, listed
 
-_KEY = "query:"  # starts the name of a query in a plan's code, where files have their paths
+_KEY = "query:"  # This prefix tells a query from a file's path among the keys of `Plan.code`.
 
 
 def with_queries(plan: Plan, queries: Mapping[str, Query]) -> Plan:
-    """The plan of a call that also runs these queries, each by the name of its input.
+    """Add queries to a call's plan. `queries` is keyed by the name of each one's input.
 
     The SQL and the database's name count as code. The values do not, as they may change.
     """
@@ -54,7 +54,7 @@ def with_inputs(plan: Plan, inputs: Mapping[str, QueryInput]) -> Plan:
 
 
 def without_sql(request: Mapping[str, Any], inputs: Mapping[str, QueryInput]) -> dict[str, Any]:
-    """A request for a card, which shows the SQL of these inputs apart."""
+    """Return a request without the SQL of these inputs, which the card shows separately."""
 
     def brief(value: Any) -> Any:
         if isinstance(value, list):
@@ -65,7 +65,7 @@ def without_sql(request: Mapping[str, Any], inputs: Mapping[str, QueryInput]) ->
 
 
 def queries_of(plan: Plan) -> dict[str, str]:
-    """The part of a plan's code that stands for its queries."""
+    """Return the digests of a plan's queries, by their keys in its code."""
     return {name: each.decode() for name, each in plan.code.items() if name.startswith(_KEY)}
 
 
@@ -74,7 +74,7 @@ def as_code(queries: Mapping[str, str]) -> dict[str, bytes]:
 
 
 def fetch(ctx: Context, inputs: Mapping[str, QueryInput], node_id: str = "") -> None:
-    """Run each query. Only for a call whose plan has them, and has been allowed."""
+    """Run each query. The call's plan must include them, and must have been allowed."""
     project = ctx.project
     store = TableStore(project, Hashes(project))
     for name, given in inputs.items():

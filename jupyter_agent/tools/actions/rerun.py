@@ -42,7 +42,10 @@ def rerun_archive(
     inputs: Path | None = None,
     keep: Path | None = None,
 ) -> Result:
-    """Run the steps of an archive whose hashes hold. Typing a command approves none of them."""
+    """Run the steps of a verified archive.
+
+    They are someone else's code, so they need approval even though a person typed the command.
+    """
     with ExitStack() as cleanup:
         arguments = {"archive": str(archive.path), "template_id": template_id}
         asking = dataclasses.replace(ctx, confirmed=False)
@@ -87,7 +90,7 @@ def rerun(
         if not keep:
             cleanup.callback(remove_folder, root)
         restored = restoring.Restored(opened, root, code, lent)
-        # What is kept is for comparing, so it has the first outputs too.
+        # A folder is kept for comparing results, so it gets the original outputs too.
         made = [path for path, each in files.items() if keep and each.included]
         restored.unpack([*made, *(path for step in ready for path in step.taken())])
         wait = _Wait(ctx, opened, restored, placed, lacking)
@@ -98,7 +101,7 @@ def rerun(
 
 
 def _lacks(archive: Archive, step: Step, lent: Mapping[str, Path]) -> str:
-    """Why a step's inputs are not all at hand; empty if they are."""
+    """Return why a step cannot get all its inputs, or "" if it can."""
     files = archive.manifest.files
     absent = [path for path in step.taken() if not files[path].included and path not in lent]
     if not absent:
@@ -152,7 +155,10 @@ def _step_line(placed: Placed) -> str:
 
 
 class _Wait:
-    """All the steps at once, since each has its inputs from the archive."""
+    """Submits all the steps at once and waits.
+
+    They are independent, since every input comes from the archive.
+    """
 
     def __init__(
         self,

@@ -46,7 +46,7 @@ def gather(
     command: bytes | None = None,
     run: bool = True,
 ) -> Work:
-    """The work of a node as given here. Code that is not given is read from the project."""
+    """Collect all that a node's run needs. Code that is not given is read from the project."""
     project = ctx.project
     parameters = Parameters()
     if node.type == "agent":
@@ -86,7 +86,7 @@ def node_action(
     queries = queries_in(work.parameters.values) if run else {}
 
     def perform() -> Done | Waiting:
-        # First, so that nothing is saved if a package or the rows of a query cannot be had.
+        # These come first, so that nothing is saved if an install or a query fails.
         saved = dataclasses.replace(work, script=packages.installed()) if script else work
         fetch(ctx, queries, work.node_id)
         saved = dataclasses.replace(saved, node_id=save()) if save else saved
@@ -122,7 +122,10 @@ def running(
     timeout: float = 600,
     force: bool = False,
 ) -> Action:
-    """Run a node, with the result of run_analysis_node. Nobody is asked about invalid inputs."""
+    """Plan a node's run, with the result that run_analysis_node gives.
+
+    Invalid inputs raise at once, before anyone is asked for approval.
+    """
     last = records.latest_id(ctx.project, work.node_id)
 
     def describe(work: Work, params: Result) -> Result:
@@ -145,7 +148,8 @@ def _plan(
     queries = queries_in(work.parameters.values) if run else {}
     if work.node.request_param:
         previews.append(values_preview(without_sql(work.node.request_param, queries)))
-    # Also where it is only saved, since a person's later run of it asks nothing.
+    # Show these even for a node that is only saved, since a person can later run it without being
+    # asked.
     asked = [f"spec: {work.node.spec_id}"] if work.node.spec_id else []
     if work.node.network:
         asked.append("network: true")
@@ -169,7 +173,7 @@ def _plan(
 def _invalid(
     ctx: Context, work: Work, errors: Sequence[str | Quoting], describe: Describe
 ) -> UserError:
-    """The error for inputs with which nothing may start."""
+    """Return the error for a node that cannot start because its inputs are invalid."""
     fields = _not_run(ctx, work) | describe(work, {}) | {"status": "failed"}
     fields |= {"cause": "invalid input", "input_validation_errors": errors}
     return UserError(
@@ -180,6 +184,7 @@ def _invalid(
 
 
 def _built(ctx: Context, work: Work, describe: Describe) -> Done:
+    """Write a node's files without running it, and return the call's result."""
     cache = Cache(ctx.project)
     staging = Staging(ctx.project, work, cache)
     staging.write_node()
@@ -223,7 +228,7 @@ def _not_run(ctx: Context, work: Work) -> Result:
 
 
 def saver(ctx: Context, work: Work) -> Callable[[], str]:
-    """Saves a node under its id, and leaves its file alone if nothing in it changes."""
+    """Return a function that saves the node, unless its file is already up to date."""
 
     def save() -> str:
         catalog = nodes(ctx.project)
@@ -235,7 +240,7 @@ def saver(ctx: Context, work: Work) -> Callable[[], str]:
 
 
 def run_fields(work: Work, params: Mapping[str, Any], *, updated: bool = False) -> Result:
-    """What run_analysis_node adds to a run's result."""
+    """Return the fields that run_analysis_node adds to a run's result."""
     return {
         "script_id": work.node.script_id or None,
         "request_param": work.node.request_param,
@@ -251,7 +256,10 @@ def run_fields(work: Work, params: Mapping[str, Any], *, updated: bool = False) 
 
 
 def node_of_script(ctx: Context, script_id: str, script: Script) -> tuple[str, Node]:
-    """The node that stands for a script when a person runs that: the one with its id."""
+    """Return the id and the node to use when a person runs a script directly.
+
+    It is the node that has the script's id, or a new one that is not yet saved.
+    """
     catalog = nodes(ctx.project)
     for node_id in numbered(script_id):
         if node_id not in catalog:

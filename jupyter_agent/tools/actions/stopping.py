@@ -16,7 +16,8 @@ def stopping(ctx: Context, node_id: str, run_id: str = "") -> Action:
     nodes(project).require(node_id)
 
     def perform() -> Result:
-        latest = latest_run(project, node_id)  # found again here, if the database was lost
+        # This also recovers the run if the database was lost.
+        latest = latest_run(project, node_id)
         active = list_runs(project, node_id, limit=None, active=True)
         runs = [run for run in active if run_id in ("", run.id)]
         supervisor = supervisor_of(project)

@@ -87,7 +87,7 @@ def run_with_values(
 
 
 def inputs_of(ctx: Context, ref: str) -> tuple[list[Input], dict[str, Any]]:
-    """What a script, node or workflow takes, and the values that it last had."""
+    """Return the inputs of a script, node or workflow, and the values that they last had."""
     reference = _reference(ctx, ref)
     if reference.kind == "workflow":
         inputs = workflows(ctx.project).get(reference.id).inputs
@@ -155,7 +155,7 @@ def stop_one_run(ctx: Context, analysis_node_id: str, run_id: str) -> Action:
 
 
 def _reference(ctx: Context, ref: str) -> Reference:
-    """A bare id is that of a node, else of a script, else of a workflow."""
+    """Parse a reference. A bare id is looked up among nodes, then scripts, then workflows."""
     if reference := parse_reference(ref):
         if reference.kind not in ("script", "analysis_node", "workflow"):
             raise UserError(f"`{ref}` cannot be run: name a script, a node or a workflow.")
@@ -197,10 +197,11 @@ def _converted(inputs: Sequence[Input], typed: Sequence[str]) -> dict[str, Any]:
 
 
 def _admit(ctx: Context, inputs: Sequence[Input], request: Mapping[str, Any]) -> None:
-    """A person named these files, so they may be outside the project."""
+    """Allow reading the files of a request even outside the project, as a person named them."""
     for each in inputs:
         for value in each.items(request.get(each.name)) if each.takes_files else ():
             named = value.get("file") if isinstance(value, dict) else value
-            with suppress(UserError):  # not a path; the checks will say so if it should be
+            # It is not a path. Validation reports that later if it should be one.
+            with suppress(UserError):
                 if isinstance(named, str):
                     ctx.admit(named)

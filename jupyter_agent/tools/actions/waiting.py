@@ -28,12 +28,12 @@ from jupyter_agent.tools.effects import RunId
 from jupyter_agent.wording import duration
 
 REPORT_SECONDS = 0.1
-ENGINE_SECONDS = 120  # how long a call waits for a container engine that has gone
+ENGINE_SECONDS = 120  # A call waits this long for a container engine that has stopped answering.
 _RESUME = "Once that is mended, run it again: the call joins this run, or finds how it ended."
-_FIRST_RUN = "it has not run before"  # the one reason to run that goes without saying
+_FIRST_RUN = "it has not run before"  # This reason is too obvious to show.
 
 Describe = Callable[[Work, Result], Result]
-"""Gives a tool's own fields, from the work as saved and its params.json."""
+"""A function that returns a tool's own result fields, given the work and its params.json."""
 
 
 class Wait:
@@ -48,14 +48,14 @@ class Wait:
         self._watch = Watch(ctx.project, [self._run])
         self._deadline = time.monotonic() + timeout if ctx.wait == "timeout" else None
         self._reported = 0.0
-        self._answered = time.monotonic()  # when the run's engine last did
+        self._answered = time.monotonic()  # This is when the container engine last answered.
 
     def begin(self) -> Done | Waiting:
         node_id = self._run.node_id
         self._ctx.own_runs[node_id] = self._run.id
         if self._submission.how == "cached":
             return self._result(self._run)
-        # Not the bare id, which is often its script's too: other nodes of that need not wait.
+        # The bare id is often the script's id too, and would make that script's other nodes wait.
         named = json.dumps({"analysis_node_id": node_id}, ensure_ascii=False)[1:-1]
         subjects = (f"nodes/{node_id}/", f"@analysis_node:{node_id}", named)
         return Waiting(self._poll, self._stop, subjects)
@@ -85,19 +85,20 @@ class Wait:
             self._ctx.report(Progress(run.status, run.held, log, run.node_id, run.id))
             if not (run.held and run.runtime == "docker" and run.status == "running"):
                 self._answered = now
-            elif now - self._answered > ENGINE_SECONDS:  # or a batch would hang for ever
+            elif now - self._answered > ENGINE_SECONDS:  # Give up, or a batch would hang for ever.
                 hand_over(self._ctx.project)
                 raise UserError(run.held)
         return None
 
     def _stop(self) -> None:
-        with suppress(UserError):  # an interrupt must go on to stop the other runs
+        with suppress(UserError):  # An interrupt must go on to stop the other runs.
             if kernel_is_closing(self._ctx.project):
                 hand_over(self._ctx.project)
             else:
                 self._watch.stop()
 
     def _leave(self, run: Run, late: bool) -> Done:
+        """Stop waiting and leave the run going. `late` says that the timeout has passed."""
         hand_over(self._ctx.project)
         if not late:
             return self._result(run)
@@ -115,7 +116,8 @@ class Wait:
             params = _params(project, run)
         done = run_done(project, run, cached=how == "cached", reason=self._submission.reason)
         result = done.result
-        # The run's own record may name earlier runs upstream, which gave the same files.
+        # Look up warnings from the current inputs, since a cached run's record may name older
+        # upstream runs that made the same files.
         files = (file for each in self._work.parameters.values.values() for file in files_in(each))
         own: list[str | Quoting] = [
             *warnings_behind(project, (file.id for file in files)),
@@ -133,7 +135,10 @@ class Wait:
 
 
 def run_done(project: ProjectFolder, run: Run, *, cached: bool = False, reason: str = "") -> Done:
-    """A run as the outcome of the call that made it. `reason` is why it ran, or did not."""
+    """Describe a run as the result of the call that made it.
+
+    `reason` says why it ran, or why it came from the cache.
+    """
     result = run_result(project, run) | {"cache_reason": reason}
     if cached:
         result |= {"ran": False, "cached": True}
@@ -161,14 +166,14 @@ def run_done(project: ProjectFolder, run: Run, *, cached: bool = False, reason: 
 
 
 def script_link(project: ProjectFolder, script_id: str) -> dict[str, str]:
-    with suppress(UserError):  # a command has none, and a script may have been removed
+    with suppress(UserError):  # A command has no script, and a script may have been removed.
         catalog = scripts(project)
         return {"script": str(catalog.path(script_id) / MAIN_FILES[catalog.get(script_id).type])}
     return {}
 
 
 def _params(project: ProjectFolder, run: Run) -> Result:
-    """A run's params.json, with the paths that hold now: the project may have moved since."""
+    """Return a run's params.json, with its paths corrected if the project has moved."""
     params: Result = json.loads((run.folder(project) / PARAMS_FILE).read_bytes())
     then = str(params.get("output_dir", "")).rpartition("/analysis/nodes/")[0]
 
@@ -186,7 +191,10 @@ def _params(project: ProjectFolder, run: Run) -> Result:
 
 
 def _stale_inputs(ctx: Context, work: Work) -> Iterator[Quoting]:
-    """Only a workflow runs what lies upstream, so a lone node has to say that it is out of date."""
+    """Warn of each input that comes from a stale node.
+
+    Only a workflow reruns upstream nodes, so a single node can only warn.
+    """
     project = ctx.project
     staleness = Staleness(project)
     makers = {

@@ -26,9 +26,10 @@ from jupyter_agent.tools.screen import Screen, ScreenCell
 from jupyter_agent.wording import clip, counted, shortened
 
 MOST_FIGURES = 4
-# Under the dispatcher's limit, or it could cut a cell that is noted as seen whole.
+# This stays under the dispatcher's limit, which could otherwise cut a cell that is marked as fully
+# seen.
 BUDGET = RESULT_BYTES - 2000
-# How long a cell's source and its output may be, tried in this order until all the cells fit.
+# Each pair limits a cell's source and its output. They are tried in order until all the cells fit.
 LENGTHS = ((20_000, 6000), (20_000, 1000), (4000, 1000), (1200, 500), (400, 200), (80, 80), (0, 0))
 OUTLINE = LENGTHS[-3:]
 _NOT_ISOLATED = (
@@ -43,7 +44,7 @@ _NOT_ISOLATED = (
     evidence=("cells",),
     subagents=("explore", "review"),
     needs_notebook=True,
-    structural=("cells",),  # Without `share = "sample"`, nothing else is put there.
+    structural=("cells",),  # Under `share = "schema"`, the tool itself leaves data out.
     core=("cells",),
 )
 def read_cells(
@@ -95,7 +96,10 @@ def _fitted(
     lengths: tuple[tuple[int, int], ...],
     with_outputs: bool,
 ) -> list[tuple[ScreenCell, Result]]:
-    """Each cell with its entry, as long as the budget allows. The farthest are the first to go."""
+    """Return each cell with its entry, shortened to fit the budget.
+
+    If the shortest entries do not fit, the cells farthest from the prompt are dropped.
+    """
     names = screen.names()
     texts = {
         cell.id: (checkpoint.data(cell.source), checkpoint.data(cell.printed())) for cell in cells
@@ -260,7 +264,7 @@ def _changed(cell_id: str, how: str, run: bool) -> Done:
 
 
 def _named(ctx: Context, cell: ScreenCell) -> str:
-    """A cell as the person would know it."""
+    """Name a cell as the person sees it: by its execution count and its first words."""
     start = " ".join(ctx.checkpoint.data(cell.source, instead="").split())
     number = f"cell [{cell.count}]" if cell.count else "the cell"
     return f"{number} “{shortened(start, 40)}”" if start else number

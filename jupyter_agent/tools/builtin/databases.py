@@ -1,4 +1,4 @@
-"""Finding the way in a database, and trying a query."""
+"""Describing a database, and trying a query."""
 
 import dataclasses
 import re
@@ -22,7 +22,7 @@ from jupyter_agent.tools.effects import Effects
 from jupyter_agent.wording import counted, listed, shortened
 
 MOST_ROWS = 1000
-# A page of either fits in a result, with its comments.
+# These pages are small enough to fit in a result together with their comments.
 TABLES_IN_A_PAGE, COLUMNS_IN_A_PAGE = 40, 100
 _NAMED_COLUMNS, _LONGEST_COMMENT = 12, 160
 

@@ -174,7 +174,7 @@ def _known_id(project: ProjectFolder, dataset_id: str) -> str:
 
 
 def _find(project: ProjectFolder, folder: Path, path: str, is_prefix: bool) -> Path:
-    """Where a path leads: from the dataset's folder if something is there, else from the root."""
+    """Resolve a path from the dataset's folder if something is there, else from the root."""
     from_root = project.files.locate(path)
     inside = Path(os.path.normpath(folder / path))
     exists = os.path.lexists(inside)
@@ -188,7 +188,7 @@ def _find(project: ProjectFolder, folder: Path, path: str, is_prefix: bool) -> P
 
 
 def _members(project: ProjectFolder, place: Path, is_prefix: bool) -> dict[str, Path]:
-    """The real files that a record stands for, by what follows its own path."""
+    """Return the real files that a record covers, keyed by the rest of each one's path."""
     file_id = project.files.id_of(place)
     if is_prefix:
         if not (members := files_with_prefix(project, file_id)):

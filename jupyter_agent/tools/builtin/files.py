@@ -31,7 +31,7 @@ IMAGES = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".bmp", ".tif", ".tiff")
 
 
 def _data_files(result: Result) -> list[str]:
-    """Recording and replaying add files of their own."""
+    """Return the listed ids, without the files that recording and replaying create."""
     ids = (each["file_id"] for each in result["files"])
     return [each for each in ids if not re.match(r"analysis/|.*\.(ipynb|toml)$", each)]
 
@@ -178,7 +178,7 @@ def _writing(ctx: Context, real: Path, before: bytes | None, content: str) -> Ac
 
 
 def _if_never_run(ctx: Context, real: Path) -> Result:
-    """A warning for the main file of another type of script, which would be passed over."""
+    """Return a warning if this is the main file of another script type, and so never runs."""
     catalog, script_id = scripts(ctx.project), real.parent.name
     if real.parent.parent == catalog.folder and real.name in MAIN_FILES.values():
         with suppress(UserError):
@@ -210,7 +210,7 @@ def _lines(ctx: Context, real: Path, offset: int, limit: int) -> Result:
         if not (file := open_text(content)):
             raise UserError(f"{real.name} is not text.", hint="For a table, use read_file_by_id.")
         for number in itertools.count(1):
-            # In pieces, since one line may be the whole of a huge file.
+            # Read in pieces, since one line may be the whole of a huge file.
             line = piece = file.readline(2 * LONGEST_LINE)
             while piece and not piece.endswith("\n"):
                 piece = file.readline(2**20)
@@ -218,7 +218,7 @@ def _lines(ctx: Context, real: Path, offset: int, limit: int) -> Result:
                 break
             if number < offset:
                 continue
-            if len(line) > LONGEST_LINE:  # redacted first, or the cut could split a key
+            if len(line) > LONGEST_LINE:  # Redact first, or the cut could split a key.
                 line = f"{redact(line)[:LONGEST_LINE]}… (line cut)\n"
             room -= len(json.dumps(line, ensure_ascii=False).encode())
             if len(lines) == limit or room < 0:

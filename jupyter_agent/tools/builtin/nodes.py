@@ -282,7 +282,7 @@ def get_analysis_node(ctx: Context, analysis_node_id: NodeId) -> Done:
         )
         shown = ("run_id", "status", "exit_code", "cause", "exception_type", "outputs", "log")
         result |= {key: last[key] for key in (*shown, "log_path") if key in last}
-        # Not as `error`: this call has not failed.
+        # This goes in `message` and not in `error`, because this call has not failed.
         if message := " ".join(filter(None, (run.held, run.error, run.hint))):
             result["message"] = message
         reason = Status(project).of([analysis_node_id])[analysis_node_id].stale
@@ -317,7 +317,7 @@ def _require_a_change(**given: Any) -> None:
 
 
 def _changed(node: Node, **given: Any) -> tuple[Node, list[str]]:
-    """A node with these arguments applied, and the names of those that made a difference."""
+    """Return the node with these arguments applied, and the names of those that changed it."""
     fields = {"node_name": "name", "container_template_id": "template_id", "spec": "spec_id"}
     changed = [
         name

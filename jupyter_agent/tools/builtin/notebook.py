@@ -1,4 +1,4 @@
-"""The tools that need a kernel: its variables, its namespace and its person."""
+"""The tools that need a kernel: inspecting variables, running code and asking the person."""
 
 import time
 from typing import Annotated
@@ -75,7 +75,8 @@ def run_python(ctx: Context, code: Name) -> Action:
     return Action(plan, perform)
 
 
-# An answer is the person's own words to the model, like a prompt.
+# The answer is declared structural because it is the person's own words to the model, like a
+# prompt.
 @builtin(
     "read",
     replay="question",

@@ -79,7 +79,7 @@ def get_report_context(ctx: Context, report_id: ReportId) -> Done:
 
 
 def _checked(ctx: Context, item: Item) -> Item:
-    """With a plain id, of something that exists."""
+    """Check that an item's source exists, and return the item with that source's plain id."""
     project, kind, source = ctx.project, item.source_type, item.source
     if kind == "content":
         return Item(name=item.name, content=source)

@@ -39,7 +39,7 @@ _NO_CHUNK = (
     "This is a Quarto document with no code chunk, so nothing in it will run. "
     "For plain code, make the script again with script_type python or r."
 )
-# Described in words, which take a third of the tokens.
+# The tool's docstring describes the entries, in a third of the tokens that a schema would take.
 Entries = Annotated[
     list[dict[str, Any]] | None, WithJsonSchema({"type": "array", "items": {"type": "object"}})
 ]
@@ -87,7 +87,8 @@ def get_script(ctx: Context, script_id: ScriptId) -> Done:
     try:
         result["io_schema"] = snapshot.schema.as_written()
         result |= _package_fields(snapshot)
-    except UserError as error:  # its path is just what is needed to mend it
+    # Return the rest anyway, since the model needs the path to mend the file.
+    except UserError as error:
         result["error"] = broken = str(error)
     if 0 < len(snapshot.files.get(snapshot.main_file, b"")) <= SHOWN_CODE:
         result["content"] = code_previews(snapshot)[0].text

@@ -59,7 +59,7 @@ def load_skill_resource(
     real = skill.resource(path)
     if real.stat().st_size > LARGEST_RESOURCE:
         raise UserError(f"`{path}` is over {LARGEST_RESOURCE // 2**20} MiB, too large to read.")
-    # The body alone, so that lines are counted as get_skill counts them.
+    # Use only the main file's body, so that lines are counted as get_skill counts them.
     is_main = real == skill.resource(MAIN_FILE)
     with real.open("rb") as raw:
         if not (file := open_text(raw)):
@@ -73,7 +73,7 @@ def load_skill_resource(
 
 
 def _part(text: str, offset: int) -> tuple[str, int | None]:
-    """As many lines from `offset` as fit in a result, and the number of the next, if any."""
+    """Return the lines from `offset` that fit in a result, and the next line's number if any."""
     lines = text.splitlines(keepends=True)[offset - 1 :]
     size = 0
     for count, line in enumerate(lines):

@@ -34,5 +34,5 @@ def every_page(ctx: Context) -> Action:
 
 
 def whole_status(ctx: Context) -> Result:
-    """For a person: every page at once."""
+    """Return the status without paging, for showing to a person."""
     return call_tool(ctx, every_page.standing_in_for(project_status)).checked()

@@ -90,7 +90,7 @@ def _preview(
 
 
 def advice_on_size(path: Path) -> str:
-    """For a table that may not fit in a script's memory."""
+    """Return advice for a table that may not fit in a script's memory, or else ""."""
     is_packed = path.suffix.lower() in (".parquet", ".gz", ".bz2", ".xz", ".zip")
     if path.stat().st_size * (5 if is_packed else 1) < LAZY_BYTES or not is_table(path):
         return ""
@@ -101,7 +101,7 @@ def advice_on_size(path: Path) -> str:
 
 
 def _described(sheet: SheetPreview) -> Result:
-    """The sheet, with a wording for each text that may quote a cell."""
+    """Describe a sheet. Each text that may quote a cell also gets a wording without data."""
     warnings = [Quoting(notice.text, notice.discreet) for notice in sheet.warnings]
     result = sheet.as_dict() | {
         "columns": list(map(Quoting, sheet.columns, sheet.discreet_columns)),

@@ -53,7 +53,7 @@ def terminal_exec(
     command = command if command.strip() else ""
     keep = persistent or not (wait and create_if_missing and command) or terminal.is_watched()
     opened = terminal.opened_as() if keep else None
-    if opened:  # it keeps what it was opened with, whatever the settings have become
+    if opened:  # An open terminal keeps the settings that it was opened with.
         target = opened.target
         probe = Probe(True, False, "It is not isolated.") if opened.unisolated else Probe(True)
     elif not create_if_missing or not (command or persistent):
@@ -85,10 +85,12 @@ def terminal_exec(
         if (launch.unisolated and probe.isolated) or (launch.network and not network):
             raise UserError("The terminal was just opened with other settings.", hint="Try again.")
         typed = terminal.run(to_run, timeout_seconds)
-        # The keeper times a command. This bounds only the wait for an earlier one.
+        # The terminal's own process enforces a command's timeout. This deadline only limits the
+        # wait for an earlier command.
         patience = 0 if not wait else float("inf") if command else timeout_seconds
         following = _Following(ctx, launch, typed, time.monotonic() + patience)
-        return Waiting(following.poll, typed.interrupt, ("",))  # every later call comes after it
+        # The empty subject makes every later call wait for this one.
+        return Waiting(following.poll, typed.interrupt, ("",))
 
     return Action(plan, perform)
 
@@ -155,5 +157,6 @@ class _Following:
         return Done(result, effects)
 
     def _view_is_old(self) -> bool:
+        """Return whether the project has top-level entries that the open terminal cannot see."""
         view = set(templates.project_view(self.ctx.project))
         return not self.launch.unisolated and not view <= set(self.launch.readable)

@@ -82,7 +82,7 @@ def _locate(city: str) -> Any:
 
 
 def _get(address: str, path: str, **query: object) -> Any:
-    from http.client import HTTPException  # slow to import, and every call loads this module
+    from http.client import HTTPException  # It is slow to import, and every call loads this module.
     from urllib.request import urlopen
 
     address = os.environ.get("OPEN_METEO_URL", "").rstrip("/") or address
