@@ -39,7 +39,7 @@ class ActiveTurn:
     store: Store
     listener: Listener
 
-    _said_slow: bool = False
+    _slow_notice_shown: bool = False
 
     @cached_property
     def window(self) -> int:
@@ -93,7 +93,7 @@ class ActiveTurn:
         listener = self.listener_of(history.purpose)
 
         def attempt() -> Reply:
-            with self._saying_if_slow(history):
+            with self._notice_if_slow(history):
                 return self.model.reply(request, listener, self._spend)
 
         return with_retries(attempt, listener, attempts)
@@ -102,11 +102,11 @@ class ActiveTurn:
         read = reply.usage.total_input_tokens
         if self.model.is_local and _was_cut(history, read, self.settings):
             cut = f"The model's server cut the request short: it read only {read:,} tokens."
-            cure = "Give the model a larger window there, and set `context_window` to match."
+            advice = "Give the model a larger window there, and set `context_window` to match."
             if self.settings.provider == "ollama":  # Another server may only be counting badly.
                 self.listener_of(history.purpose).on_discard()
-                raise TooLong(cut, hint=f"{cure} OLLAMA_CONTEXT_LENGTH=32768 does it in Ollama.")
-            self.warn(f"{cut} {cure}")
+                raise TooLong(cut, hint=f"{advice} OLLAMA_CONTEXT_LENGTH=32768 does it in Ollama.")
+            self.warn(f"{cut} {advice}")
         if read:
             history.read = (len(history.messages), read)
         if unpriced := why_unpriced(reply.usage, self.settings):
@@ -117,11 +117,11 @@ class ActiveTurn:
             )
 
     @contextmanager
-    def _saying_if_slow(self, history: History) -> Iterator[None]:
+    def _notice_if_slow(self, history: History) -> Iterator[None]:
         """Tell the person if a local model is slow, since it has no time limit."""
 
         def say() -> None:
-            self._said_slow = True
+            self._slow_notice_shown = True
             text = (
                 f"The model is still working through about {history.tokens:,} tokens. A local "
                 "model can need many minutes, so there is no time limit. Interrupt to stop."
@@ -132,7 +132,7 @@ class ActiveTurn:
         timer = threading.Timer(SLOW_SECONDS, contextvars.copy_context().run, [say])
         timer.daemon = True
         try:
-            if self.model.is_local and not self._said_slow:
+            if self.model.is_local and not self._slow_notice_shown:
                 timer.start()
             yield
         finally:
@@ -172,8 +172,8 @@ def _was_cut(history: History, read: int, settings: Settings) -> bool:
     # A first request has no earlier count to compare with. But a truncated one fills the window
     # exactly, and a window is usually a power of two.
     unknown = settings.provider == "ollama" and not (settings.context_window or history.read[0])
-    brimful = unknown and any(n.bit_count() == 1 for n in (read, read + 1))
-    return SMALLEST_WINDOW <= read < (history.tokens if brimful else history.fewest_tokens)
+    fills_window = unknown and any(n.bit_count() == 1 for n in (read, read + 1))
+    return SMALLEST_WINDOW <= read < (history.tokens if fills_window else history.fewest_tokens)
 
 
 class _OnlyNotices(Listener):

@@ -43,22 +43,22 @@ def evidence_of(project: ProjectFolder, turns: list[Turn]) -> tuple[dict[str, st
     return texts, "\n".join(asked)
 
 
-def held_numbers(answer: str, turns: list[Turn]) -> list[str]:
+def numbers_from_results(answer: str, turns: list[Turn]) -> list[str]:
     """Return the numbers that an answer took from results.
 
     A replay compares a log only by these numbers.
     """
-    numbers = _lasting_numbers(answer, turns)
+    numbers = _replayable_numbers(answer, turns)
     return list(dict.fromkeys(each.text for each in numbers if each.source is not None))
 
 
-def still_held(answer: str, held: list[str], turns: list[Turn]) -> bool:
+def still_in_results(answer: str, checked: list[str], turns: list[Turn]) -> bool:
     """Return whether all the numbers that an answer took from results are still in them."""
-    numbers = _lasting_numbers(answer, turns)
-    return not any(each.source is None and each.text in held for each in numbers)
+    numbers = _replayable_numbers(answer, turns)
+    return not any(each.source is None and each.text in checked for each in numbers)
 
 
-def _lasting_numbers(answer: str, turns: list[Turn]) -> list[Number]:
+def _replayable_numbers(answer: str, turns: list[Turn]) -> list[Number]:
     """Look up an answer's numbers in only those results that a replay produces again."""
     texts: list[str] = []
     for turn in turns:
@@ -66,10 +66,10 @@ def _lasting_numbers(answer: str, turns: list[Turn]) -> list[Number]:
             if not call.ok or call.replay not in ("node", "preview", "call"):
                 continue
             if made_by := _run_of(call):
-                lasts = made_by in turn.trace.runs
+                is_replayed = made_by in turn.trace.runs
             else:
-                lasts = not call.effects.id_of("file").startswith("analysis/")
-            if lasts:
+                is_replayed = not call.effects.id_of("file").startswith("analysis/")
+            if is_replayed:
                 texts.append(call.effects.log if call.replay == "node" else call.evidence)
     return check_numbers(answer, {"": "\n".join(texts)})
 

@@ -19,7 +19,7 @@ from jupyter_agent.agent.prompt import Prompt, describe_tables, read_prompt
 from jupyter_agent.agent.providers import model_for
 from jupyter_agent.agent.recap import recap
 from jupyter_agent.agent.repeats import Errors
-from jupyter_agent.agent.replay.find import Asked, find_recording
+from jupyter_agent.agent.replay.find import AskedPrompt, find_recording
 from jupyter_agent.agent.store import Store
 from jupyter_agent.agent.subagents import run_subagent
 from jupyter_agent.agent.turn import Listener, Trace, Turn
@@ -162,7 +162,7 @@ class Conversation:
         )
         read = read_prompt(ctx, prompt)
         before = list(takewhile(lambda turn: not cell or turn.trace.cell != cell, self.turns))
-        asked = Asked(ctx, read, before, accept)
+        asked = AskedPrompt(ctx, read, before, accept)
         trace = Trace(
             started=time.time(),
             notebook=self.project.notebook,
@@ -184,7 +184,7 @@ class Conversation:
                     self._ask_the_model(asked, before, active)
                 if not turn.text:
                     active.warn("The model ended its turn without an answer.")
-                turn.numbers = _checked(asked, [*before, turn])
+                turn.numbers = _check_numbers(asked, [*before, turn])
                 turn.status = "done"
             except BaseException as error:
                 self._end_early(turn, error)
@@ -196,7 +196,7 @@ class Conversation:
                 active.listener.on_end(turn)
         return turn
 
-    def _ask_the_model(self, asked: Asked, before: list[Turn], active: ActiveTurn) -> None:
+    def _ask_the_model(self, asked: AskedPrompt, before: list[Turn], active: ActiveTurn) -> None:
         from jupyter_agent.agent.replay.filling import LiveAnswer
         from jupyter_agent.agent.replay.record import Recorder
 
@@ -228,13 +228,13 @@ class Conversation:
             history.end_early("It was stopped." if turn.error else "The person interrupted it.")
 
 
-def _checked(asked: Asked, turns: list[Turn]) -> list[Number]:
+def _check_numbers(asked: AskedPrompt, turns: list[Turn]) -> list[Number]:
     """Check an answer's numbers.
 
     A replayed turn has not read the tables that its prompt names, so they are read now if a number
     is found nowhere else.
     """
-    ctx, given = asked.ctx, _given(asked, turns[-1])
+    ctx, given = asked.ctx, _quotable_text(asked, turns[-1])
     numbers = check_answer(ctx.project, turns, given)
     unread = [each for each in turns if each.replayed and not each.trace.tables]
     if not (unread and unheld(numbers)):
@@ -244,7 +244,7 @@ def _checked(asked: Asked, turns: list[Turn]) -> list[Number]:
     return check_answer(ctx.project, turns, given)
 
 
-def _given(asked: Asked, turn: Turn) -> str:
+def _quotable_text(asked: AskedPrompt, turn: Turn) -> str:
     """Return the text whose numbers need no source: the prompt's values, and nearby code."""
     given, notebook = [str(asked.references.values)], asked.ctx.notebook
     if notebook and not turn.trace.runs:

@@ -36,22 +36,22 @@ def recap(
         f"The person asked: {turn.prompt}",
         f"You asked them: {checkpoint.data(' '.join(asked))}" if asked else "",
         f"Scripts used: {', '.join(dict.fromkeys(scripts))}" if scripts else "",
-        tell_calls(list(map(tell_call, outcomes))),
+        join_calls(list(map(describe_call, outcomes))),
         *(f"A check on the data warned: {checkpoint.text(each)}" for each in findings),
         f"You answered: {answer}" if turn.status == "done" else "It ended early.",
     ]
     return checkpoint.text("\n".join(filter(None, lines)))
 
 
-def tell_call(outcome: Outcome) -> str:
+def describe_call(outcome: Outcome) -> str:
     """Describe a call in one line, using only what has passed the outbound checkpoint."""
     result = without_images(outcome.shared)
-    told = {
+    fields = {
         key: value
         for key, value in result.items()
         if value not in (None, "", []) and (key == "script_file_path" or not key.endswith(_NOISE))
     }
-    return f"[{outcome.call.tool}] {clip(json.dumps(told, ensure_ascii=False), LONGEST_CALL)}"
+    return f"[{outcome.call.tool}] {clip(json.dumps(fields, ensure_ascii=False), LONGEST_CALL)}"
 
 
 def table_heads(project: ProjectFolder, effects: Effects) -> dict[str, str]:
@@ -67,5 +67,5 @@ def table_heads(project: ProjectFolder, effects: Effects) -> dict[str, str]:
     return heads
 
 
-def tell_calls(calls: list[str]) -> str:
+def join_calls(calls: list[str]) -> str:
     return clip("\n".join(calls), LONGEST_RESULTS)

@@ -25,13 +25,13 @@ class Cycles:
             return 0
         effects = [(call.tool, call.arguments, _effect(call)) for call in calls]
         self._replies.append(json.dumps(effects, sort_keys=True, default=str))
-        return max(self._laps(length) for length in range(1, LONGEST_CYCLE + 1))
+        return max(self._repetitions(length) for length in range(1, LONGEST_CYCLE + 1))
 
-    def _laps(self, length: int) -> int:
-        laps, cycle = 1, self._replies[-length:]
-        while self._replies[-(laps + 1) * length : -laps * length] == cycle:
-            laps += 1
-        return laps
+    def _repetitions(self, length: int) -> int:
+        count, cycle = 1, self._replies[-length:]
+        while self._replies[-(count + 1) * length : -count * length] == cycle:
+            count += 1
+        return count
 
 
 class Errors:

@@ -18,7 +18,7 @@ from nbformat import NotebookNode
 from jupyter_agent.errors import UserError
 
 _COLOR = re.compile(r"\x1b\[[\d;]*m")
-_OURS = "python3"
+_OWN_KERNEL = "python3"
 _KERNEL_LOG = "kernel.log"
 
 
@@ -49,7 +49,7 @@ def execute(notebook: NotebookNode, folder: Path, variables: Mapping[str, str]) 
                 notebook,
                 saved,
                 request_save_on_cell_execute=False,
-                kernel_name=named if named in find_kernel_specs() else _OURS,
+                kernel_name=named if named in find_kernel_specs() else _OWN_KERNEL,
                 language="python",
                 progress_bar=False,
                 cwd=folder,
@@ -81,7 +81,7 @@ def _manager(scratch: str, variables: Mapping[str, str]) -> type[AsyncKernelMana
 
         @property
         def kernel_spec(self) -> KernelSpec | None:
-            if self.kernel_name != _OURS:
+            if self.kernel_name != _OWN_KERNEL:
                 return super().kernel_spec
             # The `python3` that Jupyter finds may be another environment's.
             argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]

@@ -14,7 +14,7 @@ from jupyter_agent.errors import UserError, suggest
 from jupyter_agent.project.io_schema import literal, typed_list
 from jupyter_agent.wording import listed
 
-_TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 # A parameter that is None or computed gets its type from its annotation, by way of these example
 # values.
 _EXAMPLES = {"str": "", "int": 0, "float": 0.0, "bool": False, "list": [], "dict": {}}
@@ -94,7 +94,7 @@ def _source(assignment: ast.Assign | ast.AnnAssign, texts: Sequence[str]) -> str
                 datetime.datetime.fromisoformat(texts[0])
                 return f"{ast.unparse(maker)}.fromisoformat({texts[0]!r})"
             raise ValueError(f"takes a date such as 2025-03-31, not {texts[0]!r}")
-    return repr(_like(example, texts[0]))
+    return repr(_convert_like(example, texts[0]))
 
 
 def _example(assignment: ast.Assign | ast.AnnAssign) -> Any:
@@ -117,20 +117,20 @@ def _items(example: Any, texts: Sequence[str]) -> list[Any]:
         if (items := typed_list(texts[0])) is None:
             raise ValueError(f'takes a list such as ["a", "b"] or a,b, not {texts[0]!r}')
         is_plain = isinstance(example, str | int | float)
-        return [_like(example, str(item)) if is_plain else item for item in items]
+        return [_convert_like(example, str(item)) if is_plain else item for item in items]
     if len(texts) == 1:
         texts = [each.strip() for each in texts[0].split(",") if each.strip()]
-    return [_like(example, text) for text in texts]
+    return [_convert_like(example, text) for text in texts]
 
 
-def _like(example: Any, text: str) -> Any:
+def _convert_like(example: Any, text: str) -> Any:
     """Convert text to the type of an example value."""
     if isinstance(example, str):
         return text
     if isinstance(example, bool):
-        if text.lower() not in _TRUTHS:
+        if text.lower() not in _BOOLEANS:
             raise ValueError(f"takes true or false, not {text!r}")
-        return _TRUTHS[text.lower()]
+        return _BOOLEANS[text.lower()]
     if isinstance(example, int | float):
         # Whoever writes `minimum = 4500` may well go on to 4500.5.
         for kind in (type(example), float):

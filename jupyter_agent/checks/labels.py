@@ -10,7 +10,7 @@ from jupyter_agent.errors import Quoting
 from jupyter_agent.tables.results import quote
 from jupyter_agent.wording import counted, listed
 
-MUCH = 0.25
+LARGE_SHARE = 0.25
 
 
 def label_changes(then: Profile, column: Column) -> Iterator[Quoting]:
@@ -52,7 +52,7 @@ def _by_name(then: Labels, filled: int, column: Column) -> Iterator[Quoting]:
             f"{name} has no rows for {_quoted(gone)}, {share}.{hint}",
             f"{name} has no rows for {counted(len(gone), 'label')}, {share}.",
         )
-    if not is_amount and _cover_much(then, filled, new_rows, column):
+    if not is_amount and _new_labels_are_many(then, filled, new_rows, column):
         start = f"{name} has new labels in {new_rows / column.filled:.0%} of its rows"
         end = f". It had {counted(then.distinct, 'label')} before."
         yield Quoting(f"{start}: {_quoted(new)}{end}", start + end)
@@ -69,7 +69,7 @@ def _by_count(then: Labels, filled: int, column: Column) -> Iterator[str]:
         return  # They may be the numbers of invoices, of which a month has more or fewer.
     counts = [rows for label, rows in now.items() if label not in column.respellings]
     fewer = len(counts) < len(_common(then, filled, column))
-    if fewer or _cover_much(then, filled, sum(counts[then.distinct :]), column):
+    if fewer or _new_labels_are_many(then, filled, sum(counts[then.distinct :]), column):
         yield f"{name} has {counted(len(counts), 'label')}, and had {then.distinct:,} before."
 
 
@@ -103,12 +103,12 @@ def _common(then: Labels, filled: int, column: Column) -> list[str]:
     ]
 
 
-def _cover_much(then: Labels, filled: int, new_rows: int, column: Column) -> bool:
+def _new_labels_are_many(then: Labels, filled: int, new_rows: int, column: Column) -> bool:
     """Return whether new labels cover far more rows than unrecorded labels did before."""
     others = filled - sum(then.rows.values())
     return (
         others <= 0.1 * filled
-        and new_rows / column.filled >= MUCH + 2 * others / filled
+        and new_rows / column.filled >= LARGE_SHARE + 2 * others / filled
         and chance.share_rose(others, filled, new_rows, column.filled)
     )
 

@@ -52,10 +52,10 @@ def profile(
                 each.scale.by[category] = {
                     key: _rounded(10 ** sizes[label].log)
                     for label, key in stored.items()
-                    if label in sizes and sizes[label].count >= roles.SEVERAL
+                    if label in sizes and sizes[label].count >= roles.MIN_LABEL_ROWS
                 }
     repeated = 0 if table.sampled_from else table.repeats(table.kinds)
-    is_unique = table.rows >= roles.SEVERAL and not (repeated or table.sampled_from)
+    is_unique = table.rows >= roles.MIN_LABEL_ROWS and not (repeated or table.sampled_from)
     return Profile(
         rows=table.rows,
         sampled_from=table.sampled_from,
@@ -69,7 +69,7 @@ def profile(
 
 def _kept_labels(column: Column, named: bool, may_keep: Callable[[str], bool]) -> dict[str, str]:
     commonest = list(column.labels.items())[: roles.MOST_LABELS]
-    labels = [label for label, rows in commonest if rows >= roles.SEVERAL]
+    labels = [label for label, rows in commonest if rows >= roles.MIN_LABEL_ROWS]
     if not all(map(may_keep, labels)):
         return {}
     return {label: label if named else str(rank) for rank, label in enumerate(labels, 1)}
@@ -78,7 +78,7 @@ def _kept_labels(column: Column, named: bool, may_keep: Callable[[str], bool]) -
 def _makes_groups(table: Table, category: Column, kept: int, named: bool) -> bool:
     """Whether its labels are lasting groups, such as shops, and not customers who come and go."""
     is_code = category.kind == "text" or roles.is_id(category) or _is_first(table, category.name)
-    lasting = category.rows_on_fewer_than(roles.SEVERAL) <= 0.02 * category.filled + 4
+    lasting = category.rows_on_fewer_than(roles.MIN_LABEL_ROWS) <= 0.02 * category.filled + 4
     # Without names, a group that was not kept could not be told from one that has changed.
     return is_code and lasting and kept >= (2 if named else max(category.distinct, 2))
 
@@ -87,7 +87,7 @@ def _labels(column: Column, stored: dict[str, str]) -> Labels:
     return Labels(
         rows={key: column.labels[label] for label, key in stored.items()},
         distinct=column.distinct,
-        rare=column.rows_on_fewer_than(roles.SEVERAL),
+        rare=column.rows_on_fewer_than(roles.MIN_LABEL_ROWS),
         respelled=sum(column.labels[label] for label in column.respellings),
     )
 

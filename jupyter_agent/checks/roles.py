@@ -6,7 +6,7 @@ import numpy as np
 
 from jupyter_agent.checks.table import MOST_DISTINCT, Column
 
-SEVERAL = 3  # A label on fewer rows could point at one person, so it is never kept.
+MIN_LABEL_ROWS = 3  # A label on fewer rows could point at one person, so it is never kept.
 MOST_LABELS = 50
 LONGEST_LABEL = 60
 _IDS = {"id", "no", "nr", "num", "number", "code", "key", "ref", "sku", "uuid", "zip"}
@@ -33,7 +33,7 @@ def is_id(column: Column) -> bool:
     numbers = column.numbers[:10_000].astype(float)
     distinct = len(np.unique(numbers))
     orderly = distinct == len(numbers) or bool(np.all(numbers[1:] >= numbers[:-1]))
-    dense = distinct >= SEVERAL and np.ptp(numbers) < 2 * distinct
+    dense = distinct >= MIN_LABEL_ROWS and np.ptp(numbers) < 2 * distinct
     rising = distinct >= 1000 and bool(np.all(numbers[1:] > numbers[:-1]))  # even if with gaps
     return is_named_as_id(column.name) or bool(orderly and dense) or rising
 
@@ -61,12 +61,12 @@ def is_category(column: Column) -> bool:
         if not column.is_whole or len(np.unique(column.numbers[:10_000])) > MOST_LABELS:
             return False
         # A count has rare values at its extremes, while codes such as shop numbers have none.
-        rare = max(SEVERAL, column.filled // (4 * max(column.distinct, 1)))
+        rare = max(MIN_LABEL_ROWS, column.filled // (4 * max(column.distinct, 1)))
         if not is_named_as_id(column.name) and column.rows_on_fewer_than(rare):
             return False
     elif column.kind not in ("text", "boolean") or column.distinct > MOST_DISTINCT:
         return False
-    repeats = column.rows_on_fewer_than(SEVERAL) < column.filled / 2
+    repeats = column.rows_on_fewer_than(MIN_LABEL_ROWS) < column.filled / 2
     return repeats and bool(column.labels) and not (is_calendar(column) or is_free_text(column))
 
 

@@ -13,15 +13,15 @@ from jupyter_agent.errors import Quoting
 from jupyter_agent.tables.results import quote
 from jupyter_agent.wording import counted, listed
 
-JUMP = 7  # This is under ten, so that a slipped decimal point shows in a quiet month too.
+JUMP_FACTOR = 7  # This is under ten, so that a slipped decimal point shows in a quiet month too.
 # Numbers on both sides of zero, such as a winter's temperatures, can be any amount smaller.
-JUMP_ABOUT_ZERO = 30
-STEADY = 3
+JUMP_FACTOR_NEAR_ZERO = 30
+STEADY_FACTOR = 3
 _ADVICE = "Check the unit."
 
 
 @dataclass(frozen=True)
-class _Move:
+class _SizeChange:
     typical: float
     now: Size
 
@@ -56,8 +56,8 @@ def scale_changes(then: Profile, table: Table, name: str) -> Iterator[Quoting]:
     signs = {scale.negatives / count, negatives / max(column.filled - zeros, 1)}
     if signs == {0, 1} and min(count, column.filled) >= 5:
         yield Quoting.of(f"`{name}` has changed sign in every row.")
-    jump = JUMP_ABOUT_ZERO if any(0.1 < share < 0.9 for share in signs) else JUMP
-    whole = _Move(scale.typical, column.size)
+    jump = JUMP_FACTOR_NEAR_ZERO if any(0.1 < share < 0.9 for share in signs) else JUMP_FACTOR
+    whole = _SizeChange(scale.typical, column.size)
     in_groups = (_in_groups(then, table, column, each, jump) for each in scale.by)
     # If one shop switches to pence, a product that only it sells jumps too. The larger group is the
     # cause.
@@ -80,12 +80,16 @@ def _in_groups(
     recorded, sizes = scale.by[category], column.sizes_by(table[category])
     if then.named:
         moves = {
-            label: _Move(recorded[label], sizes[label]) for label in recorded if label in sizes
+            label: _SizeChange(recorded[label], sizes[label])
+            for label in recorded
+            if label in sizes
         }
     else:
         # Without the labels, each group is compared with the nearest recorded one.
         moves = {
-            label: min((_Move(each, size) for each in recorded.values()), key=lambda m: m.factor)
+            label: min(
+                (_SizeChange(each, size) for each in recorded.values()), key=lambda m: m.factor
+            )
             for label, size in sizes.items()
             if size.count >= 3
         }
@@ -102,7 +106,7 @@ def _in_groups(
         and chance.size_moved(move.typical, rows.get(label, move.now.count), move.now, spread)
     }
     others = [move.factor for label, move in moves.items() if label not in jumped]
-    if not (jumped and others and np.median(others) < STEADY):
+    if not (jumped and others and np.median(others) < STEADY_FACTOR):
         return None
     most = max(jumped.values(), key=lambda move: move.now.count)
     start = f"`{column.name}` is {most}"

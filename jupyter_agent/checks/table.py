@@ -44,7 +44,9 @@ class Size:
 class Table:
     def __init__(self, path: Path) -> None:
         metadata = parquet.read_metadata(path)
-        self._file = parquet.ParquetFile(path, metadata=metadata, read_dictionary=_coded(metadata))
+        self._file = parquet.ParquetFile(
+            path, metadata=metadata, read_dictionary=_dictionary_columns(metadata)
+        )
         schema = self._file.schema_arrow
         self.kinds = {each.name: _KINDS.get(type_name(each.type), "other") for each in schema}
         self._columns: dict[str, Column] = {}
@@ -59,7 +61,7 @@ class Table:
     def read(self, names: Iterable[str]) -> None:
         """Read several columns at once, which is quicker than one by one."""
         if wanted := [name for name in names if name in self.kinds and name not in self._columns]:
-            found = self._some_rows(wanted) if self.sampled_from else self._file.read(wanted)
+            found = self._read_sample(wanted) if self.sampled_from else self._file.read(wanted)
             for name in wanted:
                 self._columns[name] = Column(name, self.kinds[name], found[name], self._sample)
 
@@ -85,7 +87,7 @@ class Table:
                 mixed = mixed[suspects]
         return count
 
-    def _some_rows(self, names: list[str]) -> pa.Table:
+    def _read_sample(self, names: list[str]) -> pa.Table:
         """Sample one row from each stretch of rows. Every column gets the same rows."""
         starts = np.linspace(0, self.sampled_from, self.rows + 1).astype(np.int64)
         chosen = np.random.default_rng(0).integers(starts[:-1], starts[1:])
@@ -210,7 +212,7 @@ class Column:
         return np.bincount(codes, minlength=len(labels))[: len(labels)]
 
 
-def _coded(metadata: parquet.FileMetaData) -> list[str]:
+def _dictionary_columns(metadata: parquet.FileMetaData) -> list[str]:
     """Return the text columns that are dictionary-encoded, and far quicker to read that way."""
     if metadata.num_rows < SAMPLE:
         return []

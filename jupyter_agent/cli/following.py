@@ -13,7 +13,7 @@ from jupyter_agent.runs.records import Run
 from jupyter_agent.tools.calls import Call, Progress
 from jupyter_agent.tools.context import Observer
 
-PIECE = 2**20
+CHUNK_BYTES = 2**20
 
 
 class LogFollower:
@@ -23,17 +23,17 @@ class LogFollower:
         self._project = project
         self._redactor = Redactor(project.settings)
         self._offset = offset
-        self._held = ""
+        self._buffer = ""
 
     def show(self, run: Run) -> None:
         while True:
-            text, self._offset = read_log(self._project, run, self._offset, PIECE)
-            self._held += text
-            cut = max(self._held.rfind("\n"), self._held.rfind("\r")) + 1
-            if len(self._held) > 2 * PIECE or (run.ended and not text):
-                cut = len(self._held)
-            click.echo(self._redactor.text(self._held[:cut]), nl=False)
-            self._held = self._held[cut:]
+            text, self._offset = read_log(self._project, run, self._offset, CHUNK_BYTES)
+            self._buffer += text
+            cut = max(self._buffer.rfind("\n"), self._buffer.rfind("\r")) + 1
+            if len(self._buffer) > 2 * CHUNK_BYTES or (run.ended and not text):
+                cut = len(self._buffer)
+            click.echo(self._redactor.text(self._buffer[:cut]), nl=False)
+            self._buffer = self._buffer[cut:]
             # A run may write faster than this prints, and its end must still be noticed.
             if not text or not run.ended:
                 return

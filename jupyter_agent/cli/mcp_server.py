@@ -62,13 +62,13 @@ async def _serve(root: Path, instructions: str) -> None:
             outcome = call_tool(ctx, params.name, params.arguments)
             return _answer(outcome.shared, outcome.ok)
 
-        news = asyncio.create_task(_keep_alive(request))
+        keep_alive = asyncio.create_task(_keep_alive(request))
         try:
             return await _in_context(root, work)
         except UserError as error:  # such as a mistake in the settings
             return _answer({"error": str(error)}, ok=False)
         finally:
-            news.cancel()
+            keep_alive.cancel()
 
     server = Server(
         "jupyter-agent",

@@ -62,7 +62,7 @@ class AuditChain:
                 if last and last["number"] > head.number:
                     head.number, head.mac = last["number"], last["mac"]
                 head.number += 1
-                head.mac = self._mark(head.database, head.number, head.mac, entry)
+                head.mac = self._mac(head.database, head.number, head.mac, entry)
                 db.execute(
                     "INSERT INTO audit VALUES (?, ?, ?, ?)", [chain, head.number, entry, head.mac]
                 )
@@ -96,7 +96,7 @@ class AuditChain:
         for number, row in enumerate(rows or [], 1):
             if row["number"] != number:
                 return Verification(checked, number, f"Entry {number} was removed.")
-            mac = self._mark(head.database, number, mac, str(row["entry"]))
+            mac = self._mac(head.database, number, mac, str(row["entry"]))
             if mac != row["mac"] or (number == head.number and mac != head.mac):
                 return Verification(checked, number, f"Entry {number} was edited or moved.")
             checked = number
@@ -118,7 +118,7 @@ class AuditChain:
         # A chain is identified by the user's key, since two people may both be named `jovyan`.
         return self._home.sign("audit chain")[:16]
 
-    def _mark(self, database: str, number: int, previous: str, entry: str) -> str:
+    def _mac(self, database: str, number: int, previous: str, entry: str) -> str:
         return self._home.sign("audit", database, str(number), previous, entry)
 
     def _head_path(self, database: str) -> Path:

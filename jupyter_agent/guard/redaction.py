@@ -65,17 +65,17 @@ class Redactor:
         return safe(value)
 
 
-_shown_through: ContextVar[Callable[[str], str]] = ContextVar("redaction")
+_current_redactor: ContextVar[Callable[[str], str]] = ContextVar("redaction")
 
 
 @contextmanager
 def redacting(remove: Callable[[str], str]) -> Iterator[None]:
     """Set what `redact` does, for as long as a cell, a page or a reply is being made."""
-    token = _shown_through.set(remove)
+    token = _current_redactor.set(remove)
     try:
         yield
     finally:
-        _shown_through.reset(token)
+        _current_redactor.reset(token)
 
 
 def redact(text: str) -> str:
@@ -83,7 +83,7 @@ def redact(text: str) -> str:
 
     Every rendered block does this itself, so only code that cuts text beforehand needs to call it.
     """
-    return (_shown_through.get(None) or Redactor(Settings()).text)(text)
+    return (_current_redactor.get(None) or Redactor(Settings()).text)(text)
 
 
 def _is_image(value: Mapping[Any, Any]) -> bool:

@@ -23,7 +23,7 @@ MOST_QUERY_WORDS = 300
 # These weights are in units of one rare word. A relevant memory shares at least MIN_WEIGHT with the
 # prompt, not counting everyday words. In all, it shares either AMPLE_WEIGHT, or MIN_FRACTION of the
 # shorter of the two texts.
-PLENTY, LEAST, PART = 1.5, 0.5, 0.28
+AMPLE_WEIGHT, MIN_WEIGHT, MIN_FRACTION = 1.5, 0.5, 0.28
 
 
 @dataclass(frozen=True)
@@ -51,17 +51,19 @@ class _Match:
 
     @property
     def relevant(self) -> bool:
-        if self.shared < LEAST:
+        if self.shared < MIN_WEIGHT:
             return False
         own = words.searched(" ".join([self.memory.content, *self.memory.tags]))
         singulars = {word.removesuffix("s") for word in own}
         # A stem alone is weak evidence: "product" and "production" have the same one.
-        telling = sum(
+        distinctive = sum(
             weight if word.removesuffix("s") in singulars else weight * words.ORDINARY_WEIGHT
             for word, weight in self.weights.items()
             if weight > words.EVERYDAY_WEIGHT
         )
-        return telling >= LEAST and self.shared >= min(PLENTY, PART * min(self.whole, len(own)))
+        return distinctive >= MIN_WEIGHT and self.shared >= min(
+            AMPLE_WEIGHT, MIN_FRACTION * min(self.whole, len(own))
+        )
 
     @property
     def rank(self) -> tuple[float, float]:
@@ -125,11 +127,11 @@ class Memories:
         self._make_folder()
         fingerprint = words.fingerprint(memory.content)
         with self._db.transaction() as db:
-            project = self._claim(db)
-            for twin in map(_memory, self._select("fingerprint = ?", [fingerprint])):
-                if twin.id != memory.id:
-                    memory = _merged(memory, twin)
-                    _delete(db, twin.id)
+            project = self._register_project(db)
+            for duplicate in map(_memory, self._select("fingerprint = ?", [fingerprint])):
+                if duplicate.id != memory.id:
+                    memory = _merged(memory, duplicate)
+                    _delete(db, duplicate.id)
             created = not memory.id
             _delete(db, memory.id)
             memory = dataclasses.replace(
@@ -216,7 +218,7 @@ class Memories:
         except UserError:  # memories don't need the project's database
             return ""
 
-    def _claim(self, db: sqlite3.Connection) -> int:
+    def _register_project(self, db: sqlite3.Connection) -> int:
         """Merge this project's rows into one with its current path, and return that row's id."""
         earlier = self._project_ids()
         db.execute(

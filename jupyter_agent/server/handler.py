@@ -88,8 +88,8 @@ class Handler(APIHandler):
     def user(self) -> str:
         """The Jupyter user. Whoever has only the server's token is the server's owner."""
         user = self.current_user
-        made_up = user.name.startswith("Anonymous ") and len(user.username) == 32
-        return user_name() if made_up else str(user.username)
+        is_anonymous = user.name.startswith("Anonymous ") and len(user.username) == 32
+        return user_name() if is_anonymous else str(user.username)
 
     @property
     def served(self) -> Path:
@@ -104,12 +104,12 @@ class Handler(APIHandler):
             raise UserError('The body must be a JSON object, as in {"page": 2}.')
         return body
 
-    def number(self, name: str, default: int, least: int | None = None) -> int:
+    def number(self, name: str, default: int, minimum: int | None = None) -> int:
         text = self.get_query_argument(name, str(default))
         with contextlib.suppress(ValueError):
-            if len(text) < 16 and (least is None or int(text) >= least):
+            if len(text) < 16 and (minimum is None or int(text) >= minimum):
                 return int(text)
-        wanted = "a whole number" if least is None else f"a whole number from {least}"
+        wanted = "a whole number" if minimum is None else f"a whole number from {minimum}"
         raise UserError(f"`{name}` must be {wanted}.")
 
     def located(self, argument: str) -> Path:

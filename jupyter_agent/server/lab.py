@@ -45,7 +45,7 @@ class Ticket(Handler):
         browsers.reply(self.browsers, ticket_id, self.body())
 
 
-def _once_open(project: ProjectFolder, template: str) -> list[str] | None:
+def _wait_for_terminal(project: ProjectFolder, template: str) -> list[str] | None:
     """Wait for the terminal to open, and return the command that attaches to it.
 
     The page asks as the call starts, so that a long first command can be watched.
@@ -70,7 +70,7 @@ class OpenTerminal(Handler):
             raise UserError("This server has no terminals, so the agent's cannot be shown.")
         body = self.body()
         root, template = str(body.get("root")), str(body.get("template"))
-        command = await in_thread(lambda: _once_open(self._project_at(root), template))
+        command = await in_thread(lambda: _wait_for_terminal(self._project_at(root), template))
         if command is None:  # The cell shows why, or asks again when its call has ended.
             return {"name": None}
         name = "agent_" + hashlib.sha256(os.fsencode(f"{root}\0{template}")).hexdigest()[:8]

@@ -46,7 +46,10 @@ class Overview(Handler):
     def get(self) -> Json:
         ctx = self.context()
         project = ctx.project
-        most_turns, most_runs = self.number("turns", 10, least=1), self.number("runs", 20, least=1)
+        most_turns, most_runs = (
+            self.number("turns", 10, minimum=1),
+            self.number("runs", 20, minimum=1),
+        )
         turns = recent_turns(project, most_turns + 1)
         runs = list_runs(project, limit=most_runs + 1)
         with redacting(ctx.redactor.text):
@@ -141,7 +144,7 @@ class Files(Handler):
     def get(self) -> Json:
         project = self.context().project
         files = list(self._named(project))
-        shown = files[: self.number("limit", 20, least=1)]
+        shown = files[: self.number("limit", 20, minimum=1)]
         return {"files": [self.place(project, *each) for each in shown], "total": len(files)}
 
     def _named(self, project: ProjectFolder) -> Iterator[tuple[Path, str]]:

@@ -31,7 +31,7 @@ SHOWN = {
 }
 
 
-class _AboutRequests(Handler):
+class _RequestHandler(Handler):
     def pending(self) -> Iterator[tuple[Requests, Request]]:
         for project in self.projects():
             store = Requests(project)
@@ -49,12 +49,12 @@ class _AboutRequests(Handler):
         raise NotFound("That request was already answered, has expired, or is not yours.")
 
 
-class ListRequests(_AboutRequests):
+class ListRequests(_RequestHandler):
     @route
     def get(self) -> Json:
         return {
             "requests": [
-                _spelled_out(request.model_dump(include=SHOWN))
+                _made_visible(request.model_dump(include=SHOWN))
                 | {"acknowledged": store.state(request.id) == "shown"}
                 | {"allows": in_words(request.operations)}
                 for store, request in self.pending()
@@ -62,14 +62,14 @@ class ListRequests(_AboutRequests):
         }
 
 
-class Acknowledge(_AboutRequests):
+class Acknowledge(_RequestHandler):
     @route
     def post(self, request_id: str) -> None:
         store, _ = self.find(request_id)
         store.acknowledge(request_id)
 
 
-class AnswerRequest(_AboutRequests):
+class AnswerRequest(_RequestHandler):
     @route
     def post(self, request_id: str) -> None:
         store, request = self.find(request_id)
@@ -97,9 +97,9 @@ def _chosen(request: Request, selected: list[str]) -> list[str]:
     return [option for shown, option in options.items() if shown in selected]
 
 
-def _spelled_out(value: Any) -> Any:
+def _made_visible(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _spelled_out(item) for key, item in value.items()}
+        return {key: _made_visible(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [_spelled_out(item) for item in value]
+        return [_made_visible(item) for item in value]
     return visible(value) if isinstance(value, str) else value

@@ -13,7 +13,7 @@ from jupyter_agent.tools.context import Context
 MOST_RUNS = 1000
 
 
-class _AboutRun(Handler):
+class _RunHandler(Handler):
     def find(self, run_id: str) -> tuple[Context, Run]:
         self.folder()  # a wrong `path` is an error, not a reason to look elsewhere
         for project in self.projects():
@@ -34,12 +34,12 @@ class ListRuns(Handler):
     def get(self) -> Json:
         ctx = self.context()
         node_id = self.get_query_argument("analysis_node_id", "")
-        limit = min(self.number("limit", 50, least=1), MOST_RUNS)
+        limit = min(self.number("limit", 50, minimum=1), MOST_RUNS)
         runs = reading.list_runs(ctx.project, node_id, limit)
         return {"runs": [reading.summary(run) for run in runs]}
 
 
-class GetRun(_AboutRun):
+class GetRun(_RunHandler):
     @route
     def get(self, run_id: str) -> Json:
         ctx, run = self.find(run_id)
@@ -48,7 +48,7 @@ class GetRun(_AboutRun):
         return {"run": result}
 
 
-class ReadLog(_AboutRun):
+class ReadLog(_RunHandler):
     @route
     def get(self, run_id: str) -> Json:
         ctx, run = self.find(run_id)
@@ -61,7 +61,7 @@ class ReadLog(_AboutRun):
         }
 
 
-class StopRun(_AboutRun):
+class StopRun(_RunHandler):
     @route
     def post(self, run_id: str) -> Outcome:
         ctx, run = self.find(run_id)

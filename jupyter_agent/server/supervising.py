@@ -21,7 +21,7 @@ from jupyter_agent.runs.supervisor import Supervisor
 FORGET_SECONDS = 30 * 86400  # A starting server ignores projects that were unused for this long.
 
 
-class Known(storage.Stored):
+class KnownProject(storage.Stored):
     """A project that a server's kernel has used."""
 
     root: str
@@ -60,7 +60,7 @@ class ServerSupervisor:
         self._spawn(threading.Thread(target=self._listen, args=[receiver], daemon=True))
         for path in self._known.glob("*.json"):
             with suppress(UserError, OSError):
-                root = Path(storage.load(path, Known).root)
+                root = Path(storage.load(path, KnownProject).root)
                 if root.is_dir() and path.stat().st_mtime > time.time() - FORGET_SECONDS:
                     self._wake(root)
                 else:
@@ -92,13 +92,15 @@ class ServerSupervisor:
             if path.exists():
                 path.touch()
             else:
-                storage.save(path, Known(root=str(root)))
+                storage.save(path, KnownProject(root=str(root)))
 
     def _wake(self, root: Path) -> None:
         with self._lock:
             if root not in self._wakers and not self._stopping.is_set():
                 waker = self._wakers[root] = threading.Event()
-                self._spawn(threading.Thread(target=self._attend, args=[root, waker], daemon=True))
+                self._spawn(
+                    threading.Thread(target=self._supervise, args=[root, waker], daemon=True)
+                )
             if root in self._wakers:
                 self._wakers[root].set()
 
@@ -114,9 +116,9 @@ class ServerSupervisor:
             receiver.close()
             shutil.rmtree(Path(self._address).parent, ignore_errors=True)
 
-    def _attend(self, root: Path, waker: threading.Event) -> None:
+    def _supervise(self, root: Path, waker: threading.Event) -> None:
         supervisor: Supervisor | None = None
-        complaint = ""
+        last_error = ""
         while waker.wait():
             waker.clear()
             try:
@@ -124,10 +126,10 @@ class ServerSupervisor:
                 if not drain(supervisor, waker, self._stopping):
                     supervise_in_background(supervisor.project)
             except Exception as error:  # one project's trouble must not end the thread
-                if str(error) != complaint:
+                if str(error) != last_error:
                     bug = not isinstance(error, UserError | OSError)
                     self._log.warning("Cannot supervise %s: %s", root, error, exc_info=bug)
-                complaint = str(error)
+                last_error = str(error)
                 if not self._stopping.wait(5) and root.is_dir():
                     waker.set()
             if self._stopping.is_set():

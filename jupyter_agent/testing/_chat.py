@@ -12,6 +12,7 @@ from jupyter_agent.testing._script import Call, Json, Reply, Request
 from jupyter_agent.testing._wire import (
     Wire,
     add_block,
+    as_tools,
     function_problems,
     image_block,
     pieces,
@@ -55,14 +56,7 @@ class Chat(Wire):
                 )
             add_block(messages, role, blocks[0])
             messages[-1]["content"] += blocks[1:]
-        tools = [
-            {
-                "name": f["name"],
-                "description": f.get("description"),
-                "input_schema": f["parameters"],
-            }
-            for f in _functions(body)
-        ]
+        tools = as_tools(_functions(body))
         return {"model": body["model"], "system": system, "tools": tools, "messages": messages}
 
     def problems(self, request: Request) -> Iterator[str]:

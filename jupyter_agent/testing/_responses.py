@@ -14,6 +14,7 @@ from jupyter_agent.testing._script import Call, Json, Reply, Request
 from jupyter_agent.testing._wire import (
     Wire,
     add_block,
+    as_tools,
     function_problems,
     image_block,
     pieces,
@@ -44,14 +45,7 @@ class Responses(Wire):
                     first, *rest = _blocks(item["content"])
                     add_block(messages, item["role"], first)
                     messages[-1]["content"] += rest
-        tools = [
-            {
-                "name": t["name"],
-                "description": t.get("description"),
-                "input_schema": t["parameters"],
-            }
-            for t in body.get("tools", [])
-        ]
+        tools = as_tools(body.get("tools", []))
         system = body.get("instructions") or []
         return {"model": body["model"], "system": system, "tools": tools, "messages": messages}
 

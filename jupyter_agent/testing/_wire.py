@@ -78,6 +78,14 @@ def image_block(url: str) -> Json:
     return {"type": "image", "source": {"type": "base64", "media_type": media_type, "data": data}}
 
 
+def as_tools(functions: list[Json]) -> list[Json]:
+    """Convert OpenAI's definitions of functions to the Messages API's definitions of tools."""
+    return [
+        {"name": f["name"], "description": f.get("description"), "input_schema": f["parameters"]}
+        for f in functions
+    ]
+
+
 def function_problems(functions: list[Json]) -> Iterator[str]:
     if len(functions) > MAX_OPENAI_TOOLS:
         yield f"tools: at most {MAX_OPENAI_TOOLS} are allowed"

@@ -19,7 +19,7 @@ from jupyter_agent.project.references import parse_reference
 from jupyter_agent.project.settings import Grant, Mode
 from jupyter_agent.runs import records
 from jupyter_agent.tools.calls import Call, Outcome, Progress, Result
-from jupyter_agent.tools.screen import Screen, ScreenCell, Seen
+from jupyter_agent.tools.screen import Screen, ScreenCell, SeenCells
 
 if TYPE_CHECKING:
     from jupyter_agent.runs.cache import Cache
@@ -178,7 +178,9 @@ class Context:
 
         A sub-agent gets a throwaway dict, since the main agent has not seen what it reads.
         """
-        return self.project.instance(Seen)[self.conversation_id] if self.allowlist is None else {}
+        return (
+            self.project.instance(SeenCells)[self.conversation_id] if self.allowlist is None else {}
+        )
 
     @property
     def _variables(self) -> Mapping[str, Any]:

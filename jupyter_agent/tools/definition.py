@@ -59,7 +59,7 @@ class Tool(Declaration):
     @cached_property
     def input_schema(self) -> dict[str, Any]:
         schema = self._model.model_json_schema()
-        plain: dict[str, Any] = _plain(schema, schema.pop("$defs", {}))
+        plain: dict[str, Any] = _simplified(schema, schema.pop("$defs", {}))
         for each in self._doc.params:
             if each.arg_name in plain["properties"] and each.description:
                 text = " ".join(each.description.split())
@@ -89,12 +89,12 @@ class Tool(Declaration):
             values = self._checked(arguments)
         except UserError as error:
             if ctx.way_in == "model":  # A small model learns more from an example than a schema.
-                error.hint = f"{error.hint} {self._form()}".strip()
+                error.hint = f"{error.hint} {self._usage_hint()}".strip()
             raise
         values |= {name: ctx for name, hint in self._hints.items() if hint is Context}
         return lambda: self.function(**values)
 
-    def _form(self) -> str:
+    def _usage_hint(self) -> str:
         properties, required = (
             self.input_schema["properties"],
             self.input_schema.get("required", []),
@@ -269,10 +269,10 @@ def _texts(value: Any) -> Iterator[str]:
         yield str(value)
 
 
-def _plain(schema: Any, definitions: dict[str, Any]) -> Any:
+def _simplified(schema: Any, definitions: dict[str, Any]) -> Any:
     """Simplify a schema. References, titles and nulls cost tokens, and some servers reject them."""
     if isinstance(schema, list):
-        return [_plain(item, definitions) for item in schema]
+        return [_simplified(item, definitions) for item in schema]
     if not isinstance(schema, dict):
         return schema
     schema = dict(schema)
@@ -280,16 +280,16 @@ def _plain(schema: Any, definitions: dict[str, Any]) -> Any:
         schema = definitions[schema.pop("$ref").rpartition("/")[2]] | schema
     choices = [each for each in schema.pop("anyOf", []) if each != {"type": "null"}]
     if len(choices) == 1:
-        return _plain(choices[0] | schema, definitions)
+        return _simplified(choices[0] | schema, definitions)
     if choices:
         schema["anyOf"] = choices
     plain = {}
     for key, value in schema.items():
         if key == "properties":
-            plain[key] = {name: _plain(each, definitions) for name, each in value.items()}
+            plain[key] = {name: _simplified(each, definitions) for name, each in value.items()}
         elif key in ("default", "enum", "const"):
             if value not in (None, ""):
                 plain[key] = value
         elif key != "title":
-            plain[key] = _plain(value, definitions)
+            plain[key] = _simplified(value, definitions)
     return plain

@@ -46,12 +46,12 @@ def within_limits(result: Result) -> Result:
             if len(data := text.encode(errors="replace")) > LOG_BYTES:
                 apart[key] = data[-LOG_BYTES:].decode(errors="ignore")
                 notes[f"{key}_truncated"] = True
-    rest = {key: _start(value) for key, value in result.items() if key not in apart}
+    rest = {key: _list_head(value) for key, value in result.items() if key not in apart}
     if json_size(rest) <= RESULT_BYTES:
         return result | apart | notes
     rest = copy.deepcopy(rest)
     while (size := json_size(rest)) > (room := RESULT_BYTES - 2 * len(_CUT)):
-        holder, key = _heaviest(rest)
+        holder, key = _largest_part(rest)
         _shorten(holder, key, size - room)
     return rest | apart | notes | {"truncated": _CUT}
 
@@ -60,7 +60,7 @@ def json_size(value: Any) -> int:
     return len(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
 
 
-def _start(value: Any) -> Any:
+def _list_head(value: Any) -> Any:
     """Cut a long list to just over the size limit, so that the rest is never measured."""
     if not isinstance(value, list) or len(value) < 1000:
         return value
@@ -75,7 +75,7 @@ def _children(value: Any) -> Iterator[tuple[Any, Any]]:
         yield from enumerate(value)
 
 
-def _heaviest(result: Result) -> tuple[Any, Any]:
+def _largest_part(result: Result) -> tuple[Any, Any]:
     """Return the container and the key of the value to shorten.
 
     It descends into the largest child until the size is spread over many items.

@@ -39,7 +39,7 @@ def all_tools(ctx: Context) -> dict[str, Tool]:
     tools = builtin_tools()
     added = _installed_tools(tuple(sys.path))
     if ctx.notebook:
-        added = added | _among(list(ctx.notebook.variables.values()))
+        added = added | _tools_among(list(ctx.notebook.variables.values()))
     for name, each in added.items():
         if tools.setdefault(name, each) is not each:
             warnings.warn(f"The tool `{name}` was left out: that name is built in.", stacklevel=1)
@@ -106,13 +106,13 @@ def _modules() -> list[str]:
 def _tools_of(module: str) -> dict[str, Tool]:
     """Return the tools that a module defines, without those that it imports."""
     found = import_module(f"{builtin.__name__}.{module}")
-    tools = _among(vars(found).values())
+    tools = _tools_among(vars(found).values())
     return {
         name: each for name, each in tools.items() if each.function.__module__ == found.__name__
     }
 
 
-def _among(values: Iterable[object]) -> dict[str, Tool]:
+def _tools_among(values: Iterable[object]) -> dict[str, Tool]:
     # This uses `type`, because `isinstance` would evaluate a lazy proxy among the notebook's
     # variables.
     return {value.name: value for value in values if type(value) is Tool and not value.internal}
@@ -126,7 +126,7 @@ def _installed_tools(search_path: tuple[str, ...]) -> dict[str, Tool]:
     for point in entry_points(group=ENTRY_POINTS):
         try:
             loaded = point.load()
-            tools |= _among([loaded] if isinstance(loaded, Tool) else vars(loaded).values())
+            tools |= _tools_among([loaded] if isinstance(loaded, Tool) else vars(loaded).values())
         except Exception as error:  # another package's bug must not take the agent down
             warnings.warn(f"The tools of `{point.name}` were left out: {error!r}", stacklevel=1)
     return tools

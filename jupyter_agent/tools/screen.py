@@ -98,7 +98,7 @@ class Screen:
         return [*reversed(self.cells[:place]), *self.cells[place + 1 :]]
 
 
-class Seen(defaultdict[str, dict[str, str]]):
+class SeenCells(defaultdict[str, dict[str, str]]):
     """The source of each cell as the model last saw it in full, by conversation and cell id."""
 
     def __init__(self) -> None:

@@ -41,7 +41,7 @@ _PRINTABLE = (
 
 def describe(name: str, value: Any, redact: Callable[[str], str]) -> Result:
     """Describe a variable. Its `type`, `shape` and `columns` hold no data, but `sample` does."""
-    found = {"sample": REDACTED} if _is_secret(name, value) else _Looker(redact).describe(value)
+    found = {"sample": REDACTED} if _is_secret(name, value) else _Inspector(redact).describe(value)
     return {"name": name, "type": type(value).__name__} | found
 
 
@@ -51,7 +51,7 @@ def _is_secret(name: Any, value: Any) -> bool:
     return is_secret(name[:200], value if type(value) is str else value[:200].decode("latin-1"))
 
 
-def _is(value: Any, library: str, name: str) -> bool:
+def _is_instance(value: Any, library: str, name: str) -> bool:
     # No value can come from a library that is not imported. This avoids `isinstance`, which would
     # evaluate a lazy proxy.
     kind = getattr(sys.modules.get(library), name, None)
@@ -63,34 +63,34 @@ def _base(value: Any, kinds: Iterable[type]) -> Any:
     return next((kind for kind in kinds if issubclass(type(value), kind)), None)
 
 
-class _Looker:
+class _Inspector:
     def __init__(self, redact: Callable[[str], str]) -> None:
         self._redact = redact
 
     def describe(self, value: Any) -> Result:
-        if _is(value, "pandas", "DataFrame"):
+        if _is_instance(value, "pandas", "DataFrame"):
             return self._frame(sys.modules["pandas"].DataFrame(value))
-        if _is(value, "pandas", "Series") or _is(value, "pandas", "Index"):
+        if _is_instance(value, "pandas", "Series") or _is_instance(value, "pandas", "Index"):
             return self._series(value)
-        if _is(value, "numpy", "ndarray"):
+        if _is_instance(value, "numpy", "ndarray"):
             return self._array(value)
-        if _is(value, "pyarrow", "Table") or _is(value, "pyarrow", "RecordBatch"):
+        if _is_instance(value, "pyarrow", "Table") or _is_instance(value, "pyarrow", "RecordBatch"):
             head = value.slice(0, ROWS).select(range(min(value.num_columns, SAMPLED_COLUMNS)))
             rows = zip(*(column.to_pylist() for column in head.columns), strict=True)
             return self._table(value.shape, value.schema.names, value.schema.types, rows)
-        if _is(value, "polars", "DataFrame"):
+        if _is_instance(value, "polars", "DataFrame"):
             # An Enum's full name would list its values.
             types = (kind.base_type() for kind in value.dtypes)
             rows = value[:ROWS, :SAMPLED_COLUMNS].rows()
             return self._table(value.shape, value.columns, types, rows)
-        if _is(value, "polars", "Series"):
+        if _is_instance(value, "polars", "Series"):
             return self.describe(value.to_frame())
-        if any(_is(value, *kind) for kind in _SHAPED):
+        if any(_is_instance(value, *kind) for kind in _SHAPED):
             return {"shape": list(value.shape), "types": [str(value.dtype)]}
-        sample = self._plain(value)
+        sample = self._sample_of(value)
         if base := _base(value, (str, bytes, bytearray, dict, *_COLLECTIONS)):
             return {"shape": [base.__len__(value)], "sample": sample}
-        if sample != _named(value):
+        if sample != _type_label(value):
             return {"sample": sample}
         return {"message": "Looking into this type could run code. Use run_python to see more."}
 
@@ -103,9 +103,9 @@ class _Looker:
     ) -> Result:
         result: Result = {
             "shape": list(shape),
-            "columns": [self._plain(name, 1) for name in islice(names, MOST_COLUMNS)],
+            "columns": [self._sample_of(name, 1) for name in islice(names, MOST_COLUMNS)],
             "types": [str(kind)[:80] for kind in islice(types, MOST_COLUMNS)],
-            "sample": [[self._plain(cell, 2) for cell in row] for row in rows],
+            "sample": [[self._sample_of(cell, 2) for cell in row] for row in rows],
         }
         if shape[1] > SAMPLED_COLUMNS:
             result["message"] = (
@@ -125,23 +125,23 @@ class _Looker:
 
     def _series(self, series: Any) -> Result:
         pandas = sys.modules["pandas"]
-        is_index = _is(series, "pandas", "Index")
+        is_index = _is_instance(series, "pandas", "Index")
         head = series[: ITEMS[0]] if is_index else pandas.Series(series).iloc[: ITEMS[0]]
         result = {
             "shape": [len(series)],
             "types": [str(head.dtype)],
             # This is data, not a column's name, if the series is a row.
-            "label": self._plain(head.name, 1),
-            "sample": [self._plain(cell, 2) for cell in head],
+            "label": self._sample_of(head.name, 1),
+            "sample": [self._sample_of(cell, 2) for cell in head],
         }
         return result if is_index else result | self._index(head)
 
     def _index(self, head: Any) -> Result:
-        if _is(head.index, "pandas", "RangeIndex") and head.index.name is None:
+        if _is_instance(head.index, "pandas", "RangeIndex") and head.index.name is None:
             return {}
         return {
-            "index_names": [self._plain(name, 1) for name in head.index.names],
-            "index": [self._plain(label, 2) for label in head.index],
+            "index_names": [self._sample_of(name, 1) for name in head.index.names],
+            "index": [self._sample_of(label, 2) for label in head.index],
         }
 
     def _array(self, value: Any) -> Result:
@@ -154,17 +154,17 @@ class _Looker:
         return {
             "shape": list(array.shape),
             "types": [str(array.dtype)[:400]],
-            "sample": self._plain(corner.tolist()),
+            "sample": self._sample_of(corner.tolist()),
         }
 
-    def _plain(self, value: Any, depth: int = 0) -> Any:
+    def _sample_of(self, value: Any, depth: int = 0) -> Any:
         """Return the start of a value, in a form that JSON can hold."""
         kind = type(value)
         if value is None or kind is bool:
             return value
-        if _is(value, "numpy", "generic") and kind.__module__ == "numpy":
+        if _is_instance(value, "numpy", "generic") and kind.__module__ == "numpy":
             number = value.dtype.kind in "biuf" and value.dtype.itemsize <= 8
-            return self._plain(value.item() if number else str(value), depth)
+            return self._sample_of(value.item() if number else str(value), depth)
         if issubclass(kind, float):
             # NaN and infinity are spelled out, because JSON would turn them into null.
             text = float.__repr__(value)
@@ -178,24 +178,24 @@ class _Looker:
             text = self._redact(str.__getitem__(value, slice(most + 8_000)))
             return text if len(text) <= most else f"{text[:most]}…"
         if kind in (bytes, bytearray):
-            return self._plain(repr(value[:8_000]), depth)
+            return self._sample_of(repr(value[:8_000]), depth)
         if any(kind is each for each in _PRINTABLE) or _is_pandas_scalar(value):
-            return self._plain(str(value), depth)
+            return self._sample_of(str(value), depth)
         base = _base(value, (OrderedDict, dict, *_COLLECTIONS))
         if base is None:
-            return _named(value)
+            return _type_label(value)
         size = base.__len__(value)
         if depth == len(ITEMS):
             return f"<{kind.__name__} of {size:,}>"
         most = ITEMS[depth]
         if issubclass(base, dict):
             return {
-                str(self._plain(key, depth + 1)): (
-                    REDACTED if _is_secret(key, item) else self._plain(item, depth + 1)
+                str(self._sample_of(key, depth + 1)): (
+                    REDACTED if _is_secret(key, item) else self._sample_of(item, depth + 1)
                 )
                 for key, item in islice(base.items(value), most)
             } | ({"…": f"{size - most:,} more"} if size > most else {})
-        items = [self._plain(item, depth + 1) for item in islice(base.__iter__(value), most)]
+        items = [self._sample_of(item, depth + 1) for item in islice(base.__iter__(value), most)]
         return [*items, f"… {size - most:,} more"] if size > most else items
 
 
@@ -204,5 +204,5 @@ def _is_pandas_scalar(value: Any) -> bool:
     return type(value).__name__ in names and type(value).__module__.partition(".")[0] == "pandas"
 
 
-def _named(value: Any) -> str:
+def _type_label(value: Any) -> str:
     return f"<{type(value).__name__}>"

@@ -204,25 +204,26 @@ def _body(request: Request, settings: Settings) -> Json:
         # The four cache breakpoints are the tools, the system prompt, and the ends of the previous
         # request and of this one. The API looks back only a few blocks from a breakpoint, so the
         # third is needed after a reply with many calls.
-        tools, system = _marked(tools), _marked(system)
+        tools, system = _with_breakpoint(tools), _with_breakpoint(system)
         replies = [n for n, message in enumerate(messages) if message["role"] == "assistant"]
         for n in {len(messages) - 1, *(n - 1 for n in replies[-1:])}:
-            messages[n]["content"] = _marked(messages[n]["content"])
+            messages[n]["content"] = _with_breakpoint(messages[n]["content"])
     body: Json = {"model": settings.model, "max_tokens": request.max_tokens, "messages": messages}
     optional = {
         "system": system,
         "tools": tools,
-        "thinking": _thinks(settings.model) and {"type": "adaptive", "display": "summarized"},
+        "thinking": _has_adaptive_thinking(settings.model)
+        and {"type": "adaptive", "display": "summarized"},
         "output_config": settings.effort and {"effort": settings.effort},
     }
     return body | {key: value for key, value in optional.items() if value}
 
 
-def _marked(blocks: list[Json]) -> list[Json]:
+def _with_breakpoint(blocks: list[Json]) -> list[Json]:
     return blocks[:-1] + [{**last, "cache_control": {"type": "ephemeral"}} for last in blocks[-1:]]
 
 
-def _thinks(model: str) -> bool:
+def _has_adaptive_thinking(model: str) -> bool:
     """Return whether a model supports adaptive thinking, as Claude does from 4.6 on."""
     version = re.search(r"claude-[a-z]+-(\d+)(?:-(\d\d?)\b)?", model)
     return version is not None and (int(version[1]), int(version[2] or 0)) >= (4, 6)

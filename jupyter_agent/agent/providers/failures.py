@@ -64,31 +64,31 @@ class Rejection(Exception):
             status = int(code)
         elif status == 200:
             status = _STATUS_OF_TYPE.get(code) or _STATUS_OF_TYPE.get(self.get("type"), 500)
-        said = " ".join((self.get("message") or str(self.body)).split())[:300].rstrip(".")
-        words = f"{said} {code}"
-        refused = f"The model's server refused the request ({status}: {said})."
+        message = " ".join((self.get("message") or str(self.body)).split())[:300].rstrip(".")
+        words = f"{message} {code}"
+        refused = f"The model's server refused the request ({status}: {message})."
         if status == 402 or _OUT_OF_MONEY.search(words):
             hint = "The account has reached a spending limit. Raise that with the vendor, or wait."
             return ModelError(refused, hint=hint)
         # A rate limit may speak of exceeding and of context too, and a summary would not cure it.
         if status == 413 or (status != 429 and _TOO_LONG.search(words)):
-            window = _WINDOW.search(said)
+            window = _WINDOW.search(message)
             return TooLong(
-                f"The conversation does not fit in the model's window ({said}).",
+                f"The conversation does not fit in the model's window ({message}).",
                 hint="Start another with --new, or choose a model with a larger window. "
                 "For a local model, set `context_window` to the server's.",
                 window=window and int(window[1]),
             )
         if status == 400 and _UNSIGNED.search(words):
             return Unsigned(
-                f"The model's server does not accept this conversation ({said}).",
+                f"The model's server does not accept this conversation ({message}).",
                 hint="Start another with --new.",
             )
-        lasts = self.headers.get("x-should-retry") == "false"
-        if (status in (408, 409, 429) or status >= 500) and not lasts:
+        is_permanent = self.headers.get("x-should-retry") == "false"
+        if (status in (408, 409, 429) or status >= 500) and not is_permanent:
             reasons = {429: "The model's rate limit was reached", 529: "The model is overloaded"}
             asked = re.fullmatch(r"\d+(\.\d+)?", self.headers.get("retry-after", ""))
-            reason = reasons.get(status, f"The model's server failed ({status}: {said})")
+            reason = reasons.get(status, f"The model's server failed ({status}: {message})")
             return Transient(reason, float(asked[0]) if asked else None)
         vendor = VENDORS[settings.provider]
         hints = {
@@ -98,7 +98,7 @@ class Rejection(Exception):
             404: f"Check the settings `provider` ({settings.provider}), `model` ({settings.model}) "
             f"and `base_url`, which is written as in {vendor.example_address}.",
         }
-        return ModelError(refused, hint=hints.get(401 if _BAD_KEY.search(said) else status, ""))
+        return ModelError(refused, hint=hints.get(401 if _BAD_KEY.search(message) else status, ""))
 
 
 def connection_failure(error: BaseException, host: str) -> ModelError:

@@ -6,11 +6,17 @@ import re
 from functools import partial
 
 from jupyter_agent.agent.active import ActiveTurn
-from jupyter_agent.agent.answers import held_numbers, still_held
-from jupyter_agent.agent.recap import table_heads, tell_call, tell_calls
+from jupyter_agent.agent.answers import numbers_from_results, still_in_results
+from jupyter_agent.agent.recap import describe_call, join_calls, table_heads
 from jupyter_agent.agent.replay import writings
-from jupyter_agent.agent.replay.filling import NOTHING_LEFT, Glued, announced, own_words, rests_on
-from jupyter_agent.agent.replay.find import Asked
+from jupyter_agent.agent.replay.filling import (
+    NOTHING_LEFT,
+    GluedValues,
+    rests_on,
+    warn_and_show,
+    without_tags,
+)
+from jupyter_agent.agent.replay.find import AskedPrompt
 from jupyter_agent.agent.replay.references import CannotFollow
 from jupyter_agent.agent.replay.run_again import Replay
 from jupyter_agent.agent.rewriter import rewrite
@@ -27,7 +33,7 @@ OUTDATED = (
 )
 
 
-def replay(asked: Asked, recording: Recording, active: ActiveTurn) -> None:
+def replay(asked: AskedPrompt, recording: Recording, active: ActiveTurn) -> None:
     turn = active.turn
     turn.replayed, turn.recording, turn.work = True, asked.key, recording.steps
     turn.model, turn.scripted = recording.model, recording.scripted
@@ -59,7 +65,7 @@ def replay(asked: Asked, recording: Recording, active: ActiveTurn) -> None:
     active.listener.on_reply(reply)
 
 
-def _refuse_cut_tables(asked: Asked, recording: Recording) -> None:
+def _refuse_cut_tables(asked: AskedPrompt, recording: Recording) -> None:
     """Stop if a recorded cell range covers only a part of the new table."""
     for warning in misfits(asked.ctx.project, asked.runs.now):
         if warning not in recording.cuts:
@@ -68,18 +74,22 @@ def _refuse_cut_tables(asked: Asked, recording: Recording) -> None:
             )
 
 
-def _answer(asked: Asked, recording: Recording, active: ActiveTurn, has_changes: bool) -> ReplyStep:
+def _answer(
+    asked: AskedPrompt, recording: Recording, active: ActiveTurn, has_changes: bool
+) -> ReplyStep:
     turn, written = active.turn, recording.written
     answer = asked.runs.follow("\n".join(recording.answer), recording.uses)
     turns, turn.trace.written = [*asked.before, turn], written
     earlier = rests_on(asked, written) if written else []
     changed = (turn.trace.results, earlier) != (recording.results, recording.rests_on)
-    changed = changed or not still_held(own_words(answer, written), recording.checked, turns)
+    changed = changed or not still_in_results(
+        without_tags(answer, written), recording.checked, turns
+    )
     writings.restore_bases(asked.ctx, recording, changed=changed)
-    for doubt in writings.doubts(asked.ctx, recording) if changed else ():
+    for doubt in writings.outdated_warnings(asked.ctx, recording) if changed else ():
         active.warn(doubt)
 
-    def anew(old: str) -> str:
+    def rewritten_answer(old: str) -> str:
         # A turn that only wrote files has no new results, and a new answer would suggest that the
         # files were rewritten too.
         if (writings.wrote(recording) and not turn.calls) or active.settings.replay != "auto":
@@ -87,38 +97,42 @@ def _answer(asked: Asked, recording: Recording, active: ActiveTurn, has_changes:
         # If what the turn read has changed, an earlier rewrite no longer applies.
         kept = "" if has_changes else _rewritten_before(asked, active, earlier)
         new = kept or _rewrite(asked, active, old)
-        turn.rewritten, turn.trace.checked = bool(new), held_numbers(new, turns)
+        turn.rewritten, turn.trace.checked = bool(new), numbers_from_results(new, turns)
         turn.trace.rewrite, turn.trace.rests_on = new, earlier
         return new
 
     if written is None or has_changes:
         turn.outdated = changed
-        return ReplyStep(text=(anew(own_words(answer, written)) or OUTDATED) if changed else answer)
-    steps, given = Glued(asked, turn.trace.runs).steps, asked.references.parameters
+        return ReplyStep(
+            text=(rewritten_answer(without_tags(answer, written)) or OUTDATED)
+            if changed
+            else answer
+        )
+    steps, given = GluedValues(asked, turn.trace.runs).steps, asked.references.parameters
     fill = partial(Template(answer).fill, written, steps, changed=changed, parameters=given)
     judged = fill()
-    if judged.stale and (new := anew("\n\n".join(judged.stale)).strip()):
+    if judged.stale and (new := rewritten_answer("\n\n".join(judged.stale)).strip()):
         parts = re.split(r"\n\s*\n", new)
         judged = fill(rewritten=parts if len(parts) == len(judged.stale) else [new])
     otherwise = OUTDATED if changed else NOTHING_LEFT
-    return ReplyStep(text=answer, filled=announced(judged, active, otherwise))
+    return ReplyStep(text=answer, filled=warn_and_show(judged, active, otherwise))
 
 
-def _rewritten_before(asked: Asked, active: ActiveTurn, earlier: list[str]) -> str:
+def _rewritten_before(asked: AskedPrompt, active: ActiveTurn, earlier: list[str]) -> str:
     """Return an earlier rewrite for these same results, so that Run All pays for it only once."""
     turn = active.turn
     for other in recent_turns(asked.ctx.project, holding=turn.trace.results):
         same = (other.trace.key, other.trace.results) == (turn.trace.key, turn.trace.results)
         same &= other.rewritten and other.trace.rests_on == earlier
         text = other.trace.rewrite or other.text
-        if same and still_held(text, other.trace.checked, [*asked.before, turn]):
+        if same and still_in_results(text, other.trace.checked, [*asked.before, turn]):
             turn.model, turn.scripted = other.model, other.scripted
             active.notify("replay", "The answer is one that was rewritten for these results.")
             return text
     return ""
 
 
-def _rewrite(asked: Asked, active: ActiveTurn, old: str) -> str:
+def _rewrite(asked: AskedPrompt, active: ActiveTurn, old: str) -> str:
     heads = (table_heads(asked.ctx.project, each.effects) for each in asked.outcomes)
     tables = [f"[first rows of {name}]\n{rows}" for each in heads for name, rows in each.items()]
     return rewrite(
@@ -127,5 +141,5 @@ def _rewrite(asked: Asked, active: ActiveTurn, old: str) -> str:
         asked.prompt,
         earlier_turn=asked.previous.trace.recap if asked.previous else "",
         old_answer=old,
-        new_results=tell_calls([*map(tell_call, asked.outcomes), *tables]),
+        new_results=join_calls([*map(describe_call, asked.outcomes), *tables]),
     )

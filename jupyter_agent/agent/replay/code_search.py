@@ -33,7 +33,7 @@ _NUMBER = re.compile(rf"([<>=!]=|[<>])?[ \t]*{_DIGITS}[ \t]*([<>](?!-))?")
 _ASSIGNED = re.compile(rf"^\s*[\w.]+\s*(?:=|<-)\s*{_DIGITS}\s*(?:#.*)?$", re.MULTILINE)
 
 
-def kind_of(step: CallWork) -> Replay:
+def replay_kind(step: CallWork) -> Replay:
     """Return how a recorded call's tool is replayed."""
     tool = builtin_tool(step.tool)
     return tool.replay if tool else "call"
@@ -61,7 +61,7 @@ def is_distinctive(value: Any) -> bool:
     return abs(value) >= 1_000 or len(str(value).replace(".", "").strip("-0")) >= 3
 
 
-def says(prose: str, value: Any) -> bool:
+def mentions(prose: str, value: Any) -> bool:
     """Return whether a text spells out this value."""
     if isinstance(value, str):
         return len(value) > 1 and _has_word(prose, re.escape(value))
@@ -69,7 +69,7 @@ def says(prose: str, value: Any) -> bool:
     return type(value) in (int, float) and any(_number(each) == value for each in numbers)
 
 
-def written_in(values: list[Any], steps: list[Work], *, is_passed: bool, is_typed: bool) -> str:
+def hard_coded_in(values: list[Any], steps: list[Work], *, is_passed: bool, is_typed: bool) -> str:
     """Name the step in which all of these values are hard-coded, or return "".
 
     `is_typed` says that the prompt also spells out the values. They may then be parameters in their
@@ -77,7 +77,7 @@ def written_in(values: list[Any], steps: list[Work], *, is_passed: bool, is_type
     """
     for step in steps:
         code = "\n".join([_code(step), *(() if is_typed else _constants(step, steps))])
-        if values and all(_holds(code, value, is_passed) for value in values):
+        if values and all(_contains_literal(code, value, is_passed) for value in values):
             if isinstance(step, CallWork):
                 return f"a call of {step.tool}"
             return f"the {step.type} `{getattr(step, 'id', '')}`"
@@ -96,12 +96,12 @@ def feeds(reference: Reference, file_id: str, steps: list[Work]) -> bool:
         calls = acting
     scripts = {step.id: step for step in steps if isinstance(step, ScriptWork)}
     texts = [text for step in calls for text in _texts(step.arguments)]
-    if any(kind_of(step) == "run workflow" for step in calls):
+    if any(replay_kind(step) == "run workflow" for step in calls):
         texts += _texts([_json(s.definition) for s in steps if isinstance(s, WorkflowWork)])
     for node in nodes:
         texts.append(_code(node))
         for name, value in node.node.request_param.items():
-            if _reads(scripts.get(node.node.script_id), name):
+            if _reads_input(scripts.get(node.node.script_id), name):
                 texts += _texts(value)
     variable = reference.variable
     if not variable:
@@ -128,10 +128,10 @@ def passes_each(file_ids: list[str], steps: list[Work]) -> bool:
 
 
 def _computes(step: CallWork) -> bool:
-    return kind_of(step) != "preview" and step.compared and step.operations != ["write"]
+    return replay_kind(step) != "preview" and step.compared and step.operations != ["write"]
 
 
-def _reads(script: ScriptWork | None, name: str) -> bool:
+def _reads_input(script: ScriptWork | None, name: str) -> bool:
     """Return whether a script's code reads an input, and does not merely declare it."""
     code = _code(script) if script else ""
     if not script or not code:
@@ -182,7 +182,7 @@ def _constants(step: Work, steps: list[Work]) -> Iterator[str]:
         scripts = (s for s in steps if isinstance(s, ScriptWork) and s.id == script_id)
         schemas = [_json(script.files.get(SCHEMA_FILE, "")) for script in scripts]
         values = [request, *(_defaults(schema, request) for schema in schemas)]
-    elif isinstance(step, CallWork) and kind_of(step) == "run workflow":
+    elif isinstance(step, CallWork) and replay_kind(step) == "run workflow":
         workflow_id = step.arguments["workflow_id"]
         request = step.arguments.get("request_param") or {}
         values = [request]
@@ -212,7 +212,7 @@ def _json(content: Content) -> dict[str, Any]:
     return {}
 
 
-def _holds(code: str, value: Any, is_passed: bool) -> bool:
+def _contains_literal(code: str, value: Any, is_passed: bool) -> bool:
     if isinstance(value, str):
         edge = "" if is_distinctive(value) else "[\"']"
         return bool(value) and _has_word(code, f"{edge}{re.escape(value)}{edge}")

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from jupyter_agent.agent.replay.portable import Places, fingerprint, map_strings
+from jupyter_agent.agent.replay.portable import PathPlaceholders, fingerprint, map_strings
 from jupyter_agent.errors import UserError
 from jupyter_agent.project.datasets import datasets
 from jupyter_agent.project.nodes import nodes
@@ -37,7 +37,7 @@ UNFINISHED = "unfinished"
 SAMPLE = 32 * 2**20
 LARGEST_ROUNDED = 2 * 2**20
 _LONG_DECIMAL = re.compile(rb"\d+\.\d{9,}")
-_PASSING = re.compile(rf"(runs/)?{RUN_ID.pattern}/?| at 0x[0-9a-f]+")
+_VOLATILE = re.compile(rf"(runs/)?{RUN_ID.pattern}/?| at 0x[0-9a-f]+")
 _INCIDENTAL = re.compile(
     r"(.*_)?(path|dir|seconds|id)|message|isolated|supervised_by|images|variables|history"
 )
@@ -49,7 +49,7 @@ def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:16]
 
 
-def sampled(path: Path) -> str:
+def sampled_digest(path: Path) -> str:
     """Digest a file's size and both its ends, so that a huge file costs little."""
     size = path.stat().st_size
     with path.open("rb") as file:
@@ -76,18 +76,18 @@ def results_of(ctx: Context, outcome: Outcome) -> str:
         # Digest the file and not its preview, whose form may change from one release to the next.
         path = ctx.readable(file_id)
         if producer(file_id):
-            return _file(path) if path.suffix.lower() in _COMPARABLE else ""
+            return _file_digest(path) if path.suffix.lower() in _COMPARABLE else ""
         if path.is_file():
-            return sampled(path)
+            return sampled_digest(path)
     if effects.outputs is not None:
         if effects.run_id:
-            return _of_run(ctx, get_run(ctx.project, effects.run_id), effects.log)
+            return _run_digest(ctx, get_run(ctx.project, effects.run_id), effects.log)
         paths = [Path(each.path) for each in effects.outputs]
-        return digest(_comparable(paths) or sorted(map(_file, paths)))
+        return digest(_comparable_digests(paths) or sorted(map(_file_digest, paths)))
     if tool.compare:
         return digest(tool.compare(outcome.whole))
     kept = {key: each for key, each in outcome.whole.items() if not _INCIDENTAL.fullmatch(key)}
-    return digest(map_strings(kept, lambda text: _steady(ctx, text)))
+    return digest(map_strings(kept, lambda text: _normalized(ctx, text)))
 
 
 def state_of(ctx: Context, reference: Reference) -> str:
@@ -100,18 +100,18 @@ def state_of(ctx: Context, reference: Reference) -> str:
                 state = fingerprint(read_script(project, name).files)
             case "analysis_node":
                 node = nodes(project).get(name)
-                state = [node.script_id, node.request_param, _how_it_ran(ctx, name)]
+                state = [node.script_id, node.request_param, _run_state(ctx, name)]
             case "workflow":
                 record = last_run(project, name)
                 members = [n.id for each in record.steps.values() for n in each] if record else []
-                ran = [_how_it_ran(ctx, each) for each in members]
+                ran = [_run_state(ctx, each) for each in members]
                 state = [workflows(project).get(name).to_json(), record and record.status, ran]
             case "dataset":
                 state = datasets(project).get(name).to_json()
             case "report":
-                state = sampled(reports(project).path(name) / TEXT_FILE)
+                state = sampled_digest(reports(project).path(name) / TEXT_FILE)
             case "file":
-                state = sampled(ctx.readable(name))
+                state = sampled_digest(ctx.readable(name))
     except (UserError, OSError):
         return ""
     return digest(state)
@@ -146,34 +146,34 @@ def results_of_items(ctx: Context, items: list[Item]) -> list[str]:
     def of(each: Evidence) -> str:
         paths = filter(None, (contents.find(ctx.project, file_id) for file_id in each.files))
         if not each.runs:
-            return "".join(map(sampled, paths))
-        made = _comparable(paths)
+            return "".join(map(sampled_digest, paths))
+        made = _comparable_digests(paths)
         return digest([[_inputs(ctx, run) for run in each.runs], made or each.runs[0].facts.code])
 
     return list(map(of, opened.items))
 
 
-def _how_it_ran(ctx: Context, node_id: str) -> Any:
+def _run_state(ctx: Context, node_id: str) -> Any:
     run_id = ctx.latest_run_id(node_id, or_newer=True)
     if not run_id:
         return None
     run = get_run(ctx.project, run_id)
     is_stale = bool(Staleness(ctx.project).reason(run))
-    return [run.status, is_stale, run.facts.code, _of_run(ctx, run, log_tail(ctx.project, run))]
+    return [run.status, is_stale, run.facts.code, _run_digest(ctx, run, log_tail(ctx.project, run))]
 
 
-def _of_run(ctx: Context, run: Run, log: str) -> str:
-    made = _comparable(ctx.project.root / run.output_id(each.path) for each in run.outputs)
+def _run_digest(ctx: Context, run: Run, log: str) -> str:
+    made = _comparable_digests(ctx.project.root / run.output_id(each.path) for each in run.outputs)
     if run.node_type == "agent" or run.network:  # Its inputs don't tell what went in.
-        return digest([_inputs(ctx, run), made, _steady(ctx, log)])
+        return digest([_inputs(ctx, run), made, _normalized(ctx, log)])
     # With no output to compare, include the saved corrections, which may have changed what the run
     # showed.
     corrected = [each.partition(":")[2] for each in run.facts.readings.values() if not made]
     return digest([_inputs(ctx, run), made or run.facts.code, *filter(None, corrected)])
 
 
-def _comparable(paths: Iterable[Path]) -> list[str]:
-    return sorted(_file(path) for path in paths if path.suffix.lower() in _COMPARABLE)
+def _comparable_digests(paths: Iterable[Path]) -> list[str]:
+    return sorted(_file_digest(path) for path in paths if path.suffix.lower() in _COMPARABLE)
 
 
 def _inputs(ctx: Context, run: Run) -> dict[str, str]:
@@ -188,12 +188,12 @@ def _inputs(ctx: Context, run: Run) -> dict[str, str]:
     }
 
 
-def _steady(ctx: Context, text: str) -> str:
+def _normalized(ctx: Context, text: str) -> str:
     """Remove run ids, memory addresses and this machine's paths from a text."""
-    return _PASSING.sub("", Places(ctx.project).hide(text))
+    return _VOLATILE.sub("", PathPlaceholders(ctx.project).hide(text))
 
 
-def _file(path: Path) -> str:
+def _file_digest(path: Path) -> str:
     with path.open("rb") as file:
         if path.stat().st_size > LARGEST_ROUNDED:
             return hashlib.file_digest(file, "sha256").hexdigest()

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 
-from jupyter_agent.agent.replay.portable import Places, fingerprint, map_strings
+from jupyter_agent.agent.replay.portable import PathPlaceholders, fingerprint, map_strings
 from jupyter_agent.checks.format import Checks
 from jupyter_agent.errors import UserError
 from jupyter_agent.project import storage
@@ -41,13 +41,13 @@ def load(project: ProjectFolder, file_id: str, prompt: str = "") -> Recording | 
     except UserError as error:
         hint = error.hint or "Mend it, or ask again with --fresh to replace it."
         raise UserError(error.message, hint=hint) from None
-    return Recording.model_validate(map_strings(stored, Places(project, prompt).show))
+    return Recording.model_validate(map_strings(stored, PathPlaceholders(project, prompt).show))
 
 
 def save(ctx: Context, file_id: str, recording: Recording) -> None:
     """Write a recording without credentials or this machine's paths, since it goes into git."""
     project = ctx.project
-    hide = Places(project, "\n".join(recording.prompt)).hide
+    hide = PathPlaceholders(project, "\n".join(recording.prompt)).hide
     for step in recording.steps:
         if isinstance(step, ScriptWork | NodeWork):
             files = step.files if step.type == "script" else {COMMAND_FILE: step.command or ""}
@@ -65,7 +65,7 @@ def save_checks(ctx: Context, file_id: str, checks: Checks) -> None:
     """Replace what a recording keeps for the checks, and leave the rest as it was written."""
     path = ctx.project.files.readable(file_id)
     recording = storage.load(path, Recording)
-    hide = Places(ctx.project, "\n".join(recording.prompt)).hide
+    hide = PathPlaceholders(ctx.project, "\n".join(recording.prompt)).hide
     recording.checks = Checks.model_validate(map_strings(checks.model_dump(mode="json"), hide))
     # With the current version, an older release asks for an upgrade and does not call the new field
     # a mistake.

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from jupyter_agent.agent.active import ActiveTurn
 from jupyter_agent.agent.answers import evidence_of
-from jupyter_agent.agent.replay.find import Asked
+from jupyter_agent.agent.replay.find import AskedPrompt
 from jupyter_agent.agent.turn import ReplyStep
 from jupyter_agent.errors import UserError
 from jupyter_agent.project.references import find_references
@@ -36,10 +36,10 @@ WRITES_OUT = (
 AGAIN = "The person will not see it. Write the whole answer again, and don't mention this."
 
 
-class Glued:
+class GluedValues:
     """The values glued by the runs of this turn and earlier ones, for an answer to use."""
 
-    def __init__(self, asked: Asked, own: RunIds) -> None:
+    def __init__(self, asked: AskedPrompt, own: RunIds) -> None:
         turns = [("", own), *((each.trace.key, each.trace.runs) for each in reversed(asked.before))]
         self.runs: list[Run] = []
         self.groups = [self._steps(asked.ctx, key, runs) for key, runs in turns]
@@ -62,25 +62,27 @@ class Glued:
 class LiveAnswer:
     """Fills in what the model says, and sends back an answer that would not follow the data."""
 
-    def __init__(self, asked: Asked, active: ActiveTurn, kept_runs: Callable[[], RunIds]) -> None:
+    def __init__(
+        self, asked: AskedPrompt, active: ActiveTurn, kept_runs: Callable[[], RunIds]
+    ) -> None:
         self._asked, self._active, self._kept_runs = asked, active, kept_runs
-        self._glued = Glued(asked, [])
-        self._cut_off = ""  # The start of an answer that the next reply carries on.
-        # This is `_cut_off` as it was when an answer was sent back.
+        self._glued = GluedValues(asked, [])
+        self._answer_start = ""  # The start of an answer that the next reply carries on.
+        # This is `_answer_start` as it was when an answer was sent back.
         self._sent_back: str | None = None
 
     def prepare(self) -> None:
         """Load the values glued so far. Call this before each request."""
-        self._glued = Glued(self._asked, self._kept_runs())
-        self._active.listener.on_values(self._so_far)
+        self._glued = GluedValues(self._asked, self._kept_runs())
+        self._active.listener.on_values(self._fill_partial)
 
     def shown(self, step: ReplyStep, *, goes_on: bool) -> ReplyStep:
         """Fill in a reply that is not the final one.
 
         It either makes calls, or was cut off and `goes_on` in the next.
         """
-        filled = self._so_far(step.text)
-        self._cut_off = self._cut_off + step.text if goes_on else ""
+        filled = self._fill_partial(step.text)
+        self._answer_start = self._answer_start + step.text if goes_on else ""
         return step.model_copy(update={"filled": filled and (Filled() if goes_on else filled)})
 
     def send_back(self, step: ReplyStep) -> str:
@@ -88,9 +90,11 @@ class LiveAnswer:
 
         An answer is sent back at most once.
         """
-        if self._sent_back is not None or not (faults := self._faults(self._cut_off + step.text)):
+        if self._sent_back is not None or not (
+            faults := self._faults(self._answer_start + step.text)
+        ):
             return ""
-        self._sent_back, self._cut_off = self._cut_off, ""
+        self._sent_back, self._answer_start = self._answer_start, ""
         self._active.listener.on_discard()
         self._active.turn.steps.append(ReplyStep(stop_reason="sent_back"))
         self._active.notify("note", SENT_BACK)
@@ -99,18 +103,20 @@ class LiveAnswer:
     def take_up_again(self) -> None:
         """Restore the start of the answer that was sent back, when that is used after all."""
         if self._sent_back:
-            self._cut_off = self._sent_back
-            self._active.turn.steps.append(ReplyStep(text=self._cut_off, stop_reason="max_tokens"))
+            self._answer_start = self._sent_back
+            self._active.turn.steps.append(
+                ReplyStep(text=self._answer_start, stop_reason="max_tokens")
+            )
 
     def finished(self, step: ReplyStep) -> ReplyStep:
         """Fill in the reply that ends the answer."""
-        if not (template := self._template(self._cut_off + step.text)):
+        if not (template := self._template(self._answer_start + step.text)):
             return step
         written = self._written(template)
         shares_data = self._asked.ctx.checkpoint.shares_data
         self._active.turn.trace.written = written if shares_data else written.without_values()
         judged = template.fill(written, self._glued.steps)
-        return step.model_copy(update={"filled": announced(judged, self._active, NOTHING_LEFT)})
+        return step.model_copy(update={"filled": warn_and_show(judged, self._active, NOTHING_LEFT)})
 
     def _faults(self, text: str) -> list[str]:
         if not self._glued.names:
@@ -126,12 +132,12 @@ class LiveAnswer:
             found.append(WRITES_OUT.format(results=listed(map(repr, results), 20)))
         return found
 
-    def _so_far(self, text: str) -> Filled | None:
+    def _fill_partial(self, text: str) -> Filled | None:
         """Fill in a reply that is still streaming.
 
         A final brace is held back, since it may begin a tag.
         """
-        text = self._cut_off + text
+        text = self._answer_start + text
         template = self._template(text if text[-1:] != "{" else f"{text}{{", unfinished=True)
         return template.fill_from(self._glued.groups).filled if template else None
 
@@ -161,7 +167,7 @@ class LiveAnswer:
         return any(each.variable for text in prompts for each in find_references(text))
 
 
-def announced(judged: Judged, active: ActiveTurn, otherwise: str) -> Filled:
+def warn_and_show(judged: Judged, active: ActiveTurn, otherwise: str) -> Filled:
     """Issue a filled answer's warnings, and return its text, or `otherwise` if all is withheld."""
     active.turn.outdated = judged.outdated
     for warning in judged.warnings:
@@ -169,13 +175,13 @@ def announced(judged: Judged, active: ActiveTurn, otherwise: str) -> Filled:
     return Filled(otherwise) if judged.outdated and not judged.filled.text else judged.filled
 
 
-def rests_on(asked: Asked, written: Written) -> list[str]:
+def rests_on(asked: AskedPrompt, written: Written) -> list[str]:
     """Return the digests of the results of the earlier turns whose values a template uses."""
     keys = {key.partition("#")[0] for keys in written.steps.values() for key in keys}
     results = {each.trace.key: each.trace.results for each in asked.before}
     return [results.get(key, "") for key in sorted(keys - {""})]
 
 
-def own_words(answer: str, written: Written | None) -> str:
+def without_tags(answer: str, written: Written | None) -> str:
     """Return an answer without its template tags, whose numbers need no checking."""
     return Template(answer).wording if written else answer

@@ -19,7 +19,7 @@ from jupyter_agent.tools.calls import Outcome
 from jupyter_agent.tools.context import Context
 
 
-class Asked:
+class AskedPrompt:
     """A prompt with its context: its references' values, and the turns and cells before it.
 
     It is made before the turn, which may change those.
@@ -64,7 +64,9 @@ class Asked:
         return digest([earlier, self.references.contents, results])
 
 
-def find_recording(asked: Asked, *, fresh: bool, has_model: Callable[[], bool]) -> Recording | None:
+def find_recording(
+    asked: AskedPrompt, *, fresh: bool, has_model: Callable[[], bool]
+) -> Recording | None:
     """Return the recording to replay, or None if the model is to be asked."""
     project = asked.ctx.project
     replay = project.settings.replay
@@ -79,12 +81,12 @@ def find_recording(asked: Asked, *, fresh: bool, has_model: Callable[[], bool]) 
             f"This prompt{after} has no recording in {project.root / FOLDER}.",
             hint='Ask it once with `replay = "auto"`, and keep that folder with the notebook.',
         )
-    if recording and replay == "auto" and _is_better_asked(asked, recording) and has_model():
+    if recording and replay == "auto" and _should_ask_again(asked, recording) and has_model():
         return None
     return recording
 
 
-def _is_better_asked(asked: Asked, recording: Recording) -> bool:
+def _should_ask_again(asked: AskedPrompt, recording: Recording) -> bool:
     if not recording.has_result and asked.ctx.person:
         # An answer with no results may be a refusal whose cause the person has since removed.
         return True

@@ -12,14 +12,14 @@ from typing import TYPE_CHECKING
 
 from jupyter_agent.agent.active import ActiveTurn
 from jupyter_agent.agent.replay import files
-from jupyter_agent.agent.replay.find import Asked
+from jupyter_agent.agent.replay.find import AskedPrompt
 from jupyter_agent.agent.replay.portable import restore
 from jupyter_agent.agent.replay.profiles import (
-    MOST_OF_AN_INPUT,
-    Taken,
+    MOST_TABLES_PER_INPUT,
+    StepTable,
     reader_warnings,
     runs_behind,
-    taken_by,
+    tables_of_step,
 )
 from jupyter_agent.checks.format import Checks, RecordedTable
 from jupyter_agent.errors import Quoting, UserError
@@ -39,13 +39,13 @@ if TYPE_CHECKING:
 MOST_FINDINGS = 30
 
 
-class NewData:
-    def __init__(self, asked: Asked, recording: Recording, active: ActiveTurn) -> None:
+class DataChecks:
+    def __init__(self, asked: AskedPrompt, recording: Recording, active: ActiveTurn) -> None:
         self._asked, self._recording, self._active = asked, recording, active
         self._ctx, self._checks = asked.ctx, recording.checks or Checks()
         self._mode = "off" if asked.accept else active.settings.checks
         self._found: list[Quoting] = []  # These findings belong to the current call.
-        self._taken: list[Taken] = []
+        self._tables: list[StepTable] = []
         if asked.accept and "readonly" in (self._ctx.mode, active.settings.role):
             raise UserError("--accept changes the recording, which `readonly` rules out.")
 
@@ -53,7 +53,7 @@ class NewData:
         """With `checks = "fail"`, check every step's tables before the first step runs."""
         if self._mode != "fail" or not self._checks.tables:
             return
-        ctx, steps, scripts, taken = self._ctx, self._recording.steps, {}, []
+        ctx, steps, scripts, sources = self._ctx, self._recording.steps, {}, []
         resolver, cache = Resolver(ctx.project, ctx.variable, ctx.own_runs), Cache(ctx.project)
         # Stop at any other call that acts, since it may be what makes the next table.
         for step in takewhile(lambda e: e.type != "call" or not e.operations, steps):
@@ -62,19 +62,19 @@ class NewData:
                 scripts[step.id] = Snapshot(step.id, step.script, code)
             elif step.type == "node" and step.run and (script := scripts.get(step.node.script_id)):
                 values = resolver.resolve(script.schema.inputs, step.node.request_param).values
-                taken += taken_by(step.id, script, values, cache)
+                sources += tables_of_step(step.id, script, values, cache)
         # A query waits for its own step, which has to be allowed first.
-        at_hand = (each for each in taken if each.given.file or each.given.frame is not None)
-        if found := self._findings(at_hand):
+        available = (each for each in sources if each.given.file or each.given.frame is not None)
+        if found := self._findings(available):
             raise _failure(found)
 
     def begin(self) -> None:
         """Reset the findings. Call this as each call begins."""
-        self._taken, self._found = [], []
+        self._tables, self._found = [], []
 
     def before_runs(self, ctx: Context, works: Iterable[Work], cache: Cache) -> None:
-        self._taken = self._asked.profiles.note(ctx, works, cache)
-        self._found = self._findings(self._taken) if self._mode != "off" else []
+        self._tables = self._asked.profiles.note(ctx, works, cache)
+        self._found = self._findings(self._tables) if self._mode != "off" else []
         if self._found and self._mode == "fail":
             raise _failure(self._found)
         for each in self._found:
@@ -95,8 +95,8 @@ class NewData:
     def explanation(self) -> str:
         """Return a hint on how the data may have made the last call fail."""
         told = " ".join(each.text for each in self._found)
-        remedy = next(filter(None, map(self._remedy, self._taken[:MOST_OF_AN_INPUT])), "")
-        unknown = [each for each in self._taken if each.given.file and not self._recorded(each)]
+        remedy = next(filter(None, map(self._remedy, self._tables[:MOST_TABLES_PER_INPUT])), "")
+        unknown = [each for each in self._tables if each.given.file and not self._recorded(each)]
         if unknown and not (told or remedy):  # With no profile, only the script knows its columns.
             return (
                 "Check the data, or ask again with --fresh. If a column was renamed, say so once: "
@@ -112,53 +112,60 @@ class NewData:
         said = f"Later data will be checked against today's {counted(len(checks.tables), 'table')}."
         self._active.notify("replay", said if checks.tables else "This turn has no table to check.")
 
-    def _findings(self, taken: Iterable[Taken]) -> list[Quoting]:
-        found = {one.text: one for each in taken for one in self._of_table(each)}
+    def _findings(self, sources: Iterable[StepTable]) -> list[Quoting]:
+        found = {one.text: one for each in sources for one in self._table_findings(each)}
         kept = list(found.values())[:MOST_FINDINGS]
         if more := len(found) - len(kept):
             kept.append(Quoting.of(f"The checks gave {counted(more, 'more warning')}."))
         return kept
 
-    def _recorded(self, taken: Taken) -> list[RecordedTable]:
+    def _recorded(self, source: StepTable) -> list[RecordedTable]:
         """Return the profiles to compare with: the same file's, or else all of this input's."""
-        here = [each for each in self._checks.tables if (each.step, each.input) == taken.place]
-        same = [each for each in here if each.file == taken.file]
+        here = [each for each in self._checks.tables if (each.step, each.input) == source.place]
+        same = [each for each in here if each.file == source.file]
         # Only the first files of a long list were profiled, and the others may be of other kinds.
-        return same or (here if len(here) < MOST_OF_AN_INPUT else [])
+        return same or (here if len(here) < MOST_TABLES_PER_INPUT else [])
 
-    def _of_table(self, taken: Taken) -> Iterator[Quoting]:
-        recorded = self._recorded(taken)
-        if same := next((e for e in recorded if e.content and e.content == taken.content), None):
-            if same.file != taken.file:
+    def _table_findings(self, source: StepTable) -> Iterator[Quoting]:
+        recorded = self._recorded(source)
+        if same := next((e for e in recorded if e.content and e.content == source.content), None):
+            if same.file != source.file:
                 yield Quoting.of(
-                    f"{taken.name} has the same content as {same.name}, which was recorded. "
+                    f"{source.name} has the same content as {same.name}, which was recorded. "
                     "Check that it is the new file, and not a copy of the old one."
                 )
             return
-        if not recorded or not (table := taken.open()):
+        if not recorded or not (table := source.open()):
             return
         from jupyter_agent.checks.compare import compare
 
         changes = (
-            [*_missing(taken, table, each.profile.columns), *compare(each.profile, table)]
+            [*_missing(source, table, each.profile.columns), *compare(each.profile, table)]
             for each in recorded
         )
-        start = f"In {taken.name or f'the input `{taken.place[1]}`'},"
+        start = f"In {source.name or f'the input `{source.place[1]}`'},"
         # Where the first row may be data, so may the names of the columns.
-        names_are_safe = taken.clean and taken.clean.copies.header_is_certain
+        names_are_safe = source.clean and source.clean.copies.header_is_certain
         for each in min(changes, key=len):
             said = Quoting.join(start, each)
             yield said if names_are_safe else Quoting(said.text, f"{start} a column has changed.")
 
-    def _remedy(self, taken: Taken) -> str:
+    def _remedy(self, source: StepTable) -> str:
         """Suggest how to map a missing column.
 
         This works without a profile, and with checks off.
         """
-        if not taken.given.file or not (taken.chosen or self._recorded(taken)) or not taken.clean:
+        if (
+            not source.given.file
+            or not (source.chosen or self._recorded(source))
+            or not source.clean
+        ):
             return ""
-        wanted = [*taken.chosen, *(n for e in self._recorded(taken)[:1] for n in e.profile.columns)]
-        return _how_to_map(taken, list(taken.clean.copies.types), wanted)
+        wanted = [
+            *source.chosen,
+            *(n for e in self._recorded(source)[:1] for n in e.profile.columns),
+        ]
+        return _how_to_map(source, list(source.clean.copies.types), wanted)
 
 
 def _failure(findings: Sequence[Quoting]) -> UserError:
@@ -168,25 +175,25 @@ def _failure(findings: Sequence[Quoting]) -> UserError:
     )
 
 
-def _missing(taken: Taken, table: Table, wanted: Iterable[str]) -> Iterator[Quoting]:
+def _missing(source: StepTable, table: Table, wanted: Iterable[str]) -> Iterator[Quoting]:
     wanted = list(wanted)
     if gone := [f"`{name}`" for name in wanted if name not in table.kinds]:
         what = f"the columns {listed(gone, 10)} are" if gone[1:] else f"the column {gone[0]} is"
-        remedy = _how_to_map(taken, list(table.kinds), [*taken.chosen, *wanted])
+        remedy = _how_to_map(source, list(table.kinds), [*source.chosen, *wanted])
         yield Quoting.join(f"{what} missing.", remedy)
 
 
-def _how_to_map(taken: Taken, names: list[str], wanted: list[str]) -> str:
+def _how_to_map(source: StepTable, names: list[str], wanted: list[str]) -> str:
     gone = [name for name in dict.fromkeys(wanted) if name not in names][:5]
-    if not gone or not taken.given.file:
+    if not gone or not source.given.file:
         return ""
     others = {name.casefold(): name for name in names if name not in wanted}
-    words = ["jupyter-agent", "preview", taken.given.file.id]
+    words = ["jupyter-agent", "preview", source.given.file.id]
     for name in gone:
         near = difflib.get_close_matches(name.casefold(), others, 1, 0.5)
         words += ["--rename", f"{others.pop(near[0]) if near else 'NEW_NAME'}={name}"]
     # Next month's file is in the same folder, or in one that differs only in its numbers.
-    folder, name = posixpath.split(taken.given.file.id)
+    folder, name = posixpath.split(source.given.file.id)
     pattern = f"*{posixpath.splitext(name)[1]}"
     if not folder.startswith(("/", "~")):
         pattern = posixpath.join(re.sub(r"\d[\d_-]*", "*", folder), pattern)

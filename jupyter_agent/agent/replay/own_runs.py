@@ -41,7 +41,7 @@ class ConversationRuns:
                 continue
             turn = next((k for k in reversed(self._turns) if (node, run) in self._turns[k]), None)
             if turn is not None:
-                number = self._of(turn, node).index(run) + 1
+                number = self._runs_of(turn, node).index(run) + 1
                 found.append(Use(node=node, run=run, turn=turn, number=number))
             elif run == self._ctx.latest_run_id(node) if run else self.has(node):
                 found.append(Use(node=node, run=run))
@@ -50,7 +50,7 @@ class ConversationRuns:
     def find(self, use: Use) -> str:
         """Return this conversation's counterpart of a recorded run, or "" if there is none."""
         if use.number:
-            return "".join(self._of(use.turn, use.node)[use.number - 1 : use.number])
+            return "".join(self._runs_of(use.turn, use.node)[use.number - 1 : use.number])
         if not use.run and not self.has(use.node):
             return ""
         return self._latest(use.node) or self._ctx.latest_run_id(use.node)
@@ -72,5 +72,5 @@ class ConversationRuns:
         """
         return dict(self.now).get(node) or self._ctx.own_runs.get(node, "")
 
-    def _of(self, turn: str, node: str) -> list[str]:
+    def _runs_of(self, turn: str, node: str) -> list[str]:
         return [run for each, run in self._turns.get(turn, ()) if each == node]

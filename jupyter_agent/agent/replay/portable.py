@@ -29,7 +29,7 @@ def map_strings(value: Any, change: Callable[[str], Any]) -> Any:
     return change(value) if isinstance(value, str) else value
 
 
-class Places:
+class PathPlaceholders:
     """Swaps absolute paths for names, such as ⟨project⟩, and back."""
 
     def __init__(self, project: ProjectFolder, prompt: str = "") -> None:

@@ -29,14 +29,16 @@ from jupyter_agent.tools.context import Context
 if TYPE_CHECKING:
     from jupyter_agent.checks.table import Table
 
-MOST_OF_AN_INPUT = 12
+MOST_TABLES_PER_INPUT = 12
 # A script that reads a larger file itself may do so because it would not fit in memory.
 LARGEST_PLAIN_FILE = 200 * 10**6
-_READER = "Input `"  # Each of the table reader's warnings starts with this in a run's record.
+_READER_PREFIX = (
+    "Input `"  # Each of the table reader's warnings starts with this in a run's record.
+)
 
 
 @dataclass
-class Taken:
+class StepTable:
     """A table that no run made, as one step receives it."""
 
     step: str
@@ -82,14 +84,16 @@ class Taken:
         return _texts(self.given.chosen.values())
 
 
-def taken_by(step: str, script: Snapshot, values: Mapping[str, Any], cache: Cache) -> list[Taken]:
+def tables_of_step(
+    step: str, script: Snapshot, values: Mapping[str, Any], cache: Cache
+) -> list[StepTable]:
     found = []
     for name, value in values.items():
         for item in value if isinstance(value, list) else [value]:
             if isinstance(item, FileInput) and _is_small_table(item):
                 item = TableInput(Input(name=name, type="table"), item)
             if isinstance(item, TableInput) and not (item.file and producer(item.file.id)):
-                found.append(Taken(step, script, values, item, cache))
+                found.append(StepTable(step, script, values, item, cache))
     return found
 
 
@@ -97,9 +101,9 @@ class Profiles:
     """Collects the tables that a turn's runs read, whether the turn is live or replayed."""
 
     def __init__(self) -> None:
-        self._by_call: dict[str, list[Taken]] = {}
+        self._by_call: dict[str, list[StepTable]] = {}
 
-    def note(self, ctx: Context, works: Iterable[Work], cache: Cache) -> list[Taken]:
+    def note(self, ctx: Context, works: Iterable[Work], cache: Cache) -> list[StepTable]:
         """Note and return the tables of the runs that a call is about to submit."""
         assert ctx.call
         found = []
@@ -107,7 +111,7 @@ class Profiles:
             # Use a workflow step's id, because the ids of its nodes differ from month to month.
             parts = work.node_id.split(".")[:2] if work.node.type == "scheduler" else [work.node_id]
             if work.script:
-                found += taken_by(".".join(parts), work.script, work.parameters.values, cache)
+                found += tables_of_step(".".join(parts), work.script, work.parameters.values, cache)
         for each in found:
             if each.given.frame is not None:
                 _ = each.clean  # Copy it now, since a later step may change the DataFrame.
@@ -123,10 +127,10 @@ class Profiles:
         for outcome in outcomes:
             runs = runs_behind(ctx, outcome)
             checks.usual += reader_warnings(runs).values()
-            taken = self._by_call.get(outcome.call.id, []) if tables else []
-            for each in taken:
+            sources = self._by_call.get(outcome.call.id, []) if tables else []
+            for each in sources:
                 counts[each.place] += 1
-                if counts[each.place] <= MOST_OF_AN_INPUT and (table := each.open()):
+                if counts[each.place] <= MOST_TABLES_PER_INPUT and (table := each.open()):
                     checks.tables.append(_recorded(ctx, each, table, runs))
         checks.usual = list(dict.fromkeys(checks.usual))
         return checks
@@ -149,15 +153,15 @@ def reader_warnings(runs: Iterable[Run]) -> dict[str, str]:
         text: re.sub(r"(?<!Column )\b\d[\d,]*|(?<=\b[A-Z])\d+", "#", discreet)
         for run in runs
         for text, discreet in run.warnings
-        if discreet.startswith(_READER)
+        if discreet.startswith(_READER_PREFIX)
     }
 
 
-def _recorded(ctx: Context, taken: Taken, table: Table, runs: list[Run]) -> RecordedTable:
+def _recorded(ctx: Context, source: StepTable, table: Table, runs: list[Run]) -> RecordedTable:
     from jupyter_agent.checks.profile import profile
     from jupyter_agent.checks.used import used_columns
 
-    files = taken.script.files.items()
+    files = source.script.files.items()
     code = [
         data.decode(errors="replace")
         for name, data in files
@@ -166,19 +170,19 @@ def _recorded(ctx: Context, taken: Taken, table: Table, runs: list[Run]) -> Reco
     used = used_columns(
         table.kinds,
         code,
-        {*taken.chosen, *_texts(taken.values.values())},
-        set(_columns_made(ctx, [run for run in runs if run.script_id == taken.script.id][-3:])),
+        {*source.chosen, *_texts(source.values.values())},
+        set(_columns_made(ctx, [run for run in runs if run.script_id == source.script.id][-3:])),
     )
-    if not (ctx.checkpoint.shares_data or (taken.clean and taken.clean.copies.header_is_certain)):
+    if not (ctx.checkpoint.shares_data or (source.clean and source.clean.copies.header_is_certain)):
         # The names may be the first row's cells, so only those that the code holds are kept.
         used = [name for name in used if any(name in each for each in code)]
     redact = ctx.redactor.text
     return RecordedTable(
-        step=taken.step,
-        input=taken.given.declared.name,
-        name=taken.name,
-        file=taken.file,
-        content=taken.content,
+        step=source.step,
+        input=source.given.declared.name,
+        name=source.name,
+        file=source.file,
+        content=source.content,
         profile=profile(
             table,
             [name for name in used if redact(name) == name],

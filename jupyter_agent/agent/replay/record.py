@@ -6,13 +6,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from jupyter_agent.agent.active import ActiveTurn
-from jupyter_agent.agent.answers import held_numbers
+from jupyter_agent.agent.answers import numbers_from_results
 from jupyter_agent.agent.replay import files
 from jupyter_agent.agent.replay.compare import state_of
-from jupyter_agent.agent.replay.filling import own_words, rests_on
-from jupyter_agent.agent.replay.find import Asked
+from jupyter_agent.agent.replay.filling import rests_on, without_tags
+from jupyter_agent.agent.replay.find import AskedPrompt
 from jupyter_agent.agent.replay.portable import fingerprint
-from jupyter_agent.agent.replay.steps import Steps, looked_at, text_of
+from jupyter_agent.agent.replay.steps import StepCollector, looked_at, text_of
 from jupyter_agent.agent.replay.writings import bases_of
 from jupyter_agent.agent.turn import ReplyStep, Turn
 from jupyter_agent.errors import Denied, UserError
@@ -30,27 +30,27 @@ PASS_THE_REFERENCE = (
 
 
 @dataclass(frozen=True)
-class _Setback:
+class _FailedCall:
     """A call that was denied, stopped, skipped or failed."""
 
     outcome: Outcome
     reply: int  # the number of the reply that made it
 
-    def is_overcome_by(self, later: Outcome, reply: int) -> bool:
+    def is_resolved_by(self, later: Outcome, reply: int) -> bool:
         """Return whether a later successful call makes up for this one.
 
         It must do as much as the failed call would have: reading the log of a failed run mends
         nothing.
         """
         failed = self.outcome
-        if _weight(failed) == 0 and failed.call.view != "question":
-            return reply > self.reply or _weight(later) == 2
+        if _impact(failed) == 0 and failed.call.view != "question":
+            return reply > self.reply or _impact(later) == 2
         if reply == self.reply:
             return False
         if isinstance(failed.error, Denied) and later.tool and later.tool.needs.always_asks:
             return True  # The person agreed to something else in its place, such as a new cell.
         is_aside = _is_aside(later) and not _is_aside(failed)
-        return _weight(later) >= max(_weight(failed), 1) and not is_aside
+        return _impact(later) >= max(_impact(failed), 1) and not is_aside
 
     def __str__(self) -> str:
         outcome = self.outcome
@@ -65,10 +65,10 @@ class _Setback:
 class Recorder:
     """Follows the calls of a live turn, and then saves its recording."""
 
-    def __init__(self, asked: Asked, turn: Turn) -> None:
+    def __init__(self, asked: AskedPrompt, turn: Turn) -> None:
         self._asked, self._turn, self._ctx = asked, turn, asked.ctx
-        self._steps = Steps(asked.ctx, asked.references)
-        self._setbacks: list[_Setback] = []
+        self._steps = StepCollector(asked.ctx, asked.references)
+        self._failed_calls: list[_FailedCall] = []
         self._read: list[Reference] = []
         self._problem = ""
 
@@ -80,9 +80,11 @@ class Recorder:
         self._asked.outcomes.append(outcome)
         reply = sum(isinstance(step, ReplyStep) for step in self._turn.steps)
         if not outcome.ok or (outcome.tool and outcome.tool.replay == "stop"):
-            self._setbacks.append(_Setback(outcome, reply))
+            self._failed_calls.append(_FailedCall(outcome, reply))
         else:
-            self._setbacks = [e for e in self._setbacks if not e.is_overcome_by(outcome, reply)]
+            self._failed_calls = [
+                e for e in self._failed_calls if not e.is_resolved_by(outcome, reply)
+            ]
         try:
             self._note_version(outcome)
             self._read += filter(None, [looked_at(self._ctx, outcome)])
@@ -99,9 +101,9 @@ class Recorder:
 
     def finish(self, active: ActiveTurn) -> None:
         asked, ctx, turn = self._asked, self._ctx, self._turn
-        acted = any(each.ok and _weight(each) for each in asked.outcomes)
+        acted = any(each.ok and _impact(each) for each in asked.outcomes)
         depends_on = self._depends_on(acted)
-        self._steps.drop_first_looks(own_words(turn.template, turn.trace.written))
+        self._steps.drop_exploratory_queries(without_tags(turn.template, turn.trace.written))
         kept = self._steps.finish(depends_on, with_lists=asked.names_nothing and not acted)
         asked.runs.now += kept.runs
         turn.work, turn.trace.runs = kept.steps, kept.runs
@@ -109,11 +111,11 @@ class Recorder:
         settings = ctx.project.settings
         if settings.replay == "off" or "readonly" in (ctx.mode, settings.role) or not turn.text:
             return
-        if self._setbacks:
+        if self._failed_calls:
             active.notify(
                 "note",
-                f"This turn was not recorded, because it ended on {self._setbacks[-1]}. "
-                + self._what_comes_next(),
+                f"This turn was not recorded, because it ended on {self._failed_calls[-1]}. "
+                + self._next_run_note(),
             )
             return
         kinds = {each.tool.replay for each in asked.outcomes if each.ok and each.tool}
@@ -137,7 +139,9 @@ class Recorder:
             cuts=misfits(ctx.project, kept.runs),
             results=turn.trace.results,
             answer=turn.template.split("\n"),
-            checked=held_numbers(own_words(turn.template, written), [*asked.before, turn]),
+            checked=numbers_from_results(
+                without_tags(turn.template, written), [*asked.before, turn]
+            ),
             written=written,
             rests_on=rests_on(asked, written) if written else [],
             reports=bases_of(ctx.project, turn.work),
@@ -158,13 +162,13 @@ class Recorder:
     def _note_version(self, outcome: Outcome) -> None:
         """Note a script's fingerprint, so that a replay does not take it for a person's edit."""
         project, effects = self._ctx.project, outcome.effects
-        script_id = effects.script_id if _weight(outcome) else ""
+        script_id = effects.script_id if _impact(outcome) else ""
         if outcome.tool and outcome.tool.makes == "script" and effects.run_id:
             script_id = nodes(project).get(effects.id_of("analysis_node")).script_id
         if script_id in scripts(project):
             self._turn.trace.wrote.append(fingerprint(read_files(project, script_id)))
 
-    def _what_comes_next(self) -> str:
+    def _next_run_note(self) -> str:
         with suppress(UserError):
             if files.load(self._ctx.project, self._asked.key):
                 return "Its earlier recording stays."
@@ -175,7 +179,7 @@ class Recorder:
         named = [] if acted else find_references(self._turn.prompt)
         read = [*self._read, *(each for each in named if each.kind not in ("file", "var"))]
         own = self._steps.subjects | {
-            each.effects.subject for each in self._asked.outcomes if _weight(each)
+            each.effects.subject for each in self._asked.outcomes if _impact(each)
         }
         return [
             each
@@ -185,7 +189,7 @@ class Recorder:
         ]
 
     def _failed_nodes(self) -> list[str]:
-        effects = (each.effects for each in self._asked.outcomes if _weight(each))
+        effects = (each.effects for each in self._asked.outcomes if _impact(each))
         last = {each.id_of("analysis_node"): each.ok for each in effects if each.run_id}
         return [node for node, ok in last.items() if not ok]
 
@@ -198,7 +202,7 @@ class Recorder:
         return ""
 
 
-def _weight(outcome: Outcome) -> int:
+def _impact(outcome: Outcome) -> int:
     """Return 0 for a call that only reads, 1 for one that writes, and 2 for one that runs."""
     plan = outcome.plan or (outcome.tool.needs if outcome.tool else None)
     if plan is None or plan.only_reads:

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from jupyter_agent.agent.replay import code_search
-from jupyter_agent.agent.replay.compare import digest, sampled
+from jupyter_agent.agent.replay.compare import digest, sampled_digest
 from jupyter_agent.agent.replay.portable import map_strings
 from jupyter_agent.agent.turn import Turn
 from jupyter_agent.errors import UserError
@@ -32,13 +32,13 @@ class CannotFollow(UserError):
         super().__init__(message, hint=hint or "Ask again with --fresh.", **fields)
 
 
-class Bound(NamedTuple):
+class BoundArguments(NamedTuple):
     values: dict[str, Any]
     unclear: set[str]  # the references that a value equals, perhaps by chance
 
 
 @dataclass(frozen=True)
-class _Given:
+class _ResolvedReference:
     """A reference, and what it stands for now."""
 
     reference: Reference
@@ -66,7 +66,7 @@ class _Given:
 
     def content(self) -> str | None:
         if self.path and self.path.is_file():
-            return sampled(self.path)
+            return sampled_digest(self.path)
         if self.is_plain:
             return None
         with suppress(Exception):  # A variable may hold anything.
@@ -100,7 +100,7 @@ class References:
         self._ctx, self._prompt = ctx, prompt
         own = [each for each in find_references(prompt) if each.kind in ("file", "var")]
         inherited = [e for turn in before for e in find_references(turn.prompt) if e.variable]
-        self._given: dict[str, _Given] = {}
+        self._given: dict[str, _ResolvedReference] = {}
         for reference in [*own, *inherited]:
             with suppress(UserError):  # An earlier prompt's variable may be gone.
                 self._given.setdefault(str(reference), self._resolve(reference))
@@ -129,7 +129,7 @@ class References:
         """A value that changes whenever one of the prompt's own files or variables does."""
         return list(self._own.values())
 
-    def bind(self, values: dict[str, Any], files_only: bool = False) -> Bound:
+    def bind(self, values: dict[str, Any], files_only: bool = False) -> BoundArguments:
         """Replace each value that surely came from a prompt's variable by its reference."""
         unclear = set()
         passed = {variable for _, variable in _passed_in(values)}
@@ -138,7 +138,7 @@ class References:
             (path, name)
             for path, value in code_search.places(values)
             for name, given in self._given.items()
-            if given.reference.variable and self._is(given, value)
+            if given.reference.variable and self._matches(given, value)
             if given.file_id or not files_only
             if self._may_be_meant(name, value, given.reference.variable in passed)
         }
@@ -161,7 +161,7 @@ class References:
             elif not any(self._belongs(*rival) for rival in rivals):
                 unclear.add(name)
         self._passed |= _passed_in(bound)
-        return Bound(bound, unclear)
+        return BoundArguments(bound, unclear)
 
     def resolved(self, values: dict[str, Any]) -> Any:
         """Replace references by their values, to tell whether two calls were given the same."""
@@ -179,7 +179,7 @@ class References:
             feeds = code_search.feeds(given.reference, given.file_id, steps)
             value = given.identity
             typed = self._is_typed(name)
-            where = code_search.written_in(given.written, steps, is_passed=feeds, is_typed=typed)
+            where = code_search.hard_coded_in(given.written, steps, is_passed=feeds, is_typed=typed)
             if name in unclear:
                 reason = "it is unclear which input was given its value"
             elif name in self._own and code_search.passes_each(self._members(given), steps):
@@ -213,7 +213,7 @@ class References:
                     f"The replay cannot follow {each.reference}, which has changed: {each.reason}."
                 )
 
-    def _members(self, given: _Given) -> list[str]:
+    def _members(self, given: _ResolvedReference) -> list[str]:
         """Return the ids of a folder's files.
 
         The project's root is skipped, since it gains files with every turn.
@@ -252,12 +252,12 @@ class References:
         """Whether the prompt also spells out the variable's value."""
         values = self._given[name].written
         prose = re.sub(r"@var:\w+|@file:\$\w+", " ", self._prompt)
-        return bool(values) and all(code_search.says(prose, value) for value in values)
+        return bool(values) and all(code_search.mentions(prose, value) for value in values)
 
     def _belongs(self, path: tuple[Any, ...], variable: str | None) -> bool:
         return path[-1] == variable or (path, variable) in self._passed
 
-    def _resolve(self, reference: Reference) -> _Given:
+    def _resolve(self, reference: Reference) -> _ResolvedReference:
         ctx = self._ctx
         value = ctx.variable(reference.variable) if reference.variable else reference.id
         if isinstance(value, str | os.PathLike):
@@ -267,13 +267,13 @@ class References:
                     os.fsdecode(files.from_variable(value) if reference.variable else value)
                 )
                 if reference.kind == "file" or path.is_file():
-                    return _Given(reference, plain(value), files.id_of(path), path)
+                    return _ResolvedReference(reference, plain(value), files.id_of(path), path)
         if isinstance(value, list | tuple):
-            return _Given(reference, [plain(item) for item in value])
+            return _ResolvedReference(reference, [plain(item) for item in value])
         is_array = is_frame(value) or bool(getattr(value, "ndim", False))
-        return _Given(reference, value if is_array else plain(value))
+        return _ResolvedReference(reference, value if is_array else plain(value))
 
-    def _is(self, given: _Given, value: Any) -> bool:
+    def _matches(self, given: _ResolvedReference, value: Any) -> bool:
         if given.path and isinstance(value, str):
             with suppress(UserError):
                 reference = parse_reference(value)

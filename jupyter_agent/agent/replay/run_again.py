@@ -11,10 +11,10 @@ from typing import Any
 from jupyter_agent.agent.active import ActiveTurn
 from jupyter_agent.agent.repeats import error_line
 from jupyter_agent.agent.replay import files as recording_files
-from jupyter_agent.agent.replay.code_search import kind_of
+from jupyter_agent.agent.replay.code_search import replay_kind
 from jupyter_agent.agent.replay.compare import results_of, results_of_items
-from jupyter_agent.agent.replay.find import Asked
-from jupyter_agent.agent.replay.new_data import NewData
+from jupyter_agent.agent.replay.find import AskedPrompt
+from jupyter_agent.agent.replay.new_data import DataChecks
 from jupyter_agent.agent.replay.own_runs import named_in
 from jupyter_agent.agent.replay.portable import fingerprint, map_strings, restore
 from jupyter_agent.agent.replay.references import CannotFollow
@@ -69,8 +69,8 @@ Versioned = ScriptWork | WorkflowWork | NodeWork
 
 
 class Replay:
-    def __init__(self, asked: Asked, recording: Recording, active: ActiveTurn) -> None:
-        self._checks = NewData(asked, recording, active)
+    def __init__(self, asked: AskedPrompt, recording: Recording, active: ActiveTurn) -> None:
+        self._checks = DataChecks(asked, recording, active)
         self._ctx = dataclasses.replace(
             asked.ctx, way_in="replay", wait="end", before_runs=self._checks.before_runs
         )
@@ -93,7 +93,7 @@ class Replay:
                 case NodeWork() if self._has_its_outputs(step):
                     self._node(step)
                 case CallWork() if not step.compared or self._has_its_outputs(step):
-                    self._other(step)
+                    self._repeat_call(step)
                 case FileWork():
                     self._file(step)
                 case ReportWork():
@@ -101,7 +101,7 @@ class Replay:
                     pairs = zip(results_of_items(self._ctx, step.items), step.results, strict=False)
                     self._results += [now for now, then in pairs if now and now != then]
                 case Question():
-                    self._say(f"{step.question} The recorded answer: {step.answer}")
+                    self._notify_once(f"{step.question} The recorded answer: {step.answer}")
         if self._asked.accept:
             self._checks.accept()
         return self._results
@@ -112,9 +112,9 @@ class Replay:
         for node, run in dict.fromkeys(named_in(text_of(step))):
             use = uses.get((node, run))
             if use is None and (run or not self._runs.has(node)):
-                self._say(f"This takes the output that `{node}` has from an earlier run.")
+                self._notify_once(f"This takes the output that `{node}` has from an earlier run.")
             elif use and not self._runs.find(use):
-                if isinstance(step, CallWork) and kind_of(step) == "preview" and self._runs.now:
+                if isinstance(step, CallWork) and replay_kind(step) == "preview" and self._runs.now:
                     # Skip a preview of, say, a workflow's node for a file that is gone.
                     return False
                 raise CannotFollow(
@@ -128,7 +128,7 @@ class Replay:
 
     def _script(self, step: ScriptWork) -> None:
         if step.id not in scripts(self._project):
-            snapshot = self._missing(step)
+            snapshot = self._rebuild_script(step)
             if self._is_saved_by_its_run(step):
                 self._scripts[step.id] = snapshot
                 return
@@ -136,7 +136,7 @@ class Replay:
             tool = restore_script.standing_in_for(create_script)
             self._call(tool, {"name": step.id}, recorded, snapshot)
         found = read_script(self._project, step.id)
-        files = self._version(f"script `{step.id}`", step, found.files)
+        files = self._choose_version(f"script `{step.id}`", step, found.files)
         script = found.script
         if f"script `{step.id}`" not in self._edited:
             # A cell that is run again saves the same code in a later format, with more outputs.
@@ -155,10 +155,10 @@ class Replay:
             tool = restore_workflow.standing_in_for(save_workflow)
             self._call(tool, {"name": step.id}, _recorded(["write"], {file_id: data}), data)
         on_disk = {DEFINITION_FILE: catalog.get(step.id).to_json().encode()}
-        files = self._version(f"workflow `{step.id}`", step, on_disk)
+        files = self._choose_version(f"workflow `{step.id}`", step, on_disk)
         self._workflows[step.id] = storage.parse(files[DEFINITION_FILE], Workflow, file_id)
 
-    def _version(self, what: str, step: Versioned, on_disk: Files) -> Files:
+    def _choose_version(self, what: str, step: Versioned, on_disk: Files) -> Files:
         """Return the code to run: the recorded code, unless a person has edited it since."""
 
         def versions(steps: Iterable[Work]) -> list[Versioned]:
@@ -170,21 +170,27 @@ class Replay:
             ]
 
         files = _restored(_files(step), on_disk)
-        if files and any(_is_of(e, on_disk) for e in (step, *versions(self._recording.steps))):
+        if files and any(
+            _matches_step(e, on_disk) for e in (step, *versions(self._recording.steps))
+        ):
             return files
         found, others = fingerprint(on_disk), versions(recording_files.all_steps(self._project))
         if files and (
             any(found in turn.trace.wrote for turn in recent_turns(self._project, holding=found))
-            or any(_is_of(each, on_disk) for each in others)
+            or any(_matches_step(each, on_disk) for each in others)
         ):
-            self._say(f"Another turn changed the {what}. This one runs its own version.")
+            self._notify_once(f"Another turn changed the {what}. This one runs its own version.")
             return files
         # Another turn's version answers a different question, and so does an edit of that version.
-        own = max(_likeness(each, on_disk) for each in (step, *versions(self._recording.steps)))
-        if files and any(_likeness(each, on_disk) > own for each in others):
-            self._say(f"Another turn's version of the {what} was edited. This one runs its own.")
+        own = max(_similarity(each, on_disk) for each in (step, *versions(self._recording.steps)))
+        if files and any(_similarity(each, on_disk) > own for each in others):
+            self._notify_once(
+                f"Another turn's version of the {what} was edited. This one runs its own."
+            )
             return files
-        self._say(f"The {what} was edited after this turn was recorded. The edited one is run.")
+        self._notify_once(
+            f"The {what} was edited after this turn was recorded. The edited one is run."
+        )
         self._edited.add(what)
         return on_disk
 
@@ -197,7 +203,7 @@ class Replay:
         tool = builtin_tool(after.tool)
         return tool is not None and tool.makes == "script"
 
-    def _missing(self, step: ScriptWork) -> Snapshot:
+    def _rebuild_script(self, step: ScriptWork) -> Snapshot:
         """Rebuild a missing script from the recording."""
         project = self._project
         files = _restored(step.files, {})
@@ -244,7 +250,7 @@ class Replay:
     def _command(self, what: str, step: NodeWork, exists: bool) -> bytes:
         if exists:
             on_disk = {COMMAND_FILE: read_command(self._project, step.id)}
-            return self._version(what, step, on_disk)[COMMAND_FILE]
+            return self._choose_version(what, step, on_disk)[COMMAND_FILE]
         if (command := restore(step.command or "", None)) is None:
             raise CannotFollow(f"The node `{step.id}` is gone, and is not all in the recording.")
         return command
@@ -270,7 +276,7 @@ class Replay:
         data = restore(step.content, on_disk)
         if on_disk is not None:
             if data != on_disk:
-                self._say(
+                self._notify_once(
                     f"{step.id} has changed since this turn was recorded, and is left as it is."
                 )
         elif data is None:
@@ -279,8 +285,8 @@ class Replay:
             recorded = _recorded(["write"], {step.id: data})
             self._call(write_file, {"path": step.id, "content": data.decode()}, recorded)
 
-    def _other(self, step: CallWork) -> None:
-        tool, kind = builtin_tool(step.tool), kind_of(step)
+    def _repeat_call(self, step: CallWork) -> None:
+        tool, kind = builtin_tool(step.tool), replay_kind(step)
         recorded = RecordedCall(frozenset(step.operations), step.code_hash)
         if kind not in ("list", "look", "preview", "call", "make", "report", "run workflow"):
             raise CannotFollow(f"The recording has a call of {step.tool}, which is never replayed.")
@@ -352,7 +358,7 @@ class Replay:
         self._checks.after(outcome)
         return outcome
 
-    def _say(self, text: str) -> None:
+    def _notify_once(self, text: str) -> None:
         if Notice(kind="replay", text=text) not in self._active.turn.steps:
             self._active.notify("replay", text)
 
@@ -375,7 +381,7 @@ def _restored(recorded: Mapping[str, Content], on_disk: Files) -> dict[str, byte
     return whole if len(whole) == len(files) else None
 
 
-def _is_of(step: Versioned, on_disk: Files) -> bool:
+def _matches_step(step: Versioned, on_disk: Files) -> bool:
     """Return whether the files on disk are the step's.
 
     In a clone, they may still contain the original project's paths.
@@ -384,7 +390,7 @@ def _is_of(step: Versioned, on_disk: Files) -> bool:
     return fingerprint(on_disk) in (fingerprint(_files(step)), original)
 
 
-def _likeness(step: Versioned, on_disk: Files) -> float:
+def _similarity(step: Versioned, on_disk: Files) -> float:
     then, now = (
         [word for name in sorted(files) for word in files[name].split()]
         for files in (_restored(_files(step), on_disk) or {}, on_disk)

@@ -9,10 +9,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from jupyter_agent.agent.replay.code_search import kind_of
+from jupyter_agent.agent.replay.code_search import replay_kind
 from jupyter_agent.agent.replay.compare import UNFINISHED, results_of, results_of_items
 from jupyter_agent.agent.replay.portable import content_of
-from jupyter_agent.agent.replay.references import Bound, References
+from jupyter_agent.agent.replay.references import BoundArguments, References
 from jupyter_agent.databases.queries import QUERY_KEYS
 from jupyter_agent.errors import UserError
 from jupyter_agent.guard.approval_notes import ApprovalNotes
@@ -58,7 +58,7 @@ class _Entry:
 
 
 @dataclass
-class Kept:
+class KeptWork:
     steps: list[Work]
     results: list[str]
     """A digest for each step that has any."""
@@ -67,7 +67,7 @@ class Kept:
     """The references that a step's value equals, perhaps by chance."""
 
 
-class Steps:
+class StepCollector:
     def __init__(self, ctx: Context, references: References) -> None:
         self._ctx, self._references = ctx, references
         self._entries: list[_Entry] = []
@@ -114,7 +114,7 @@ class Steps:
                 self._add_call(outcome)
         return sorted(name for each in self._entries[count:] for name in each.unclear)
 
-    def drop_first_looks(self, answer: str) -> None:
+    def drop_exploratory_queries(self, answer: str) -> None:
         """Leave out the queries that only prepared for a run, and gave the answer no number."""
         last_run = max((at for at, each in enumerate(self._entries) if each.runs), default=0)
         for each in self._entries[:last_run]:
@@ -122,7 +122,7 @@ class Steps:
                 numbers = check_numbers(answer, {"": each.queried})
                 each.superseded = all(number.source is None for number in numbers)
 
-    def finish(self, depends_on: Collection[Reference], *, with_lists: bool) -> Kept:
+    def finish(self, depends_on: Collection[Reference], *, with_lists: bool) -> KeptWork:
         """Return the work to record.
 
         A call that only looks at something is kept if that is in `depends_on`.
@@ -156,7 +156,7 @@ class Steps:
             with suppress(UserError):
                 items = [e for e in reports(project).get(report_id).items if not e.content]
                 steps.append(ReportWork(items=items, results=results_of_items(self._ctx, items)))
-        return Kept(
+        return KeptWork(
             steps,
             [each.results for each in entries if each.results],
             self.runs(),
@@ -222,7 +222,9 @@ class Steps:
                 old_values = values
             elif old_subject != subject:
                 continue
-            if old_values in (None, values) or (replaces and _are_nested(old_values, values)):
+            if old_values in (None, values) or (
+                replaces and _one_includes_other(old_values, values)
+            ):
                 users = [e for e in current[at + 1 :] if re.search(old_subject, text_of(e.step))]
                 if not any(getattr(each.step, "operations", None) for each in users):
                     for each in (old, *users):
@@ -255,7 +257,7 @@ class Steps:
         tool, plan, effects = outcome.tool, outcome.plan, outcome.effects
         assert tool and plan
         bind, arguments = self._references.bind, dict(outcome.call.arguments)
-        bound = Bound({}, set())
+        bound = BoundArguments({}, set())
         is_query = tool.replay == "call" and bool(queries_of(plan))
         if tool.takes_values:
             bound = bind(arguments)
@@ -265,7 +267,7 @@ class Steps:
             bound = bind({name: self._portable(arguments[name])}, files_only=True)
         elif tool.replay == "run workflow" and arguments.get("request_param"):
             request, unclear = bind(arguments["request_param"])
-            bound = Bound({"request_param": request}, unclear)
+            bound = BoundArguments({"request_param": request}, unclear)
         step = CallWork(
             tool=tool.name,
             arguments=arguments | bound.values,
@@ -346,7 +348,7 @@ def text_of(step: Work) -> str:
     return json.dumps(step.model_dump(), ensure_ascii=False)
 
 
-def _are_nested(one: dict[str, Any] | None, other: dict[str, Any] | None) -> bool:
+def _one_includes_other(one: dict[str, Any] | None, other: dict[str, Any] | None) -> bool:
     """Return whether either dict has all the other's values, under whatever names."""
     fewer, more = sorted((list((each or {}).values()) for each in (one, other)), key=len)
     return all(value in more for value in fewer)
@@ -360,7 +362,7 @@ def _subject(step: Work) -> tuple[str, dict[str, Any] | None]:
     if isinstance(step, NodeWork):
         pattern = rf"(nodes/|@analysis_node:){re.escape(step.id)}(?![\w.-])"
         return pattern, step.node.request_param if step.run else None
-    if isinstance(step, CallWork) and kind_of(step) == "run workflow":
+    if isinstance(step, CallWork) and replay_kind(step) == "run workflow":
         pattern = rf"(nodes/|@analysis_node:){re.escape(step.arguments['workflow_id'])}\."
         return pattern, step.arguments.get("request_param") or {}
     return "", None

@@ -54,7 +54,7 @@ def wrote(recording: Recording) -> bool:
     return bool(_writings(recording))
 
 
-def doubts(ctx: Context, recording: Recording) -> Iterator[str]:
+def outdated_warnings(ctx: Context, recording: Recording) -> Iterator[str]:
     """Yield warnings about the reports and files that a turn wrote for other results."""
     for name, is_report in _writings(recording):
         if is_report and (text := _opened(ctx, name)) and text.template:

@@ -36,28 +36,28 @@ class _Terminal(Listener, Observer):
 
     def on_reply(self, reply: ReplyStep) -> None:
         if reply.stop_reason == "tool_use" and reply.shown.text:
-            _aside(reply.shown.text)
+            _echo_dim(reply.shown.text)
 
     def on_notice(self, notice: Notice) -> None:
-        _aside(notice.text)
+        _echo_dim(notice.text)
 
     def finished(self, outcome: Outcome) -> None:
         line = outcome.call.label
         if outcome.ok:
-            _aside(f"✓ {line}")
+            _echo_dim(f"✓ {line}")
         else:
-            _aside(f"✗ {line}: {outcome.effects.error or outcome.effects.status}")
+            _echo_dim(f"✗ {line}: {outcome.effects.error or outcome.effects.status}")
 
     def on_end(self, turn: Turn) -> None:
         if turn.status == "done":
             click.echo(visible(turn.text))
         if unfound := unheld(turn.numbers):
-            _aside(f"In no result: {'; '.join(unfound)}")
+            _echo_dim(f"In no result: {'; '.join(unfound)}")
         for name, path in turn.files.items():
-            _aside(f"{name}: {path}")
+            _echo_dim(f"{name}: {path}")
         if turn.usage.requests:
-            _aside(str(turn.usage))
+            _echo_dim(str(turn.usage))
 
 
-def _aside(text: str) -> None:
+def _echo_dim(text: str) -> None:
     click.secho(visible(text), err=True, dim=True)

@@ -63,7 +63,7 @@ def verify(
     with open_archive(archive, max_size) as opened:
         same = _check(opened)
         if same and rerun:
-            ctx = open_context(observer=_Counter())
+            ctx = open_context(observer=_ProgressPrinter())
             result = rerun_archive(ctx, opened, template_id=template, inputs=inputs, keep=keep)
             _echo_rerun(result)
             if keep:
@@ -107,7 +107,7 @@ def _echo(text: str) -> None:
     click.echo(visible(text))
 
 
-class _Counter(Observer):
+class _ProgressPrinter(Observer):
     def progressed(self, call: Call, progress: Progress) -> None:
         if sys.stderr.isatty():
             click.echo(f"\r{progress.message}", nl=False, err=True)

@@ -40,7 +40,7 @@ from jupyter_agent.tools.calls import Action
 from jupyter_agent.tools.context import Context
 
 _TYPES: dict[str, ScriptType] = {kind: kind for kind in MAIN_FILES}
-_OTHER_NAMES: dict[str, ScriptType] = {"bash": "shell", "sh": "shell", "quarto": "qmd"}
+_TYPE_ALIASES: dict[str, ScriptType] = {"bash": "shell", "sh": "shell", "quarto": "qmd"}
 _INPUT_TYPES = ("string", "text", "number", "integer", "boolean", "json", "file", "table", "lazy")
 _FORMAT_1_HEADER = re.compile(rb"\A# Saved from a %%script cell.*\n")
 
@@ -102,7 +102,7 @@ def draft(
     )
     earlier = _saved_schema(script_id, old)
     schema = infer_schema(ctx, cell.inputs, cell.input_types, cell.outputs, earlier)
-    if raw := _opened_by_the_code(ctx, cell, schema):
+    if raw := _inputs_read_as_files(ctx, cell, schema):
         stated = {**cell.input_types, **dict.fromkeys(raw, "file")}
         schema = infer_schema(ctx, cell.inputs, stated, cell.outputs, earlier)
     main = MAIN_FILES[kind]
@@ -150,7 +150,7 @@ def draft(
 
 
 def script_type(name: str) -> ScriptType:
-    if kind := (_TYPES | _OTHER_NAMES).get(name.lower()):
+    if kind := (_TYPES | _TYPE_ALIASES).get(name.lower()):
         return kind
     hint = suggest(name, _TYPES) or f"There are: {', '.join(_TYPES)}."
     raise UserError(f"There is no script type `{name}`.", hint=hint)
@@ -161,13 +161,17 @@ def id_for(ctx: Context, name: str) -> str:
 
     Names that differ in a symbol, such as `growth+5%` and `growth-5%`, get different ids.
     """
-    catalog, its_nodes = scripts(ctx.project), nodes(ctx.project)
+    catalog, node_catalog = scripts(ctx.project), nodes(ctx.project)
 
     def is_meant(script_id: str) -> bool:
         try:
-            if script_id not in catalog or _essence(catalog.get(script_id).name) == _essence(name):
+            if script_id not in catalog or _name_words(catalog.get(script_id).name) == _name_words(
+                name
+            ):
                 return True
-            source = its_nodes.get(script_id).creation_source if script_id in its_nodes else ""
+            source = (
+                node_catalog.get(script_id).creation_source if script_id in node_catalog else ""
+            )
         except UserError:  # A manifest has a mistake, which the call will report.
             return True
         # A script that no cell created, such as one from a frozen turn, is known by its id.
@@ -197,7 +201,7 @@ def typed_inputs(
     return inputs, types
 
 
-def _opened_by_the_code(ctx: Context, cell: ScriptCell, schema: IoSchema) -> list[str]:
+def _inputs_read_as_files(ctx: Context, cell: ScriptCell, schema: IoSchema) -> list[str]:
     """Return the table inputs that must be passed as plain files.
 
     For compatibility, code that reads an archive or a statistics file from `params` gets the file
@@ -228,7 +232,7 @@ def _uses_only_variable(code: str, kind: ScriptType, name: str) -> bool:
     return kind in ("python", "r") and bool(as_variable) and not as_key
 
 
-def _essence(name: str) -> list[str]:
+def _name_words(name: str) -> list[str]:
     """Return a name's words in lower case, without the punctuation between them."""
     return re.sub(r"(?<=\w)-(?=\w)|[,:;'\"()?]", " ", name.casefold()).split()
 

@@ -21,9 +21,9 @@ def clean(ctx: Context, node_ids: Sequence[str], cached: bool) -> Action:
     def perform() -> Result:
         runs = size = 0
         # Repeat until nothing is left, since removing a run can free the runs that it used.
-        for again in itertools.count():
+        for round_number in itertools.count():
             found = retention.removable(project, node_ids or nodes(project).ids(), cached=cached)
-            found = [each for each in found if each.run_id or not again]
+            found = [each for each in found if each.run_id or not round_number]
             if not found:
                 break
             for each in found:

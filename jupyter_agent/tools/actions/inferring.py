@@ -58,8 +58,8 @@ def infer_schema(
     try:
         return IoSchema.model_validate(
             {
-                "inputs": [_enriched(entry, known["inputs"]) for entry in entries],
-                "outputs": [_enriched(entry, known["outputs"]) for entry in made],
+                "inputs": [_with_saved_fields(entry, known["inputs"]) for entry in entries],
+                "outputs": [_with_saved_fields(entry, known["outputs"]) for entry in made],
             }
         )
     except ValidationError as error:
@@ -98,7 +98,7 @@ def _is_table(value: Any) -> bool:
     return isinstance(value, Mapping) and ("file" in value or {"database", "sql"} <= value.keys())
 
 
-def _enriched(entry: dict[str, Any], earlier: list[dict[str, Any]]) -> dict[str, Any]:
+def _with_saved_fields(entry: dict[str, Any], earlier: list[dict[str, Any]]) -> dict[str, Any]:
     """Keep the labels, limits and choices that were added to the schema's file."""
     for known in earlier:
         kinds = (known.get("type", "string"), entry.get("type", "string"))

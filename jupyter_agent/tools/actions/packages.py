@@ -26,17 +26,17 @@ class Packages:
 
     def __init__(self, ctx: Context, script: Snapshot | None, target: Target) -> None:
         self._ctx, self._script, self._target = ctx, script, target
-        self._asked = lock_of(script)
+        self._requested = lock_of(script)
         self._lock: Lock | None = None
-        if script and self._asked:
+        if script and self._requested:
             if script.script.type == "r":
                 raise UserError(
                     "Only Python packages can be added to a script, and this one is in R.",
                     hint="Install R packages in the template.",
                 )
             with suppress(UserError):  # The template's image may still have to be pulled.
-                self._lock = Layers(ctx.project, target).ready(self._asked)
-        self.downloads = self._asked is not None and self._lock is None
+                self._lock = Layers(ctx.project, target).ready(self._requested)
+        self.downloads = self._requested is not None and self._lock is None
         self.isolated = not self.downloads or templates.probe_of(ctx.project, target).isolated
 
     def install(self) -> dict[str, bytes]:
@@ -49,10 +49,12 @@ class Packages:
         def progress(line: str) -> None:
             ctx.report(Progress("preparing", line))
 
-        if self._asked and self._lock is None:
+        if self._requested and self._lock is None:
             templates.runtime_for(ctx.project, target).prepare(target, progress)
-            self._lock = Layers(ctx.project, target).install(self._asked, self.isolated, progress)
-        if self._lock is None or self._lock == self._asked:
+            self._lock = Layers(ctx.project, target).install(
+                self._requested, self.isolated, progress
+            )
+        if self._lock is None or self._lock == self._requested:
             return {}
         return {LOCK_FILE: self._lock.to_json().encode()}
 
@@ -69,7 +71,7 @@ class Packages:
         path = scripts(project).folder / self._script.id / LOCK_FILE
         # Do not overwrite an edit that was made during the install.
         with suppress(FileNotFoundError):
-            if lock_in({LOCK_FILE: path.read_bytes()}) == self._asked:
+            if lock_in({LOCK_FILE: path.read_bytes()}) == self._requested:
                 write_atomic(project.files.writable(str(path)), changed[LOCK_FILE])
         return dataclasses.replace(self._script, files=changed).by_file_id()
 

@@ -51,36 +51,43 @@ def diff_preview(title: str, before: str, after: str) -> Preview:
 
 def values_preview(values: Mapping[str, Any], title: str = "Inputs") -> Preview:
     """Show one line for each value, as in `data: sales.csv (sheet: March, amount: revenue)`."""
-    lines = (f"{_word(name)}: {_in_words(value)}" for name, value in values.items())
+    lines = (f"{_format_scalar(name)}: {_format_value(value)}" for name, value in values.items())
     return Preview(title, "\n".join(lines), _LINES)
 
 
 def schema_previews(schema: IoSchema) -> list[Preview]:
     """Show one line for each of a script's inputs, and one line for all its outputs."""
-    takes = "\n".join(map(_declared, schema.inputs))
-    makes = ", ".join(_word(each.path) for each in schema.outputs)
+    takes = "\n".join(map(_describe_input, schema.inputs))
+    makes = ", ".join(_format_scalar(each.path) for each in schema.outputs)
     return [Preview(a, b, _LINES) for a, b in (("Takes", takes), ("Makes", makes)) if b]
 
 
-def _declared(entry: Input) -> str:
+def _describe_input(entry: Input) -> str:
     facts = [
         f"{entry.type}, several" if entry.multiple else entry.type,
-        entry.columns and f"with the columns {_in_words([each.name for each in entry.columns])}",
-        entry.options and f"one of {_in_words(entry.options)}",
-        entry.default is not None and f"by default {_in_words(entry.default)}",
+        entry.columns
+        and f"with the columns {_format_value([each.name for each in entry.columns])}",
+        entry.options and f"one of {_format_value(entry.options)}",
+        entry.default is not None and f"by default {_format_value(entry.default)}",
     ]
-    return f"{_word(entry.name)}: {'; '.join(str(fact) for fact in facts if fact)}"
+    return f"{_format_scalar(entry.name)}: {'; '.join(str(fact) for fact in facts if fact)}"
 
 
-def _in_words(value: Any) -> str:
+def _format_value(value: Any) -> str:
     if isinstance(value, Mapping) and value:
-        rest = ", ".join(f"{_word(k)}: {_in_words(v)}" for k, v in value.items() if k != "file")
-        parts = [_in_words(value["file"]) if "file" in value else "", rest and f"({rest})"]
+        rest = ", ".join(
+            f"{_format_scalar(k)}: {_format_value(v)}" for k, v in value.items() if k != "file"
+        )
+        parts = [_format_value(value["file"]) if "file" in value else "", rest and f"({rest})"]
         return " ".join(filter(None, parts))
-    return ", ".join(map(_in_words, value)) if isinstance(value, list) and value else _word(value)
+    return (
+        ", ".join(map(_format_value, value))
+        if isinstance(value, list) and value
+        else _format_scalar(value)
+    )
 
 
-def _word(value: Any) -> str:
+def _format_scalar(value: Any) -> str:
     """Format a value. Text is quoted only if it could be misread as two values or two lines."""
     plain = isinstance(value, str) and value.strip() == value and value and not {*",\n"} & {*value}
     return value if plain else as_text([value])[1:-1]

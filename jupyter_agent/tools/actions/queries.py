@@ -16,7 +16,9 @@ from jupyter_agent.tools.calls import Progress
 from jupyter_agent.tools.context import Context
 from jupyter_agent.wording import as_text, listed
 
-_KEY = "query:"  # This prefix tells a query from a file's path among the keys of `Plan.code`.
+_QUERY_PREFIX = (
+    "query:"  # This prefix tells a query from a file's path among the keys of `Plan.code`.
+)
 
 
 def with_queries(plan: Plan, queries: Mapping[str, Query]) -> Plan:
@@ -28,15 +30,15 @@ def with_queries(plan: Plan, queries: Mapping[str, Query]) -> Plan:
         return plan
     code, previews = dict(plan.code), []
     for name, query in queries.items():
-        code[_KEY + name] = digest([query.database.name, query.sql]).encode()
+        code[_QUERY_PREFIX + name] = digest([query.database.name, query.sql]).encode()
         title = f"Query on {query.database.name}{f' for {name}' if name else ''}"
         previews.append(Preview(title, query.sql, "sql"))
         if values := [f":{key} = {_shown(value)}" for key, value in query.params.items()]:
             previews.append(Preview("Its values", "\n".join(values)))
     databases = {each.database.name: each.database for each in queries.values()}.values()
-    unheld = [each.name for each in databases if not (each.held_to_reading or each.read_only_login)]
-    asks = unheld and (
-        f"{unheld[0]} cannot be held to reading, and its connection does not set `read_only_login`"
+    unsafe = [each.name for each in databases if not (each.held_to_reading or each.read_only_login)]
+    asks = unsafe and (
+        f"{unsafe[0]} cannot be held to reading, and its connection does not set `read_only_login`"
     )
     return dataclasses.replace(
         plan,
@@ -44,7 +46,7 @@ def with_queries(plan: Plan, queries: Mapping[str, Query]) -> Plan:
         | ({"query"} if any(not d.file_id for d in databases) else set()),
         previews=(*previews, *plan.previews),
         code=code,
-        isolation=" ".join(filter(None, [plan.isolation, *map(_where, databases)])),
+        isolation=" ".join(filter(None, [plan.isolation, *map(_isolation_note, databases)])),
         always_asks=plan.always_asks or asks or "",
     )
 
@@ -66,7 +68,9 @@ def without_sql(request: Mapping[str, Any], inputs: Mapping[str, QueryInput]) ->
 
 def queries_of(plan: Plan) -> dict[str, str]:
     """Return the digests of a plan's queries, by their keys in its code."""
-    return {name: each.decode() for name, each in plan.code.items() if name.startswith(_KEY)}
+    return {
+        name: each.decode() for name, each in plan.code.items() if name.startswith(_QUERY_PREFIX)
+    }
 
 
 def as_code(queries: Mapping[str, str]) -> dict[str, bytes]:
@@ -92,7 +96,7 @@ def _shown(value: Any) -> str:
     return repr(value) if isinstance(value, str) else str(as_text(value)).strip('"')
 
 
-def _where(database: Database) -> str:
+def _isolation_note(database: Database) -> str:
     place = database.name if database.file_id else f"{database.name} ({database.place})"
     if database.held_to_reading:
         return f"The query goes to {place}, in a session that cannot write."

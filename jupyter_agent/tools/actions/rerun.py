@@ -69,8 +69,10 @@ def rerun(
         raise UserError("The archive has no run in it, so there is nothing to run again.")
     if keep and os.path.lexists(keep) and (not keep.is_dir() or any(keep.iterdir())):
         raise UserError(f"{keep} is not an empty folder.")
-    lent = restoring.find_withheld(opened, inputs)
-    lacking = {step.name: why for step in steps if (why := _lacks(opened, step, lent))}
+    supplied = restoring.find_withheld(opened, inputs)
+    lacking = {
+        step.name: why for step in steps if (why := _why_missing_inputs(opened, step, supplied))
+    }
     if len(lacking) == len(steps):
         raise UserError(lacking[steps[0].name])
     ready = [step for step in steps if step.name not in lacking]
@@ -89,7 +91,7 @@ def rerun(
         root = keep or Path(tempfile.mkdtemp(prefix="jupyter-agent-"))
         if not keep:
             cleanup.callback(remove_folder, root)
-        restored = restoring.Restored(opened, root, code, lent)
+        restored = restoring.Restored(opened, root, code, supplied)
         # A folder is kept for comparing results, so it gets the original outputs too.
         made = [path for path, each in files.items() if keep and each.included]
         restored.unpack([*made, *(path for step in ready for path in step.taken())])
@@ -100,10 +102,10 @@ def rerun(
     return Action(with_installs(_plan(opened, code, placed), packages), perform)
 
 
-def _lacks(archive: Archive, step: Step, lent: Mapping[str, Path]) -> str:
+def _why_missing_inputs(archive: Archive, step: Step, supplied: Mapping[str, Path]) -> str:
     """Return why a step cannot get all its inputs, or "" if it can."""
     files = archive.manifest.files
-    absent = [path for path in step.taken() if not files[path].included and path not in lent]
+    absent = [path for path in step.taken() if not files[path].included and path not in supplied]
     if not absent:
         return ""
     names = listed((path.removeprefix("inputs/") for path in absent), 3)

@@ -47,8 +47,8 @@ class Wait:
         self._submission, self._run = submission, submission.run
         self._watch = Watch(ctx.project, [self._run])
         self._deadline = time.monotonic() + timeout if ctx.wait == "timeout" else None
-        self._reported = 0.0
-        self._answered = time.monotonic()  # This is when the container engine last answered.
+        self._last_report = 0.0
+        self._last_answer = time.monotonic()  # This is when the container engine last answered.
 
     def begin(self) -> Done | Waiting:
         node_id = self._run.node_id
@@ -62,7 +62,7 @@ class Wait:
 
     def _poll(self) -> Done | None:
         try:
-            return self._look()
+            return self._check()
         except (UserError, OSError) as error:
             raise UserError(
                 f"The run is kept, but cannot be followed. {error}",
@@ -71,21 +71,23 @@ class Wait:
                 run_id=self._run.id,
             ) from error
 
-    def _look(self) -> Done | None:
+    def _check(self) -> Done | None:
         if ended := self._watch.ended():
             return self._result(ended[0])
         now = time.monotonic()
         late = self._deadline is not None and now >= self._deadline
         if late or self._ctx.wait == "no":
             run = self._watch.current(self._run)
-            return self._result(run) if run.ended else self._leave(run, late)
-        if now - self._reported >= REPORT_SECONDS:
-            self._reported, run = now, self._watch.current(self._run)
+            return self._result(run) if run.ended else self._stop_waiting(run, late)
+        if now - self._last_report >= REPORT_SECONDS:
+            self._last_report, run = now, self._watch.current(self._run)
             log = log_tail(self._ctx.project, run)
             self._ctx.report(Progress(run.status, run.held, log, run.node_id, run.id))
             if not (run.held and run.runtime == "docker" and run.status == "running"):
-                self._answered = now
-            elif now - self._answered > ENGINE_SECONDS:  # Give up, or a batch would hang for ever.
+                self._last_answer = now
+            elif (
+                now - self._last_answer > ENGINE_SECONDS
+            ):  # Give up, or a batch would hang for ever.
                 hand_over(self._ctx.project)
                 raise UserError(run.held)
         return None
@@ -97,7 +99,7 @@ class Wait:
             else:
                 self._watch.stop()
 
-    def _leave(self, run: Run, late: bool) -> Done:
+    def _stop_waiting(self, run: Run, late: bool) -> Done:
         """Stop waiting and leave the run going. `late` says that the timeout has passed."""
         hand_over(self._ctx.project)
         if not late:
@@ -175,19 +177,19 @@ def script_link(project: ProjectFolder, script_id: str) -> dict[str, str]:
 def _params(project: ProjectFolder, run: Run) -> Result:
     """Return a run's params.json, with its paths corrected if the project has moved."""
     params: Result = json.loads((run.folder(project) / PARAMS_FILE).read_bytes())
-    then = str(params.get("output_dir", "")).rpartition("/analysis/nodes/")[0]
+    old_root = str(params.get("output_dir", "")).rpartition("/analysis/nodes/")[0]
 
-    def here(value: Any, key: str = "") -> Any:
+    def relocated(value: Any, key: str = "") -> Any:
         if isinstance(value, dict):
-            return {key: here(each, key) for key, each in value.items()}
+            return {key: relocated(each, key) for key, each in value.items()}
         if isinstance(value, list):
-            return [here(each) for each in value]
+            return [relocated(each) for each in value]
         is_path = key in ("path", "parquet", "source", *OWN_PARAMS)
-        if is_path and str(value).startswith(f"{then}/"):
-            return f"{project.root}{value.removeprefix(then)}"
+        if is_path and str(value).startswith(f"{old_root}/"):
+            return f"{project.root}{value.removeprefix(old_root)}"
         return value
 
-    return params if then in ("", str(project.root)) else here(params)
+    return params if old_root in ("", str(project.root)) else relocated(params)
 
 
 def _stale_inputs(ctx: Context, work: Work) -> Iterator[Quoting]:

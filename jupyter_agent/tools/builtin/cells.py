@@ -67,7 +67,7 @@ def read_cells(
         screen = notebook.screen(detailed=[each for each in ids if each != screen.asker])
     chosen = [cell for cell in screen.cells if cell.id in ids]
     lengths = LENGTHS if cells or with_outputs else OUTLINE
-    described = _fitted(screen, chosen, checkpoint, lengths, with_outputs)
+    described = _fit_to_budget(screen, chosen, checkpoint, lengths, with_outputs)
     for cell, entry in described:
         if entry.get("source", "") == cell.source:
             ctx.seen_cells[cell.id] = cell.source
@@ -89,7 +89,7 @@ def read_cells(
     return result | ({"images": figures} if with_outputs and figures else {})
 
 
-def _fitted(
+def _fit_to_budget(
     screen: Screen,
     cells: list[ScreenCell],
     checkpoint: Checkpoint,
@@ -159,7 +159,7 @@ def edit_cell(ctx: Context, cell: Name, code: Name) -> Action:
     """
     notebook = ctx.notebook
     assert notebook is not None
-    screen = _to_change(notebook)
+    screen = _open_screen(notebook)
     found = screen.find(cell)
     _check_editable(ctx, screen, found)
     if code == found.source:
@@ -167,14 +167,14 @@ def edit_cell(ctx: Context, cell: Name, code: Name) -> Action:
 
     def perform(run: bool) -> Done:
         if not screen.live:
-            notebook.propose(_named(ctx, found), code)
+            notebook.propose(_cell_label(ctx, found), code)
             message = "No cell can be edited here, so the person is shown your code to copy."
             return Done({"changed": False, "message": message}, Effects(notes=["not edited"]))
         notebook.edit_cell(found, code, run)
         ctx.seen_cells[found.id] = code
         return _changed(screen.names()[found.id], "edited", run)
 
-    summary = f"{'Edit' if screen.live else 'Suggest new code for'} {_named(ctx, found)}"
+    summary = f"{'Edit' if screen.live else 'Suggest new code for'} {_cell_label(ctx, found)}"
     diff = diff_preview("", found.source, code)
     return _action(summary, diff, code, perform, screen.live, found.type)
 
@@ -218,7 +218,7 @@ def insert_cell(
     """
     notebook = ctx.notebook
     assert notebook is not None
-    screen = _to_change(notebook)
+    screen = _open_screen(notebook)
     above = screen.find(after) if after and screen.live else None
 
     def perform(run: bool) -> Done:
@@ -230,12 +230,12 @@ def insert_cell(
         return _changed(cell_id, "inserted", run)
 
     kind = "cell" if cell_type == "code" else "Markdown cell"
-    summary = f"Insert a {kind} below" + (f" {_named(ctx, above)}" if above else "")
+    summary = f"Insert a {kind} below" + (f" {_cell_label(ctx, above)}" if above else "")
     preview = Preview("New cell", code, "python" if cell_type == "code" else "markdown")
     return _action(summary, preview, code, perform, screen.live, cell_type)
 
 
-def _to_change(notebook: Notebook) -> Screen:
+def _open_screen(notebook: Notebook) -> Screen:
     screen = notebook.screen()
     if screen.closed:
         raise NoPage(NO_PAGE)
@@ -263,7 +263,7 @@ def _changed(cell_id: str, how: str, run: bool) -> Done:
     return Done(result, Effects(notes=["to run when the turn ends"] if run else []))
 
 
-def _named(ctx: Context, cell: ScreenCell) -> str:
+def _cell_label(ctx: Context, cell: ScreenCell) -> str:
     """Name a cell as the person sees it: by its execution count and its first words."""
     start = " ".join(ctx.checkpoint.data(cell.source, instead="").split())
     number = f"cell [{cell.count}]" if cell.count else "the cell"

@@ -39,7 +39,7 @@ def create_dataset(ctx: Context, name: Name, description: str = "") -> Action:
         result = {"dataset_id": dataset_id, "dataset_name": name, "path": path}
         return Done.on("dataset", dataset_id, result)
 
-    return Action(_writing(f"Create the dataset {catalog.next_id(name)}"), perform)
+    return Action(_write_plan(f"Create the dataset {catalog.next_id(name)}"), perform)
 
 
 @builtin(
@@ -135,7 +135,7 @@ def add_file_to_dataset(
         return Done.on("dataset", dataset_id, result, notes=notes)
 
     summary = f"{'Copy' if copies else 'Add'} {files.id_of(origin)} to the dataset {dataset_id}"
-    return Action(_writing(summary), perform)
+    return Action(_write_plan(summary), perform)
 
 
 @builtin("write", replay="call")
@@ -158,10 +158,10 @@ def get_project_database_path(ctx: Context) -> Action:
             "created": created,
         }
 
-    return Action(_writing(f"Open the dataset {DATABASES}, making it if need be"), perform)
+    return Action(_write_plan(f"Open the dataset {DATABASES}, making it if need be"), perform)
 
 
-def _writing(summary: str) -> Plan:
+def _write_plan(summary: str) -> Plan:
     return Plan(frozenset({"write"}), summary)
 
 

@@ -108,7 +108,7 @@ def write_file(ctx: Context, path: str, content: str) -> Action:
             f"`{path}` holds a credential, which this would replace with {REDACTED}.",
             hint="Change its other lines with edit_file.",
         )
-    return _writing(ctx, real, before, content)
+    return _write_action(ctx, real, before, content)
 
 
 @builtin("write", replay="file", drafting="Editing a file…", destructive=True)
@@ -135,7 +135,7 @@ def edit_file(
         raise UserError(
             f"`old` occurs more than once in `{path}`.", hint="Include the lines around it."
         )
-    return _writing(ctx, real, before, text.replace(old, new))
+    return _write_action(ctx, real, before, text.replace(old, new))
 
 
 def _current(real: Path) -> bytes | None:
@@ -146,7 +146,7 @@ def _current(real: Path) -> bytes | None:
     return real.read_bytes()
 
 
-def _writing(ctx: Context, real: Path, before: bytes | None, content: str) -> Action:
+def _write_action(ctx: Context, real: Path, before: bytes | None, content: str) -> Action:
     project = ctx.project
     file_id = project.files.id_of(real)
     after = content.encode(errors="replace")
@@ -171,13 +171,13 @@ def _writing(ctx: Context, real: Path, before: bytes | None, content: str) -> Ac
         result |= after_write(
             project, real, ctx.redactor, ctx.own_runs, replayed=ctx.way_in == "replay"
         )
-        result |= _if_never_run(ctx, real) | {"created": before is None}
+        result |= _unused_main_warning(ctx, real) | {"created": before is None}
         return Done.on("file", file_id, result, links={"open": file_id})
 
     return Action(plan, perform)
 
 
-def _if_never_run(ctx: Context, real: Path) -> Result:
+def _unused_main_warning(ctx: Context, real: Path) -> Result:
     """Return a warning if this is the main file of another script type, and so never runs."""
     catalog, script_id = scripts(ctx.project), real.parent.name
     if real.parent.parent == catalog.folder and real.name in MAIN_FILES.values():

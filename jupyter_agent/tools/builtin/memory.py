@@ -68,7 +68,7 @@ def save_memory(
         previews.append(Preview("In place of", before.content))
     if memory.tags:
         previews.append(Preview("Tags", ", ".join(memory.tags)))
-    summary = f"{'Update' if before else 'Remember'} {_what(memory)}"
+    summary = f"{'Update' if before else 'Remember'} {_kind_and_scope(memory)}"
     return Action(Plan(frozenset({"write"}), summary, tuple(previews)), perform)
 
 
@@ -95,13 +95,13 @@ def forget_memory(ctx: Context, memory_id: str) -> Action:
     memory = memories.find(memory_id)
     plan = Plan(
         frozenset({"write"}),
-        f"Forget {_what(memory)}" if memory else f"Forget {memory_id}",
+        f"Forget {_kind_and_scope(memory)}" if memory else f"Forget {memory_id}",
         (Preview("Memory", memory.content),) if memory else (),
     )
     return Action(plan, lambda: {"memory_id": memory_id, "existed": memories.forget(memory_id)})
 
 
-def _what(memory: Memory) -> str:
+def _kind_and_scope(memory: Memory) -> str:
     article = "an" if memory.kind == "event" else "a"
     where = "all your projects" if memory.everywhere else "this project"
     return f"{article} {memory.kind} for {where}"

@@ -96,7 +96,7 @@ def get_script(ctx: Context, script_id: ScriptId) -> Done:
         result["message"] = "It runs as a cell does, with each input as a variable."
     elif script.preload:
         result["message"] = "Its code finds `params`, and each table as a data frame, loaded."
-    return _about(ctx, script_id, result).adding(
+    return _script_done(ctx, script_id, result).adding(
         {}, status="error" if broken else "done", error=broken
     )
 
@@ -157,7 +157,7 @@ def create_script(
         result |= _template_fields(target, kind, present) | _package_fields(wanted.installed())
         if kind == "qmd" and content and "```{" not in content:
             result["warnings"] = [*result.get("warnings", ()), Quoting.of(_NO_CHUNK)]
-        return _about(ctx, script_id, result)
+        return _script_done(ctx, script_id, result)
 
     summary = f"Create the script {snapshot.id}"
     plan = Plan(frozenset(), summary, tuple(previews), snapshot.by_file_id())
@@ -208,7 +208,7 @@ def update_script(
                 path.unlink(missing_ok=True)
         if changes:
             scripts(ctx.project).save(script_id, script)
-        return _about(
+        return _script_done(
             ctx,
             script_id,
             script_fields(ctx, script_id, script)
@@ -234,7 +234,7 @@ def script_fields(ctx: Context, script_id: str, script: Script) -> Result:
     }
 
 
-def _about(ctx: Context, script_id: str, result: Result) -> Done:
+def _script_done(ctx: Context, script_id: str, result: Result) -> Done:
     return Done.on("script", script_id, result, links=script_link(ctx.project, script_id))
 
 

@@ -48,7 +48,7 @@ def terminal_exec(
         persistent: Use the shell that keeps its folder and variables, and that the person shares.
     """
     project = ctx.project
-    target = _on_this_machine(templates.choose(project, container_template_id))
+    target = _without_slurm(templates.choose(project, container_template_id))
     terminal = Terminal(project, target.template_id)
     command = command if command.strip() else ""
     keep = persistent or not (wait and create_if_missing and command) or terminal.is_watched()
@@ -80,27 +80,29 @@ def terminal_exec(
             runtime.prepare(target, lambda line: ctx.report(Progress("preparing", line)))
         if not keep:
             shot = OneShot(project, target, to_run, timeout_seconds, probe.isolated)
-            return Waiting(_Following(ctx, shot.launch, shot).poll, shot.interrupt, ("dataset",))
+            return Waiting(
+                _CommandWatcher(ctx, shot.launch, shot).poll, shot.interrupt, ("dataset",)
+            )
         launch = opened or terminal.open(target, isolated=probe.isolated)
         if (launch.unisolated and probe.isolated) or (launch.network and not network):
             raise UserError("The terminal was just opened with other settings.", hint="Try again.")
         typed = terminal.run(to_run, timeout_seconds)
         # The terminal's own process enforces a command's timeout. This deadline only limits the
         # wait for an earlier command.
-        patience = 0 if not wait else float("inf") if command else timeout_seconds
-        following = _Following(ctx, launch, typed, time.monotonic() + patience)
+        wait_seconds = 0 if not wait else float("inf") if command else timeout_seconds
+        watcher = _CommandWatcher(ctx, launch, typed, time.monotonic() + wait_seconds)
         # The empty subject makes every later call wait for this one.
-        return Waiting(following.poll, typed.interrupt, ("",))
+        return Waiting(watcher.poll, typed.interrupt, ("",))
 
     return Action(plan, perform)
 
 
-def _on_this_machine(target: Target) -> Target:
+def _without_slurm(target: Target) -> Target:
     return target.model_copy(update={"spec": target.spec.model_copy(update={"slurm": None})})
 
 
 @dataclass
-class _Following:
+class _CommandWatcher:
     ctx: Context
     launch: Launch
     command: OneShot | Typed
