@@ -125,6 +125,10 @@ def shown(ctx: Context, plan: Plan) -> Plan:
 def _ask(ctx: Context, person: Person, call: Call, action: Action, why: Decision) -> Decision:
     plan = action.plan
     safe = shown(ctx, plan)
+    # A card offers no grant if it needs `network` only to install packages, because that grant
+    # would also give the network to every later run.
+    lasting = plan.without_install.needs
+    only_to_install = set(plan.needs) - set(lasting) - ctx.caller(call.tool).grants
     request = Request(
         kind="approval",
         conversation_id=ctx.conversation_id,
@@ -138,7 +142,7 @@ def _ask(ctx: Context, person: Person, call: Call, action: Action, why: Decision
         previews=list(safe.previews),
         template=plan.template,
         isolation=plan.isolation,
-        grantable=why.rule == "ask" and ctx.permissions is not None,
+        grantable=why.rule == "ask" and ctx.permissions is not None and not only_to_install,
         runnable=action.and_run is not None,
     )
     answer = Requests(ctx.project).put_to(person, request)
@@ -148,7 +152,7 @@ def _ask(ctx: Context, person: Person, call: Call, action: Action, why: Decision
         reason = f"{_DENIED}: {answer.text}" if answer.text else f"{_DENIED}, with no reason given."
         return Decision("deny", "approval", reason, answer.by)
     if answer.choice == "allow" and request.grantable and ctx.permissions:
-        ctx.permissions.grants.update(plan.needs)
+        ctx.permissions.grants.update(lasting)
         return Decision("allow", "approval", "allowed for this conversation", answer.by)
     return Decision(
         "allow", "approval", _AND_RUN if answer.choice == "run" else "approved", answer.by

@@ -5,10 +5,13 @@ import pytest
 
 from jupyter_agent.errors import NobodyToAsk, UserError
 from jupyter_agent.guard.audit import AuditChain
+from jupyter_agent.guard.plan import Plan
 from jupyter_agent.guard.prompting import describe
 from jupyter_agent.guard.requests import Answer, Request, Requests
 from jupyter_agent.project.folder import ProjectFolder
+from jupyter_agent.tools.calls import Action
 from jupyter_agent.tools.context import Context, Permissions
+from jupyter_agent.tools.definition import internal
 from jupyter_agent.tools.dispatcher import call_tool
 from support.people import Typist
 
@@ -44,6 +47,20 @@ def test_allowing_lasts_for_this_conversation_alone(project):
     assert not write(ctx, path="pandas.py").ok
     assert not ctx.person.requests[1].grantable
     assert not write(conversation(project, "n")).ok
+
+
+def test_allowing_an_install_does_not_grant_the_network(project):
+    @internal("write")
+    def install(ctx):
+        return Action(Plan(frozenset(), "Install", downloads=True), dict)
+
+    ctx = conversation(project, "a", "a")
+    assert call_tool(ctx, install).ok
+    assert not ctx.person.requests[0].grantable and not ctx.permissions.grants
+
+    project.configure({"allow": "network"})
+    assert call_tool(ctx, install).ok
+    assert ctx.permissions.grants == {"write"}
 
 
 def test_the_model_reads_the_reason_for_a_denial(project, root):
