@@ -125,7 +125,7 @@ def _templates(project: ProjectFolder) -> str:
         try:
             target = templates.choose(project, template_id)
             runtime = templates.runtime_for(project, target)
-            probe = runtime.probe(target)
+            probe = templates.probe_of(project, target)
             found = runtime.interpreters(target) if probe.usable and probe.ready else None
             libraries = _libraries(target) if found and "python" in found else ""
             packages = _r_packages(target) if found and "Rscript" in found else ""

@@ -13,6 +13,7 @@ from jupyter_agent.errors import UserError
 from jupyter_agent.project import storage
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.project.io_schema import Output
+from jupyter_agent.runs.executors import executor_type
 from jupyter_agent.runs.records import RECORD_FILE, RUN_ID, control_folder
 from jupyter_agent.runs.runtimes.base import Launch
 from jupyter_agent.runs.runtimes.control import Control
@@ -111,8 +112,8 @@ class Queue:
         return job
 
     def add(self, job: Job, status: str = "queued") -> None:
-        spec = job.launch.target.spec
-        needs = (0, 0) if spec.slurm else (spec.cpus or 1, int(spec.memory or 0))
+        spec, is_local = job.launch.target.spec, executor_type(job.launch.target).is_local
+        needs = (spec.cpus or 1, int(spec.memory or 0)) if is_local else (0, 0)
         self._db.execute(
             "INSERT INTO queue (run_id, node_id, root, owner, work, cpus, memory, status)"
             " VALUES (?, ?, ?, ?, ?, ?, ?, ?)",

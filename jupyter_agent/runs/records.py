@@ -87,7 +87,7 @@ class Run(storage.Stored):
 
     template_id: str
     spec_id: str
-    runtime: str
+    runtime: str  # For a run that went to a cluster, this is the executor's name.
     image: str = ""
     network: bool = False
     isolated: bool = True

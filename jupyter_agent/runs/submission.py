@@ -16,7 +16,7 @@ from jupyter_agent.project.nodes import PARAMS_FILE, VARIABLES_FILE, nodes
 from jupyter_agent.project.packages import lock_of
 from jupyter_agent.project.scripts import LINK_HINT, links_left_out
 from jupyter_agent.project.storage import write_atomic
-from jupyter_agent.runs import records, retention
+from jupyter_agent.runs import records, retention, templates
 from jupyter_agent.runs.cache import Cache, files_in, key_of
 from jupyter_agent.runs.hashes import digest
 from jupyter_agent.runs.packages.layers import Layers
@@ -27,7 +27,7 @@ from jupyter_agent.runs.runtimes.control import remove_folder
 from jupyter_agent.runs.space import keep_reserve, needing_room
 from jupyter_agent.runs.staging import Staging
 from jupyter_agent.runs.supervisor import supervisor_of
-from jupyter_agent.runs.templates import passed_variables, project_view, runtime_for
+from jupyter_agent.runs.templates import passed_variables, project_view
 from jupyter_agent.runs.work import Work
 from jupyter_agent.wording import listed
 
@@ -68,7 +68,7 @@ def submit(
     submitter = _Submitter(project, cache or Cache(project), force, user or user_name())
     if prepare:
         for target in {work.target.template_id: work.target for work in works}.values():
-            runtime_for(project, target).prepare(target, progress)
+            templates.prepare(project, target, progress)
     with needing_room(project), submitter.undo:
         stages = [submitter.consider(work) for work in works]
         if any(isinstance(stage, _Draft) for stage in stages):
@@ -157,7 +157,7 @@ class _Submitter:
             not_cacheable=work.not_cacheable,
             template_id=target.template_id,
             spec_id=target.spec_id,
-            runtime=target.runtime,
+            runtime=target.runtime if target.executor == "local" else target.executor,
             image=target.template.image,
             network=work.network,
             isolated=work.isolated,

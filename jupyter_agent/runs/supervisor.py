@@ -1,7 +1,7 @@
 """Starts queued runs, and finishes those that have ended.
 
 There is no leader. Any number of supervisors may work on a project at once, in any processes, and
-any may be killed at any moment: a runtime starts a run at most once, a run records its own exit,
+any may be killed at any moment: an executor starts a run at most once, a run records its own exit,
 and whoever removes its row writes its final record.
 """
 
@@ -16,13 +16,14 @@ from contextlib import contextmanager, suppress
 from jupyter_agent.errors import UserError
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.runs import finishing, retention
+from jupyter_agent.runs.executors.base import Executor
 from jupyter_agent.runs.hashes import Hashes
 from jupyter_agent.runs.queue import Capacity, Job, Queue
 from jupyter_agent.runs.records import Run, load_run, save_run
-from jupyter_agent.runs.runtimes.base import Exit, Running, Runtime, Unreachable
+from jupyter_agent.runs.runtimes.base import Exit, Running, Unreachable
 from jupyter_agent.runs.runtimes.control import CANCELLED, Control
 from jupyter_agent.runs.space import is_full_now, make_room
-from jupyter_agent.runs.templates import runtime_for
+from jupyter_agent.runs.templates import executor_for
 from jupyter_agent.wording import counted
 
 RETRY_SECONDS = 2  # for an engine or a cluster that did not answer
@@ -38,7 +39,7 @@ class Supervisor:
         self.queue = Queue(project)
         self.capacity = Capacity.of_this_machine()
         self._jobs: dict[str, Job] = {}
-        self._next_poll: dict[Runtime, float] = {}
+        self._next_poll: dict[Executor, float] = {}
 
     def tick(self) -> bool:
         """Do what can be done now, without waiting. True if a run started or ended."""
@@ -61,7 +62,7 @@ class Supervisor:
         return self.seen(run)
 
     def seen(self, run: Run) -> Run:
-        """A run as the queue and its record have it, without asking its runtime."""
+        """A run as the queue and its record have it, without asking its executor."""
         if row := self.queue.row(run.id):
             run = _with_row(run, row)
             if run.status == "queued" and row["owner"] == self.queue.owner:
@@ -81,7 +82,7 @@ class Supervisor:
         rows = [row for run_id in run_ids if (row := self.queue.row(run_id))]
         if any(row["owner"] != self.queue.owner for row in rows):
             raise UserError("The run is another user's, and only they can stop it.")
-        begun: dict[Runtime, list[Job]] = defaultdict(list)
+        begun: dict[Executor, list[Job]] = defaultdict(list)
         # The queued ones first, or they would take the places of the others.
         for row in sorted(rows, key=lambda row: row["status"] != "queued"):
             job = self._job(row["run_id"])
@@ -90,15 +91,15 @@ class Supervisor:
             with self.project.db.transaction():
                 now = self.queue.row(job.run_id)
                 if now and now["status"] == "running":
-                    begun[self._runtime(job)].append(job)
+                    begun[self._executor(job)].append(job)
                 else:
                     self._finish(job, CANCELLED, started=False)
         away = ""
-        for runtime, jobs in begun.items():
+        for executor, jobs in begun.items():
             launches = [job.launch for job in jobs]
             try:
-                runtime.stop_all(launches)
-                states = runtime.poll(launches)
+                executor.stop(launches)
+                states = executor.poll(launches)
             except Unreachable as error:
                 away = error.message
                 for launch in launches:
@@ -118,20 +119,20 @@ class Supervisor:
         return f"Waiting for a process to start it, as `jupyter-agent logs {run.id}` would."
 
     def _poll(self, rows: Sequence[sqlite3.Row], *, may_start: bool) -> bool:
-        groups: dict[Runtime, list[tuple[Job, str]]] = defaultdict(list)
+        groups: dict[Executor, list[tuple[Job, str]]] = defaultdict(list)
         for row in rows:
             if job := self._job(row["run_id"]):
-                groups[self._runtime(job)].append((job, row["held"]))
+                groups[self._executor(job)].append((job, row["held"]))
         ended = False
-        for runtime, group in groups.items():
-            if may_start and time.monotonic() < self._next_poll.get(runtime, 0):
+        for executor, group in groups.items():
+            if may_start and time.monotonic() < self._next_poll.get(executor, 0):
                 continue
             try:
-                states = runtime.poll([job.launch for job, _ in group])
-                pause = runtime.poll_seconds
+                states = executor.poll([job.launch for job, _ in group])
+                pause = executor.poll_seconds
             except UserError as error:  # an engine that is going down answers with errors
                 states, pause = [Running(str(error))] * len(group), RETRY_SECONDS
-            self._next_poll[runtime] = time.monotonic() + pause
+            self._next_poll[executor] = time.monotonic() + pause
             full = is_full_now(self.project)
             for (job, held), state in zip(group, states, strict=True):
                 if isinstance(state, Exit):
@@ -147,16 +148,16 @@ class Supervisor:
         return ended
 
     def _start(self, job: Job) -> None:
-        runtime = self._runtime(job)
+        executor = self._executor(job)
         try:
-            if container := runtime.start(job.launch):
+            if container := executor.start(job.launch):
                 self.queue.note(job.run_id, container=container)
         except Unreachable as error:
-            self._next_poll[runtime] = time.monotonic() + RETRY_SECONDS
+            self._next_poll[executor] = time.monotonic() + RETRY_SECONDS
             self.queue.note(job.run_id, held=str(error))
         except (UserError, OSError) as error:
             with suppress(UserError, OSError):
-                runtime.stop(job.launch)  # so that no other supervisor starts it after all
+                executor.stop([job.launch])  # so that no other supervisor starts it after all
             self._finish(job, error, patient=True)
 
     def _finish(
@@ -179,7 +180,7 @@ class Supervisor:
                     run = finishing.failed(run, finishing.NOT_STARTED, error)
             if started:  # before the row goes, so that a kill here leaves no container behind
                 with suppress(UserError, OSError):
-                    self._runtime(job).clean_up(job.launch)
+                    self._executor(job).clean_up(job.launch)
             with project.db.transaction():
                 if not self.queue.row(job.run_id):
                     return False
@@ -238,8 +239,8 @@ class Supervisor:
                     save_run(self.project, finishing.failed(stored, "lost", error, "Run it again."))
             return self.queue.row(run.id)
 
-    def _runtime(self, job: Job) -> Runtime:
-        return runtime_for(self.project, job.launch.target)
+    def _executor(self, job: Job) -> Executor:
+        return executor_for(self.project, job.launch.target)
 
 
 def supervisor_of(project: ProjectFolder) -> Supervisor:

@@ -8,8 +8,10 @@ from jupyter_agent.project.files import is_private
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.project.settings import Operation
 from jupyter_agent.project.templates import Spec, Template
+from jupyter_agent.runs.executors import Executors, executor_type
+from jupyter_agent.runs.executors.base import Executor
 from jupyter_agent.runs.runtimes import Runtimes
-from jupyter_agent.runs.runtimes.base import Probe, Runtime, Target
+from jupyter_agent.runs.runtimes.base import OnProgress, Probe, Runtime, Target
 from jupyter_agent.runs.runtimes.kernel import Kernel
 
 # Each is a mount, and bubblewrap takes 3,000 at most.
@@ -22,6 +24,10 @@ def runtimes_of(project: ProjectFolder) -> Runtimes:
 
 def runtime_for(project: ProjectFolder, target: Target) -> Runtime:
     return runtimes_of(project)[target.runtime]
+
+
+def executor_for(project: ProjectFolder, target: Target) -> Executor:
+    return project.instance(Executors, runtimes_of(project))[target]
 
 
 def choose(project: ProjectFolder, template_id: str = "", spec_id: str = "") -> Target:
@@ -39,11 +45,6 @@ def choose(project: ProjectFolder, template_id: str = "", spec_id: str = "") -> 
     if spec_id not in specs:
         hint = suggest(spec_id, specs) or f"There are: {', '.join(specs)}."
         raise UserError(f"There is no spec `{spec_id}`.", hint=hint)
-    if specs[spec_id].slurm and template.runtime == "docker":
-        raise UserError(
-            f"Spec `{spec_id}` sends runs to Slurm, where template `{template_id}` has no Docker.",
-            hint="Use a template whose runtime is `apptainer` or `host`.",
-        )
     return Target(
         template_id=template_id,
         template=_anchored(template, project.root),
@@ -66,7 +67,18 @@ def default_template_id(project: ProjectFolder) -> str:
 
 
 def probe_of(project: ProjectFolder, target: Target) -> Probe:
+    """Return whether a run could start now, and be isolated. It is quick, and never raises."""
+    try:
+        executor_for(project, target).check(target)
+    except UserError as error:
+        return Probe(usable=False, reason=str(error))
     return runtime_for(project, target).probe(target)
+
+
+def prepare(project: ProjectFolder, target: Target, progress: OnProgress) -> None:
+    """Pull the image if its policy says so, or raise if the target cannot be used."""
+    executor_for(project, target).check(target)
+    runtime_for(project, target).prepare(target, progress)
 
 
 def require_usable(project: ProjectFolder, target: Target) -> Probe:
@@ -85,7 +97,7 @@ def further_operations(*, isolated: bool, network: bool) -> frozenset[Operation]
 def describe_isolation(target: Target, probe: Probe, *, network: bool) -> str:
     """One line for a prompt or a result: where a run happens, and what it can reach."""
     template = target.template
-    where = "on the Slurm cluster" if target.spec.slurm else "on this machine"
+    where = executor_type(target).where
     if template.environment:
         where += f" in the environment {template.environment}"
     names = target.spec.pass_variables

@@ -6,10 +6,16 @@ from contextlib import suppress
 import psutil
 
 from jupyter_agent.project.templates import Spec, Template
+from jupyter_agent.runs.executors import Executors
 from jupyter_agent.runs.runtimes import Runtimes
 from jupyter_agent.runs.runtimes.base import Exit, Launch, Target
 from jupyter_agent.runs.runtimes.kernel import Kernel
 from support.waiting import eventually
+
+
+def new_executor(target):
+    """One that remembers nothing, as another process would have."""
+    return Executors(Runtimes())[target]
 
 
 def unique_sleep():
@@ -34,11 +40,16 @@ class Bench:
         self.project.mkdir()
         self.template, self.spec, self.unisolated = template, spec or {}, unisolated
         self.runtimes = Runtimes()
+        self.executors = Executors(self.runtimes)
         self.launches = []
 
     @property
     def runtime(self):
         return self.runtimes[self.target().runtime]
+
+    @property
+    def executor(self):
+        return self.executors[self.target()]
 
     def target(self, template=None, spec=None):
         return Target(
@@ -69,12 +80,12 @@ class Bench:
 
     def start(self, script, **options):
         launch = self.launch(script, **options)
-        self.runtime.start(launch)
+        self.executor.start(launch)
         return launch
 
     def wait(self, launch):
         def ended():
-            [state] = self.runtime.poll([launch])
+            [state] = self.executor.poll([launch])
             return state if isinstance(state, Exit) else None
 
         return eventually(ended)
@@ -90,8 +101,8 @@ class Bench:
 
     def close(self):
         for launch in self.launches:
-            self.runtime.stop(launch)
-            self.runtime.clean_up(launch)
+            self.executor.stop([launch])
+            self.executor.clean_up(launch)
 
 
 def make_bench(request, root, kind):

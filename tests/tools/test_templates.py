@@ -70,8 +70,9 @@ def test_mistakes_get_the_nearest_names(project, settings):
     with pytest.raises(UserError, match="Did you mean 'big'"):
         templates.choose(project, "host", "bigg")
     with pytest.raises(UserError, match="has no Docker"):
-        templates.choose(project, "python", "big")
-    assert templates.choose(project, "host", "big").runtime == "slurm"
+        templates.require_usable(project, templates.choose(project, "python", "big"))
+    target = templates.choose(project, "host", "big")
+    assert (target.executor, target.runtime) == ("slurm", "host")
 
 
 def test_relative_paths_start_at_the_root(project, settings, root, monkeypatch):

@@ -146,13 +146,12 @@ def _template(project: ProjectFolder, template_id: str, *, is_default: bool) -> 
     subject = f"template {template_id}{' (default)' if is_default else ''}"
     try:
         target = templates.choose(project, template_id)
-        runtime = templates.runtime_for(project, target)
-        probe = runtime.probe(target)
+        probe = templates.probe_of(project, target)
         if not probe.usable:
             raise UserError(probe.reason)
         if not probe.ready:
             return Finding(subject, "note", probe.reason)
-        found = runtime.interpreters(target)
+        found = templates.runtime_for(project, target).interpreters(target)
     except UserError as error:
         return Finding(subject, "fail" if is_default else "note", str(error))
     message = templates.describe_isolation(target, probe, network=target.spec.network)

@@ -91,7 +91,7 @@ def _check_before_paying(project: ProjectFolder, questions: Sequence[Question]) 
         except UserError as error:
             raise UserError(f"Question {question.name}: {error}") from error
     target = templates.choose(project, templates.default_template_id(project))
-    probe = templates.runtime_for(project, target).probe(target)
+    probe = templates.probe_of(project, target)
     if not probe.usable:
         raise UserError(f"The default template cannot run scripts. {probe.reason}")
     if not probe.isolated and "unisolated" not in project.settings.allow:

@@ -2,10 +2,8 @@
 
 import threading
 
-from jupyter_agent.runs.runtimes.apptainer import Apptainer
 from jupyter_agent.runs.runtimes.base import Runtime, RuntimeName
 from jupyter_agent.runs.runtimes.host import Host
-from jupyter_agent.runs.runtimes.slurm import Slurm
 
 
 class Runtimes:
@@ -30,7 +28,7 @@ def _make(name: RuntimeName) -> Runtime:
 
         return Docker()
     if name == "apptainer":
+        from jupyter_agent.runs.runtimes.apptainer import Apptainer
+
         return Apptainer()
-    if name == "slurm":
-        return Slurm({"host": Host(), "apptainer": Apptainer()})
     return Host()

@@ -1,8 +1,4 @@
-"""What every runtime offers, and the data that goes in and comes out.
-
-A runtime remembers nothing about a run. All that there is to know lies in the run's `Launch` and
-its control folder, so any process that has the launch can start, poll, stop or clean up the run.
-"""
+"""The interface of a runtime, which is what a run is inside, and the data that it exchanges."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -16,7 +12,7 @@ from jupyter_agent.errors import UserError
 from jupyter_agent.project.templates import Spec, Template
 from jupyter_agent.runs.runtimes.kernel import Kernel
 
-RuntimeName = Literal["docker", "apptainer", "host", "slurm"]
+RuntimeName = Literal["docker", "apptainer", "host"]
 Interpreter = Literal["bash", "python", "Rscript", "quarto"]
 Cause = Literal["exit code", "out of memory", "time limit", "lost", "cancelled"]
 OnProgress = Callable[[str], None]
@@ -48,7 +44,11 @@ class Target(BaseModel):
 
     @property
     def runtime(self) -> RuntimeName:
-        return "slurm" if self.spec.slurm else self.template.runtime
+        return self.template.runtime
+
+    @property
+    def executor(self) -> Literal["local", "slurm"]:
+        return "slurm" if self.spec.slurm else "local"
 
 
 class Launch(BaseModel):
@@ -134,9 +134,6 @@ class Tty(Protocol):
 class Runtime(Protocol):
     """Safe to share among threads. A problem that a person can fix is a `UserError`."""
 
-    poll_seconds: float
-    """The shortest pause between polls that is worth their cost."""
-
     def probe(self, target: Target) -> Probe:
         """Whether a run could start now, and be isolated. Quick; pulls nothing; never raises."""
 
@@ -155,29 +152,17 @@ class Runtime(Protocol):
         The first call for an image starts a container, so keep this off a good run's path.
         """
 
-    def start(self, launch: Launch) -> str:
-        """Start the run, detached, and return the id of its container or job ("" if it has none).
-
-        However often this is called, by however many processes, and wherever they are killed,
-        the command runs at most once, and not at all after `stop`. So store the launch first.
-        The time limit holds with no process of the caller's alive.
-        """
-
-    def poll(self, launches: Sequence[Launch]) -> list[State]:
-        """The state of each run, in order. An `Exit` is final. May raise `Unreachable`."""
-
-    def stop(self, launch: Launch) -> None:
-        """End the run and all its processes; it then polls as cancelled, unless it had ended."""
-
-    def stop_all(self, launches: Sequence[Launch]) -> None:
-        for launch in launches:
-            self.stop(launch)
-
-    def clean_up(self, launch: Launch) -> None:
-        """Free an ended run's container and temporary folder. It still polls as the same `Exit`.
-
-        What stays in the control folder is small, and is what keeps a late `start` harmless.
-        """
-
     def open_tty(self, launch: Launch) -> Tty:
         """Run the command on a terminal, on this machine, with no log and no time limit."""
+
+    # The rest runs a launch on this machine, with the guarantees that `Executor` states.
+
+    poll_seconds: float
+
+    def start(self, launch: Launch) -> str: ...
+
+    def poll(self, launches: Sequence[Launch]) -> list[State]: ...
+
+    def stop(self, launch: Launch) -> None: ...
+
+    def clean_up(self, launch: Launch) -> None: ...

@@ -20,6 +20,7 @@ from jupyter_agent.project.nodes import nodes
 from jupyter_agent.project.storage import write_atomic
 from jupyter_agent.runs.cache import Cache
 from jupyter_agent.runs.detaching import module_command, start_detached, variables_for
+from jupyter_agent.runs.executors import executor_type
 from jupyter_agent.runs.hashes import digest
 from jupyter_agent.runs.outputs import why_not_intact
 from jupyter_agent.runs.reading import latest_run
@@ -208,13 +209,14 @@ class Driver:
         steps = self.graph.planned.steps
         if not any(self.graph.ready.values()):
             return False
-        local = sum(not steps[name].target.spec.slurm for (name, _), _ in self._submitted.values())
+        is_local = {name: executor_type(step.target).is_local for name, step in steps.items()}
+        local = sum(is_local[name] for (name, _), _ in self._submitted.values())
         has_room = local < max(BATCH, 8 * self._supervisor.capacity.cpus)
         batch: list[tuple[Place, Work]] = []
         taken, most = 0, SMALL_BATCH if local else BATCH
         for name in reversed(steps):  # later steps first, so that results come early
             ready = self.graph.ready[name]
-            while ready and taken < most and (has_room or steps[name].target.spec.slurm):
+            while ready and taken < most and (has_room or not is_local[name]):
                 place, taken = (name, ready.popleft()), taken + 1
                 try:
                     work = self.graph.work(self.project, place)

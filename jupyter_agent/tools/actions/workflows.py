@@ -59,8 +59,7 @@ def running_workflow(
     def perform() -> Waiting:
         # Once, and before anything runs: an image that cannot be pulled fails no step halfway.
         for target in {s.target.template_id: s.target for s in planned.steps.values()}.values():
-            runtime = templates.runtime_for(ctx.project, target)
-            runtime.prepare(target, lambda line: ctx.report(Progress("preparing", line)))
+            templates.prepare(ctx.project, target, lambda e: ctx.report(Progress("preparing", e)))
         locks: dict[str, bytes] = {}
         for step, each in zip(steps, packages, strict=True):
             step.wired = dataclasses.replace(step.wired, script=each.installed())

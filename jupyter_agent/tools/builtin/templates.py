@@ -60,7 +60,7 @@ def get_container_template(ctx: Context, container_template_id: TemplateId) -> R
     project = ctx.project
     target = templates.choose(project, container_template_id)
     template, runtime = target.template, templates.runtime_for(project, target)
-    probe = runtime.probe(target)
+    probe = templates.probe_of(project, target)
     found = runtime.interpreters(target) if probe.usable and probe.ready else None
     result = {
         "container_template_id": target.template_id,

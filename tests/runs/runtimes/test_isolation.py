@@ -84,10 +84,10 @@ def test_there_is_no_network_unless_it_was_approved(bench, request):
         assert not bench.wait(refused).success
         assert "refused" in refused.log.read_text() or "unreachable" in refused.log.read_text()
         approved = bench.launch(connect, network=True)
-        container = bench.runtime.start(approved)
+        container = bench.executor.start(approved)
         if container:  # a container's loopback is its own
             inspect = request.getfixturevalue("docker_engine").api.inspect_container
             assert inspect(container)["HostConfig"]["NetworkMode"] in ("default", "bridge")
-            assert inspect(bench.runtime.start(refused))["HostConfig"]["NetworkMode"] == "none"
+            assert inspect(bench.executor.start(refused))["HostConfig"]["NetworkMode"] == "none"
         else:
             assert bench.wait(approved).success

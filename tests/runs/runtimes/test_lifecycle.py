@@ -12,16 +12,17 @@ import pytest
 from jupyter_agent.errors import UserError
 from jupyter_agent.runs.runtimes import Runtimes
 from jupyter_agent.runs.runtimes.base import Launch, Running, Unstarted
-from support.launches import alive, make_bench, unique_sleep
+from support.launches import alive, make_bench, new_executor, unique_sleep
 from support.waiting import eventually
 
 SLOW = [pytest.param(kind, marks=pytest.mark.slow) for kind in ("docker", "apptainer", "slurm")]
 STARTER = """
 import os, sys
+from jupyter_agent.runs.executors import Executors
 from jupyter_agent.runs.runtimes import Runtimes
 from jupyter_agent.runs.runtimes.base import Launch
 launch = Launch.model_validate_json(sys.argv[1])
-Runtimes()[launch.target.runtime].start(launch)
+Executors(Runtimes())[launch.target].start(launch)
 os.killpg(0, 9)
 """
 
@@ -44,9 +45,9 @@ def test_the_exit_code_and_every_byte_of_the_log_are_kept(bench):
     assert before - 1 <= ending.started <= ending.finished + 0.1 <= time.time() + 1
     assert launch.log.read_bytes() == b"a\xffb\n"
     assert (launch.workdir / "output/where").read_text() == f"{launch.workdir}\n"
-    bench.runtime.stop(launch)
-    bench.runtime.clean_up(launch)
-    assert Runtimes()[launch.target.runtime].poll([launch]) == [ending]
+    bench.executor.stop([launch])
+    bench.executor.clean_up(launch)
+    assert new_executor(launch.target).poll([launch]) == [ending]
 
 
 def test_variables_arrive_unchanged_and_the_kernels_do_not(bench, monkeypatch):
@@ -66,14 +67,14 @@ def test_variables_arrive_unchanged_and_the_kernels_do_not(bench, monkeypatch):
 
 def test_a_run_starts_once_however_often_it_is_started(bench):
     launch = bench.launch("echo once")
-    assert bench.runtime.poll([launch]) == [Unstarted()]
+    assert bench.executor.poll([launch]) == [Unstarted()]
     with ThreadPoolExecutor() as pool:
-        ids = set(pool.map(lambda _: Runtimes()[launch.target.runtime].start(launch), range(4)))
+        ids = set(pool.map(lambda _: new_executor(launch.target).start(launch), range(4)))
     assert len(ids) == 1
     ending = bench.wait(launch)
-    bench.runtime.start(launch)
-    bench.runtime.clean_up(launch)
-    bench.runtime.start(launch)
+    bench.executor.start(launch)
+    bench.executor.clean_up(launch)
+    bench.executor.start(launch)
     assert bench.wait(launch) == ending
     assert launch.log.read_text() == "once\n"
 
@@ -82,9 +83,9 @@ def test_a_run_outlives_its_starter_and_another_process_adopts_it(bench):
     launch = bench.launch("echo begun; until [ -e output/go ]; do sleep 0.05; done; exit 7")
     start_and_be_killed(launch)
     adopted = Launch.model_validate_json(launch.model_dump_json())
-    bench.runtime.start(adopted)
+    bench.executor.start(adopted)
     eventually(launch.log.read_text)
-    eventually(lambda: bench.runtime.poll([adopted]) == [Running()])
+    eventually(lambda: bench.executor.poll([adopted]) == [Running()])
     (launch.workdir / "output/go").touch()
     assert bench.wait(adopted).code == 7
     assert launch.log.read_text() == "begun\n"
@@ -94,15 +95,15 @@ def test_a_stop_leaves_no_process(bench):
     sleep = unique_sleep()
     launch = bench.start(f"trap '' TERM; (setsid {sleep} &); {sleep} & {sleep}; :")
     eventually(lambda: len(alive(sleep)) == 3)
-    Runtimes()[launch.target.runtime].stop(launch)
+    new_executor(launch.target).stop([launch])
     assert not alive(sleep)
-    assert bench.runtime.poll([launch])[0].cause == "cancelled"
+    assert bench.executor.poll([launch])[0].cause == "cancelled"
 
 
 def test_a_run_stopped_before_its_start_never_starts(bench):
     launch = bench.launch("touch output/ran")
-    bench.runtime.stop(launch)
-    bench.runtime.start(launch)
+    bench.executor.stop([launch])
+    bench.executor.start(launch)
     assert bench.wait(launch).cause == "cancelled"
     assert not (launch.workdir / "output/ran").exists()
 
@@ -114,7 +115,7 @@ def test_a_run_that_ends_leaves_no_process_and_no_temporary_file(bench):
         "echo $TMPDIR; trap '' TERM; kill 0"
     )
     assert bench.wait(launch).success
-    bench.runtime.clean_up(launch)
+    bench.executor.clean_up(launch)
     eventually(lambda: not alive(sleep))
     assert not list(bench.project.rglob("left"))
     assert not os.path.lexists(f"{launch.log.read_text().strip()}/d/left")
@@ -147,7 +148,7 @@ def test_many_are_polled_at_once_and_limits_that_hold_change_nothing(bench):
     launches = [bench.start("exit 4", spec=limits), bench.start(unique_sleep()), bench.launch(":")]
     ending = bench.wait(launches[0])
     assert (ending.cause, ending.code) == ("exit code", 4)
-    eventually(lambda: bench.runtime.poll(launches) == [ending, Running(), Unstarted()])
+    eventually(lambda: bench.executor.poll(launches) == [ending, Running(), Unstarted()])
 
 
 def test_a_missing_path_is_an_error_and_is_not_made(bench):

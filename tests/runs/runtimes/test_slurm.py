@@ -5,10 +5,9 @@ import subprocess
 import pytest
 
 from jupyter_agent.errors import UserError
-from jupyter_agent.runs.runtimes import Runtimes
-from jupyter_agent.runs.runtimes import slurm as module
+from jupyter_agent.runs.executors import slurm as module
 from jupyter_agent.runs.runtimes.base import Running, Unreachable, Unstarted
-from support.launches import alive, make_bench, unique_sleep
+from support.launches import alive, make_bench, new_executor, unique_sleep
 from support.waiting import eventually
 
 pytestmark = pytest.mark.slow
@@ -44,7 +43,7 @@ def state_of(job):
 def test_the_spec_becomes_the_request(bench):
     spec = {"cpus": 1.5, "memory": "300MiB", "time_limit": "90s"}
     launch = bench.launch("echo $SLURM_JOB_ID $SLURM_CPUS_PER_TASK", spec=spec)
-    job = bench.runtime.start(launch)
+    job = bench.executor.start(launch)
     shown = slurm("scontrol", "show", "job", job).split()
     assert {"Partition=main", "MinMemoryNode=300M", "TimeLimit=00:02:00"} <= set(shown)
     assert bench.wait(launch).success
@@ -56,7 +55,7 @@ def test_the_users_variables_fill_in_what_the_spec_leaves_out(bench, monkeypatch
         monkeypatch.setenv(f"SBATCH_{name}", value)
     launch = bench.launch('echo "${CUDA_VISIBLE_DEVICES-unset}"')
     monkeypatch.delenv("SBATCH_ACCOUNT")  # whoever starts it may be another process
-    shown = slurm("scontrol", "show", "job", bench.runtime.start(launch))
+    shown = slurm("scontrol", "show", "job", bench.executor.start(launch))
     assert {"Account=my-lab", "Partition=main"} <= set(shown.split())
     assert "Array" not in shown
     assert (bench.wait(launch).success, launch.log.read_text()) == (True, "unset\n")
@@ -87,13 +86,13 @@ def test_a_refusal_shows_slurms_own_words(bench):
 
 def test_pending_jobs_say_why_in_one_call_and_a_stop_cancels_them(bench, stand_in, tmp_path):
     launches = [bench.launch(":", spec={"cpus": 64}) for _ in range(3)]
-    jobs = [bench.runtime.start(launch) for launch in launches]
-    eventually(lambda: all("no node" in each.pending for each in bench.runtime.poll(launches)))
+    jobs = [bench.executor.start(launch) for launch in launches]
+    eventually(lambda: all("no node" in each.pending for each in bench.executor.poll(launches)))
     stand_in("squeue", f'echo >>{tmp_path}/calls; exec $real "$@"')
-    assert jobs[0] in Runtimes()["slurm"].poll(launches)[0].pending
+    assert jobs[0] in new_executor(bench.target()).poll(launches)[0].pending
     assert (tmp_path / "calls").read_text() == "\n"
     stand_in("scancel", f'echo >>{tmp_path}/cancels; exec $real "$@"')
-    bench.runtime.stop_all(launches)
+    bench.executor.stop(launches)
     assert [state_of(job) for job in jobs] == ["CANCELLED"] * 3
     assert (tmp_path / "cancels").read_text() == "\n"
     assert {bench.wait(launch).cause for launch in launches} == {"cancelled"}
@@ -103,12 +102,12 @@ def test_a_job_stopped_while_slurm_is_silent_is_cancelled_once_it_answers(
     bench, stand_in, tmp_path
 ):
     launch = bench.launch(":", spec={"cpus": 64})
-    job = bench.runtime.start(launch)
+    job = bench.executor.start(launch)
     stand_in("scancel", "echo 'Unable to contact slurm controller' >&2; exit 1")
     with pytest.raises(Unreachable):
-        bench.runtime.stop(launch)
+        bench.executor.stop([launch])
     with pytest.raises(Unreachable):
-        bench.runtime.poll([launch])
+        bench.executor.poll([launch])
     assert state_of(job) == "PENDING"
     (tmp_path / "bin/scancel").unlink()
     assert bench.wait(launch).cause == "cancelled"
@@ -123,35 +122,35 @@ def test_past_the_limit_on_submitted_jobs_a_run_waits_its_turn(
     bench.start(":", spec={"cpus": 64})
     refusal = "echo 'sbatch: error: QOSMaxSubmitJobPerUserLimit' >&2; exit 1"
     stand_in("sbatch", f"echo >>{tmp_path}/calls; {refusal}")
-    launches, runtime = [bench.launch("echo once") for _ in range(2)], Runtimes()["slurm"]
+    launches, executor = [bench.launch("echo once") for _ in range(2)], new_executor(bench.target())
     for launch in launches:
         with pytest.raises(Unreachable, match="Waiting for earlier jobs"):
-            runtime.start(launch)
-    assert all("QOSMaxSubmit" in state.pending for state in runtime.poll(launches))
+            executor.start(launch)
+    assert all("QOSMaxSubmit" in state.pending for state in executor.poll(launches))
     assert (tmp_path / "calls").read_text() == "\n"
     (tmp_path / "bin/sbatch").unlink()
-    assert bench.runtime.poll(launches) == [Unstarted()] * 2
-    bench.runtime.start(launches[0])
+    assert bench.executor.poll(launches) == [Unstarted()] * 2
+    bench.executor.start(launches[0])
     assert bench.wait(launches[0]).success
 
 
 def test_a_job_that_slurm_has_forgotten_is_not_asked_about_at_every_poll(bench, stand_in, tmp_path):
     launch = bench.launch(":", spec={"cpus": 64})
-    bench.runtime.start(launch)
+    bench.executor.start(launch)
     os.utime(launch.control / "job-id", (0, 0))
     stand_in("squeue", f"echo >>{tmp_path}/calls")
-    runtime = Runtimes()["slurm"]
-    assert [runtime.poll([launch]) for _ in range(3)] == [[Running()]] * 3
+    executor = new_executor(bench.target())
+    assert [executor.poll([launch]) for _ in range(3)] == [[Running()]] * 3
     assert (tmp_path / "calls").read_text() == "\n"
     os.utime(launch.control / "ended", (0, 0))
-    assert "no record of its exit" in runtime.poll([launch])[0].detail
+    assert "no record of its exit" in executor.poll([launch])[0].detail
     slurm("scancel", (launch.control / "job-id").read_text().strip())
 
 
 def test_a_job_cancelled_in_slurm_is_reported_so_even_once_forgotten(bench, stand_in):
     sleep = unique_sleep()
     launch = bench.launch(f"{sleep}; :")
-    job = bench.runtime.start(launch)
+    job = bench.executor.start(launch)
     eventually(lambda: alive(sleep))
     slurm("scancel", job)
     eventually(lambda: not slurm("squeue", "-h", "-j", job))
@@ -164,7 +163,7 @@ def test_a_job_cancelled_in_slurm_is_reported_so_even_once_forgotten(bench, stan
 def test_a_job_that_slurm_ends_for_time_is_reported_so(bench):
     sleep = unique_sleep()
     launch = bench.launch(f"{sleep}; :")
-    job = bench.runtime.start(launch)
+    job = bench.executor.start(launch)
     eventually(lambda: alive(sleep))
     slurm("scontrol", "update", f"JobId={job}", "EndTime=now+2")
     assert bench.wait(launch).cause == "time limit"
@@ -172,21 +171,21 @@ def test_a_job_that_slurm_ends_for_time_is_reported_so(bench):
 
 def test_a_submission_whose_answer_was_lost_is_found_and_not_repeated(bench):
     launch = bench.launch("echo once")
-    job = bench.runtime.start(launch)
+    job = bench.executor.start(launch)
     (launch.control / "job-id").write_text("")
-    assert bench.runtime.poll([launch]) == [Unstarted()]
-    assert bench.runtime.start(launch) == job
+    assert bench.executor.poll([launch]) == [Unstarted()]
+    assert bench.executor.start(launch) == job
     assert bench.wait(launch).success
     assert launch.log.read_text() == "once\n"
 
 
 def test_an_output_that_shows_late_is_waited_for(bench):
     launch = bench.launch("echo 1 >output/n.txt")
-    job = bench.runtime.start(launch)
+    job = bench.executor.start(launch)
     eventually(lambda: not slurm("squeue", "-h", "-j", job))
     output = launch.workdir / "output/n.txt"
     output.rename(bench.project / "on its way")
-    assert bench.runtime.poll([launch]) == [Running()]
+    assert bench.executor.poll([launch]) == [Running()]
     (bench.project / "on its way").rename(output)
     assert bench.wait(launch).success
 

@@ -5,27 +5,31 @@ never opens the database. `squeue` tells only what the folder cannot: that the j
 or that Slurm ended it.
 """
 
-import math
 import os
 import shlex
 import shutil
-import subprocess
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from jupyter_agent.errors import UserError
+from jupyter_agent.runs.executors.base import Executor
+from jupyter_agent.runs.executors.slurm_commands import (
+    Job,
+    job_name,
+    no_slurm,
+    sbatch,
+    scancel,
+    squeue,
+)
 from jupyter_agent.runs.runtimes.base import (
     Exit,
-    Interpreter,
     Launch,
-    OnProgress,
-    Probe,
     Running,
+    Runtime,
     State,
     Target,
-    Tty,
     Unreachable,
     Unstarted,
 )
@@ -33,36 +37,22 @@ from jupyter_agent.runs.runtimes.control import CANCELLED, Control, out_of_memor
 from jupyter_agent.runs.runtimes.environment import LAUNCHER_VARIABLES
 from jupyter_agent.runs.runtimes.process import ProcessRuntime
 
-_ENDED = {
-    *("BOOT_FAIL", "CANCELLED", "COMPLETED", "DEADLINE", "FAILED", "NODE_FAIL"),
-    *("OUT_OF_MEMORY", "PREEMPTED", "TIMEOUT"),
-}
 _JOB_VARIABLES = (
     *("SLURM_JOB_ID", "SLURM_CPUS_PER_TASK", "SLURMD_NODENAME"),
     *("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"),
 )
-# Slurm stores a job's variables, so its commands get only those that they need.
-_CLIENT_VARIABLES = ("PATH", "HOME", "USER", "LD_LIBRARY_PATH", "KRB5CCNAME", "SLURM_CONF_SERVER")
-_NO_ANSWER = ("Unable to contact", "Socket timed out", "Zero Bytes were transmitted")
 _LATE_FILE_SECONDS = 90  # NFS clients may believe an old listing for a minute
-_PAUSE_SECONDS = 10  # between submissions, while Slurm takes none
-_MOST_STARTS = 16  # to a poll
-
-
-@dataclass(frozen=True)
-class _Job:
-    id: str
-    state: str
-    reason: str
+_PAUSE_SECONDS = 10  # The pause between submissions while Slurm refuses them.
+_MOST_STARTS = 16  # The most jobs that are submitted after one poll.
 
 
 @dataclass(frozen=True)
 class _Listing:
-    """One answer of `squeue`. Jobs are by name."""
+    """One answer of `squeue`, with the jobs by name."""
 
     asked: float
-    jobs: dict[str, _Job]
-    covers: set[str]  # those that had been submitted by then, so that their absence tells
+    jobs: dict[str, Job]
+    covers: set[str]  # Jobs that were submitted by then. If one is not listed, it has ended.
 
 
 class _Files:
@@ -81,32 +71,25 @@ class _Files:
         return _read(self.job_id).decode().strip().partition(";")[0]
 
 
-class Slurm:
+class Slurm(Executor):
+    where = "on the Slurm cluster"
+    is_local = False
     poll_seconds = 0.25
 
-    def __init__(self, inner: Mapping[str, ProcessRuntime]) -> None:
-        self._inner = inner
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
         self._listings: dict[str, _Listing] = {}  # by cluster
         self._paused_until, self._why_paused = 0.0, ""
 
-    def probe(self, target: Target) -> Probe:
+    def check(self, target: Target) -> None:
+        if not isinstance(self._runtime, ProcessRuntime):
+            raise UserError(
+                f"Spec `{target.spec_id}` sends runs to Slurm, "
+                f"where template `{target.template_id}` has no Docker.",
+                hint="Use a template whose runtime is `apptainer` or `host`.",
+            )
         if not shutil.which("sbatch"):
-            return Probe(usable=False, reason=str(_no_slurm(target)))
-        return self._inside(target).probe(target)
-
-    def prepare(self, target: Target, progress: OnProgress) -> None:
-        if not shutil.which("sbatch"):
-            raise _no_slurm(target)
-        self._inside(target).prepare(target, progress)
-
-    def identity(self, target: Target) -> str:
-        return self._inside(target).identity(target)
-
-    def interpreters(self, target: Target) -> frozenset[Interpreter] | None:
-        return self._inside(target).interpreters(target)
-
-    def open_tty(self, launch: Launch) -> Tty:
-        return self._inside(launch.target).open_tty(launch)
+            raise no_slurm(target)
 
     def start(self, launch: Launch) -> str:
         control, files = Control(launch), _Files(launch)
@@ -135,13 +118,12 @@ class Slurm:
         room = _MOST_STARTS if time.monotonic() >= self._paused_until else 0
         waiting = Running(pending=self._why_paused or "being submitted")
         states |= dict.fromkeys(unstarted[room:], waiting)
-        return [states.get(each.id) or _from_job(each, jobs.get(_name(each))) for each in launches]
+        return [
+            states.get(each.id) or _from_job(each, jobs.get(job_name(each))) for each in launches
+        ]
 
-    def stop(self, launch: Launch) -> None:
-        self.stop_all([launch])
-
-    def stop_all(self, launches: Sequence[Launch]) -> None:
-        """With one `scancel`, or pending jobs would take the places of those that have gone."""
+    def stop(self, launches: Sequence[Launch]) -> None:
+        """Cancel all in one call, or pending jobs would take the places of those that have gone."""
         stopping = []
         for launch in launches:
             control = Control(launch)
@@ -160,12 +142,9 @@ class Slurm:
         files.written.unlink(missing_ok=True)
         Control(launch).tidy()
 
-    def _inside(self, target: Target) -> ProcessRuntime:
-        return self._inner[target.template.runtime]
-
     def _submit(self, launch: Launch, files: _Files, lock: int) -> None:
         # An empty file is a submission that got no answer, and may have been taken.
-        if files.job_id.exists() and (job := _squeue(launch.target).get(_name(launch))):
+        if files.job_id.exists() and (job := squeue(launch.target).get(job_name(launch))):
             files.job_id.write_text(job.id)
             return
         if files.job.used():
@@ -174,14 +153,14 @@ class Slurm:
         try:
             # sbatch holds the lock and writes the id itself, in case we are killed meanwhile.
             with files.job_id.open("w") as answer:
-                _call(launch.target, _sbatch(launch, files), lock=lock, output=answer.fileno())
+                sbatch(launch, files.script, files.log, lock=lock, answer=answer.fileno())
         except Unreachable:
             raise
         except UserError as refusal:
             files.job_id.unlink()
             # As in QOSMaxSubmitJobPerUserLimit. There is room again once one of ours has ended.
             is_full = "SubmitJob" in refusal.message
-            if is_full and any(e.state not in _ENDED for e in _squeue(launch.target).values()):
+            if is_full and not all(job.ended for job in squeue(launch.target).values()):
                 raise Unreachable(f"Waiting for earlier jobs to end. {refusal.message}") from None
             raise
 
@@ -190,7 +169,8 @@ class Slurm:
         for prefix in ("", "APPTAINERENV_") if launch.target.template.image else ("",):
             # Only if it is set: an empty CUDA_VISIBLE_DEVICES would hide every GPU.
             variables += [f'${{{name}+{prefix}{name}="${name}"}}' for name in _JOB_VARIABLES]
-        wrapper = shlex.join(self._inside(launch.target).wrap(launch, files.job))
+        assert isinstance(self._runtime, ProcessRuntime)
+        wrapper = shlex.join(self._runtime.wrap(launch, files.job))
         folders = shlex.join(map(str, [launch.log, *launch.writable]))
         return (
             "#!/bin/sh\n"
@@ -201,21 +181,21 @@ class Slurm:
             "exit $code\n"
         )
 
-    def _jobs(self, launches: Sequence[Launch]) -> dict[str, _Job]:
-        """What Slurm says, from one call that serves a whole poll and those that soon follow."""
-        jobs: dict[str, _Job] = {}
+    def _jobs(self, launches: Sequence[Launch]) -> dict[str, Job]:
+        """Return Slurm's jobs. One call of `squeue` serves a whole poll, and the next few."""
+        jobs: dict[str, Job] = {}
         for name, cluster in _by_cluster(launches).items():
-            listing, now, names = self._listings.get(name), time.time(), set(map(_name, cluster))
-            patience = min(_patience(_Files(launch), now) for launch in cluster)
-            if not (listing and names <= listing.covers and now - listing.asked <= patience):
-                found = _squeue(cluster[0].target)
+            listing, now, names = self._listings.get(name), time.time(), set(map(job_name, cluster))
+            oldest = min(_listing_age(_Files(launch), now) for launch in cluster)
+            if not (listing and names <= listing.covers and now - listing.asked <= oldest):
+                found = squeue(cluster[0].target)
                 listing = self._listings[name] = _Listing(now, found, names | found.keys())
             jobs |= listing.jobs
         return jobs
 
 
 def _from_files(launch: Launch) -> State | None:
-    """A run's state, unless only Slurm can tell."""
+    """Return a run's state from its control folder, or None if only Slurm can tell."""
     control, files = Control(launch), _Files(launch)
     if ending := control.recorded():
         return ending
@@ -225,9 +205,9 @@ def _from_files(launch: Launch) -> State | None:
     return control.record(own) if own and own.success and _all_arrived(files) else None
 
 
-def _from_job(launch: Launch, job: _Job | None) -> State:
-    if job and job.state not in _ENDED:
-        return Running(pending=_why_pending(job) if job.state == "PENDING" else "")
+def _from_job(launch: Launch, job: Job | None) -> State:
+    if job and not job.ended:
+        return Running(pending=job.why_pending)
     control, files = Control(launch), _Files(launch)
     own = files.job.recorded()
     if own and own.cause != "exit code":
@@ -242,8 +222,8 @@ def _from_job(launch: Launch, job: _Job | None) -> State:
     return control.record(_vanished(job, files)) if waited else Running()
 
 
-def _patience(files: _Files, now: float) -> float:
-    """The scheduler is shared by all, so the longer a job has been there the less we ask."""
+def _listing_age(files: _Files, now: float) -> float:
+    """Return how old a listing may be. Slurm is shared, so a long job is asked about less often."""
     return 1 if files.job.exit.exists() else min(30, 1 + (now - files.job_id.stat().st_mtime) / 20)
 
 
@@ -259,7 +239,7 @@ def _cancel(launches: Sequence[Launch]) -> None:
     try:
         for cluster in _by_cluster(launches).values():
             if ids := _unended(cluster):
-                _call(cluster[0].target, ["scancel", "--quiet", *ids])
+                scancel(cluster[0].target, ids)
                 deadline = time.monotonic() + 60  # Slurm waits before it uses SIGKILL
                 while _unended(cluster) and time.monotonic() < deadline:
                     time.sleep(0.5)
@@ -274,97 +254,13 @@ def _cancel(launches: Sequence[Launch]) -> None:
 
 def _unended(launches: Sequence[Launch]) -> list[str]:
     """The ids of their jobs. They are found by name, since a submission's answer may be lost."""
-    jobs = _squeue(launches[0].target)
-    found = (jobs.get(_name(launch)) for launch in launches)
-    return [job.id for job in found if job and job.state not in _ENDED]
+    jobs = squeue(launches[0].target)
+    found = (jobs.get(job_name(launch)) for launch in launches)
+    return [job.id for job in found if job and not job.ended]
 
 
-def _name(launch: Launch) -> str:
-    return f"agent-{launch.id}"
-
-
-def _sbatch(launch: Launch, files: _Files) -> list[str]:
-    spec = launch.target.spec
-    slurm = spec.slurm
-    assert slurm
-    options = {
-        "job-name": _name(launch),
-        "chdir": launch.control,
-        "output": files.log.name,
-        **slurm.model_dump(exclude={"gpus"}),  # each key is named as its option
-        "gres": slurm.gpus and f"gpu:{slurm.gpus}",
-        "cpus-per-task": math.ceil(spec.cpus or 1),
-        "mem": spec.memory and f"{math.ceil(spec.memory / 2**20)}M",
-        "time": spec.time_limit and math.ceil(spec.time_limit / 60),
-    }
-    given = [f"--{name}={value}" for name, value in options.items() if value]
-    return ["sbatch", "--parsable", "--no-requeue", "--ntasks=1", *given, str(files.script)]
-
-
-def _squeue(target: Target) -> dict[str, _Job]:
-    command = ["squeue", "--noheader", "--all", "--states=all", f"--user={os.getuid()}"]
-    lines = _call(target, [*command, "--format=%i|%T|%r|%j"]).splitlines()
-    rows = (line.split("|", 3) for line in lines if line.count("|") >= 3)
-    return {name: _Job(number, state, reason) for number, state, reason, name in rows}
-
-
-def _call(
-    target: Target,
-    command: list[str],
-    lock: int = subprocess.DEVNULL,
-    output: int = subprocess.PIPE,
-) -> str:
-    variables = {name: os.environ[name] for name in _CLIENT_VARIABLES if name in os.environ}
-    variables |= target.kernel.sbatch_variables  # an option on the command line overrides its own
-    if target.kernel.slurm_conf:
-        variables["SLURM_CONF"] = target.kernel.slurm_conf
-    try:
-        done = subprocess.run(
-            command,
-            stdin=lock,
-            stdout=output,
-            stderr=subprocess.PIPE,
-            env=variables,
-            errors="replace",
-            start_new_session=True,
-            timeout=120,
-            check=False,
-        )
-    except FileNotFoundError:
-        raise Unreachable(str(_no_slurm(target))) from None
-    except subprocess.TimeoutExpired:
-        raise Unreachable(f"Slurm's {command[0]} did not answer.") from None
-    complaint = " ".join(done.stderr.split()).rstrip(".")
-    if not done.returncode:
-        return done.stdout or ""
-    if command[0] != "sbatch" or any(words in complaint for words in _NO_ANSWER):
-        raise Unreachable(f"Slurm does not answer: {complaint}")
-    own = "".join(f" and {name}" for name in target.kernel.sbatch_variables)
-    keys = "partition, account, qos, constraint, reservation or gpus"
-    hint = f"Check spec `{target.spec_id}`{own}. The spec's `slurm` can name a {keys}."
-    raise UserError(f"Slurm refused the job: {complaint}.", hint=hint)
-
-
-def _no_slurm(target: Target) -> UserError:
-    return UserError(
-        f"Spec `{target.spec_id}` sends runs to Slurm, whose commands are not on the PATH.",
-        hint="Work on one of the cluster's login nodes, or choose another spec.",
-    )
-
-
-def _why_pending(job: _Job) -> str:
-    meaning = {
-        "None": "not scheduled yet",
-        "Priority": "behind other jobs",
-        "Resources": "waiting for a free node",
-        "PartitionConfig": "no node of the partition has what the spec asks for",
-        "PartitionTimeLimit": "the spec's time limit is above the partition's",
-    }.get(job.reason)
-    return f"Slurm job {job.id}: {f'{meaning} ({job.reason})' if meaning else job.reason}"
-
-
-def _verdict(launch: Launch, job: _Job | None, log: str) -> Exit | None:
-    """Why Slurm ended the job, if it did. Its own log still tells once it has forgotten the job."""
+def _verdict(launch: Launch, job: Job | None, log: str) -> Exit | None:
+    """Return why Slurm ended the job, if it did. The job's log tells after `squeue` forgets it."""
     state = job.state if job else ""
     if state in ("TIMEOUT", "DEADLINE") or "DUE TO TIME LIMIT" in log:
         return out_of_time(launch)
@@ -379,7 +275,7 @@ def _verdict(launch: Launch, job: _Job | None, log: str) -> Exit | None:
     return None
 
 
-def _vanished(job: _Job | None, files: _Files) -> Exit:
+def _vanished(job: Job | None, files: _Files) -> Exit:
     ending = f"ended as {job.state}" if job else "left Slurm's queue"
     said = _read(files.log).decode(errors="replace").strip()[-500:]
     advice = said or "Do the nodes share the project's folder?"
