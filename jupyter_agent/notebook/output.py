@@ -102,10 +102,6 @@ class Output:
                 together.append(block)
         return slots
 
-    def take_back(self, slots: list[Slot]) -> None:
-        """Let the next blocks replace what these slots show, from the first of them on."""
-        self._spare = [each for each in self.slots if each in slots or each in self._spare]
-
     def shown_since(self, start: int) -> list[Slot]:
         return [s for s in self.slots[start:] if s.content is not None and s not in self._spare]
 
@@ -120,7 +116,7 @@ class Output:
         """Empty a slot, for the next block: the kernel's protocol cannot remove an output."""
         if slot.content is not None:
             slot.show(NOTHING)
-        self.take_back([slot])
+        self._spare = [each for each in self.slots if each is slot or each in self._spare]
 
     def close(self) -> None:
         for slot in self.slots:

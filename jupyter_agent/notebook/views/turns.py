@@ -108,7 +108,8 @@ class Replies(Listener):
             blocks = [*map(_still, slots), *footer(self._cell, turn)]
         if has_page():
             notify("answer", asker=cell_id(), outputs=len(self._output.slots))
-        self._output.take_back(slots)
+        for slot in slots:  # Emptied first, so that a block that moves is never shown twice.
+            self._output.give_back(slot)
         self._output.add(*blocks)
 
     def _stream(self, kind: str, delta: str) -> None:
