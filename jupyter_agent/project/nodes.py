@@ -50,7 +50,7 @@ class Nodes(Catalog[Node]):
     def get(self, item_id: str) -> Node:
         node = super().get(item_id)
         if KEPT_OUT in node.request_param.values():
-            kept = self._kept(item_id)
+            kept = self.kept_apart(item_id)
             node.request_param = {
                 name: kept.get(name, value) if value == KEPT_OUT else value
                 for name, value in node.request_param.items()
@@ -71,7 +71,7 @@ class Nodes(Catalog[Node]):
 
     def private_values(self, item_id: str, node: Node) -> dict[str, Any]:
         """Those that hold a credential, as this process or an earlier one could tell."""
-        secrets, kept = own_secrets(self.project.settings), self._kept(item_id)
+        secrets, kept = own_secrets(self.project.settings), self.kept_apart(item_id)
         return {
             name: value
             for name, value in node.request_param.items()
@@ -89,7 +89,8 @@ class Nodes(Catalog[Node]):
         else:
             path.unlink(missing_ok=True)
 
-    def _kept(self, item_id: str) -> dict[str, Any]:
+    def kept_apart(self, item_id: str) -> dict[str, Any]:
+        """Return the values of a node that are stored outside git."""
         path = self._private(item_id)
         return storage.load(path, _PrivateValues).request_param if path.exists() else {}
 

@@ -7,12 +7,11 @@ from typing import Any, get_args
 from jupyter_agent.errors import UserError
 from jupyter_agent.guard.redaction import Redactor
 from jupyter_agent.project.folder import ProjectFolder
-from jupyter_agent.project.nodes import nodes
 from jupyter_agent.project.reports import reports
 from jupyter_agent.project.workflows import workflows
 from jupyter_agent.reports.evidence import OpenReport
 from jupyter_agent.reports.lineage import short_name
-from jupyter_agent.reports.status import NodeStatus, Status
+from jupyter_agent.reports.status import Status
 from jupyter_agent.reports.text import ReportText
 from jupyter_agent.runs import records, templates
 from jupyter_agent.runs.reading import latest_run
@@ -31,7 +30,7 @@ LISTS = {
 def overview(project: ProjectFolder) -> dict[str, Any]:
     """All of it, with no list cut."""
     status = Status(project)
-    found = status.of_project()
+    found, runs = status.of_project()
     stale_reports, outdated = [], []
     for report_id in reports(project).ids():
         try:
@@ -47,7 +46,7 @@ def overview(project: ProjectFolder) -> dict[str, Any]:
     return {
         "project_id": project.id,
         "runtimes": _runtimes(project),
-        "runs": _runs(project, found),
+        "runs": {name: runs[name] for name in get_args(records.Status)},
         "nodes": dict(Counter(node.status for node in found.values())),
         "stale": [
             {"analysis_node_id": node_id, "reason": node.stale}
@@ -104,15 +103,3 @@ def _runtimes(project: ProjectFolder) -> list[dict[str, Any]]:
         names = {"container_template_id": template_id, "runtime": template.runtime}
         found.append(names | {"is_default": template_id == default} | health)
     return found
-
-
-def _runs(project: ProjectFolder, known: dict[str, NodeStatus]) -> dict[str, int]:
-    counts = dict.fromkeys(get_args(records.Status), 0)
-    for node_id in nodes(project).ids():
-        latest = known[node_id].run if node_id in known else None
-        for run_id in records.run_ids(project, node_id):
-            with suppress(UserError):
-                read = latest is not None and latest.id == run_id
-                if run := latest if read else records.load_run(project, node_id, run_id):
-                    counts[run.status] += 1
-    return counts

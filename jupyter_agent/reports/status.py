@@ -1,8 +1,8 @@
 """Which nodes are stale, followed through to those that take their outputs."""
 
 import json
-from collections import defaultdict, deque
-from collections.abc import Iterable
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -10,6 +10,7 @@ from jupyter_agent.errors import UserError
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.project.nodes import nodes
 from jupyter_agent.project.workflows import workflows
+from jupyter_agent.reports.current_nodes import Current, CurrentNodes, count_runs
 from jupyter_agent.reports.workflows import WorkflowStatus, workflow_status
 from jupyter_agent.runs import records
 from jupyter_agent.runs.reading import latest_run
@@ -20,8 +21,10 @@ from jupyter_agent.runs.staleness import Staleness
 @dataclass
 class NodeStatus:
     status: records.Status | Literal["not_run"]
-    stale: str = ""  # why, if it is
-    run: Run | None = None
+    stale: str = ""  # Why it is stale, if it is.
+    run: Run | None = None  # Only `Status.of` is sure to load it.
+    follows: Sequence[str] = ()  # The nodes whose latest outputs it takes.
+    remembered: Current | None = None
 
 
 class Status:
@@ -35,13 +38,20 @@ class Status:
         self._workflows: dict[str, WorkflowStatus] = {}
 
     def of(self, node_ids: Iterable[str]) -> dict[str, NodeStatus]:
+        found = self._of(node_ids, None)
+        for node_id, node in found.items():
+            if node.remembered and not node.run:
+                node.run = records.load_run(self.project, node_id, node.remembered.run_id)
+        return found
+
+    def _of(self, node_ids: Iterable[str], memo: CurrentNodes | None) -> dict[str, NodeStatus]:
         wanted = list(node_ids)
         pending = list(wanted)
         takers: dict[str, list[str]] = defaultdict(list)
         while pending:
             if (node_id := pending.pop()) not in self._known:
-                found = self._known[node_id] = self._own(node_id)
-                for maker in _followed(found.run):
+                found = self._known[node_id] = self._own(node_id, memo)
+                for maker in found.follows:
                     takers[maker].append(node_id)
                     pending.append(maker)
         spreading = deque(sorted(each for each in takers if self._known[each].stale))
@@ -53,14 +63,25 @@ class Status:
                     spreading.append(node_id)
         return {node_id: self._known[node_id] for node_id in wanted}
 
-    def of_project(self) -> dict[str, NodeStatus]:
-        """Without the nodes that their workflow no longer has, which nothing would run again."""
+    def of_project(self) -> tuple[dict[str, NodeStatus], Counter[str]]:
+        """Return the nodes, and the number of runs with each status.
+
+        A node that its workflow no longer has is left out, since nothing would run it again.
+        """
 
         def in_use(node_id: str) -> bool:
             members = self._around(node_id).nodes
             return not members or node_id in members
 
-        return self.of(filter(in_use, nodes(self.project).ids()))
+        node_ids, memo = nodes(self.project).ids(), CurrentNodes(self.project, self._staleness)
+        found = self._of(filter(in_use, node_ids), memo)
+        memo.save()
+        runs: Counter[str] = Counter()
+        for node_id in node_ids:
+            node = found.get(node_id) or NodeStatus("not_run")
+            known = node.remembered
+            runs.update(known.runs if known else count_runs(self.project, node_id, node.run))
+        return found, runs
 
     def of_workflow(self, workflow_id: str) -> WorkflowStatus:
         if workflow_id not in self._workflows:
@@ -76,15 +97,19 @@ class Status:
         stale = (f"in `{name}`, {node.stale}" for name, node in members.items() if node.stale)
         return next(stale, "")
 
-    def _own(self, node_id: str) -> NodeStatus:
+    def _own(self, node_id: str, memo: CurrentNodes | None) -> NodeStatus:
+        in_workflow = self._around(node_id).nodes.get(node_id, "")
+        if memo and (known := memo.recall(node_id)):
+            return NodeStatus(known.status, in_workflow, None, known.follows, known)
         try:
             run = latest_run(self.project, node_id)
         except UserError as error:  # one damaged record must not hide the others
             return NodeStatus("not_run", f"its last run cannot be read: {error}")
         if run is None or not run.ended:
             return NodeStatus(run.status if run else "not_run", run=run)
-        reason = self._staleness.reason(run) or self._around(node_id).nodes.get(node_id, "")
-        return NodeStatus(run.status, reason, run)
+        follows = _followed(run)
+        reason = memo.examine(run, follows) if memo else self._staleness.reason(run)
+        return NodeStatus(run.status, reason or in_workflow, run, follows)
 
     def _around(self, node_id: str) -> WorkflowStatus:
         """The status of the workflow that a node is a step of."""
@@ -93,10 +118,8 @@ class Status:
         return self.of_workflow(workflow_id) if is_step else WorkflowStatus()
 
 
-def _followed(run: Run | None) -> set[str]:
+def _followed(run: Run) -> list[str]:
     """The nodes whose latest outputs a run takes. One that asks for a certain run follows none."""
-    if run is None or not run.ended:
-        return set()
     makers = {made for each in run.input_files if (made := records.producer(each.file_id))}
     named = set(records.RUN_ID.findall(json.dumps(run.request_param))) if makers else set()
-    return {node_id for node_id, run_id in makers if run_id not in named}
+    return sorted({node_id for node_id, run_id in makers if run_id not in named})

@@ -21,7 +21,7 @@ HIDDEN_DATA = (".zarray", ".zattrs", ".zgroup", ".zmetadata")
 _LITTER = (".DS_Store", ".ipynb_checkpoints", ".gitignore", ".gitkeep")
 # What SQLite and DuckDB add to a file's name for its write-ahead log, which is part of the data.
 SQLITE_LOG = "-wal"
-_LOGS = (SQLITE_LOG, ".wal")
+DATABASE_LOGS = (SQLITE_LOG, ".wal")
 _MOST_RECORDS = 64
 
 
@@ -61,12 +61,12 @@ def find_input(project: ProjectFolder, file_id: str, own_runs: Mapping[str, str]
         empty: dict[str, Path] = {}
         mounts = _walk(project, real, "", members, empty, {real})
         return FileInput(file_id, real, members, mounts, empty)
-    if _is_prefix(project, file_id) and (found := files_with_prefix(project, file_id)):
+    if is_prefix(project, file_id) and (found := files_with_prefix(project, file_id)):
         members = {rest: path.with_name(path.name + rest) for rest in found}
         return FileInput(file_id, path, members, list(members.values()))
     if not real.is_file():
         files.readable(file_id)  # it says what is wrong
-    logs = {rest: log for rest in _LOGS if _has_content(log := Path(f"{real}{rest}"))}
+    logs = {rest: log for rest in DATABASE_LOGS if _has_content(log := Path(f"{real}{rest}"))}
     return FileInput(file_id, path, {"": path, **logs}, [path, *logs.values()])
 
 
@@ -77,7 +77,7 @@ def _has_content(path: Path) -> bool:
     return False
 
 
-def _is_prefix(project: ProjectFolder, file_id: str) -> bool:
+def is_prefix(project: ProjectFolder, file_id: str) -> bool:
     """A manifest is read again only once it has changed, as a list may have thousands of files."""
     if records.producer(file_id):
         return False

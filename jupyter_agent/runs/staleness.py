@@ -1,24 +1,26 @@
 """Whether a node's result still holds, told without running anything or writing any file."""
 
-import dataclasses
 import json
 import os
 from collections.abc import Callable, Hashable, Mapping
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 from jupyter_agent.errors import UserError
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.project.nodes import Node, nodes, read_command
 from jupyter_agent.project.references import find_references
-from jupyter_agent.project.scripts import read_script
+from jupyter_agent.project.scripts import Snapshot, read_script
 from jupyter_agent.runs import records
-from jupyter_agent.runs.cache import Cache, comparable, differences
+from jupyter_agent.runs.cache import Cache, comparable, differences, files_in
 from jupyter_agent.runs.finishing import INPUT_CHANGED
-from jupyter_agent.runs.input_files import find_input
+from jupyter_agent.runs.hashes import digest, stamp
+from jupyter_agent.runs.input_files import FileInput, find_input, is_prefix
 from jupyter_agent.runs.outputs import why_not_intact
 from jupyter_agent.runs.parameters import Parameters, Resolver
 from jupyter_agent.runs.query_inputs import QueryInput
 from jupyter_agent.runs.records import Run
+from jupyter_agent.runs.runtimes.base import Target
+from jupyter_agent.runs.table_inputs import READER_VERSION
 from jupyter_agent.runs.templates import choose
 from jupyter_agent.runs.work import Work
 
@@ -39,6 +41,14 @@ class Onlooker(Resolver):
         raise InNotebook
 
 
+class Setup(NamedTuple):
+    """What a node shares with others: its script, and where it runs."""
+
+    script_id: str
+    template_id: str
+    spec_id: str
+
+
 class Staleness:
     """For one look at a project: what its nodes share is read and hashed once."""
 
@@ -53,24 +63,60 @@ class Staleness:
 
         It looks at this node alone: `records.producer` of each input file leads upstream.
         """
-        try:
-            changes = self._changes(run) or why_not_intact(self._project, run, self.cache.hashes)
-        except (UserError, OSError) as error:
-            return f"it cannot be run as it is: {clause(error)}"
-        return changes or (INPUT_CHANGED if run.not_cacheable == INPUT_CHANGED else "")
+        return self.examine(run)[0]
 
-    def _changes(self, run: Run) -> str:
-        project = self._project
-        node = self._as_run(nodes(project).get(run.node_id), run)
-        script = None
-        if node.type != "agent":
-            script = self._once(node.script_id, lambda: read_script(project, node.script_id))
-        where = (script.script.template_id if script else node.template_id, node.spec_id)
+    def examine(self, run: Run) -> tuple[str, Setup | None]:
+        """Return the reason, and the node's setup if the verdict rests on nothing but that setup,
+        the node's own files, and the files that the run lists.
+        """
+        project, parameters = self._project, Parameters()
+        try:
+            node = self._as_run(nodes(project).get(run.node_id), run)
+            setup = Setup(node.script_id, node.template_id, node.spec_id)
+            changes = self._changes(run, node, setup, parameters)
+            changes = changes or why_not_intact(project, run, self.cache.hashes)
+            has_secrets = bool(nodes(project).kept_apart(run.node_id))
+        except (UserError, OSError) as error:
+            return f"it cannot be run as it is: {clause(error)}", None
+        files = (file for value in parameters.values.values() for file in files_in(value))
+        are_plain = all(_is_plain(project, file) for file in files)
+        reason = changes or (INPUT_CHANGED if run.not_cacheable == INPUT_CHANGED else "")
+        return reason, setup if are_plain and not has_secrets else None
+
+    def fingerprint(self, setup: Setup) -> str:
+        """Return a digest of all that decides the verdict on every node with this setup."""
+        return self._once(("fingerprint", setup), lambda: self._fingerprint(setup))
+
+    def _fingerprint(self, setup: Setup) -> str:
+        from jupyter_agent.tables.corrections import FILE_ID
+
+        project, (script, target) = self._project, self._open(setup)
+        work = Work("", Node(name="", type="agent"), target, True, script)
+        shared = [project.root / FILE_ID, *sorted(project.analysis.glob("datasets/*/dataset.json"))]
+        return digest(
+            [
+                self.cache.facts(work).model_dump(),
+                script and script.script.to_json(),
+                {str(path): digest(path.read_bytes()) for path in shared if path.exists()},
+                [str(project.root), project.settings.data_roots],
+                [READER_VERSION, stamp(__file__)],  # An upgrade may change the rules.
+            ]
+        )
+
+    def _open(self, setup: Setup) -> tuple[Snapshot | None, Target]:
+        project, script = self._project, None
+        if setup.script_id:
+            script = self._once(setup.script_id, lambda: read_script(project, setup.script_id))
+        where = (script.script.template_id if script else setup.template_id, setup.spec_id)
         target = self._once(where, lambda: choose(project, *where))
         self._once(("identity", where), lambda: self.cache.identity(target))
+        return script, target
+
+    def _changes(self, run: Run, node: Node, setup: Setup, parameters: Parameters) -> str:
+        """Return how the node's facts differ from the run's. This fills `parameters`."""
+        project, (script, target) = self._project, self._open(setup)
         if node.request_param == run.request_param and (gone := self._gone(run)):
             return gone
-        values: dict[str, Any] = {}
         assumed: dict[str, str] = {}
         readings: dict[str, str] = {}
         for declared in script.schema.inputs if script else ():
@@ -87,10 +133,9 @@ class Staleness:
                 continue
             if found.errors:
                 return str(found.errors[name]).replace("Input", "input", 1).removesuffix(".")
-            values |= found.values
+            parameters.values |= found.values
         command = b"" if script else read_command(project, run.node_id)
-        work = Work(run.node_id, node, target, run.isolated, script, command)
-        work = dataclasses.replace(work, parameters=Parameters(values))
+        work = Work(run.node_id, node, target, run.isolated, script, command, parameters)
         facts = comparable(self.cache.facts(work), work, run)
         unseen = {name: each for name, each in run.facts.empty_folders.items() if name in assumed}
         known = {"inputs": facts.inputs | assumed, "readings": facts.readings | readings}
@@ -140,6 +185,12 @@ class Staleness:
             )
         except (UserError, OSError):
             return False
+
+
+def _is_plain(project: ProjectFolder, file: FileInput) -> bool:
+    """Whether an input is one file, and stays so when other files appear beside it."""
+    has_catalog = file.path.suffix.lower() == ".sas7bdat"  # Its labels are in another file.
+    return file.is_file and not has_catalog and not is_prefix(project, file.id)
 
 
 def clause(error: UserError | OSError) -> str:
