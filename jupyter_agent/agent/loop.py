@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from typing import TYPE_CHECKING
@@ -19,7 +20,7 @@ from jupyter_agent.errors import NobodyToAsk
 from jupyter_agent.guard.policy import decide
 from jupyter_agent.knowledge.memory import Memories
 from jupyter_agent.tools.builtin.memory import save_memory
-from jupyter_agent.tools.calls import Call, Outcome
+from jupyter_agent.tools.calls import Call, Outcome, Result
 from jupyter_agent.tools.context import Context
 from jupyter_agent.tools.dispatcher import call_many
 
@@ -28,6 +29,8 @@ if TYPE_CHECKING:
 
 MOST_UNFINISHED = 3  # Replies in a row that are cut off or paused.
 WARN_AT_REPEAT = 3
+MOST_PLACEHOLDERS = 20
+_CALL_IN_TEXT = re.compile(r'\bglue\(|"(arguments|code)":')
 
 NOT_RUN = {"error": "This call was not run, because your reply did not end with it whole."}
 NOT_REACHED = {"error": "The turn ended before this call finished. Any run of it was stopped."}
@@ -36,10 +39,18 @@ GO_ON = {
     "If you were writing a call, make it again in smaller pieces. If you were still thinking, "
     "take a smaller step.",
     "pause_turn": "Go on.",
-    "unreadable_call": "Your call could not be read, so nothing was run. Make it again as a tool "
-    'call of the form {"name": "TOOL", "arguments": {"ARGUMENT": "value"}}. It must be valid JSON: '
-    'in a string, write a line break as \\n and a quote as \\".',
+    "unreadable_call": "Your call could not be read, so nothing was run. Do not explain. Make it "
+    'again as a tool call of the form {"name": "TOOL", "arguments": {"ARGUMENT": "value"}}. It '
+    'must be valid JSON: in a string, write a line break as \\n and a quote as \\".',
 }
+MEND = (
+    "That failed. If you can mend it, do not explain: make the whole call again, mended, as a "
+    "tool call like your last one."
+)
+ANSWER = (
+    "If the result answers the question, answer now in one sentence, in the person's language. Do "
+    "not write the values out. Write their placeholders, which are filled in for the reader: "
+)
 REPEATING = (
     "You have made the same calls three times, to the same effect. Try something else, or tell "
     "the person what is in the way. Once more ends the turn."
@@ -74,6 +85,7 @@ class Agent:
         self._cycles = Cycles()
         self._left_going: list[Callable[[], None]] = []
         self._compaction_failed = False
+        self._is_core = layers.is_core(ctx)
 
     def run(
         self,
@@ -103,7 +115,9 @@ class Agent:
             self._add_reply(reply)
             if reply.calls and reply.stop_reason == "tool_use":
                 unfinished = 0
-                self._watch(self._make_calls(reply.calls))
+                steps = self._make_calls(reply.calls)
+                self._watch(steps)
+                self._advise(steps)
                 continue
             if reply.calls:
                 self._history.add_user(tool_result(call, NOT_RUN) for call in reply.calls)
@@ -142,6 +156,9 @@ class Agent:
         if reply.stop_reason not in ("end_turn", "stop_sequence", "tool_use", *GO_ON):
             self._active.listener_of(self._purpose).on_discard()
             raise _unusable(reply)
+        if _is_last(reply) and self._is_unsent_call(reply):
+            reply.stop_reason = "unreadable_call"
+            self._active.listener_of(self._purpose).on_discard()
         self._history.add_reply(reply)
         return reply
 
@@ -181,7 +198,7 @@ class Agent:
                     if isinstance(outcome.error, NobodyToAsk):
                         raise outcome.error
         finally:
-            shared = {key: outcome.shared for key, outcome in outcomes.items()}
+            shared = {key: self._as_sent(outcome) for key, outcome in outcomes.items()}
             self._history.add_user(
                 tool_result(each, shared.get(each.id, NOT_REACHED)) for each in asked
             )
@@ -190,6 +207,10 @@ class Agent:
         for text in dict.fromkeys(filter(None, advice)):
             self._tell(text)
         return steps
+
+    def _as_sent(self, outcome: Outcome) -> Result:
+        omitted = outcome.tool.core_omits if outcome.tool and self._is_core else ()
+        return {key: value for key, value in outcome.shared.items() if key not in omitted}
 
     def _watch(self, steps: list[CallStep]) -> None:
         repeats = self._cycles.count(steps)
@@ -205,6 +226,25 @@ class Agent:
                 self._recall(error_line(step))
         if self._errors.came_twice(steps) and self._can_save_a_lesson():
             self._tell(LESSON)
+
+    def _advise(self, steps: list[CallStep]) -> None:
+        """Tell a small model what to do next. Told how to answer sooner, it skips the run."""
+        if not (self._answer and self._is_core) or any(step.denied for step in steps):
+            return
+        if not all(step.ok for step in steps):
+            self._tell(MEND)
+            return
+        names = self._answer.glued_by([run for step in steps for run in step.effects.runs])
+        if placeholders := [f"{{{{ {name} }}}}" for name in names if name.isidentifier()]:
+            advice = ANSWER + ", ".join(placeholders[:MOST_PLACEHOLDERS])
+            self._tell(self._ctx.checkpoint.text(advice))
+
+    def _is_unsent_call(self, reply: Reply) -> bool:
+        """Whether a small model has written a call or its code as an answer, and run nothing."""
+        is_settled = any(
+            call.denied or (call.ok and call.effects.runs) for call in self._turn.calls
+        )
+        return self._is_core and not is_settled and bool(_CALL_IN_TEXT.search(reply.step.text))
 
     def _can_save_a_lesson(self) -> bool:
         """With no grant and nobody to ask, the attempt would fail the turn."""

@@ -30,8 +30,8 @@ DatasetId = Annotated[str, _or_reference("dataset")]
 TemplateId = Annotated[str, _or_reference("container")]
 WorkflowId = Annotated[str, _or_reference("workflow")]
 ReportId = Annotated[str, _or_reference("report")]
-# A name must not be blank. The pattern is anchored because llama.cpp refuses one that is not.
-Name = Annotated[str, Field(pattern=r"^\s*\S[\s\S]*$")]
+NOT_BLANK = r"^\s*\S[\s\S]*$"  # It is anchored, because llama.cpp refuses a pattern that is not.
+Name = Annotated[str, Field(pattern=NOT_BLANK)]
 Page = Annotated[int, Field(ge=1)]
 
 

@@ -55,6 +55,7 @@ class Declaration:
     takes_values: bool = False  # The tool cannot resolve references, so a replay does that for it.
     # A small model is offered only these arguments. With none, it is not offered the tool.
     core: Collection[str] = ()
+    core_omits: Collection[str] = ()  # A small model is not sent these fields of the result.
     subagents: Collection[SubAgent] = ()  # These sub-agents may call it.
     needs_notebook: bool = False
     destructive: bool = False

@@ -14,6 +14,7 @@ from jupyter_agent.errors import UserError, suggest
 from jupyter_agent.guard.plan import Plan
 from jupyter_agent.project.settings import Operation
 from jupyter_agent.project.storage import explain
+from jupyter_agent.tools.arguments import NOT_BLANK
 from jupyter_agent.tools.calls import UNREADABLE, Action
 from jupyter_agent.tools.context import Context
 from jupyter_agent.tools.declaration import Declaration, Function, Replay
@@ -100,12 +101,14 @@ class Tool(Declaration):
             self.input_schema.get("required", []),
         )
         form = ", ".join(f'"{name}": {_placeholder(properties[name])}' for name in required)
+        # A small model is offered only some of the arguments, and must not be taught the others.
         optional = [
-            f'"{n}": {_placeholder(each)}' for n, each in properties.items() if n not in required
+            f'"{name}": {_placeholder(each)}'
+            for name, each in properties.items()
+            if name not in required and name in (self.core or properties)
         ]
-        return f"The form is {{{form}}}." + (
-            f" Optional: {', '.join(optional)}." if optional else ""
-        )
+        more = f" Optional: {', '.join(optional)}." if optional else ""
+        return f"Call it again with arguments of the form {{{form}}}.{more}"
 
     def _checked(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
         if UNREADABLE in arguments:
@@ -135,7 +138,10 @@ class Tool(Declaration):
         try:
             checked = self._model.model_validate(given)
         except ValidationError as error:
-            raise UserError(f"Wrong arguments for {self.name}: {explain(error)}.") from error
+            problems = explain(error).replace(
+                f": String should match pattern '{NOT_BLANK}'", " is empty"
+            )
+            raise UserError(f"Wrong arguments for {self.name}: {problems}.") from error
         return {str(name): getattr(checked, key) for name, key in names.items()}
 
     @cached_property

@@ -147,7 +147,8 @@ def test_a_prompt_that_ollama_cut_runs_nothing(ask, conversation, model, ticks):
 
 @pytest.mark.parametrize("provider", ["ollama"])
 def test_a_history_that_outgrows_ollamas_window_is_summarized(ask, model, ticks):
-    model.context_window = ask("hello", "Hello.").usage.total_input_tokens + 200
+    used = ask("hello " * 700, "Hello.").usage.total_input_tokens
+    model.context_window = used + 200
     turn = ask("go", Call("tick", label="some words " * 150), "Lost.", "A summary.", "Done.")
     assert (turn.text, len(model.requests[-1].messages)) == ("Done.", 1)
 
@@ -167,7 +168,7 @@ def test_a_malformed_call_is_shown_the_right_form(ask):
         Call("view_file", file="a"), Call("view_file"), Call("view_file", INVALID_JSON="{")
     )
     turn = ask("go", calls, lambda request: "\n".join(each["hint"] for each in request.results))
-    assert turn.text.count('The form is {"path": "text"}. Optional: "') == 3
+    assert turn.text.count('of the form {"path": "text"}. Optional: "') == 3
     assert "not a valid JSON object" in turn.calls[2].result["error"]
 
 
@@ -196,3 +197,12 @@ def test_a_deep_greyscale_image_keeps_its_greys(kind, dtype):
     image, _ = read_image(file)
     sent = Image.open(io.BytesIO(base64.b64decode(image["data"])))
     assert np.asarray(sent)[0, :, 0].tolist() == [0, 127, 255]
+
+
+@pytest.mark.parametrize("provider", ["ollama"])
+@pytest.mark.parametrize("form", ["{}", "<tool_call>\n{}\n</tool_call>", "```json\n{}\n```"])
+def test_a_reply_that_is_only_a_whole_call_is_made(ask, model, ticks, form):
+    turn = ask("go", form.format('{"name": "tick", "arguments": {"label": "é"}}'), "Done.")
+    assert [(call.tool, call.arguments) for call in turn.calls] == [("tick", {"label": "é"})]
+    assert turn.text == "Done." and "arguments" not in "".join(model.requests[1].prompt)
+    assert model.requests[0].body["temperature"] == 0.2

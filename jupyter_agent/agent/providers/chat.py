@@ -38,7 +38,10 @@ _STOP_REASONS = {
 _REASONING = ("reasoning_content", "reasoning", "reasoning_details", "extra_content")
 _NO_IMAGES = re.compile(r"image|vision|multimodal", re.IGNORECASE)
 _CALL_AS_TEXT = re.compile(r'(?:<tool_call>|\A(?:```(?:json)?)?)\s*\{\s*"name":\s*"([\w-]+)"')
+_WRAPPING = re.compile(r"\A(<tool_call>|```(json)?)|(</tool_call>|```)\Z")
 EMPTY_REPLY_TOKENS = 10  # At most: an end mark, and perhaps an empty pair of thinking tags.
+# Without one, Ollama's Chat Completions uses 1.0, whatever the model's own file says.
+OLLAMA_TEMPERATURE = 0.2
 
 
 class _Draft(Draft):
@@ -94,6 +97,8 @@ class _Draft(Draft):
     def finish(self) -> Reply | None:
         if not self._reason:
             return None
+        if self._reason == "stop" and not self._calls:
+            self._take_call_from_text()
         parts: list[ReplyPart] = []
         if self._reasoning:
             parts.append(Thinking(_thought(self._reasoning), self._reasoning))
@@ -104,6 +109,17 @@ class _Draft(Draft):
             reason = "unreadable_call"
             self.listener.on_discard()
         return Reply([*parts, *self._whole_calls()], reason, explanation=self._refusal)
+
+    def _take_call_from_text(self) -> None:
+        """Take a reply that is nothing but one whole call. Small models often write one as text."""
+        written = _WRAPPING.sub("", self._text.strip())
+        match read_arguments(written):
+            case {"name": str(name), "arguments": dict(arguments)} if any(
+                tool.name == name for tool in self.request.tools
+            ):
+                self._text = ""
+                self.listener.on_discard()
+                self._add_to_call({"function": {"name": name, "arguments": arguments or "{}"}})
 
     def _whole_calls(self) -> Iterator[ToolCall]:
         earlier = (part for message in self.request.messages for part in message.parts)
@@ -151,7 +167,9 @@ class ChatModel(OpenAIModel):
         messages: list[Json] = [{"role": "system", "content": "\n\n".join(request.system)}]
         for message in request.messages:
             messages += self._from_user(message) if message.role == "user" else [_reply(message)]
-        optional = {"tools": tools, "reasoning_effort": effort}
+        optional: Json = {"tools": tools, "reasoning_effort": effort}
+        if self.settings.provider == "ollama":
+            optional["temperature"] = OLLAMA_TEMPERATURE
         return self._client.chat.completions.create(
             model=self.settings.model,
             messages=messages,

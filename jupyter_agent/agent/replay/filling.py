@@ -76,6 +76,10 @@ class LiveAnswer:
         self._glued = GluedValues(self._asked, self._kept_runs())
         self._active.listener.on_values(self._fill_partial)
 
+    def glued_by(self, runs: RunIds) -> list[str]:
+        """Return the names of the values that these runs of the turn glued."""
+        return [name for step in GluedValues(self._asked, runs).groups[0] for name in step.values]
+
     def shown(self, step: ReplyStep, *, goes_on: bool) -> ReplyStep:
         """Fill in a reply that is not the final one.
 

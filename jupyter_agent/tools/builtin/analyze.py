@@ -28,6 +28,12 @@ from jupyter_agent.tools.definition import builtin
     evidence=RUN_EVIDENCE,
     structural=("params_updated",),
     core=("name", "code", "inputs", "packages", "script_type"),
+    # On a laptop's CPU, these would take longer to read than the question and its table.
+    core_omits=(
+        *("request_param", "resolved_inputs", "params_json", "params_updated", "outputs"),
+        *("log_path", "workspace_dir", "run_dir", "command_path", "params_path"),
+        *("analysis_node_id", "run_id", "supervised_by", "duration_seconds", "cache_reason"),
+    ),
 )
 def analyze(
     ctx: Context,

@@ -155,3 +155,25 @@ def test_the_core_toolset_is_small_and_hides_no_tool_from_a_call(analyst, model,
     [sent] = analyst.conversation.sent()
     size = len(json.dumps([vars(each) for each in sent.tools])) + len("".join(sent.system))
     assert size < 8_000 and turn.calls[0].ok
+
+
+def test_a_small_model_is_led_from_code_in_its_reply_to_an_answer(analyst, model):
+    analyst.conversation.configure({"toolset": "core"})
+    code = "glue('total', 2 + 3)"
+    turn = analyst.ask(
+        "add 2 and 3",
+        f"Run this:\n```python\n{code}\n```",
+        Call("analyze", name="sum", code=" "),
+        Call("analyze", name="sum", code=code),
+        "It is {{ total }}.",
+    )
+    assert turn.text == "It is 5."
+    first, after_text, after_failure, after_run = model.requests[-4:]
+    assert "{{" not in first.text
+    assert "nothing was run" in after_text.prompt
+    assert "`code` is empty" in after_failure.results[0]["error"]
+    assert "make the whole call again" in after_failure.prompt
+    assert "filled in for the reader: {{ total }}" in after_run.prompt
+    assert after_run.results[0]["values"] == {"total": 5}
+    assert str(analyst.root) not in json.dumps(after_run.results)
+    assert "run_dir" in turn.calls[-1].result
