@@ -6,6 +6,7 @@ from pydantic import Field, ValidationError
 
 from jupyter_agent.errors import UserError
 from jupyter_agent.guard.plan import Plan, Preview
+from jupyter_agent.project.credentials import holds_credential, named_credentials, own_secrets
 from jupyter_agent.project.storage import explain
 from jupyter_agent.project.workflows import (
     DEFINITION_FILE,
@@ -28,6 +29,11 @@ from jupyter_agent.tools.context import Context
 from jupyter_agent.tools.definition import builtin
 
 Entries = list[dict[str, Any]]
+
+CREDENTIAL_IN_GIT = (
+    "The value of `{}` looks like a credential, and workflow.json goes into git. Make it an input "
+    "with no default, and give it when you run the workflow."
+)
 
 
 @builtin("write", replay="workflow")
@@ -56,6 +62,8 @@ def save_workflow(
     text = workflow.to_json()
     before = catalog.get(workflow_id).to_json() if workflow_id in catalog else None
 
+    warnings = [CREDENTIAL_IN_GIT.format(name) for name in _credentials(ctx, workflow)]
+
     def perform() -> Done:
         if before != text or workflow_id not in catalog:
             catalog.save(workflow_id, workflow)
@@ -65,7 +73,8 @@ def save_workflow(
             "path": str(catalog.path(workflow_id) / DEFINITION_FILE),
             "created": before is None,
         }
-        return Done.on("workflow", workflow_id, result)
+        done = Done.on("workflow", workflow_id, result)
+        return done.adding({"warnings": warnings}, warnings=warnings) if warnings else done
 
     plan = Plan(
         frozenset({"write"}),
@@ -161,6 +170,18 @@ def _wired_as_given(ctx: Context, workflow: Workflow) -> list[Wired]:
         except UserError as error:
             raise UserError(f"Step `{each.step.id}`: {error.message}", hint=error.hint) from error
     return [wired[step.id] for step in workflow.steps]
+
+
+def _credentials(ctx: Context, workflow: Workflow) -> list[str]:
+    """Return the names of the defaults and fixed values that hold a credential."""
+    given = [(each.name, each.default) for each in workflow.inputs]
+    given += ((name, each.value) for step in workflow.steps for name, each in step.bindings.items())
+    secrets, root = own_secrets(ctx.project.settings), ctx.project.root
+    return [
+        name
+        for name, value in given
+        if any(named_credentials(name, value, root)) or holds_credential(secrets, value)
+    ]
 
 
 def _portable_inputs(ctx: Context, workflow: Workflow) -> Entries:

@@ -89,3 +89,10 @@ def test_a_script_that_no_longer_fits_is_found_before_anything_runs(yearly):
     yearly.write("analysis/scripts/count-rows/io_schema.json", '{"inputs": [{"name": "table"}]}')
     assert "`count`: The script `count-rows` has no input" in yearly.go(yearly.data(2))["error"]
     assert not yearly.all_starts()
+
+
+def test_a_password_in_the_definition_is_warned_of(yearly):
+    assert "warnings" not in yearly.save(inputs=[FILES, {"name": "password", "type": "string"}])
+    typed = {"name": "password", "type": "string", "default": "hunter2"}
+    [warning] = yearly.save(inputs=[FILES, typed])["warnings"]
+    assert "`password` looks like a credential" in warning and "hunter2" not in warning
