@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from jupyter_agent.databases.queries import QUERY_KEYS, is_query, make_query
@@ -238,6 +239,7 @@ def portable(
     project: ProjectFolder, inputs: Sequence[Input], request: Mapping[str, Any]
 ) -> dict[str, Any]:
     """A request as it is saved: with ids that mean the same in a clone, and after a later run."""
+    latest_of = partial(records.latest_id, project)
 
     def saved(value: Any) -> Any:
         if isinstance(value, list):
@@ -251,7 +253,7 @@ def portable(
         if not isinstance(value, str) or not value or "\0" in value:
             return value
         named = reference.id if reference else value
-        file_id = records.following_latest(project, project.files.normal_id(named))
+        file_id = records.following_latest(project.files.normal_id(named), latest_of)
         return value if file_id == named else f"@file:{file_id}" if reference else file_id
 
     files = {each.name for each in inputs if each.takes_files}

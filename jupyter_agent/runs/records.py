@@ -4,6 +4,7 @@ import os
 import re
 import secrets
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -235,11 +236,11 @@ def in_run(file_id: str, run_id: str) -> str:
     return f"analysis/nodes/{match['node']}/{run}output{match['rest'] or ''}"
 
 
-def following_latest(project: ProjectFolder, file_id: str) -> str:
+def following_latest(file_id: str, latest_of: Callable[[str], str]) -> str:
     """For an output of its node's latest run, the id that follows the node to later runs.
 
     Any other id stays as it is: whoever names an earlier run means that one.
     """
     made_by = producer(file_id)
-    is_latest = made_by and made_by[1] == latest_id(project, made_by[0])
+    is_latest = made_by and made_by[1] == latest_of(made_by[0])
     return in_run(file_id, "") if is_latest else file_id

@@ -168,9 +168,7 @@ class Context:
 
     def following_latest(self, file_id: str) -> str:
         """If a file is an output of a node's latest run, return the id that follows later runs."""
-        made_by = records.producer(file_id)
-        is_latest = made_by and made_by[1] == self.latest_run_id(made_by[0])
-        return records.in_run(file_id, "") if is_latest else file_id
+        return records.following_latest(file_id, self.latest_run_id)
 
     @property
     def seen_cells(self) -> dict[str, str]:
