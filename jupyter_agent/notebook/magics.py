@@ -69,8 +69,9 @@ class AgentMagics(Magics):
 
             %%script --name ID [-i NAME=VALUE ...] [-o NAME=FILE ...] [options]
 
-        Python and R code finds `params` loaded, and each table input as a data frame of its name.
-        It writes its results to `output/`. Without --name, this is IPython's own %%script.
+        Python and R code runs as a cell would. Each input is a variable, and what the code shows is
+        kept, as is any file that it writes to `output/`. Without --name, this is IPython's own
+        %%script.
 
         --type TYPE     python (the default), r, shell, qmd or jupyter.
         --template ID   Where it runs.

@@ -103,7 +103,7 @@ def _show_run(cell: Cell, run: Run) -> None:
 def _text(cell: Cell, path: str) -> str:
     real: Path = cell.project.files.readable(path)
     with real.open(encoding="utf-8", errors="replace") as file:
-        return file.read(LONGEST_DOCUMENT)
+        return file.read(LONGEST_DOCUMENT) + ("\n[… cut here]" if file.read(1) else "")
 
 
 def _default(declared: dict[str, Any]) -> str:
