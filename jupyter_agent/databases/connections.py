@@ -18,7 +18,6 @@ from jupyter_agent.errors import UserError, suggest
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.project.references import Reference, parse_reference
 from jupyter_agent.project.settings import SETTINGS_FILE, Connection
-from jupyter_agent.tables import file_format
 
 if TYPE_CHECKING:
     from sqlalchemy import URL
@@ -105,6 +104,8 @@ def _named(project: ProjectFolder, value: Any) -> Database:
 
 
 def _file(project: ProjectFolder, file_id: str) -> Database:
+    from jupyter_agent.tables import file_format
+
     path, file_id = project.files.readable(file_id), project.files.normal_id(file_id)
     if (dialect := file_format(path)) not in FILE_DIALECTS:
         raise UserError(f"`{file_id}` is not a SQLite or DuckDB database.")

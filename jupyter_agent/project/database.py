@@ -29,10 +29,10 @@ class Database:
 
     def query(self, sql: str, values: Sequence[Any] = ()) -> list[sqlite3.Row]:
         """Read rows. A database that doesn't exist yet has none, and is not made."""
-        if not self.path.exists():
+        if (inode := self._inode()) is None:
             return []
         with self._explained():
-            return self._connection().execute(sql, values).fetchall()
+            return self._connection(inode).execute(sql, values).fetchall()
 
     def execute(self, sql: str, values: Sequence[Any] = ()) -> int:
         """Make one change, and return the number of rows that it touched."""
@@ -43,7 +43,7 @@ class Database:
     def transaction(self) -> Iterator[sqlite3.Connection]:
         """Hold the write lock, and commit at the end. An inner transaction joins the outer one."""
         with self._explained():
-            connection = self._connection()
+            connection = self._connection(self._inode())
             if connection.in_transaction:
                 yield connection
                 return
@@ -57,10 +57,10 @@ class Database:
         if connection := vars(self._local).pop("connection", None):
             connection.close()
 
-    def _connection(self) -> sqlite3.Connection:
+    def _connection(self, inode: int | None) -> sqlite3.Connection:
         connection: sqlite3.Connection | None = getattr(self._local, "connection", None)
         # A person may delete the file while a kernel or the server still has it open.
-        if connection and (connection.in_transaction or self._local.inode == self._inode()):
+        if connection and (connection.in_transaction or self._local.inode == inode):
             return connection
         self.close()
         ignore = self.path.with_name(".gitignore")
@@ -80,7 +80,7 @@ class Database:
     def _inode(self) -> int | None:
         try:
             return self.path.stat().st_ino
-        except FileNotFoundError:
+        except (FileNotFoundError, NotADirectoryError):
             return None
 
     def _migrate(self, connection: sqlite3.Connection) -> None:

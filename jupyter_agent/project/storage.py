@@ -40,9 +40,11 @@ def draft_in(folder: Path) -> Path:
 def write_atomic(path: Path, content: str | bytes, *, durable: bool = True) -> None:
     """Replace a file whole or not at all. `durable=False` is for files that can be made again."""
     data = content.encode() if isinstance(content, str) else content
-    draft = draft_in(path.parent)
+    folder = path.parent
+    draft = draft_in(folder)
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+        if not folder.is_dir():
+            folder.mkdir(parents=True, exist_ok=True)
         try:
             with draft.open("xb") as file:
                 file.write(data)
@@ -51,9 +53,10 @@ def write_atomic(path: Path, content: str | bytes, *, durable: bool = True) -> N
                     os.fsync(file.fileno())
             if path.is_file():
                 draft.chmod(path.stat().st_mode)
-            draft.replace(path)
-        finally:
+            os.replace(draft, path)  # noqa: PTH105 (a run writes several, and this is quicker)
+        except BaseException:
             draft.unlink(missing_ok=True)
+            raise
     except OSError as error:
         raise UserError(f"Cannot write {path}: {error.strerror}.") from error
 

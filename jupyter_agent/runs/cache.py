@@ -31,6 +31,7 @@ class Cache:
         self.tables = TableStore(project, self.hashes)
         self._identities = {} if identities is None else identities  # by template
         self._aliases: dict[str, list[str]] = {}  # by identity
+        self._last_read: Run | None = None
 
     def facts(self, work: Work) -> Facts:
         template, spec = work.target.template, work.target.spec
@@ -107,9 +108,15 @@ class Cache:
         return None, differences(last, comparable(facts, work, last)) or why_not_used(last)
 
     def _load(self, node_id: str, run_id: str) -> Run | None:
-        with suppress(UserError):  # a damaged record is only a miss
-            return records.load_run(self._project, node_id, run_id) if run_id else None
-        return None
+        """Read a run's record. The last one read is kept, if it has ended and so cannot change."""
+        if not run_id:
+            return None
+        run = self._last_read
+        if not (run and run.ended and (run.node_id, run.id) == (node_id, run_id)):
+            self._last_read = None
+            with suppress(UserError):  # A damaged record is only a miss.
+                self._last_read = records.load_run(self._project, node_id, run_id)
+        return self._last_read
 
     def _content(self, value: Any) -> Any:
         if isinstance(value, list):

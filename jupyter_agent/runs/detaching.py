@@ -1,9 +1,9 @@
 """Starting a process that outlives this one."""
 
+import _thread
 import os
 import subprocess
 import sys
-import threading
 from typing import Any
 
 from jupyter_agent.project.folder import ProjectFolder
@@ -13,7 +13,8 @@ def start_detached(command: list[str], **options: Any) -> subprocess.Popen[bytes
     """In a session of its own, so that no interrupt reaches it. `options` are `Popen`'s."""
     silent: dict[str, Any] = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     process = subprocess.Popen(command, cwd="/", start_new_session=True, **(silent | options))
-    threading.Thread(target=process.wait, daemon=True).start()  # leaves no zombie
+    # This leaves no zombie. `Thread.start` would wait until a busy machine had run the thread.
+    _thread.start_new_thread(process.wait, ())
     return process
 
 

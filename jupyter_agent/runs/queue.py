@@ -4,6 +4,7 @@ import math
 import os
 import sqlite3
 import time
+from collections.abc import Container
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -141,12 +142,15 @@ class Queue:
     def is_empty(self) -> bool:
         return not self._db.query("SELECT 1 FROM queue WHERE owner = ? LIMIT 1", [self.owner])
 
-    def claim(self, capacity: Capacity, by: str) -> list[str]:
-        """Take the runs whose turn it is. The caller starts them; if it dies, another will."""
-        if not self._due(capacity):  # the usual case needs no write lock
+    def claim(self, capacity: Capacity, by: str, exited: Container[str] = ()) -> list[str]:
+        """Take the runs whose turn it is. The caller starts them; if it dies, another will.
+
+        Runs that have `exited` use no CPU any more, though their rows are still there.
+        """
+        if not self._due(capacity, exited):  # the usual case needs no write lock
             return []
         with self._db.transaction() as db:
-            due = self._due(capacity)
+            due = self._due(capacity, exited)
             db.executemany(
                 "UPDATE queue SET status = 'running', supervised_by = ?, claimed = ?"
                 " WHERE run_id = ? AND status = 'queued'",
@@ -174,7 +178,7 @@ class Queue:
         signature, _, text = content.decode(errors="replace").partition("\n")
         return signature, text
 
-    def _due(self, capacity: Capacity) -> list[str]:
+    def _due(self, capacity: Capacity, exited: Container[str]) -> list[str]:
         """The runs to start now. A cluster's take no CPU here, so they wait for nothing."""
         waiting = (
             "SELECT run_id, cpus, memory FROM queue WHERE owner = ? AND status = 'queued'"
@@ -183,7 +187,8 @@ class Queue:
         due = [row["run_id"] for row in self._db.query(waiting, [self.owner, 0, MOST_CLAIMS])]
         local = self._db.query(waiting, [self.owner, 1, MOST_CLAIMS])
         # A run whose engine does not answer must not hold up those on `host`.
-        busy = [row for row in self.running() if not row["held"]] if local else []
+        running = self.running() if local else []
+        busy = [row for row in running if not row["held"] and row["run_id"] not in exited]
         cpus, memory = sum(row["cpus"] for row in busy), sum(row["memory"] for row in busy)
         for row in local:
             # Strictly in order, so that a large run gets its turn; one too large goes alone.

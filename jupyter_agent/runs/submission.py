@@ -1,6 +1,6 @@
 """From approved work to a run: one from the cache, one in progress, or a new one in the queue."""
 
-import filecmp
+import os
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
@@ -234,8 +234,16 @@ def _is_shown(project: ProjectFolder, run: Run) -> bool:
 
 def _show_parameters(project: ProjectFolder, run: Run) -> None:
     """The node's own files follow the run that it shows, also when that is an earlier one."""
+    node = f"{project.analysis}/nodes/{run.node_id}"
     for name in (PARAMS_FILE, VARIABLES_FILE):
-        shown, own = records.node_folder(project, run.node_id) / name, run.folder(project) / name
-        with suppress(OSError, UserError):
-            if not own.is_symlink() and not (shown.exists() and filecmp.cmp(shown, own, False)):
-                write_atomic(shown, own.read_bytes(), durable=False)
+        content = _read(f"{node}/runs/{run.id}/{name}")
+        if content is not None and content != _read(f"{node}/{name}"):
+            with suppress(UserError):
+                write_atomic(Path(node, name), content, durable=False)
+
+
+def _read(path: str) -> bytes | None:
+    """Return a file's content, or None if the file is missing or is a link."""
+    with suppress(OSError), os.fdopen(os.open(path, os.O_RDONLY | os.O_NOFOLLOW), "rb", 0) as file:
+        return file.read()
+    return None

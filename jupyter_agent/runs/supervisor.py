@@ -11,7 +11,7 @@ import sqlite3
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 
 from jupyter_agent.errors import UserError
 from jupyter_agent.project.folder import ProjectFolder
@@ -29,6 +29,8 @@ from jupyter_agent.wording import counted
 RETRY_SECONDS = 2  # for an engine or a cluster that did not answer
 USUAL_WAIT_SECONDS = 1  # a run that is queued for longer says why
 
+Ending = tuple[Job, Exit | Exception]
+
 
 class Supervisor:
     """For one thread. `name` says in each run's record who started it."""
@@ -45,12 +47,13 @@ class Supervisor:
         """Do what can be done now, without waiting. True if a run started or ended."""
         rows = self.queue.running()
         self._jobs = {row["run_id"]: job for row in rows if (job := self._jobs.get(row["run_id"]))}
-        ended = self._poll(rows, may_start=True)
-        claimed = self.queue.claim(self.capacity, self.name)
+        exits = self._poll(rows, may_start=True)
+        # The next runs start first, so that no CPU is idle while the records are written.
+        claimed = self.queue.claim(self.capacity, self.name, {job.run_id for job, _ in exits})
         for run_id in claimed:
             if job := self._job(run_id):
                 self._start(job)
-        return ended or bool(claimed)
+        return self._finish(exits) or bool(claimed)
 
     def fresh(self, run: Run) -> Run:
         """A run as it is now. If it ended with nobody watching, it is finished; nothing starts."""
@@ -58,7 +61,7 @@ class Supervisor:
             return run
         row = self.queue.row(run.id) or self._recover(run)
         if row and row["owner"] == self.queue.owner and row["status"] == "running":
-            self._poll([row], may_start=False)
+            self._finish(self._poll([row], may_start=False), patient=True)
         return self.seen(run)
 
     def seen(self, run: Run) -> Run:
@@ -93,7 +96,7 @@ class Supervisor:
                 if now and now["status"] == "running":
                     begun[self._executor(job)].append(job)
                 else:
-                    self._finish(job, CANCELLED, started=False)
+                    self._finish([(job, CANCELLED)], started=False)
         away = ""
         for executor, jobs in begun.items():
             launches = [job.launch for job in jobs]
@@ -107,7 +110,7 @@ class Supervisor:
                 continue
             for job, state in zip(jobs, states, strict=True):
                 if isinstance(state, Exit):
-                    self._finish(job, state, patient=True)
+                    self._finish([(job, state)], patient=True)
         if away:
             raise Unreachable(away, hint="The stop is noted, and takes effect once it answers.")
 
@@ -118,12 +121,13 @@ class Supervisor:
             return f"Waiting for CPUs or memory, behind {counted(count, 'run')} in progress."
         return f"Waiting for a process to start it, as `jupyter-agent logs {run.id}` would."
 
-    def _poll(self, rows: Sequence[sqlite3.Row], *, may_start: bool) -> bool:
+    def _poll(self, rows: Sequence[sqlite3.Row], *, may_start: bool) -> list[tuple[Job, Exit]]:
+        """Ask the executors about these runs, and return those that have exited."""
         groups: dict[Executor, list[tuple[Job, str]]] = defaultdict(list)
         for row in rows:
             if job := self._job(row["run_id"]):
                 groups[self._executor(job)].append((job, row["held"]))
-        ended = False
+        exits = []
         for executor, group in groups.items():
             if may_start and time.monotonic() < self._next_poll.get(executor, 0):
                 continue
@@ -136,7 +140,7 @@ class Supervisor:
             full = is_full_now(self.project)
             for (job, held), state in zip(group, states, strict=True):
                 if isinstance(state, Exit):
-                    ended |= self._finish(job, state, patient=not may_start)
+                    exits.append((job, state))
                 elif isinstance(state, Running):
                     if full and not state.pending:  # a script may hide its errors
                         with suppress(OSError):
@@ -145,7 +149,7 @@ class Supervisor:
                         self.queue.note(job.run_id, held=state.pending)
                 elif may_start:  # whoever claimed it has died, or is just about to start it
                     self._start(job)
-        return ended
+        return exits
 
     def _start(self, job: Job) -> None:
         executor = self._executor(job)
@@ -158,41 +162,55 @@ class Supervisor:
         except (UserError, OSError) as error:
             with suppress(UserError, OSError):
                 executor.stop([job.launch])  # so that no other supervisor starts it after all
-            self._finish(job, error, patient=True)
+            self._finish([(job, error)], patient=True)
 
     def _finish(
-        self, job: Job, ending: Exit | Exception, *, patient: bool = False, started: bool = True
+        self, endings: Sequence[Ending], *, patient: bool = False, started: bool = True
     ) -> bool:
-        """Write the final record, unless another supervisor is at it or has done so."""
+        """Write final records in one commit, and return whether there were any.
+
+        A run that another supervisor is finishing is left to it, unless we are `patient`.
+        """
+        if not endings:
+            return False
         project, hashes = self.project, Hashes(self.project)
-        with self._alone(job, patient) as alone:
-            row = self.queue.row(job.run_id)
-            if not (alone and row):
-                return False
-            run, full = self._record(job), make_room(project)
-            if run and not run.ended:  # else a supervisor died between the record and the row
-                run = _with_row(run, row)
-                if isinstance(ending, Exit):
-                    ending = dataclasses.replace(ending, disk_full=ending.disk_full or full)
-                    run = finishing.concluded(project, run, job, ending, hashes)
-                else:
-                    error = f"The run could not start. {ending}"
-                    run = finishing.failed(run, finishing.NOT_STARTED, error)
-            if started:  # before the row goes, so that a kill here leaves no container behind
-                with suppress(UserError, OSError):
-                    self._executor(job).clean_up(job.launch)
-            with project.db.transaction():
-                if not self.queue.row(job.run_id):
-                    return False
-                if run:
-                    save_run(project, run)
-                self.queue.remove(job.run_id)
-                hashes.save()
-            self.queue.job_path(job.run_id).unlink(missing_ok=True)
-        if started:
-            with suppress(UserError, OSError):  # tidying must never cost a result
+        with ExitStack() as locks:
+            full = make_room(project)
+            ours: list[tuple[Job, Run | None]] = []
+            for job, ending in endings:
+                alone = locks.enter_context(self._alone(job, patient))
+                if alone and (row := self.queue.row(job.run_id)):
+                    ours.append((job, self._concluded(job, row, ending, full, hashes)))
+                    if started:  # This comes first, so that a kill leaves no container behind.
+                        with suppress(UserError, OSError):
+                            self._executor(job).clean_up(job.launch)
+            if ours:
+                with project.db.transaction():
+                    ours = [(job, run) for job, run in ours if self.queue.row(job.run_id)]
+                    for job, run in ours:
+                        if run:
+                            save_run(project, run)
+                        self.queue.remove(job.run_id)
+                    hashes.save()
+            for job, _ in ours:
+                self.queue.job_path(job.run_id).unlink(missing_ok=True)
+        for job, _ in ours if started else ():
+            with suppress(UserError, OSError):  # Tidying must never cost a result.
                 retention.prune(project, job.node_id, job.keep_runs, job.keep_size)
-        return True
+        return bool(ours)
+
+    def _concluded(
+        self, job: Job, row: sqlite3.Row, ending: Exit | Exception, full: bool, hashes: Hashes
+    ) -> Run | None:
+        run = self._record(job)
+        if not run or run.ended:  # If it has ended, a supervisor died before it removed the row.
+            return run
+        run = _with_row(run, row)
+        if not isinstance(ending, Exit):
+            error = f"The run could not start. {ending}"
+            return finishing.failed(run, finishing.NOT_STARTED, error)
+        ending = dataclasses.replace(ending, disk_full=ending.disk_full or full)
+        return finishing.concluded(self.project, run, job, ending, hashes)
 
     def _record(self, job: Job) -> Run | None:
         try:

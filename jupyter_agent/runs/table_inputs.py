@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic import Field
 
@@ -23,7 +23,9 @@ from jupyter_agent.runs.parameters import TableInput
 from jupyter_agent.runs.query_inputs import QueryInput
 from jupyter_agent.runs.records import producer
 from jupyter_agent.runs.retention import table_store
-from jupyter_agent.tables.results import Copied
+
+if TYPE_CHECKING:
+    from jupyter_agent.tables.results import Copied
 
 CSV, PARQUET = "table.csv", "table.parquet"
 # Raise it when the reader would make other copies of the same file, so that results are made anew.
@@ -139,8 +141,9 @@ class TableStore:
                 self._keep(draft, key, Copies(types=table.copies.types))
         return self._store / key / CSV
 
-    def _copy(self, table: TableInput, written: bool, draft: Path) -> Copied:
+    def _copy(self, table: TableInput, written: bool, draft: Path) -> "Copied":
         from jupyter_agent.tables import TableError, load_table
+        from jupyter_agent.tables.results import Copied
         from jupyter_agent.tables.streaming import copy_large
 
         assert table.file

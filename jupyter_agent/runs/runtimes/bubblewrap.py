@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 from jupyter_agent.runs.runtimes.base import Launch
@@ -80,22 +81,14 @@ def enclose(
     command = [bwrap, *_NAMESPACES, *_DEVICES, "--bind", str(control.temporary), "/tmp"]
     if not terminal:
         command.append("--new-session")  # or a script's `kill 0` would reach its wrapper
-    system = [Path(folder) for folder in _SYSTEM]
-    if launch.target.spec.has_gpus:
+    if has_gpus := launch.target.spec.has_gpus:
         for name in _GPU_DEVICES:
             command += ["--dev-bind-try", f"/dev/{name}", f"/dev/{name}"]
-        system.append(Path("/sys"))  # where the drivers describe them
     if launch.network:
         command.append("--share-net")
-        system.append(Path("/etc/resolv.conf"))  # often a link to a file elsewhere
-    for folder in map(Path, _OFTEN_LINKS):
-        if folder.is_symlink():
-            command += ["--symlink", str(folder.readlink()), str(folder)]
-            environment = [path for path in environment if not path.is_relative_to(folder)]
-        else:
-            system.append(folder)
-
-    mounts = plan_mounts(launch, [*filter(Path.exists, system), *environment])
+    links, software = _software(tuple(environment), has_gpus, launch.network)
+    command += links
+    mounts = plan_mounts(launch, filter(Path.exists, software))
     for mount in mounts:
         path = str(mount.path)
         if mount.access == "empty":
@@ -107,3 +100,22 @@ def enclose(
     for path in ("/", *(str(mount.path) for mount in mounts if mount.access == "empty")):
         command += ["--remount-ro", path]
     return [*command, "--chdir", "/", shell, ENTRY_INSIDE]
+
+
+@lru_cache(maxsize=8)
+def _software(
+    environment: tuple[Path, ...], has_gpus: bool, network: bool
+) -> tuple[list[str], list[Path]]:
+    """Return the arguments that copy the system's links, and the folders that a run may read."""
+    links, system = [], [Path(folder) for folder in _SYSTEM]
+    if has_gpus:
+        system.append(Path("/sys"))  # The drivers describe the GPUs there.
+    if network:
+        system.append(Path("/etc/resolv.conf"))  # It is often a link to a file elsewhere.
+    for folder in map(Path, _OFTEN_LINKS):
+        if folder.is_symlink():
+            links += ["--symlink", str(folder.readlink()), str(folder)]
+            environment = tuple(path for path in environment if not path.is_relative_to(folder))
+        else:
+            system.append(folder)
+    return links, [*system, *environment]

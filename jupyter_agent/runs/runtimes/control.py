@@ -16,16 +16,27 @@ from jupyter_agent.runs.runtimes.base import Exit, Launch
 CANCELLED = Exit("cancelled", detail="The run was stopped.")
 
 
+class _Entry:
+    """A path in the control folder. It is made when it is used, since a poll needs few of them."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __get__(self, control: "Control", kind: object) -> Path:
+        return control.folder / self._name
+
+
 class Control:
+    started = _Entry("started")
+    lock = _Entry("lock")
+    was_full = _Entry("was-full")  # The disk was seen to be full during the run.
+    entry = _Entry("entry.sh")
+    temporary = _Entry("tmp")
+
     def __init__(self, launch: Launch, record: str = "exit.json") -> None:
         self._launch = launch
         self.folder = launch.control
-        self.started = self.folder / "started"
         self.exit = self.folder / record
-        self.lock = self.folder / "lock"
-        self.was_full = self.folder / "was-full"  # the disk was seen to be, during the run
-        self.entry = self.folder / "entry.sh"
-        self.temporary = self.folder / "tmp"
 
     @property
     def short_temporary(self) -> Path:
@@ -126,9 +137,11 @@ def out_of_memory(launch: Launch) -> Exit:
 
 def remove_folder(folder: Path) -> None:
     """Remove what a run left, read-only folders too, without following its links."""
-    if folder.is_symlink() or not folder.exists():
+    if not folder.exists() or folder.is_symlink():
         return
     shutil.rmtree(folder, ignore_errors=True)
+    if not folder.exists():
+        return
     for parent, names, _ in os.walk(folder):
         for path in (Path(parent), *(Path(parent, name) for name in names)):
             if not path.is_symlink():

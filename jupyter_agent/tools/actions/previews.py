@@ -16,7 +16,6 @@ from jupyter_agent.project.scripts import (
     language_of,
 )
 from jupyter_agent.project.scripts_content import notebook_source
-from jupyter_agent.tables.encoding import open_text
 from jupyter_agent.wording import as_text
 
 LONGEST_PREVIEW = 200_000
@@ -39,6 +38,8 @@ def file_preview(name: str, content: bytes) -> Preview:
         return Preview(name, source, "python")
     language = language_of(name)
     if language == "text":
+        from jupyter_agent.tables.encoding import open_text  # The reader is slow to import.
+
         text = open_text(io.BytesIO(content)) if len(content) <= LONGEST_PREVIEW else None
         return Preview(name, text.read() if text else f"({len(content):,} bytes, not shown)")
     return Preview(name, content.decode(errors="replace"), language)
