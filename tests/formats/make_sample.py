@@ -1,18 +1,27 @@
-"""Store one of everything with this version: `python tests/formats/make_sample.py NAME`.
+"""Store one of everything: `PYTHONPATH=tests python tests/formats/make_sample.py NAME`.
 
 Add a sample when a stored format changes. Never make an old one again: it is what users have.
 """
 
 import os
+import shutil
+import sqlite3
 import subprocess
 import sys
 import tarfile
 import tempfile
+from contextlib import closing
 from pathlib import Path
+
+import pytest
 
 from jupyter_agent.agent.conversation import Conversation
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.testing import Call, ScriptedModel
+from jupyter_agent.tools.actions.corrections import save_correction
+from jupyter_agent.tools.context import Context
+from jupyter_agent.tools.dispatcher import call_tool
+from support.index import Index
 
 SETTINGS = """\
 model = "scripted"
@@ -48,6 +57,31 @@ REPLIES = [
     Call("save_memory", content="The numbers are in grams.", everywhere=True),
     "That is all set up.",
 ]
+SALES = "store,day,revenue\n" + "".join(
+    f"{store},0{day}/02/2025,{revenue}\n"
+    for day in range(1, 6)
+    for store, revenue in (("Bath", 10), ("York", 30))
+)
+TAKINGS = "glue('total', sales['revenue'].sum())\nglue('last', sales['day'].max().day)"
+ORDERS = {"database": "@file:shop.db", "sql": "select n from orders order by n"}
+# An earlier conversation, for the formats that came after version 0.1.
+MONTHLY = {
+    "total the takings in @file:sales.csv": [
+        Call("analyze", name="takings", code=TAKINGS, inputs={"sales": "@file:sales.csv"}),
+        "The stores took {{ total }} by day {{ last }}.",
+    ],
+    "count the orders in @file:shop.db": [
+        Call("analyze", name="orders", code="glue('count', len(rows))", inputs={"rows": ORDERS}),
+        "There are {{ count }} orders.",
+    ],
+    "report on @analysis_node:takings": [
+        Call("analyze", name="stats", code="import ja_stats", packages=["ja-stats"]),
+        Call("save_report", title="Month", items=[{"name": "T", "analysis_node_id": "takings"}]),
+        Call("get_report_context", report_id="month"),
+        Call("write_file", path="analysis/reports/month/output.md", content="Took {{ total }}.\n"),
+        "The report is written.",
+    ],
+}
 
 
 def make(folder):
@@ -56,17 +90,29 @@ def make(folder):
     (root / "jupyter-agent.toml").write_text(SETTINGS)
     (root / "a.txt").write_text("10\n20\n30\n")
     (root / "b.txt").write_text("300\n400\n")
-    with ScriptedModel(*REPLIES) as model:
+    (root / "sales.csv").write_text(SALES)
+    with closing(sqlite3.connect(root / "shop.db")) as shop:
+        shop.executescript("create table orders (n); insert into orders values (1), (2), (3)")
+    index = Index()
+    index.add("ja-stats", "1.0")
+    with ScriptedModel() as model, pytest.MonkeyPatch.context() as patch, closing(index):
+        index.only_index(patch, folder / "uv")
         os.environ.update(
             model.environ,
             LOGNAME="analyst",
             JUPYTER_AGENT_HOME=str(folder / "home"),
-            JUPYTER_AGENT_ALLOW="write,analysis_node",
+            JUPYTER_AGENT_ALLOW="write,analysis_node,network",
         )
-        conversation = Conversation(ProjectFolder(root))
-        for prompt in ("add up @file:a.txt", "set up the rest"):
-            turn = conversation.ask(prompt)
-            assert all(getattr(step, "ok", True) for step in turn.steps), turn.steps
+        ctx = Context(ProjectFolder(root), "python", confirmed=True)
+        correction = {"file_id": "sales.csv", "files": "", "sheet": ""}
+        assert call_tool(ctx, save_correction, correction | {"options": {"dayfirst": True}}).ok
+        model.add(*(reply for replies in MONTHLY.values() for reply in replies), *REPLIES)
+        for prompts in (MONTHLY, ("add up @file:a.txt", "set up the rest")):
+            conversation = Conversation(ProjectFolder(root))
+            for prompt in prompts:
+                turn = conversation.ask(prompt)
+                assert all(getattr(step, "ok", True) for step in turn.steps), turn.steps
+    shutil.rmtree(folder / "uv", ignore_errors=True)
     export = ["export", "@report:totals", "-o", folder / "totals.zip"]
     subprocess.run([sys.executable, "-m", "jupyter_agent", *export], cwd=root, check=True)
     (root / ".jupyter-agent/reserve").unlink()  # a megabyte of filler

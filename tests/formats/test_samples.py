@@ -17,6 +17,8 @@ from jupyter_agent.agent.store import Store, recent_turns
 from jupyter_agent.agent.turn import Listener
 from jupyter_agent.cli import main
 from jupyter_agent.project.folder import ProjectFolder
+from jupyter_agent.project.packages import lock_of
+from jupyter_agent.project.scripts import read_script
 from jupyter_agent.testing import ScriptedModel
 
 SAMPLES = sorted(Path(__file__).parent.glob("*.tar.gz"))
@@ -64,7 +66,9 @@ def test_its_conversation_goes_on(stored, monkeypatch):
     assert "That is all set up." in model.requests[0].text
 
 
+@pytest.mark.parametrize("stored", SAMPLES[:1], indirect=True)
 def test_its_history_is_sent_again_byte_for_byte(stored):
+    """Version 0.1 stored each message as it was sent."""
     project = ProjectFolder(stored)
     [head] = (json.loads(row["head"]) for row in project.db.query("SELECT head FROM histories"))
     bodies = [row["body"] for row in project.db.query("SELECT body FROM messages ORDER BY number")]
@@ -88,3 +92,32 @@ def test_its_archive_verifies_and_runs_again(stored, monkeypatch):
     monkeypatch.setenv("JUPYTER_AGENT_ALLOW", "analysis_node,unisolated")
     done = CliRunner().invoke(main, ["verify", "../totals.zip", "--rerun"])
     assert (done.exit_code, "identical" in done.output) == (0, True), done.output
+
+
+@pytest.mark.parametrize("stored", SAMPLES[1:], indirect=True)
+def test_its_answers_follow_new_data_and_that_is_checked(stored):
+    def replayed():
+        project = ProjectFolder(stored)
+        project.configure({"replay": "only", "allow": "recorded,unisolated"})
+        conversation = Conversation(project)
+        prompts = ("total the takings in @file:sales.csv", "count the orders in @file:shop.db")
+        return [conversation.ask(prompt) for prompt in prompts]
+
+    takings, orders = replayed()
+    assert (takings.text, takings.warnings) == ("The stores took 200 by day 5.", [])
+    assert orders.text == "There are 3 orders."
+
+    sales = stored / "sales.csv"
+    sales.write_text(sales.read_text().replace("0\n", "000\n"))
+    assert "`revenue`" in " ".join(replayed()[0].warnings)
+    sales.write_text(sales.read_text().replace("000\n", "0\n").replace(",10", ",20"))
+    takings, _ = replayed()
+    assert (takings.text, takings.warnings) == ("The stores took 250 by day 5.", [])
+    assert CliRunner().invoke(main, ["export", "@report:month", "-o", "month.html"]).exit_code == 0
+    assert "250" in (stored / "month.html").read_text().partition("<main")[2]
+
+
+@pytest.mark.parametrize("stored", SAMPLES[1:], indirect=True)
+def test_its_packages_stay_pinned(stored):
+    lock = lock_of(read_script(ProjectFolder(stored), "stats"))
+    assert [(pin.name, pin.version) for pin in lock.pins] == [("ja-stats", "1.0")]
