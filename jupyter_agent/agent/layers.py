@@ -1,4 +1,4 @@
-"""What is fixed in a history: the tools, and the system prompt in layers, most stable first."""
+"""The fixed part of a conversation: its tools and its system prompt, most stable layer first."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ SMALL_WINDOW = 32_768
 ALWAYS = "Skills that always apply"
 CATALOG = "Skills to load when needed"
 PROFILE = "Profile of the project (analysis/PROFILE.md)"
-MEMORY = "memory "  # Each is a part of its own, so that a new one doesn't send all the others.
+MEMORY = "memory "  # Each memory is its own part, so adding one does not resend the others.
 
 Warn = Callable[[str], None]
 
@@ -48,7 +48,7 @@ class Parts(dict[str, str]):
 
     @contextmanager
     def optional(self, what: str) -> Iterator[None]:
-        """Leave out what fails to build: it reads files and objects that may be anything."""
+        """Warn and go on if a part fails to build, since it reads arbitrary files and objects."""
         try:
             yield
         except Exception as error:
@@ -83,7 +83,7 @@ def standing_parts(ctx: Context, purpose: str, warn: Warn) -> Parts:
                 warn(warning)
             always = (render("skill", skill=skill) for skill in skills.with_mode("always"))
             parts.put(ALWAYS, "\n\n".join(always))
-            if not parts.is_core:  # It is not offered the tool that reads them.
+            if not parts.is_core:  # A small model lacks the tool that reads skills.
                 parts.put(CATALOG, render("catalog", skills=skills.with_mode("auto")))
     room = FACT_TOKENS * CHARACTERS_PER_TOKEN
     with parts.optional("analysis/PROFILE.md"):
@@ -142,7 +142,7 @@ def _prompts() -> Environment:
 
 
 def _loose(schema: Any) -> Any:
-    """Without its regular expressions, which llama.cpp refuses. The dispatcher checks them."""
+    """Return a schema without the patterns that llama.cpp refuses. The dispatcher checks them."""
     if isinstance(schema, list):
         return [_loose(item) for item in schema]
     if not isinstance(schema, dict):

@@ -1,4 +1,4 @@
-"""A prompt as the model gets it: as typed, after its skill and what its references stand for."""
+"""Builds the model's prompt: any skills, a note on the references, and then the typed text."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ from jupyter_agent.tools.dispatcher import call_tool
 from jupyter_agent.tools.variables import describe
 
 MOST_TABLES = 8
-# For all of them together. A single table gets half.
+# These limits cover all of a prompt's tables together. A single table gets half.
 TABLE_CHARACTERS, CORE_TABLE_CHARACTERS = 16_000, 5_000
 _SKILL = re.compile(r"/\w[\w.-]*")
 
@@ -40,7 +40,7 @@ class Prompt:
 
 
 def read_prompt(ctx: Context, typed: str) -> Prompt:
-    """What a person typed. A reference to nothing is an error now, before anything is paid for."""
+    """Read what a person typed. A broken reference raises now, before any request is paid for."""
     checkpoint = ctx.checkpoint
     text = checkpoint.text(typed.strip())
     if not text:
@@ -86,7 +86,7 @@ def _is_table(ctx: Context, reference: Reference) -> bool:
 
 
 def read_task(ctx: Context, task: str) -> Prompt:
-    """What the model wrote for a sub-agent. Unlike a person's words, it admits no outside file."""
+    """Read a sub-agent's task. Unlike a person's prompt, it cannot admit an outside file."""
     text = ctx.checkpoint.text(task)
     return Prompt(text, [Text(text)])
 

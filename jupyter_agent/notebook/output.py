@@ -35,11 +35,12 @@ class Slot:
             self.settle()
             try:
                 self._output.publish(self, content)
-            finally:  # Or after an interrupt just here, the next block would be shown beside it.
+            # Otherwise, after an interrupt here, the next block would appear beside this one.
+            finally:
                 self.content, self._painted = content, time.monotonic()
 
     def soon(self, make: Callable[[], Block]) -> None:
-        """Show a passing state, if anyone watches. Of those that come quickly, the last is made."""
+        """Show a transient state in a live output. Of rapid updates, only the last is shown."""
         if not self._output.live:
             return
         with self._output.lock:
@@ -77,7 +78,7 @@ class Output:
         self.slots: list[Slot] = []
         self._spare: list[Slot] = []
         self._styled: Slot | None = None
-        # Taken now, since a frame may be due while `run_python` is capturing what its code shows.
+        # These are saved now, since `run_python` replaces them while it captures its code's output.
         self._shell = cast(Any, get_ipython())
         self._publisher, self._stream = self._shell.display_pub, sys.stdout
 
@@ -137,7 +138,7 @@ class Output:
 
 
 class Terminal(Output):
-    """A terminal cannot take anything back, so of each new state it prints what is new."""
+    """Output to a terminal, which cannot be redrawn, so only the new part of each state prints."""
 
     def __init__(self) -> None:
         super().__init__(live=True)
@@ -176,7 +177,7 @@ class Terminal(Output):
 
 
 class Panel(Output):
-    """All in one slot of a cell that has ended, since a click has no cell to add outputs to."""
+    """Output that all goes into one slot of a finished cell, since a click cannot add outputs."""
 
     def __init__(self, slot: Slot) -> None:
         super().__init__(live=True)

@@ -35,7 +35,7 @@ class Catalog(Generic[S]):
 
     def __contains__(self, item_id: str) -> bool:
         plain = item_id and not item_id.startswith(".") and "/" not in item_id
-        # Strings, because a list of ten thousand does this for each.
+        # This uses strings for speed, since a listing may check ten thousand items.
         manifest = f"{self.project.analysis}/{self.kind}s/{item_id}/{self.kind}.json"
         return bool(plain) and os.path.isfile(manifest)  # noqa: PTH113
 
@@ -58,14 +58,14 @@ class Catalog(Generic[S]):
         return storage.load(manifest, self.model)
 
     def save(self, item_id: str, manifest: S) -> None:
-        """Write the manifest of this very id, making its folder if need be."""
+        """Write the manifest under exactly this id, making its folder if need be."""
         self.project.prepare()
         storage.save(
             self.project.files.inside(self.folder / item_id) / f"{self.kind}.json", manifest
         )
 
     def next_id(self, name: str) -> str:
-        """The id that `create` would give now. For a plan, which may not write."""
+        """Return the id that `create` would give now, without writing anything."""
         return next(
             each for each in numbered(slug(name)) if not os.path.lexists(self.folder / each)
         )

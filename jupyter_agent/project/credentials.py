@@ -29,14 +29,15 @@ _ORDINARY = re.compile(
     r"(?i:(?:.*_)?(?:sort|primary|foreign|partition|group|join)_key)=[a-z_]+"
     r"|(?:[a-z]+_)?token=<[|/\w]+>|token=[A-Z]?[a-z]{,14}"
 )
-# Narrower, because an analyst's `group_key` or `pat` names a column or holds a pattern.
+# This pattern is narrower, because in a notebook `group_key` or `pat` is rarely a credential.
 _SECRET_IN_A_NOTEBOOK = re.compile(
     r"passw|passphrase|secret|token|pwd|(?:^|_)pw$"
     r"|(?:api|access|private|auth|openai|anthropic)_?key",
     re.IGNORECASE,
 )
 
-# No shape takes in spaces, quotes or substitutions, so that none hides code from an approval.
+# No pattern matches spaces, quotes or substitutions, so redaction cannot hide code from an
+# approval.
 _KEY_SHAPES = re.compile(
     r"(?<![A-Za-z0-9])(?:"
     r"sk-(?:ant|proj|svcacct|admin|or)-[\w-]{12,}|sk-[A-Za-z0-9]{32,}"
@@ -60,7 +61,7 @@ _AFTER_A_LABEL = re.compile(
 )
 
 
-@lru_cache(maxsize=4096)  # asked of every variable, several times in each call
+@lru_cache(maxsize=4096)  # Each tool call checks every variable several times.
 def looks_secret(name: str) -> bool:
     """Whether a variable's name says that its value is a credential."""
     return bool(_SECRET_NAME.search(name)) and not _NOT_THE_SECRET.search(name)
@@ -77,7 +78,7 @@ def is_secret(name: str, value: str) -> bool:
 
 
 def own_secrets(settings: Settings, notebook: Mapping[str, Any] | None = None) -> set[str]:
-    """Those of this process, of a notebook's variables, and of the named connections."""
+    """Return the secrets in the environment, a notebook's variables and the connections."""
     in_notebook = (
         (name, value)
         for name, value in list((notebook or {}).items())
@@ -92,7 +93,7 @@ def spec_secrets(settings: Settings) -> set[str]:
 
 
 def named_credentials(name: str, value: Any, root: Path) -> Iterator[str]:
-    """The texts in an input's value that its name, or their key, calls a credential.
+    """Yield the strings in an input's value whose name or key marks them as credentials.
 
     They may be of any length. A reference, or the name of a file in the project, is none.
     """
@@ -123,7 +124,7 @@ def holds_credential(secrets: Set[str], value: Any) -> bool:
 
 
 def _passwords(settings: Settings) -> Iterator[tuple[str, str]]:
-    """Those of the named connections, whatever their variables are called."""
+    """Yield the passwords of the named connections, whatever their variables are called."""
     for each in settings.connections.values():
         yield "password", os.getenv(each.password_variable or "", "")
         if in_url := re.search(r"://[^:/]*:(.+)@", each.url.get_secret_value()):
@@ -136,12 +137,12 @@ def _secrets(variables: Iterable[tuple[str, str]]) -> set[str]:
 
 def without(secrets: Set[str], text: str) -> str:
     """The text with these values, well-known keys and passwords in URLs taken out."""
-    # The longest first, since one may hold another.
+    # The longest secret goes first, since one may contain another.
     for secret in sorted((each for each in secrets if each in text), key=len, reverse=True):
         # A password such as `postgres` is not cut out of `postgresql` or `postgres_version`.
         ending = "(?![a-z_])" if re.fullmatch(r"[a-z]{,10}", secret) else ""
         text = re.sub(re.escape(secret) + ending, REDACTED, text)
     text = _KEY_SHAPES.sub(REDACTED, text)
-    if ":" not in text and "=" not in text:  # each label has one, and looking for them is slow
+    if ":" not in text and "=" not in text:  # Every label has one, and the search is slow.
         return text
     return _AFTER_A_LABEL.sub(lambda match: match[match.lastindex or 0] + REDACTED, text)

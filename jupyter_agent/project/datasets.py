@@ -50,7 +50,7 @@ def record_file(project: ProjectFolder, dataset_id: str, record: DatasetFile) ->
 
 
 def files_with_prefix(project: ProjectFolder, prefix: str) -> dict[str, Path]:
-    """The real path of each readable file whose id starts so, by the rest of its name."""
+    """Return the readable files whose ids have this prefix, keyed by the rest of the name."""
     files = project.files
     start = files.locate(prefix)
     files.readable(prefix, must_exist=False)
@@ -63,7 +63,7 @@ def files_with_prefix(project: ProjectFolder, prefix: str) -> dict[str, Path]:
 
 
 def is_copied(source: Path, target: Path, *, may_differ: bool = False) -> bool:
-    """Whether `target` already has this content. Unless it may differ, any other is an error."""
+    """Return whether `target` has this content. Other content raises, unless `may_differ`."""
     if not os.path.lexists(target):
         return False
     if target.is_file() and (target.samefile(source) or filecmp.cmp(source, target, shallow=False)):
@@ -91,7 +91,7 @@ def copy_new(source: Path, target: Path) -> None:
 
 
 def _copy(source: Path, target: Path) -> None:
-    # Never a hard link: a later write to one name would change the other.
+    # A hard link would not do, since a later write to one name would change the other.
     try:
         with source.open("rb") as reader, target.open("wb") as writer:
             # Btrfs, XFS, ZFS and NFS 4.2 share the blocks, or copy them on the server.

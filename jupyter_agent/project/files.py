@@ -75,7 +75,7 @@ class Files:
         return str(path)
 
     def normal_id(self, file_id: str) -> str:
-        """The one id that every spelling of a path has. It checks nothing and follows no link."""
+        """Return a path's canonical id. This checks nothing and follows no link."""
         return self.id_of(self.locate(file_id))
 
     def admit(self, file_id: str) -> None:
@@ -86,7 +86,7 @@ class Files:
             self._named.add(_real(path))
 
     def inside(self, path: Path) -> Path:
-        """One of the program's own paths, once it is known that no link leads it elsewhere."""
+        """Return the path unchanged, or raise if a link leads it outside the project."""
         if _below(_real(path), self.root) is None:
             raise UserError(f"{path} is a link that leads outside the project.")
         return path
@@ -132,13 +132,17 @@ class Files:
             )
         if os.path.exists(real) and not real.is_file():  # noqa: PTH110 (never raises)
             raise UserError(f"`{file_id}` is not an ordinary file.")
-        # A rename would replace it all the same, and raw data is often protected so.
+        # An atomic rename ignores the file's mode, and people often protect raw data with that
+        # mode.
         if os.path.exists(real) and not real.stat().st_mode & 0o222:  # noqa: PTH110
             raise UserError(f"`{file_id}` is read-only.")
         return real
 
     def covered_by_grant(self, real: Path) -> bool:
-        """Whether a `write` grant is enough: nothing here runs or steers outside a container."""
+        """Return whether the `write` grant covers this path.
+
+        It covers only files that cannot run code or change behaviour outside a container.
+        """
         parts = self._in_analysis(real)
         if len(parts) < 3:
             return parts == ("state.md",)
@@ -214,7 +218,7 @@ class Files:
                 raise _private(file_id)
             if parts and is_private(parts[-1]) and not os.path.isdir(each):  # noqa: PTH112
                 raise _private(file_id)
-        for parent in path.parents if path != real else ():  # else there is no link on the way
+        for parent in path.parents if path != real else ():  # Equal paths involve no link.
             run_folder = self._run_folder(_real(parent))
             if run_folder and not real.is_relative_to(run_folder):
                 raise OutOfBounds(f"`{file_id}` is a link that leads out of its run's folder.")
@@ -235,12 +239,12 @@ class Files:
         return _below(path, self._home) is not None and _below(self.root, self._home) is None
 
     def _in_analysis(self, path: Path) -> tuple[str, ...]:
-        """A path's parts below analysis/, folded because macOS ignores case; else nothing."""
+        """Return a path's parts below analysis/, if any, case-folded since macOS ignores case."""
         parts = tuple(part.casefold() for part in _below(path, self.root) or ())
         return parts[1:] if parts[:1] == ("analysis",) else ()
 
     def _nearest(self, path: Path) -> str:
-        # Bounded, so that a typing mistake in a huge project is still answered at once.
+        # The search is bounded, so that a typo in a huge project is still answered at once.
         ids: list[str] = []
         folders = [self.root]
         if self._base(_real(path.parent)) and _real(path.parent) != self.root:

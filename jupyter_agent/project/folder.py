@@ -60,7 +60,7 @@ class ProjectFolder:
         if not os.path.isdir(folder):  # noqa: PTH112 (never raises)
             raise UserError(f"There is no folder {folder}.")
         self.root = find_root(folder)
-        self.notebook = ""  # the one that this caller works in, from the root, if that is known
+        self.notebook = ""  # The caller's notebook, as a path from the root, if it is known.
         self.id = slug(self.root.name)
         self.analysis = self.root / "analysis"
         self.state = self.root / ".jupyter-agent"
@@ -84,7 +84,10 @@ class ProjectFolder:
         self.refresh()
 
     def prepare(self) -> None:
-        """Call before a write: it marks the root, so that a clone finds the same one."""
+        """Create the settings file and .gitignore if they are missing. Call this before a write.
+
+        The settings file marks the root, so that a clone finds the same root.
+        """
         self._check_place()
         self.files.inside(self.analysis)
         for path, text in (
@@ -95,12 +98,12 @@ class ProjectFolder:
                 write_atomic(path, text)
 
     def database_id(self) -> str:
-        """Random, and stays with the project when that moves. Empty until there is a database."""
+        """Return the database's random id, which survives a move, or "" with no database."""
         rows = self.db.query("SELECT id FROM identity")
         return str(rows[0]["id"]) if rows else ""
 
     def instance(self, kind: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        """This view's one object of a class from a higher layer, which is made on first use."""
+        """Return this object's single instance of a class, which is made on first use."""
         if kind not in self._instances:
             self._instances[kind] = kind(*args, **kwargs)
         return cast(T, self._instances[kind])
@@ -114,7 +117,7 @@ class ProjectFolder:
             )
         with suppress(OSError):
             for path in (self.state, *(self.state.iterdir() if self.state.is_dir() else ())):
-                if path.is_symlink():  # a clone's could have our records written anywhere
+                if path.is_symlink():  # A link in a clone could send our records anywhere.
                     raise UserError(
                         f"{path} is a link, and the project's records are never kept through one.",
                         hint="Remove the link.",

@@ -16,7 +16,7 @@ def keep_in_history(project: ProjectFolder, name: str, content: bytes) -> Path:
 
 
 def move_to_history(project: ProjectFolder, file: Path) -> Path:
-    """For a file that may be too large to hold in memory."""
+    """Move a file into the history without reading it, since it may be too large for memory."""
     path = _place(project, file.name)
     path.parent.mkdir(parents=True)
     return Path(shutil.move(file, path))

@@ -29,7 +29,7 @@ class Home:
             self.path = Path(jupyter_data_dir(), "jupyter-agent").resolve()
 
     def sign(self, *parts: str) -> str:
-        """A mark on these parts that only this user can make."""
+        """Return a signature of these parts that only this user can make."""
         message = "".join(f"{len(part)}:{part}" for part in parts)
         return hmac.new(self._key, message.encode(errors="surrogatepass"), "sha256").hexdigest()
 
@@ -48,7 +48,7 @@ class Home:
                 f"Cannot use {path}: {error.strerror}.",
                 hint="Set JUPYTER_AGENT_HOME to a folder that you can write to.",
             ) from error
-        if not re.fullmatch(rb"v1:[0-9a-f]{64}\n", key):  # anyone could sign with an empty one
+        if not re.fullmatch(rb"v1:[0-9a-f]{64}\n", key):  # Anyone could sign with an empty key.
             raise UserError(
                 f"{path} is damaged, or is from a newer jupyter-agent.",
                 hint="Restore it. A new key would not verify your earlier audit entries.",

@@ -4,7 +4,7 @@ import itertools
 import unicodedata
 from collections.abc import Iterator
 
-# In bytes, well under any file system's limit on a name.
+# The longest id, in bytes. It is well under any file system's limit on a name.
 LONGEST = 80
 
 
@@ -19,7 +19,7 @@ def slug(name: str) -> str:
 
 
 def numbered(first: str) -> Iterator[str]:
-    """An id, and then those that take its place on a clash: `mass`, `mass-2`, `mass-3` and on."""
+    """Yield an id and then its alternatives for a clash: `mass`, `mass-2`, `mass-3` and so on."""
     yield first
     for number in itertools.count(2):
         yield f"{first}-{number}"

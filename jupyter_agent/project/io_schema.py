@@ -63,7 +63,7 @@ class Input(_Entry):
     options: list[Scalar] = Field(default_factory=list)
     columns: list[Column] = Field(default_factory=list)
     lazy: bool = False  # The script gets the table as the path of a Parquet file.
-    # An integer that nobody asked for: its first value was whole, and the next need not be.
+    # True if the type `integer` was guessed from the first value, so later values may be fractions.
     inferred: bool = False
 
     @model_validator(mode="before")
@@ -122,7 +122,7 @@ class Input(_Entry):
         return ""
 
     def from_text(self, text: str) -> Any:
-        """The value that a person means by typing this. What doesn't fit fails the checks later."""
+        """Parse text that a person typed for this input. Validation happens later."""
         if text.startswith("@"):
             return text
         parsed = literal(text)
@@ -173,7 +173,7 @@ class IoSchema(Stored):
         return self
 
     def as_written(self) -> dict[str, Any]:
-        """Without the fields that nobody set, since people read and edit this file."""
+        """Return the schema without its unset fields, since people read and edit this file."""
         written = self.model_dump(mode="json", exclude_unset=True)
         return {"format_version": self.format_version, "inputs": [], "outputs": []} | written
 
@@ -182,7 +182,7 @@ class IoSchema(Stored):
 
 
 def literal(text: str) -> Any:
-    """Typed text as JSON where it is that, else as it stands: `3`, `true`, `[1, 2]`, but `007`."""
+    """Parse text as JSON if possible (`3`, `true`, `[1, 2]`), or else keep it (`007`)."""
     if text.lower() in ("true", "false"):
         return text.lower() == "true"
     try:
@@ -213,7 +213,7 @@ def assignments(typed: Iterable[str]) -> dict[str, list[str]]:
 
 
 def is_json(value: Any) -> bool:
-    """Whether JSON gives it back as it is, which it does not for a key that is a number."""
+    """Return whether a value survives a round trip through JSON. A numeric key does not."""
     try:
         return bool(json.loads(json.dumps(value, allow_nan=False)) == value)
     except (TypeError, ValueError, RecursionError):

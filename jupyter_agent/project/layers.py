@@ -44,7 +44,7 @@ _SECTIONS: dict[tuple[str, ...], type[Section]] = {
 
 
 def load_settings(root: Path, home: Path) -> tuple[Settings, list[str]]:
-    """The settings of files and variables, and a warning for each value that was ignored."""
+    """Load settings from files and the environment, with a warning for each ignored value."""
     settings = Settings(specs=builtin_specs(), templates=builtin_templates())
     settings = apply(settings, _read(home / SETTINGS_FILE))
     warnings: list[str] = []

@@ -70,7 +70,7 @@ class Nodes(Catalog[Node]):
         return item_id
 
     def private_values(self, item_id: str, node: Node) -> dict[str, Any]:
-        """Those that hold a credential, as this process or an earlier one could tell."""
+        """Return the node's values that hold a credential, or that were stored as one before."""
         secrets, kept = own_secrets(self.project.settings), self.kept_apart(item_id)
         return {
             name: value

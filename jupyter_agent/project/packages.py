@@ -29,7 +29,7 @@ _BETWEEN = re.compile(r",\s*(?=[A-Za-z])(?![^\[]*\])")
 
 
 def _requirement(text: str) -> str:
-    """In its usual spelling, so that two ways of asking for the same share a lock."""
+    """Normalize a requirement, so that two spellings of the same one share a lock."""
     from packaging.requirements import InvalidRequirement, Requirement
     from packaging.utils import canonicalize_name
 
@@ -38,7 +38,7 @@ def _requirement(text: str) -> str:
         is_file, found.name = _FILE_NAME.search(found.name), canonicalize_name(found.name)
         if _PLAIN.fullmatch(str(found)) and not is_file:
             return str(found)
-    # It is not quoted, since an address may hold a password.
+    # The message does not quote the text, since a URL may hold a password.
     raise ValueError("a package is a name, perhaps with versions, as in `statsmodels>=0.14`")
 
 
@@ -65,7 +65,7 @@ class Lock(storage.Stored):
         return self.requirements == self.resolved_for
 
     def describe(self) -> str:
-        """For whoever approves it. It names every package that the lock would install."""
+        """Describe the lock for an approval, naming every package that it would install."""
         if not self.is_resolved:
             return "\n".join([*self.requirements, "(and the packages that they need)"])
         return "\n".join([*self.requirements, f"(locked: {', '.join(map(str, self.pins))})"])
@@ -90,7 +90,7 @@ def lock_in(files: Mapping[str, bytes], where: str = LOCK_FILE) -> Lock | None:
 
 
 def with_packages(files: Mapping[str, bytes], requirements: Iterable[str]) -> dict[str, bytes]:
-    """A script's files, asking for just these packages. The same ones keep their lock."""
+    """Return a script's files with these requirements. An unchanged list keeps its lock."""
     given = [part for text in requirements for part in _BETWEEN.split(text.strip())]
     if len(given) > MOST_REQUIREMENTS:
         raise UserError(f"A script may ask for at most {MOST_REQUIREMENTS} packages.")

@@ -8,12 +8,12 @@ from pathlib import Path
 from jupyter_agent.project.home import Home
 from jupyter_agent.project.locks import is_locked, locked
 
-SECONDS_KEPT = 30 * 86400  # of the file that a killed process leaves
+SECONDS_KEPT = 30 * 86400  # How long to keep a lock file that a killed process left.
 
 
 @contextmanager
 def attending(home: Home, thing_id: str) -> Iterator[None]:
-    """Hold a lock meanwhile, which the system lets go of if this process dies."""
+    """Hold a lock during the block. The system releases it if this process dies."""
     path = _path(home, thing_id)
     with ExitStack() as stack:
         with suppress(OSError):  # Without the lock the work still goes on; only a crash is missed.

@@ -69,14 +69,14 @@ class Written(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
-    steps: dict[str, list[str]] = Field(default_factory=dict)  # that each name is filled from
+    steps: dict[str, list[str]] = Field(default_factory=dict)  # The steps that fill each name.
     shown: dict[str, Shown] = Field(default_factory=dict)  # by placeholder
     results: list[str] = Field(default_factory=list)  # the numbers and labels that it writes out
-    parameters: list[str] = Field(default_factory=list)  # the parameters' values that it does
+    parameters: list[str] = Field(default_factory=list)  # The parameter values that it writes out.
     holds_data: bool = True  # False if its author saw none
 
     def without_values(self) -> "Written":
-        """With only each number's sign and its nearest power of two."""
+        """Return a copy that keeps only each number's sign and its nearest power of two."""
 
         def rough(number: float) -> float:
             return number and math.copysign(2.0 ** min(round(math.log2(abs(number))), 1023), number)

@@ -51,7 +51,7 @@ class Script(storage.Stored):
 
     @property
     def is_cell(self) -> bool:
-        """Whether it gets variables whole, and shows what a notebook's cell would."""
+        """Whether the script acts as a notebook cell, with full variables and rich output."""
         return self.preload and self.format_version > 1
 
 
@@ -86,7 +86,7 @@ def scripts(project: ProjectFolder) -> Catalog[Script]:
 
 
 def read_script(project: ProjectFolder, script_id: str) -> Snapshot:
-    """A script that is ready to run."""
+    """Read a script's snapshot, or raise if it has no main file."""
     script = scripts(project).get(script_id)
     snapshot = Snapshot(script_id, script, read_files(project, script_id))
     if snapshot.main_file not in snapshot.files:

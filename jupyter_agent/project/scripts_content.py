@@ -45,7 +45,7 @@ def new_files(
 
 
 def main_file(script_type: ScriptType, code: str) -> bytes:
-    """A notebook's code may be its JSON, or Python with `# %%` between the cells."""
+    """Return the main file's bytes. A notebook may be given as JSON or as `# %%` cells."""
     if script_type == "jupyter":
         if not re.match(r'\s*\{\s*"', code):
             code = _notebook(code)
@@ -62,7 +62,7 @@ def notebook_source(content: bytes) -> str | None:
     import nbformat
 
     try:
-        # As the run reads it, whatever its version, but without the slow validation.
+        # This reads any version of the format, as the run does, but skips the slow validation.
         cells = nbformat.convert(nbformat.reader.reads(content.decode()), 4).cells
         return "\n\n".join(
             f"# %%{'' if cell.cell_type == 'code' else ' [markdown]'}\n{cell.source}"
@@ -80,7 +80,10 @@ def _starter(script: Script, chunks: ScriptType) -> str:
 
 
 def _notebook(code: str) -> str:
-    """Not written by nbformat, which orders the keys otherwise: recordings hash these bytes."""
+    """Convert Python with `# %%` markers to a notebook's JSON.
+
+    Recordings hash these bytes, so this avoids nbformat, which orders the keys differently.
+    """
     cells: list[dict[str, Any]] = []
     parts = ["", *re.split(r"^# ?%%(.*)\n?", code, flags=re.MULTILINE)]
     for title, source in zip(parts[::2], parts[1::2], strict=True):

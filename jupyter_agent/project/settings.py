@@ -44,7 +44,7 @@ def _listed(value: object) -> object:
 
 
 def _price_table(value: object) -> object:
-    """A variable or a magic gives a table as text."""
+    """Parse the prices, which an environment variable or a magic gives as TOML text."""
     with suppress(tomllib.TOMLDecodeError):
         value = tomllib.loads(f"table = {value}")["table"] if isinstance(value, str) else value
     if not isinstance(value, dict | Prices | None):
@@ -67,7 +67,7 @@ class Connection(Section):
     url: SecretStr  # as SQLAlchemy writes them; it may hold the password
     password_variable: VariableName | None = None
     description: str = ""
-    # The user's word that this login cannot write, for a database that we cannot hold to reading.
+    # The user promises that this login cannot write. It is for databases with no read-only mode.
     read_only_login: bool = False
 
 

@@ -24,8 +24,8 @@ class Stored(BaseModel):
 
     def to_json(self) -> str:
         try:
-            return self.model_dump_json(indent=2) + "\n"  # ten times as quick
-        except ValueError:  # a file's name that is not UTF-8
+            return self.model_dump_json(indent=2) + "\n"  # This is ten times faster than `json`.
+        except ValueError:  # A file name is not valid UTF-8.
             return json.dumps(self.model_dump(mode="json"), indent=2, ensure_ascii=False) + "\n"
 
 
@@ -33,7 +33,7 @@ S = TypeVar("S", bound=Stored)
 
 
 def draft_in(folder: Path) -> Path:
-    """A free name to write under before a rename. Tools do not see it, and git ignores it."""
+    """Return a temporary path to write before a rename. Tools and git both ignore it."""
     return folder / f".{secrets.token_hex(6)}.tmp"
 
 
@@ -63,14 +63,18 @@ def write_atomic(path: Path, content: str | bytes, *, durable: bool = True) -> N
 
 @contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
-    """For a large file. It has no name until it is whole, so that a kill leaves nothing behind."""
+    """Yield a file that atomically replaces `path`, for content too large for memory.
+
+    The file has no name until it is complete, so a kill leaves nothing behind.
+    """
     draft = draft_in(path.parent)
     try:
         with _nameless(path.parent) as file:
             yield file
-            file.seek(0)  # which flushes it
+            file.seek(0)  # Seeking flushes the file.
             try:
-                # Older Pythons follow the link only if they are given a folder, which is not used.
+                # Older Pythons follow the link only when given `src_dir_fd`, whose value is ignored
+                # here.
                 os.link(f"/proc/self/fd/{file.fileno()}", draft, src_dir_fd=file.fileno())
             except OSError:  # macOS and NFS cannot give such a file a name
                 with draft.open("xb") as named:

@@ -83,7 +83,7 @@ class Workflow(Stored):
 
     @model_validator(mode="after")
     def _names_are_distinct(self) -> Self:
-        # Steps by their slugs, since those name the nodes.
+        # Steps are compared by their slugs, since the slugs name the nodes.
         kinds = {"input": [e.name for e in self.inputs], "step": [slug(e.id) for e in self.steps]}
         for kind, names in kinds.items():
             if twice := next((name for name in names if names.count(name) > 1), None):
@@ -92,12 +92,12 @@ class Workflow(Stored):
 
     @property
     def last_steps(self) -> list[str]:
-        """The steps whose outputs no other takes. Theirs are the workflow's outputs."""
+        """The steps whose outputs no other step takes. They give the workflow's outputs."""
         taken = {name for step in self.steps for name in step.needs}
         return [step.id for step in self.steps if step.id not in taken]
 
     def as_written(self) -> dict[str, Any]:
-        """Without the fields that nobody set, since people read and edit this file."""
+        """Return the workflow without its unset fields, since people read and edit this file."""
         written = self.model_dump(mode="json", by_alias=True, exclude_unset=True)
         return {"format_version": self.format_version} | written
 
@@ -122,7 +122,7 @@ def id_for(project: ProjectFolder, name: str) -> str:
 
 
 def node_id(workflow_id: str, step_id: str, label: str = "") -> str:
-    """As in `yearly.count.2019`. No slug has a dot, so no other node can have this id."""
+    """Return a node id such as `yearly.count.2019`. Slugs have no dots, so it cannot clash."""
     return f"{workflow_id}.{slug(step_id)}{f'.{label}' if label else ''}"
 
 

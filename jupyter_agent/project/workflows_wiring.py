@@ -65,7 +65,10 @@ def in_order(workflow: Workflow) -> list[Step]:
 def wire(
     project: ProjectFolder, workflow: Workflow, scripts: Mapping[str, Snapshot] | None = None
 ) -> dict[str, Wired]:
-    """Each step in order, with its script as given or as it is now. Raises the first mistake."""
+    """Check each step against its script, and return the steps in dependency order.
+
+    A script that is not in `scripts` is read from disk. The first mistake raises.
+    """
     inputs = {each.name: each for each in workflow.inputs}
     scripts = dict(scripts or {})
     wired: dict[str, Wired] = {}

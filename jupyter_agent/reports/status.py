@@ -28,7 +28,7 @@ class NodeStatus:
 
 
 class Status:
-    """For one look at a project. Each node is examined once, however many depend on it."""
+    """Works out which nodes are stale. It examines each only once, so use a new one each time."""
 
     def __init__(self, project: ProjectFolder) -> None:
         self.project = project
@@ -70,7 +70,7 @@ class Status:
         """
 
         def in_use(node_id: str) -> bool:
-            members = self._around(node_id).nodes
+            members = self._workflow_of(node_id).nodes
             return not members or node_id in members
 
         node_ids, memo = nodes(self.project).ids(), CurrentNodes(self.project, self._staleness)
@@ -89,7 +89,7 @@ class Status:
         return self._workflows[workflow_id]
 
     def why_workflow_is_stale(self, workflow_id: str) -> str:
-        """Its own reason, or else that of its first stale node. Empty if it is current."""
+        """Return why a workflow or its first stale node is stale, or "" if all are current."""
         found = self.of_workflow(workflow_id)
         if found.stale:
             return found.stale
@@ -98,7 +98,7 @@ class Status:
         return next(stale, "")
 
     def _own(self, node_id: str, memo: CurrentNodes | None) -> NodeStatus:
-        in_workflow = self._around(node_id).nodes.get(node_id, "")
+        in_workflow = self._workflow_of(node_id).nodes.get(node_id, "")
         if memo and (known := memo.recall(node_id)):
             return NodeStatus(known.status, in_workflow, None, known.follows, known)
         try:
@@ -111,7 +111,7 @@ class Status:
         reason = memo.examine(run, follows) if memo else self._staleness.reason(run)
         return NodeStatus(run.status, reason or in_workflow, run, follows)
 
-    def _around(self, node_id: str) -> WorkflowStatus:
+    def _workflow_of(self, node_id: str) -> WorkflowStatus:
         """The status of the workflow that a node is a step of."""
         workflow_id, dot, _ = node_id.partition(".")
         is_step = dot and (workflow_id in self._workflows or workflow_id in workflows(self.project))
@@ -119,7 +119,7 @@ class Status:
 
 
 def _followed(run: Run) -> list[str]:
-    """The nodes whose latest outputs a run takes. One that asks for a certain run follows none."""
+    """Return the nodes whose latest outputs a run takes, but not those it names by run id."""
     makers = {made for each in run.input_files if (made := records.producer(each.file_id))}
     named = set(records.RUN_ID.findall(json.dumps(run.request_param))) if makers else set()
     return sorted({node_id for node_id, run_id in makers if run_id not in named})

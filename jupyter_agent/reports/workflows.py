@@ -15,12 +15,13 @@ from jupyter_agent.runs.workflows.record import WorkflowRun, last_run
 
 @dataclass
 class WorkflowStatus:
-    stale: str = ""  # why, if it is
-    nodes: dict[str, str] = field(default_factory=dict)  # those of its last run, likewise
+    stale: str = ""  # Why the workflow is stale, if it is.
+    # Each node of its last run, with why it is stale.
+    nodes: dict[str, str] = field(default_factory=dict)
 
 
 def workflow_status(project: ProjectFolder, workflow_id: str) -> WorkflowStatus:
-    """Plans its last run again, and compares."""
+    """Plan a workflow again with its last request, and compare that plan with its last run."""
     last = last_run(project, workflow_id)
     if last is None:
         return WorkflowStatus()

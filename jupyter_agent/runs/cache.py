@@ -1,4 +1,4 @@
-"""The facts that decide a result, the run that already has them, and what differs if none does."""
+"""The result cache: it finds a run with the same facts, or says what has changed."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -23,7 +23,7 @@ HIT_UNISOLATED = f"{HIT}; it was not isolated, so undeclared inputs weren't chec
 
 
 class Cache:
-    """For one piece of work: what several runs share is hashed once, so don't keep it for long."""
+    """Looks up earlier runs. It hashes each file only once, so use a new one for each call."""
 
     def __init__(self, project: ProjectFolder, identities: dict[str, str] | None = None) -> None:
         self._project = project
@@ -36,7 +36,7 @@ class Cache:
     def facts(self, work: Work) -> Facts:
         template, spec = work.target.template, work.target.spec
         variables = spec.variables | passed_variables(spec)
-        # The same from any folder, so that a project can move.
+        # Mounts are made relative to the root, so that moving the project keeps its cache.
         mounts = [each.removeprefix(f"{self._project.root}/") for each in template.mounts]
         tables = {
             name: [
@@ -72,7 +72,7 @@ class Cache:
         return self._identities[target.template_id]
 
     def _environment(self, work: Work) -> str:
-        """Its identity as the node's last run recorded it, where that names the same one."""
+        """Return the environment's identity, in the last run's spelling if that is equivalent."""
         target, now = work.target, self.identity(work.target)
         last = self._load(work.node_id, records.latest_id(self._project, work.node_id))
         if last is None or last.facts.environment == now or target.template.image:
@@ -91,7 +91,7 @@ class Cache:
         ]
 
     def look_up(self, work: Work, facts: Facts) -> tuple[Run | None, str]:
-        """The run that has this result, if any, and the reason either way."""
+        """Return the run that has this result, or None, and the reason for the hit or miss."""
         if work.not_cacheable:
             return None, work.not_cacheable
         key, damage = key_of(facts), ""
@@ -125,7 +125,8 @@ class Cache:
             return [self.tables.key(value), value.file and self._content(value.file), value.chosen]
         if isinstance(value, FileInput):
             contents = {rest: self.hashes.of(path)[0] for rest, path in value.members.items()}
-            # Without its run: a step that was run again, with the same result, changes nothing.
+            # The run's id is left out, so that a step that is run again with the same result
+            # changes nothing.
             return [records.in_run(value.id, ""), contents]
         return value
 
@@ -136,7 +137,10 @@ def key_of(facts: Facts) -> str:
 
 
 def comparable(facts: Facts, work: Work, run: Run) -> Facts:
-    """The facts as a run would have them. Version 0.1 noted no empty folders: their age tells."""
+    """Return the facts in a form that can be compared with those of `run`.
+
+    Version 0.1 did not record empty folders, so they are ignored if they are older than the run.
+    """
     if run.facts.empty_folders or not facts.empty_folders:
         return facts
     files = (file for value in work.parameters.values.values() for file in files_in(value))
@@ -184,7 +188,7 @@ def differences(run: Run, now: Facts) -> str:
 
 
 def why_not_used(run: Run) -> str:
-    """Why a run with the very same facts does not serve."""
+    """Explain why a run with identical facts cannot be reused."""
     if run.status == "success":
         return f"the last run cannot be used: {run.not_cacheable or 'it has only just ended'}"
     words = {"failed": "failed", "cancelled": "was stopped"}

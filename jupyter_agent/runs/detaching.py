@@ -10,19 +10,19 @@ from jupyter_agent.project.folder import ProjectFolder
 
 
 def start_detached(command: list[str], **options: Any) -> subprocess.Popen[bytes]:
-    """In a session of its own, so that no interrupt reaches it. `options` are `Popen`'s."""
+    """Start a process in its own session, safe from interrupts. `options` go to `Popen`."""
     silent: dict[str, Any] = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     process = subprocess.Popen(command, cwd="/", start_new_session=True, **(silent | options))
-    # This leaves no zombie. `Thread.start` would wait until a busy machine had run the thread.
+    # The thread reaps the process. `Thread.start` would block until the thread was scheduled.
     _thread.start_new_thread(process.wait, ())
     return process
 
 
 def module_command(module: str, *arguments: str) -> list[str]:
-    """Runs one of our modules. With -P, no file of the current folder is imported in its place."""
+    """Return the command that runs one of our modules. -P keeps the current folder off the path."""
     return [sys.executable, "-P", "-m", module, *arguments]
 
 
 def variables_for(project: ProjectFolder) -> dict[str, str]:
-    """The variables with which another process finds the same user's folder, from anywhere."""
+    """Return an environment in which a child process finds the same home folder as this one."""
     return os.environ | {"JUPYTER_AGENT_HOME": str(project.home.path)}

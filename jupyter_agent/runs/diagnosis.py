@@ -123,21 +123,21 @@ def _missing(run: Run, launch: Launch, ending: Exit, log: str) -> tuple[str, str
         return error, how_to_install_package(target, "r", names[-1])
     if ending.code == 127 and (names := _PROGRAM.findall(log[-3000:])):
         file, name = names[-1]
-        # Only a word of the code: a shell may also have taken data for a command.
+        # The name must be in the code, since a shell may have taken data for a command.
         if name in re.findall(r"[\w.+-]+", (launch.workdir / file).read_text(errors="replace")):
             return f"{template} has no program `{name}`.", how_to_install_program(target, name)
     return None
 
 
 def _text_for_a_file(run: Run) -> str:
-    """An input that looks like the name of a table, and that was not given as a file."""
+    """Return the name of a text input whose value looks like a table's file name, or ""."""
     files = {each.input for each in run.input_files}
     texts = ((name, value) for name, value in run.request_param.items() if name not in files)
     return next((name for name, value in texts if _TABLE_NAME.fullmatch(str(value))), "")
 
 
 def _own_module(run: Run, launch: Launch, name: str) -> str:
-    """A hint if the module is the user's own. A package of that name would be a stranger's."""
+    """Return a hint if the module is the user's own, and so must not be installed from PyPI."""
     top, folder = name.partition(".")[0], f"analysis/scripts/{run.script_id}"
     for place in (f"{folder}/{top}", f"{folder}/{top}.py", f"{top}.py", top):
         path = launch.project / place

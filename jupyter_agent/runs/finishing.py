@@ -1,4 +1,4 @@
-"""From how a run's process ended to its final record."""
+"""Builds a run's final record from the way its process ended."""
 
 import time
 from pathlib import Path
@@ -31,16 +31,19 @@ def concluded(project: ProjectFolder, run: Run, job: Job, ending: Exit, hashes: 
     if values.has_values(run):
         try:
             values.read_values(folder / values.VALUES_FILE)
-        except UserError as error:  # no failure, since the file may be meant for something else
+        # The run does not fail, since the file may have another purpose.
+        except UserError as error:
             start = f"No values were taken from output/{values.VALUES_FILE}"
             run.warnings.append((f"{start}: {error}.",) * 2)
     if _input_changed(run, job, hashes):
         # The result may rest on either content, so it must not be served for the old one.
-        _doubt(run, INPUT_CHANGED, "An input was changed after the run was submitted.")
+        _mark_uncacheable(run, INPUT_CHANGED, "An input was changed after the run was submitted.")
     # Much code does not check its writes, and may have freed the room again before it ended.
     disk_full = ending.disk_full or log.no_room or Control(job.launch).was_full.exists()
     if disk_full and ending.success:
-        _doubt(run, DISK_FULL, "The disk was full during the run, so its files may be cut short.")
+        _mark_uncacheable(
+            run, DISK_FULL, "The disk was full during the run, so its files may be cut short."
+        )
     if disk_full and ending.success and (empty := [e.path for e in files if not e.size]):
         run.status, run.cause, run.hint = "failed", "disk full", FULL_HINT
         run.error = f"The disk was full during the run, and output/{empty[0]} is empty."
@@ -63,7 +66,7 @@ def concluded(project: ProjectFolder, run: Run, job: Job, ending: Exit, hashes: 
 
 
 def failed(run: Run, cause: str, error: str, hint: str = "") -> Run:
-    """The record of a run that left no exit to go by."""
+    """Return the record of a run that failed without recording an exit."""
     changes = {"cause": cause, "error": error, "hint": hint, "finished": time.time(), "held": ""}
     return run.model_copy(update={"status": "failed", **changes})
 
@@ -71,7 +74,7 @@ def failed(run: Run, cause: str, error: str, hint: str = "") -> Run:
 def _input_changed(run: Run, job: Job, hashes: Hashes) -> bool:
     if any(stamp(path) != before for path, before in job.stamps.items()):
         return True
-    # A write through a memory map may leave a stamp as it was, unless the hash is remembered.
+    # A write through a memory map may not change the stamp, so the hashes are compared too.
     given = {each.sha256 for each in run.input_files}
     try:
         return any(hashes.of(Path(path))[0] not in given for path in job.stamps)
@@ -79,6 +82,6 @@ def _input_changed(run: Run, job: Job, hashes: Hashes) -> bool:
         return True
 
 
-def _doubt(run: Run, reason: str, warning: str) -> None:
+def _mark_uncacheable(run: Run, reason: str, warning: str) -> None:
     run.not_cacheable = run.not_cacheable or reason
     run.warnings = [*run.warnings, (warning, warning)]

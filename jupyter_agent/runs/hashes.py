@@ -17,7 +17,7 @@ from jupyter_agent.project.folder import ProjectFolder
 SMALL = 256 * 1024
 # Where timestamps are coarse, a second edit this soon may leave them as they were.
 SETTLED_SECONDS = 2
-# Hashes that were remembered without this may have missed writes through a memory map.
+# This prefix invalidates older stored hashes, which may have missed writes through a memory map.
 _VERSION = "2 "
 
 
@@ -27,7 +27,7 @@ def digest(value: Any) -> str:
 
 
 def stamp(path: Path | str | int) -> str:
-    """Differs after any change to a file, even one that puts its size and time back."""
+    """Return a string that changes with any edit, even one that restores the size and mtime."""
     try:
         status = os.stat(path)  # noqa: PTH116
     except OSError:
@@ -46,7 +46,7 @@ def is_settled(status: os.stat_result) -> bool:
 
 @cache
 def _in_memory(device: int) -> bool:
-    """On such a file system, writes through a memory map may never move a file's times."""
+    """Return whether a device is tmpfs or ramfs, where mmap writes may not update timestamps."""
     with suppress(OSError):
         mount = rf"(?m)^\d+ \d+ {os.major(device)}:{os.minor(device)} .* - (tmpfs|ramfs) "
         return bool(re.search(mount, Path("/proc/self/mountinfo").read_text(errors="replace")))
@@ -54,7 +54,7 @@ def _in_memory(device: int) -> bool:
 
 
 class Hashes:
-    """For one piece of work: a file that several runs share is looked at once."""
+    """Hashes each file only once. It misses later changes, so use a new one for each call."""
 
     def __init__(self, project: ProjectFolder) -> None:
         self._db = project.db

@@ -1,4 +1,4 @@
-"""From a file's id to what a run may see of it: a file, a folder, or all that share a prefix."""
+"""Resolves a file id to what a run may see: a file, a folder, or all files with a prefix."""
 
 import os
 import stat
@@ -47,7 +47,7 @@ class _AlreadyRead:
 
 
 def find_input(project: ProjectFolder, file_id: str, own_runs: Mapping[str, str]) -> FileInput:
-    """`own_runs` has, by node, the run to take outputs from in place of the latest."""
+    """Resolve a file id. `own_runs` maps a node to the run to use in place of its latest."""
     files = project.files
     file_id = _pinned(project, files.normal_id(file_id), own_runs)
     real = files.readable(file_id, must_exist=False)
@@ -65,7 +65,7 @@ def find_input(project: ProjectFolder, file_id: str, own_runs: Mapping[str, str]
         members = {rest: path.with_name(path.name + rest) for rest in found}
         return FileInput(file_id, path, members, list(members.values()))
     if not real.is_file():
-        files.readable(file_id)  # it says what is wrong
+        files.readable(file_id)  # This raises the right error.
     logs = {rest: log for rest in DATABASE_LOGS if _has_content(log := Path(f"{real}{rest}"))}
     return FileInput(file_id, path, {"": path, **logs}, [path, *logs.values()])
 
@@ -78,7 +78,10 @@ def _has_content(path: Path) -> bool:
 
 
 def is_prefix(project: ProjectFolder, file_id: str) -> bool:
-    """A manifest is read again only once it has changed, as a list may have thousands of files."""
+    """Return whether a dataset lists this id as a prefix of several files.
+
+    Manifests are cached until they change, since an input may list thousands of files.
+    """
     if records.producer(file_id):
         return False
     catalog = datasets(project)
@@ -117,7 +120,7 @@ def _pinned(project: ProjectFolder, file_id: str, own_runs: Mapping[str, str]) -
 
 
 def _recorded(project: ProjectFolder, node_id: str, run_id: str) -> Run | None:
-    """Read once for each state, since a wide step takes each of a run's many outputs in turn."""
+    """Load a run's record, cached until it changes, as a step may take many of its outputs."""
     path = f"{project.analysis}/nodes/{node_id}/runs/{run_id}/{records.RECORD_FILE}"
     kept = project.instance(_AlreadyRead).runs
     if (state := (path, stamp(path))) not in kept:
@@ -152,7 +155,7 @@ def _walk(
             try:
                 real = project.files.readable(entry.path)
             except UserError:
-                continue  # inside the run it leads nowhere
+                continue  # Inside the run, this link is dangling.
             if real.is_file():
                 members[name] = real
                 linked.append(path)

@@ -29,7 +29,7 @@ class Starter:
 
 
 def starter(script: Script | None) -> Starter:
-    """For a script, or with None for a command node, whose run.sh is its own code."""
+    """Return the starter for a script, or for a command node if `script` is None."""
     if script is None:
         return Starter(_in_bash(f"./{COMMAND_FILE}"))
     flags = " --cell" if script.is_cell else ""
@@ -50,7 +50,7 @@ def starter(script: Script | None) -> Starter:
 
 
 def started_as(script: Script, command: bytes) -> Script:
-    """A script as a run's run.sh shows that it was: its manifest may have changed since."""
+    """Return the script's manifest as it was for a run, judging by that run's run.sh."""
     words = command.splitlines()[-1].split() if command.strip() else []
     preload = any(word in words for word in (b"--preload", b".start/start.py", b".start.py"))
     if script.type == "jupyter" or not preload:
@@ -80,7 +80,7 @@ def shell_variables(params: Mapping[str, Any], as_json: Collection[str]) -> dict
             named |= {f"{name}_{key}": value[key] for key in value if key not in own}
     named |= {name: value for name, value in params.items() if name not in OWN_PARAMS}
     exact = {f"PARAM_{name.upper()}": _text(value) for name, value in named.items()}
-    # `$PARAM_MY_NAME` is how a shell can spell `my name`, where that can mean nothing else.
+    # An input called `my name` is also exported as `$PARAM_MY_NAME`, unless that is ambiguous.
     spelt = {name: re.sub(r"\W", "_", name, flags=re.ASCII) for name in exact}
     counts = Counter(spelt.values())
     plain = {spelt[name]: value for name, value in exact.items() if counts[spelt[name]] == 1}
@@ -93,7 +93,7 @@ def splits_in_a_shell(value: Any) -> bool:
 
 
 def variables_file(variables: Mapping[str, str]) -> tuple[bytes, dict[str, str]]:
-    """env.sh, and the variables whose names no shell can set, which the runtime has to."""
+    """Return env.sh, and the variables that the runtime must set because a shell cannot."""
     lines, others = [], {}
     for name, value in variables.items():
         fits = len(value.encode(errors="replace")) <= LONGEST_EXPORT
@@ -105,7 +105,7 @@ def variables_file(variables: Mapping[str, str]) -> tuple[bytes, dict[str, str]]
 
 
 def _in_bash(file: str) -> list[str]:
-    # In the same shell as env.sh, so that a value too long to export still arrives.
+    # The file is sourced in the same shell as env.sh, so that it gets values too long to export.
     return ["bash", "-c", '. ./env.sh; . "$0"', file]
 
 

@@ -13,14 +13,14 @@ from jupyter_agent.runs.runtimes.entry import LOG_IS_CUT
 
 MOST_WARNINGS = 20
 LONGEST_MESSAGE = 600
-# The wording without data, which also tells a script's warnings from the others in a run's record.
+# This is a script warning's data-free wording. It also identifies such warnings in a record.
 SCRIPT_WARNED = "The script gave a warning, whose words may hold data."
 
 _PIECE = 2**20
 _NO_ROOM = ("No space left on device", "Disk quota exceeded", "Disc quota exceeded")
 _WARNING = re.compile(
     r"^WARNING:(?:root:)?(?P<line>.*)\n"
-    # Where none of our starters runs, Python's own form: it quotes the line that warned.
+    # Without our starters, a warning has Python's own format, which quotes the source line.
     rf"|^.*/(?:{RUN_ID.pattern}|ipykernel_\d+)/\S+\.py:\d+: \w+: (?P<python>.*)\n +.*\bwarn\(",
     re.MULTILINE,
 )
@@ -96,12 +96,12 @@ def stopped_at(log: str) -> Quoting | None:
 
 
 def _short(text: str) -> str:
-    """On one line, and cut between words, since half a credential would not be recognized."""
+    """Shorten text to one line. It cuts between words, as half a credential escapes redaction."""
     return textwrap.shorten(text[: 10 * LONGEST_MESSAGE], LONGEST_MESSAGE, placeholder="…")
 
 
 def _pieces(project: ProjectFolder, run: Run) -> Iterator[str]:
-    """Each starts with the last lines of the one before, so that no match is cut in two."""
+    """Yield the log in overlapping pieces, so that no match is cut in two."""
     offset, carried = 0, ""
     while (piece := read_log(project, run, offset, _PIECE))[1] > offset:
         text, offset = carried + piece[0], piece[1]

@@ -12,10 +12,10 @@ TAIL_BYTES = 12_000
 def read_log(
     project: ProjectFolder, run: Run, offset: int = 0, limit: int = 65_536
 ) -> tuple[str, int]:
-    """Text from a byte offset, and the offset to go on from. A negative one counts from the end."""
+    """Return text from a byte offset, and the next offset. Negative ones count from the end."""
     path = os.path.realpath(run.folder(project) / LOG_FILE)
     if not path.startswith(f"{project.root}/") or not path.endswith(f"/{run.id}/{LOG_FILE}"):
-        return "", max(offset, 0)  # a link that came with the folder
+        return "", max(offset, 0)  # The log is a link to somewhere else.
     try:
         with open(path, "rb") as file:  # noqa: PTH123
             size = os.fstat(file.fileno()).st_size

@@ -11,7 +11,7 @@ from jupyter_agent.project.io_schema import Output
 from jupyter_agent.runs.hashes import Hashes, digest, is_settled, stamp_of
 from jupyter_agent.runs.records import OutputFile, Run
 
-# From this many on, outputs that were found intact are known again by their stamps.
+# With this many outputs or more, later checks compare stamps instead of hashing each file.
 MANY_OUTPUTS = 100
 _ROLES = {
     "TABLE": (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet", ".feather", ".xlsx", ".jsonl"),
@@ -23,7 +23,7 @@ _ROLES = {
 def collect(
     folder: Path, declared: Sequence[Output], shown: Sequence[str], hashes: Hashes
 ) -> tuple[list[OutputFile], list[str]]:
-    """Every file, and what is wrong with them. The declared come first, then those `shown`."""
+    """Return the output files and their problems. Declared files come first, then `shown` ones."""
     found: list[tuple[int, OutputFile]] = []
     problems: list[str] = []
     places = {path: place for place, path in enumerate(shown)}
@@ -51,7 +51,7 @@ def why_not_intact(project: ProjectFolder, run: Run, hashes: Hashes) -> str:
     """How an output differs from what the run left; empty if none does."""
     folder = run.folder(project) / "output"
     real = os.path.realpath(folder)
-    # Strings, and one look at each parent, since a run may have tens of thousands of outputs.
+    # A run may have tens of thousands of outputs, so this uses strings and checks each folder once.
     is_inside = cache(lambda path: f"{os.path.realpath(path)}/".startswith(f"{real}/"))
     found = []
     for output in run.outputs:

@@ -55,7 +55,8 @@ class Resolver:
                 found.values[name] = self._value(declared, given, found.arrays)
                 found.warnings += self._mistyped(declared, given)
             except (UserError, OSError) as error:
-                # What the request itself spells out is no secret from whoever made it.
+                # An error may quote a literal value, which the caller knows, but not a variable's
+                # value.
                 problem = error if _has_variable(given) else str(error)
                 found.errors[name] = Quoting.join(f"Input `{name}`:", problem)
         names = [each.name for each in inputs]
@@ -82,7 +83,8 @@ class Resolver:
             return [] if declared.multiple else None
         if not declared.multiple:
             return self._item(declared, value)
-        if isinstance(given, list):  # each item may be a variable, but a variable's items are not
+        # References are expanded in a literal list, but not in a list that a variable holds.
+        if isinstance(given, list):
             value = [expanded(item) for item in given]
         elif _has_variable(given) and (written := typed_list(self._expanded(given))) is not None:
             # papermill makes text of `-p shops '["a", "b"]'`.
@@ -213,7 +215,7 @@ class Resolver:
             return TableInput(declared, frame=given["file"], chosen=chosen)
         file = self._file(given["file"])
         if "" not in file.members:
-            # In the message, since a list of inputs' errors has no place for hints.
+            # The hint goes in the message, since a list of input errors has no place for hints.
             way = f" For its files, a workflow takes `{file.id}/*`." if file.path.is_dir() else ""
             raise UserError(f"`{file.id}` is not one file, so it cannot be a table.{way}")
         sheet, options = plain(given.get("sheet")), given.get("options", {})
@@ -238,7 +240,7 @@ def queries_in(values: Mapping[str, Any]) -> dict[str, QueryInput]:
 def portable(
     project: ProjectFolder, inputs: Sequence[Input], request: Mapping[str, Any]
 ) -> dict[str, Any]:
-    """A request as it is saved: with ids that mean the same in a clone, and after a later run."""
+    """Return a request for saving, with file ids that stay valid in a clone and after reruns."""
     latest_of = partial(records.latest_id, project)
 
     def saved(value: Any) -> Any:

@@ -14,7 +14,8 @@ class QueryInput:
 
     request: Mapping[str, Any]  # as it was given, with its references
     shown: dict[str, Any]  # its `database`, `sql` and the values of its `params`, as JSON
-    # Until it has run. After that nothing is left that could connect, so it can be written down.
+    # This is cleared once the query has run, so that the object can be pickled without a
+    # connection.
     pending: Query | None
     key: str = ""  # of its rows in the table store
 

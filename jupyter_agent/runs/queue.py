@@ -19,7 +19,7 @@ from jupyter_agent.runs.records import RECORD_FILE, RUN_ID, control_folder
 from jupyter_agent.runs.runtimes.base import Launch
 from jupyter_agent.runs.runtimes.control import Control
 
-# Few enough that a supervisor soon looks at its running runs again.
+# The most runs to claim at once. It is small, so that a supervisor soon polls its runs again.
 MOST_CLAIMS = 16
 _LAUNCH_PATHS = ("project", "workdir", "control", "log")
 
@@ -77,20 +77,23 @@ class Queue:
     def save_job(self, job: Job) -> None:
         text = job.to_json().encode(errors="backslashreplace").decode()
         path = self.job_path(job.run_id)
-        # Private, since it holds the values of passed variables.
+        # The folder is private, since the job holds the values of passed variables.
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         signature = self._project.home.sign("job", self.root, job.run_id, text)
         path.write_bytes(f"{signature}\n{text}".encode())
 
     def load_job(self, run_id: str) -> Job | None:
-        """None unless this user submitted it, in this very folder, and it has not ended."""
+        """Return the job of an unfinished run that this user submitted in this folder, or None."""
         signature, text = self._read_job(run_id)
         if not (text and self._project.home.signed(signature, "job", self.root, run_id, text)):
             return None
         return storage.parse(text, Job, str(self.job_path(run_id)))
 
     def adopt_moved_job(self, run_id: str) -> Job | None:
-        """This user's job from before the project was moved, if it had begun. It starts nothing."""
+        """Take over this user's job after the project has moved, and return it with its new paths.
+
+        Return None if the run had not begun, or if the project was copied. Nothing is started.
+        """
         signature, text = self._read_job(run_id)
         try:
             job = storage.parse(text, Job, run_id)
@@ -122,7 +125,7 @@ class Queue:
         )
 
     def row(self, run_id: str) -> sqlite3.Row | None:
-        """A run's row, whichever user's it is. One that was copied from elsewhere is none."""
+        """Return a run's row, for any user. Rows copied from another project folder are ignored."""
         found = "SELECT * FROM queue WHERE run_id = ? AND root = ?"
         return next(iter(self._db.query(found, [run_id, self.root])), None)
 
@@ -130,7 +133,7 @@ class Queue:
         return self._db.query("SELECT * FROM queue WHERE root = ? ORDER BY position", [self.root])
 
     def doing(self, node_id: str, work: str) -> str:
-        """The id of a run that is at this very work, if there is one."""
+        """Return the id of this user's queued or running run of the same work, or ""."""
         # The plus keeps SQLite off the owner's index, which nearly every row would match.
         found = "SELECT run_id FROM queue WHERE node_id = ? AND work = ? AND +owner = ?"
         return next((row[0] for row in self._db.query(found, [node_id, work, self.owner])), "")
@@ -159,7 +162,8 @@ class Queue:
         return due
 
     def note(self, run_id: str, *, container: str | None = None, held: str | None = None) -> None:
-        with suppress(UserError):  # only for display, so a full disk must not stop a run
+        # These fields are only for display, so a full disk must not stop the run.
+        with suppress(UserError):
             self._db.execute(
                 "UPDATE queue SET container = coalesce(?, container), held = coalesce(?, held)"
                 " WHERE run_id = ?",
@@ -170,7 +174,7 @@ class Queue:
         self._db.execute("DELETE FROM queue WHERE run_id = ?", [run_id])
 
     def _read_job(self, run_id: str) -> tuple[str, str]:
-        """Its signature and its text; empty if there is none that this user may read."""
+        """Return a job's signature and text, both empty if its file cannot be read."""
         content = b""
         if RUN_ID.fullmatch(run_id):
             with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
@@ -179,7 +183,7 @@ class Queue:
         return signature, text
 
     def _due(self, capacity: Capacity, exited: Container[str]) -> list[str]:
-        """The runs to start now. A cluster's take no CPU here, so they wait for nothing."""
+        """Return the runs to start now. Cluster runs use no local CPU, so they are always due."""
         waiting = (
             "SELECT run_id, cpus, memory FROM queue WHERE owner = ? AND status = 'queued'"
             " AND (cpus > 0) = ? ORDER BY position LIMIT ?"
@@ -191,7 +195,8 @@ class Queue:
         busy = [row for row in running if not row["held"] and row["run_id"] not in exited]
         cpus, memory = sum(row["cpus"] for row in busy), sum(row["memory"] for row in busy)
         for row in local:
-            # Strictly in order, so that a large run gets its turn; one too large goes alone.
+            # Runs start strictly in order, so that a large one gets its turn. One that exceeds the
+            # capacity runs alone.
             alone = not cpus
             cpus, memory = cpus + row["cpus"], memory + row["memory"]
             if not alone and (cpus > capacity.cpus + 1e-6 or memory > capacity.memory):

@@ -13,7 +13,7 @@ from jupyter_agent.runs.records import load_run, producer
 def with_open_ranges(
     project: ProjectFolder, parameters: Parameters, request: Mapping[str, Any]
 ) -> tuple[Parameters, dict[str, Any]]:
-    """Both, with no last row in any range that only says where its table ends today.
+    """Return the parameters and the request, opening each range that ends where its table does.
 
     A model often passes on the range that a preview reported, and means the whole table by it.
     """
@@ -45,7 +45,7 @@ def _opened(project: ProjectFolder, table: TableInput) -> dict[str, Any] | None:
 
 
 def misfits(project: ProjectFolder, runs: Iterable[tuple[str, str]]) -> list[str]:
-    """The warnings, of these runs and those they build on, that a range does not fit a table."""
+    """Return the warnings that a range does not fit, from these runs and all upstream of them."""
     from jupyter_agent.tables.results import RANGE_MISFIT
 
     found, pending = [], list(dict.fromkeys(runs))

@@ -85,7 +85,7 @@ def run_result(project: ProjectFolder, run: Run) -> dict[str, Any]:
     """What every tool that runs a node returns. All its paths are within this very run."""
     folder = run.folder(project)
     warnings = [Quoting(*wordings) for wordings in run.warnings]
-    # More than a result keeps, so that a credential is whole when it is looked for.
+    # This reads more than a result keeps, so that a credential at the cut is still redacted.
     log = log_tail(project, run, TAIL_BYTES + 4096)
     optional = {
         "container_instance_id": run.container_id,
@@ -135,7 +135,10 @@ def run_outputs(project: ProjectFolder, run: Run) -> list[dict[str, Any]]:
 
 
 def _error(run: Run, log: str) -> str | Quoting:
-    """It leads with the script's line and message, which the record lacks: they may quote data."""
+    """Return a run's error, starting with the script's line and message from the log.
+
+    The record does not store those, since they may quote data.
+    """
     if not (run.cause == "exit code" and (place := stopped_at(log))):
         return run.error
     return place if run.error.startswith(EXITED) else Quoting.join(place, run.error)
@@ -149,7 +152,7 @@ def _fresh(project: ProjectFolder, node_id: str, run_id: str) -> Run | None:
 def _listed(project: ProjectFolder, node_id: str, run_id: str) -> Run | None:
     try:
         run = records.load_run(project, node_id, run_id)
-    except UserError:  # one damaged record must not hide the others; whoever asks for it is told
+    except UserError:  # One damaged record must not hide the others. `get_run` reports it.
         return None
     return run and supervisor_of(project).fresh(run)
 

@@ -99,7 +99,7 @@ class Run(storage.Stored):
     submitted: float
     started: float | None = None
     finished: float | None = None
-    held: str = ""  # why it is not getting on, while it has not ended
+    held: str = ""  # Why the run is waiting, if it has not ended.
 
     exit_code: int | None = None
     cause: str = ""
@@ -137,7 +137,7 @@ def new_run_id(key: str) -> str:
 
 
 def may_have_key(run_id: str, key: str) -> bool:
-    """By the four characters of the key that `new_run_id` puts before its five random ones."""
+    """Return whether a run's id holds the first four characters of this cache key."""
     return run_id[-9:-5] == key[:4]
 
 
@@ -146,7 +146,7 @@ def node_folder(project: ProjectFolder, node_id: str) -> Path:
 
 
 def control_folder(project: ProjectFolder, run_id: str) -> Path:
-    """Hidden from every run, since it holds the exit record and the variables passed."""
+    """Return a run's control folder. No run sees it, as it holds the exit record and variables."""
     return project.state.joinpath("runs", run_id)
 
 
@@ -228,7 +228,7 @@ def producer(file_id: str) -> tuple[str, str] | None:
 
 
 def in_run(file_id: str, run_id: str) -> str:
-    """An output's id within another run of its node, or with no run, within the latest."""
+    """Return an output's id in another run of its node. An empty `run_id` means the latest."""
     match = _OUTPUT_ID.fullmatch(file_id)
     if not match:
         return file_id

@@ -17,7 +17,7 @@ from jupyter_agent.runs.records import RECORD_FILE, Run
 from jupyter_agent.runs.runtimes.control import remove_folder
 
 _USERS = ".used-by"
-# What is this new may belong to a submission in progress.
+# Anything newer than this may belong to a submission in progress.
 _RECENT_SECONDS = 3600
 
 
@@ -28,7 +28,7 @@ class Removable:
     run_id: str = ""
 
     def remove(self) -> None:
-        if self.run_id:  # first, so that half a run is never taken for a whole one
+        if self.run_id:  # The record goes first, so that a partly removed run never looks complete.
             (self.folders[0] / RECORD_FILE).unlink(missing_ok=True)
         for folder in self.folders:
             remove_folder(folder)
@@ -40,7 +40,7 @@ def table_store(project: ProjectFolder) -> Path:
 
 
 def mark_used(project: ProjectFolder, user: Run) -> None:
-    """Tell the runs whose outputs this one takes, so that they need not search for it."""
+    """Leave a marker in each run whose outputs `user` takes, so that cleaning keeps those runs."""
     for made_by in {records.producer(each.file_id) for each in user.input_files}:
         if made_by and made_by[1]:
             marks = records.node_folder(project, made_by[0]) / "runs" / made_by[1] / _USERS
@@ -50,7 +50,7 @@ def mark_used(project: ProjectFolder, user: Run) -> None:
 
 
 def mark_served(project: ProjectFolder, run: Run) -> None:
-    """A run that the cache has served counts as today's."""
+    """Touch the record of a run that the cache served, so that pruning treats it as today's."""
     with suppress(OSError):
         os.utime(run.folder(project) / RECORD_FILE)
 
@@ -148,7 +148,7 @@ def _named_runs(project: ProjectFolder, kinds: Iterable[str]) -> set[str]:
 
 
 def _runs_of_edited_texts(project: ProjectFolder) -> Iterator[str]:
-    """A report's text that a person edited is about the runs that its nodes showed by then."""
+    """Yield the runs that each report's nodes showed when its text was last edited."""
     for text in project.analysis.glob(f"reports/*/{TEXT_FILE}"):
         with suppress(UserError):
             report, edited = reports(project).get(text.parent.name), _changed(text, 0)
@@ -171,7 +171,7 @@ def _removable(project: ProjectFolder, run: Run) -> Removable:
 
 
 def is_own(project: ProjectFolder, folder: Path) -> bool:
-    """Nothing is ever removed through a link."""
+    """Return whether a folder is in the project and reached by no link, and so safe to remove."""
     return os.path.realpath(folder) == str(folder) and folder.is_relative_to(project.root)
 
 

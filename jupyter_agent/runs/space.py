@@ -17,7 +17,7 @@ _TRIAL_BYTES = 2**15
 
 
 def keep_reserve(project: ProjectFolder) -> None:
-    """Call it before a run is submitted, within `needing_room`."""
+    """Create the reserve file. Call this within `needing_room`, before a run is submitted."""
     project.state.mkdir(exist_ok=True)
     with suppress(FileExistsError), _reserve(project).open("xb") as file:
         file.write(os.urandom(RESERVE_BYTES))  # zeros would be compressed away
@@ -43,14 +43,14 @@ def make_room(project: ProjectFolder) -> bool:
 
 
 def is_full_now(project: ProjectFolder) -> bool:
-    """Quick enough to ask at every look at a run, but blind to most quotas."""
+    """Return whether the disk is full. This is quick enough for each poll, but misses quotas."""
     with suppress(OSError):
         return shutil.disk_usage(project.state).free < _TRIAL_BYTES and _has_no_room(project)
     return False
 
 
 def _has_no_room(project: ProjectFolder) -> bool:
-    try:  # only a write tells of a quota
+    try:  # Only a write reveals an exhausted quota.
         with tempfile.TemporaryFile(dir=project.state) as trial:
             trial.write(bytes(_TRIAL_BYTES))
     except OSError as error:

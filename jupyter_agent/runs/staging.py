@@ -33,7 +33,7 @@ _SPLIT = (
 
 
 class Staging:
-    """What a run is given. With no folder, it is what the node shows before it has run."""
+    """Prepares a run's files. With no `folder`, it prepares only those in the node's own folder."""
 
     def __init__(
         self, project: ProjectFolder, work: Work, cache: Cache, folder: Path | None = None
@@ -117,7 +117,7 @@ class Staging:
         variables = {
             "OUTPUT_DIR": str(self.output),
             "NODE_CACHED_DIR": str(self.cached),
-            # Or matplotlib would list the fonts again on every run, in its empty home.
+            # Without this, matplotlib would rebuild its font cache on every run.
             "MPLCONFIGDIR": str(self.cached / ".matplotlib"),
         }
         if self._work.script is None:
@@ -186,7 +186,10 @@ class Staging:
         return source | paths | sheet | chosen | {"types": clean.copies.types}
 
     def _may_read_csv(self) -> bool:
-        """Python finds it only under the key `path`, unless it has no pyarrow to read Parquet."""
+        """Return whether the script may read a table's CSV copy.
+
+        A Python script does so only if it uses the key `path`, or has no pyarrow to read Parquet.
+        """
         script, template = self._work.script, self._work.target.template
         if script is None or script.script.type != "python":
             return True

@@ -50,7 +50,7 @@ class Setup(NamedTuple):
 
 
 class Staleness:
-    """For one look at a project: what its nodes share is read and hashed once."""
+    """Checks nodes for staleness. It caches what they share, so use a new one for each status."""
 
     def __init__(self, project: ProjectFolder) -> None:
         self._project = project
@@ -143,7 +143,7 @@ class Staleness:
         return differences(run, facts.model_copy(update=known))
 
     def _as_run(self, node: Node, run: Run) -> Node:
-        """A replay passes a variable where the node has its first value, and saves nothing."""
+        """Return the node with the variables that a replay passed to this run but did not save."""
         if node.request_param == run.request_param:
             return node
         passed = {
@@ -157,7 +157,7 @@ class Staleness:
         return node.model_copy(update={"request_param": node.request_param | passed})
 
     def _once(self, key: Hashable, make: Callable[[], T]) -> T:
-        """A failure is kept too: an engine that is down would be asked again for each node."""
+        """Cache a result or its `UserError`, so that a dead engine is not asked for every node."""
         if key not in self._shared:
             try:
                 self._shared[key] = make()
@@ -168,7 +168,7 @@ class Staleness:
         return cast(T, found)
 
     def _gone(self, run: Run) -> str:
-        """Resolving would find this too, but searches the project for a file to suggest."""
+        """Report a missing input file, without the slow search for a name to suggest."""
         for file in run.input_files:
             raw = not records.producer(file.file_id)
             if raw and not os.path.lexists(self._project.files.locate(file.file_id)):

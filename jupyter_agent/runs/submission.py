@@ -1,4 +1,4 @@
-"""From approved work to a run: one from the cache, one in progress, or a new one in the queue."""
+"""Turns approved work into a run: a cached one, one in progress, or a new one in the queue."""
 
 import os
 import time
@@ -105,7 +105,7 @@ class _Submitter:
         return found if isinstance(found, Submission) else self._draft(work, facts, found)
 
     def enqueue(self, draft: _Draft) -> Submission:
-        """Under the write lock, so that two callers with the same work get one run."""
+        """Queue a draft. The caller holds the write lock, so equal work gets only one run."""
         run, job = draft.run, draft.job
         found = "" if self.force else self._existing(draft.work, run.facts)
         if isinstance(found, Submission):
@@ -119,7 +119,10 @@ class _Submitter:
         return Submission("queued", run, run.cache_reason)
 
     def _catch_up(self, work: Work) -> None:
-        """A run whose caller was killed, or whose database was lost, must not be done again."""
+        """Finish or recover the node's latest run, so that its work is not repeated.
+
+        This matters when the run's caller was killed, or the database was lost.
+        """
         run_id = records.latest_id(self.project, work.node_id)
         unfinished = run_id and self.supervisor.queue.job_path(run_id).exists()
         if unfinished and (run := records.load_run(self.project, work.node_id, run_id)):
@@ -127,8 +130,8 @@ class _Submitter:
 
     def _existing(self, work: Work, facts: Facts) -> Submission | str:
         """The run that does or did this work; else why there is none."""
-        # The queue first: a run that ends between these two looks is then found by the second.
-        run_id = self.supervisor.queue.doing(work.node_id, _sameness(work, facts))
+        # The queue is checked first, so that a run that ends in between is found in the cache.
+        run_id = self.supervisor.queue.doing(work.node_id, _work_key(work, facts))
         if run_id and (run := records.load_run(self.project, work.node_id, run_id)):
             return Submission("joined", run, "the same work was already in progress")
         run, reason = self.cache.look_up(work, facts)
@@ -200,7 +203,7 @@ class _Submitter:
         stamps = self.cache.hashes.stamps
         job = Job(
             node_id=work.node_id,
-            work=_sameness(work, facts),
+            work=_work_key(work, facts),
             launch=launch,
             outputs=work.outputs,
             stamps={str(path): stamps[path] for file in files for path in file.members.values()},
@@ -222,8 +225,11 @@ class _Submitter:
         return layers.folders(lock)
 
 
-def _sameness(work: Work, facts: Facts) -> str:
-    """Limits do not change a result, but a run with less memory may not get to one."""
+def _work_key(work: Work, facts: Facts) -> str:
+    """Return a key that is equal for work that can share one run in progress.
+
+    Unlike the cache key it includes the spec, since a run with lower limits may fail.
+    """
     spec, folders = work.target.spec.model_dump_json(), facts.empty_folders.items()
     return digest([key_of(facts), spec, work.network, work.isolated, *folders])
 
@@ -233,7 +239,7 @@ def _is_shown(project: ProjectFolder, run: Run) -> bool:
 
 
 def _show_parameters(project: ProjectFolder, run: Run) -> None:
-    """The node's own files follow the run that it shows, also when that is an earlier one."""
+    """Copy a run's parameter files to its node's folder, to match the run that the node shows."""
     node = f"{project.analysis}/nodes/{run.node_id}"
     for name in (PARAMS_FILE, VARIABLES_FILE):
         content = _read(f"{node}/runs/{run.id}/{name}")

@@ -44,19 +44,19 @@ def announce(project: ProjectFolder) -> bool:
 
 
 def hand_over(project: ProjectFolder) -> None:
-    """Make sure that someone sees the queue through, since this caller will not wait for it."""
+    """Leave the queue to the server or to a background process, as this caller will not wait."""
     if not announce(project):
         supervise_in_background(project)
 
 
 class _LastInterrupt:
-    """One interrupt stops many runs, and what follows it is waited for only once."""
+    """Remembers the last interrupt, so that stopping many runs waits for a shutdown only once."""
 
     seen: object = None
 
 
 def kernel_is_closing(project: ProjectFolder) -> bool:
-    """After an interrupt: whether it was Jupyter's prelude to a restart or a shutdown.
+    """Return whether the last interrupt came from Jupyter restarting or stopping the kernel.
 
     Nobody asked for the runs to stop then. Only the request that follows tells the two apart.
     """
@@ -88,7 +88,10 @@ def drain(supervisor: Supervisor, waker: threading.Event, stopping: threading.Ev
 
 
 def socket_name(home: Home) -> str:
-    """A server with another key, or of another version, could not read this kernel's jobs."""
+    """Return the socket's name, which differs for a server that could not read our jobs.
+
+    The name depends on the user's key and on the version of the job format.
+    """
     return home.sign("supervisor", str(Job.model_fields["format_version"].default))[:12]
 
 
@@ -113,7 +116,8 @@ def _supervise_detached(root: str) -> None:
         while not supervisor.queue.is_empty():
             fcntl.flock(sys.stdin, fcntl.LOCK_EX | fcntl.LOCK_NB)
             drain(supervisor, threading.Event(), threading.Event())
-            # Let go, and only then look again: a caller may have left a run to us just now.
+            # The lock is released before the next check, since a caller may just have left a run to
+            # us.
             fcntl.flock(sys.stdin, fcntl.LOCK_UN)
 
 

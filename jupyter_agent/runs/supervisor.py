@@ -26,14 +26,14 @@ from jupyter_agent.runs.space import is_full_now, make_room
 from jupyter_agent.runs.templates import executor_for
 from jupyter_agent.wording import counted
 
-RETRY_SECONDS = 2  # for an engine or a cluster that did not answer
+RETRY_SECONDS = 2  # The pause after an engine or a cluster did not answer.
 USUAL_WAIT_SECONDS = 1  # a run that is queued for longer says why
 
 Ending = tuple[Job, Exit | Exception]
 
 
 class Supervisor:
-    """For one thread. `name` says in each run's record who started it."""
+    """Supervises the queue, from one thread only. `name` is recorded in each run that it starts."""
 
     def __init__(self, project: ProjectFolder, name: str) -> None:
         self.project = project
@@ -56,7 +56,7 @@ class Supervisor:
         return self._finish(exits) or bool(claimed)
 
     def fresh(self, run: Run) -> Run:
-        """A run as it is now. If it ended with nobody watching, it is finished; nothing starts."""
+        """Return a run's current state, finishing it if it has exited. This starts nothing."""
         if run.ended:
             return run
         row = self.queue.row(run.id) or self._recover(run)
@@ -86,7 +86,7 @@ class Supervisor:
         if any(row["owner"] != self.queue.owner for row in rows):
             raise UserError("The run is another user's, and only they can stop it.")
         begun: dict[Executor, list[Job]] = defaultdict(list)
-        # The queued ones first, or they would take the places of the others.
+        # Queued runs are stopped first, so that they do not start in the freed slots.
         for row in sorted(rows, key=lambda row: row["status"] != "queued"):
             job = self._job(row["run_id"])
             if job is None:
@@ -178,7 +178,7 @@ class Supervisor:
             full = make_room(project)
             ours: list[tuple[Job, Run | None]] = []
             for job, ending in endings:
-                alone = locks.enter_context(self._alone(job, patient))
+                alone = locks.enter_context(self._finishing_lock(job, patient))
                 if alone and (row := self.queue.row(job.run_id)):
                     ours.append((job, self._concluded(job, row, ending, full, hashes)))
                     if started:  # This comes first, so that a kill leaves no container behind.
@@ -215,12 +215,15 @@ class Supervisor:
     def _record(self, job: Job) -> Run | None:
         try:
             return load_run(self.project, job.node_id, job.run_id)
-        except UserError:  # whoever reads it is told; the rest of the queue must go on
+        except UserError:  # Readers report a damaged record. The rest of the queue must go on.
             return None
 
     @contextmanager
-    def _alone(self, job: Job, patient: bool) -> Iterator[bool]:
-        """Spares other supervisors from hashing the same outputs."""
+    def _finishing_lock(self, job: Job, patient: bool) -> Iterator[bool]:
+        """Lock a run's job file, so that only one supervisor hashes its outputs.
+
+        Yield False if another supervisor holds the lock. With `patient`, wait for it instead.
+        """
         try:
             lock = self.queue.job_path(job.run_id).open("r+b")
         except FileNotFoundError:
@@ -237,13 +240,13 @@ class Supervisor:
     def _job(self, run_id: str) -> Job | None:
         job = self._jobs.get(run_id) or self.queue.load_job(run_id)
         if job is None:
-            self.queue.remove(run_id)  # it has just ended, or its reader will find it lost
+            self.queue.remove(run_id)  # The run has just ended, or will be reported as lost.
             return None
         self._jobs[run_id] = job
         return job
 
     def _recover(self, run: Run) -> sqlite3.Row | None:
-        """Take up a run that the database does not know: it was lost, or the project moved."""
+        """Requeue a run that has no row, because the database was lost or the project moved."""
         with self.project.db.transaction():  # a submission in progress holds this lock
             stored = load_run(self.project, run.node_id, run.id)
             if stored and not stored.ended and not self.queue.row(run.id):

@@ -55,7 +55,7 @@ class CleanTable:
 
 
 class TableStore:
-    """For one piece of work: a DataFrame that several runs take is written once."""
+    """Stores clean copies of tables. It writes each DataFrame once, so use a new one per call."""
 
     def __init__(self, project: ProjectFolder, hashes: Hashes) -> None:
         self._root, self._store = project.root, table_store(project)
@@ -63,7 +63,7 @@ class TableStore:
         self._frames: dict[int, str] = {}
 
     def key(self, table: TableInput) -> str:
-        """Stands for the table's content. A file is only hashed; a DataFrame has to be written."""
+        """Return a key for a table's content. This hashes a file, or writes a DataFrame."""
         if table.file:
             # Recordings hold digests of this list, so its 1 never changes.
             how = [table.file.path.name, table.sheet, table.options, 1]
@@ -79,7 +79,7 @@ class TableStore:
         return self._frames[id(table.frame)]
 
     def reading(self, paths: Iterable[Path]) -> str:
-        """Stands for all that decides how these files are read, other than the request."""
+        """Return a key for all that decides how these files are read, other than the request."""
         from jupyter_agent.tables import TableError
         from jupyter_agent.tables.corrections import Saved
         from jupyter_agent.tables.formats import Source
@@ -95,7 +95,7 @@ class TableStore:
         return f"{READER_VERSION}:{digest(others) if any(map(any, others)) else ''}"
 
     def fetch(self, given: QueryInput, settings: Settings) -> None:
-        """Run a query, and keep its rows. What was asked is in their key, as a file's id is."""
+        """Run a query and store its rows, under a key that covers both the query and the rows."""
         assert given.pending
         with self._draft() as draft:
             fetched = write_rows(given.pending, settings, draft / PARQUET)
@@ -166,7 +166,7 @@ class TableStore:
             # It may have been edited through a run's link to it.
             if folder.is_symlink() or copies.written != _written(folder):
                 return None
-            os.utime(folder)  # in use, so not to be freed
+            os.utime(folder)  # A recent time keeps it from being cleaned away.
         except (UserError, OSError):
             return None
         return CleanTable(folder, copies)

@@ -89,7 +89,7 @@ def require_usable(project: ProjectFolder, target: Target) -> Probe:
 
 
 def further_operations(*, isolated: bool, network: bool) -> frozenset[Operation]:
-    """What a run needs because of where it runs."""
+    """Return the extra operations that a run must be granted for its isolation and network."""
     needs: dict[Operation, bool] = {"unisolated": not isolated, "network": network}
     return frozenset(operation for operation, needed in needs.items() if needed)
 

@@ -44,7 +44,7 @@ class Unused:
         return f"@analysis_node:{self.node_id}{script}"
 
     def remove(self, project: ProjectFolder) -> None:
-        """The script's files go to the history, since a person may have edited them."""
+        """Remove the node and script. The script goes to the history, as it may have edits."""
         run_ids = records.run_ids(project, self.node_id)
         _remove(project, nodes(project).path(self.node_id))
         for run_id in run_ids:
@@ -56,7 +56,10 @@ class Unused:
 
 
 def find_unused(project: ProjectFolder, among: Collection[str] = ()) -> list[Unused]:
-    """Among these nodes, or all. Where a name could be a script's or a node's, both are kept."""
+    """Find the unused nodes in `among`, or in the whole project if that is empty.
+
+    If a name in use could be a script's or a node's, both are kept.
+    """
     catalog = nodes(project)
     for node_id in among:
         catalog.require(node_id)
@@ -105,7 +108,7 @@ def _taken_by(project: ProjectFolder, node_id: str, request: Any) -> Iterator[st
 
 def _names_in(path: Path) -> Iterator[str]:
     content = path.read_bytes()
-    if path.suffix == ".ipynb":  # its cells, and not their outputs, which link to every run
+    if path.suffix == ".ipynb":  # Only the cells count, since their outputs link to every run.
         texts = [notebook_source(content) or content.decode(errors="replace")]
         yield from re.findall(r"[\w-]+", " ".join(_TAKES_BARE_IDS.findall(texts[0])))
     elif path.suffix == ".json":
@@ -132,6 +135,6 @@ def _strings(value: Any) -> Iterator[str]:
 
 
 def _remove(project: ProjectFolder, folder: Path) -> None:
-    """It is hidden first, so that half of it is never taken for the whole."""
+    """Remove a folder. It is renamed first, so that a partly removed one never looks complete."""
     if folder.exists() and is_own(project, folder):
         remove_folder(folder.rename(storage.draft_in(folder.parent)))

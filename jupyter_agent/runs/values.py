@@ -16,7 +16,7 @@ MOST_ITEMS, DEEPEST, LONGEST_TEXT, LARGEST_FILE = 100, 2, 2000, 100_000
 
 
 def values_of(project: ProjectFolder, run: Run) -> dict[str, Any]:
-    """By name. Dates are ISO text, and a number that is not finite is None.
+    """Return a run's values by name. Dates are ISO text, and non-finite numbers are None.
 
     A file that holds anything else gives none; the run's warnings say why.
     """

@@ -32,7 +32,7 @@ def is_series(value: Any) -> bool:
 
 
 def familiar(value: Any) -> Any:
-    """Another library's table as an Arrow table, and its column as a Series. All else as it is."""
+    """Convert another library's table to Arrow, or its column to a Series. Leave all else as is."""
     if _is(value, "pyarrow", "Table") or (wrapped := _wrapped(value)) is None:
         return value
     import narwhals
@@ -82,7 +82,7 @@ def items_of(array: Any) -> list[Any]:
 
 
 def array_notes(array: Any) -> Notes:
-    """All of a Series or a NumPy array, of which `params` has only the values, as a list."""
+    """Return the notes that rebuild a Series or a NumPy array from its list in `params`."""
     import pandas as pd
 
     if not is_series(array):
@@ -96,7 +96,7 @@ def array_notes(array: Any) -> Notes:
 
 
 def frame_notes(frame: Any, *, with_names: bool) -> Notes:
-    """Its categories, periods and unnamed index; `with_names`, also its columns' names."""
+    """Return notes on a frame's categories, periods, unnamed index and, if asked, column names."""
     import pandas as pd
 
     from jupyter_agent.tables.export import index_columns
@@ -137,7 +137,7 @@ def _column(position: int, values: pd.Series[Any]) -> Notes:
         return {"position": position, "type": "period", "frequency": pd.PeriodIndex(values).freqstr}
     if not isinstance(kind, pd.CategoricalDtype):
         return {}
-    # As the copies spell each category, which for an interval depends on whether there are gaps.
+    # This finds how the copies spell each category. For intervals, that depends on missing values.
     count = len(kind.categories)
     each_once = pd.Categorical.from_codes([*range(count), *[-1] * values.hasnans], dtype=kind)
     written = from_frame(pd.Series(each_once)).column(0).to_pylist()[:count]
@@ -157,7 +157,8 @@ def _labels(array: Any) -> Notes:
     import pyarrow as pa
 
     kind = array.dtype
-    if isinstance(kind, np.dtype) and kind.kind in "iu":  # as a filtered frame's long index is
+    # This is a fast path for the long index of a filtered frame.
+    if isinstance(kind, np.dtype) and kind.kind in "iu":
         return {"values": array.tolist(), "dtype": str(kind)}
     notes: Notes = {"values": list(map(_scalar, items_of(array)))}
     if isinstance(kind, pd.CategoricalDtype):

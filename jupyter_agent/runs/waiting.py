@@ -23,7 +23,7 @@ class Watch:
         self._asked = -ASK_SECONDS
         self._ticked = time.monotonic()
         self._shape: tuple[object, ...] | None = None
-        self.runs: dict[str, Run] = {}  # those that have not yet been returned as ended
+        self.runs: dict[str, Run] = {}  # The runs that `ended` has not yet returned.
         self.add(runs)
 
     def add(self, runs: Iterable[Run]) -> None:
@@ -66,7 +66,7 @@ class Watch:
 
 
 def follow(project: ProjectFolder, run: Run) -> Iterator[Run]:
-    """The run as it is, again and again until it has ended. Leaving early does not stop it."""
+    """Yield the run's state repeatedly until it ends. Leaving the loop does not stop the run."""
     watch, began = Watch(project, [run]), time.monotonic()
     while not run.ended:
         run = next(iter(watch.ended()), None) or watch.current(run)

@@ -37,7 +37,7 @@ class Work:
 
     @property
     def code(self) -> Mapping[str, bytes]:
-        """By name within the run's folder."""
+        """The code's files, by their names within the run's folder."""
         return self.script.files if self.script else {COMMAND_FILE: self.command}
 
     @property

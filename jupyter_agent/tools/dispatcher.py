@@ -1,4 +1,4 @@
-"""The one door. Every call is validated, planned, decided, approved, run, redacted, audited."""
+"""The single entry point for tool calls: validate, plan, decide, approve, run, redact, audit."""
 
 import dataclasses
 import json
@@ -76,12 +76,12 @@ def _wait_for(going: list["_Dispatch"]) -> Generator[Outcome, None, None]:
             if outcome := dispatch.poll():
                 going.remove(dispatch)
                 yield outcome
-        if going:  # quick to notice a short run, and cheap beside a long one
+        if going:  # The pause grows, so short runs are noticed quickly and long ones cost little.
             time.sleep(min(0.2, max(0.003, (time.monotonic() - began) / 30)))
 
 
 class _Dispatch:
-    """One call on its way through the door."""
+    """The state of one call as it passes through the dispatcher."""
 
     def __init__(
         self, ctx: Context, call: Call, wanted: str | Tool, objects: Sequence[Any] = ()
@@ -140,7 +140,7 @@ class _Dispatch:
             )
             if self.decision.verdict != "allow":
                 raise gate.refusal(self.ctx, self.call, self.action.plan, self.decision)
-            # Before anything happens, so that a kill cannot leave work unrecorded.
+            # The audit entry comes first, so that a kill cannot leave work unrecorded.
             if not self.action.plan.only_reads:
                 self.entry = self._audit("started")
             self.began = time.monotonic()
@@ -186,7 +186,10 @@ class _Dispatch:
         return outcome
 
     def _unaudited(self, ended: Done | UserError, why: UserError) -> Done | UserError:
-        """Work that was done is still reported. A read that had to be logged is withheld."""
+        """Return the result of a call whose end could not be written to the audit log.
+
+        Work that was done is still reported, but a read that had to be logged is withheld.
+        """
         if isinstance(ended, UserError):
             return ended
         if not self.entry:

@@ -41,7 +41,7 @@ class Replies(Listener):
         self._warnings: list[Slot] = []
         self._streamed = {"thinking": "", "text": ""}
         self._slots: dict[str, Slot] = {}
-        self._replies: list[Slot] = []  # of each whole reply that had text
+        self._replies: list[Slot] = []  # The slot of each complete reply that had text.
         self._replaying = False
         self._fill: Callable[[str], Filled | None] = lambda text: None
         self.wait()
@@ -90,7 +90,7 @@ class Replies(Listener):
         # The answer is several replies if the first was cut off.
         count = sum(isinstance(step, ReplyStep) and bool(step.text.strip()) for step in _end(turn))
         answer = self._replies[max(0, len(self._replies) - count) :]
-        if isinstance(self._output, Terminal):  # which can take nothing back
+        if isinstance(self._output, Terminal):  # A terminal cannot be laid out again.
             said = [step.text for step in turn.steps if isinstance(step, Notice)]
             late = [warning_block(text) for text in _warnings(turn) if text not in said]
             self._output.add(*late, *_unheld(turn), *footer(self._cell, turn))
@@ -103,9 +103,9 @@ class Replies(Listener):
         steps = [slot for slot in slots if slot not in (*self._warnings, *answer, *results)]
         if turn.status == "done":
             made = [slot.content for slot in slots if slot in results]
-            blocks = _finished(self._cell, turn, made, [_still(slot) for slot in steps])
+            blocks = _finished(self._cell, turn, made, [_static_block(slot) for slot in steps])
         else:  # How far it got is what matters.
-            blocks = [*map(_still, slots), *footer(self._cell, turn)]
+            blocks = [*map(_static_block, slots), *footer(self._cell, turn)]
         if has_page():
             notify("answer", asker=cell_id(), outputs=len(self._output.slots))
         for slot in slots:  # Emptied first, so that a block that moves is never shown twice.
@@ -127,7 +127,7 @@ class Replies(Listener):
 
     def _slot(self, kind: str) -> Slot:
         if kind == "text" and "thinking" not in self._slots:
-            self._finish({"thinking": self._streamed["thinking"]})  # which belongs above
+            self._finish({"thinking": self._streamed["thinking"]})  # The thinking goes above.
         if kind not in self._slots:
             self._slots[kind] = self._output.slot()
         return self._slots[kind]
@@ -139,7 +139,7 @@ class Replies(Listener):
 
 
 def show_turn(cell: Cell, turn: Turn) -> None:
-    """A turn that is over, from its records."""
+    """Show a finished turn from its records."""
     steps: list[Block] = []
     for step in turn.steps[: len(turn.steps) - len(_end(turn))]:
         if isinstance(step, CallStep):
@@ -178,7 +178,7 @@ def _ending(call: CallStep) -> str:
     return "denied" if call.denied else "" if call.ok or call.view == "question" else "failed"
 
 
-def _still(slot: Slot) -> Block:
+def _static_block(slot: Slot) -> Block:
     """What a slot shows, with no widget."""
     content: Block | Live = slot.content
     if isinstance(content, Block):
@@ -211,7 +211,7 @@ def _end(turn: Turn) -> list[Step]:
 
 
 def _whole_words(text: str) -> str:
-    """Half of a credential cannot be recognised, so the word that is still coming is held back."""
+    """Drop the last, unfinished word, since half of a credential would escape redaction."""
     last = _LAST_WORD.search(text, max(0, len(text) - 2000))
     return text[: last.start()] if last else text
 

@@ -61,7 +61,7 @@ _BAR = Markup('<div>{0} <small style="margin-left:6px">{1}</small></div>')
 
 
 def workflow_blocks(found: Mapping[str, Any]) -> list[Block]:
-    """For a workflow's result or the details of its progress; nothing for anything else."""
+    """Return the blocks for a workflow's result or progress, or none for any other result."""
     steps = found.get("steps")
     if "workflow_id" not in found or not isinstance(steps, list):
         return []
@@ -112,7 +112,7 @@ def _image(shapes: Sequence[Markup], width: int, height: int, alt: str) -> Marku
 
 
 def _columns(steps: Mapping[str, Step]) -> list[list[tuple[str, bool]]]:
-    """Each step after those that it needs. An arrow that passes a column has a row of it."""
+    """Arrange the steps in columns by dependency. An arrow that crosses a column takes a row."""
     columns: list[list[tuple[str, bool]]] = []
     left = dict(steps)
     while left:
@@ -121,7 +121,7 @@ def _columns(steps: Mapping[str, Step]) -> list[list[tuple[str, bool]]]:
         left = {name: step for name, step in left.items() if name not in due}
         before = [name for name, _ in columns[-1]] if columns else []
         passing = [name for name in before if any(name in e["needs"] for e in left.values())]
-        # Level with what it comes from, so that few arrows cross.
+        # Each item is placed level with its sources, so that few arrows cross.
         levels = {(name, False): float(before.index(name)) for name in passing}
         for name in due:
             rows = [row for row, each in enumerate(before) if each in steps[name]["needs"]]
@@ -149,7 +149,7 @@ def _arrow(way: Sequence[tuple[float, float, float]], end: tuple[float, float, f
 
 
 def _width(step: Step) -> int:
-    """An image cannot measure its text, so this errs on the wide side."""
+    """Estimate a box's width generously, since an image cannot measure its text."""
     return round(max(screen_width(_title(step)) * 8.4, len(_detail(step)) * 6.5, 96)) + 2 * MARGIN
 
 
@@ -159,7 +159,7 @@ def _title(step: Step) -> str:
 
 
 def _detail(step: Step) -> str:
-    """Short, and of a steady length while it runs, so that the drawing keeps still."""
+    """Return a box's second line. Its length is steady during a run, so the drawing keeps still."""
     counts, state = step["counts"], step["state"]
     total, done = sum(counts.values()), sum(counts.get(each, 0) for each in ENDINGS)
     if total <= 1:

@@ -66,6 +66,6 @@ def _state(found: Result) -> Block:
 
 
 def _nodes(step: Result) -> str:
-    """One id shows how the others are made."""
+    """Name a step's first node and count the rest, since their ids follow the same pattern."""
     rest = sum(step["counts"].values()) - 1
     return "".join(f"{first}{f' and {rest:,} more' if rest else ''}" for first in step["nodes"][:1])

@@ -62,9 +62,10 @@ class _Files:
         self.job_id = launch.control / "job-id"
         self.script = launch.control / "job.sh"
         self.log = launch.control / "slurm.log"
-        self.written = launch.control / "written"  # the job's last act: the files that it left
-        self.ended = launch.control / "ended"  # when we first saw that it was over
-        self.uncancelled = launch.control / "uncancelled"  # stopped while Slurm did not answer
+        self.written = launch.control / "written"  # The job's last act is to list its files here.
+        self.ended = launch.control / "ended"  # Its time is when the job was first seen to be over.
+        # It marks a stop that Slurm has not received.
+        self.uncancelled = launch.control / "uncancelled"
         self.job = Control(launch, "job-exit.json")
 
     def read_id(self) -> str:
@@ -108,7 +109,7 @@ class Slurm(Executor):
         return files.read_id()
 
     def poll(self, launches: Sequence[Launch]) -> list[State]:
-        # Each look at a run is several questions to a file server that the whole cluster shares.
+        # Polling a run makes several requests to a file server that the whole cluster shares.
         self.poll_seconds = max(Slurm.poll_seconds, len(launches) / 200)
         states = {launch.id: state for launch in launches if (state := _from_files(launch))}
         ended = (launch for launch in launches if isinstance(states.get(launch.id), Exit))
@@ -123,11 +124,11 @@ class Slurm(Executor):
         ]
 
     def stop(self, launches: Sequence[Launch]) -> None:
-        """Cancel all in one call, or pending jobs would take the places of those that have gone."""
+        """Cancel the jobs in one call, so that pending jobs do not start in the freed slots."""
         stopping = []
         for launch in launches:
             control = Control(launch)
-            with control.locked():  # not in the middle of its submission
+            with control.locked():  # The lock waits for a submission in progress.
                 if not control.exit.exists():
                     ending = _Files(launch).job.record(CANCELLED)
                     if ending.cause == "cancelled":
@@ -143,7 +144,7 @@ class Slurm(Executor):
         Control(launch).tidy()
 
     def _submit(self, launch: Launch, files: _Files, lock: int) -> None:
-        # An empty file is a submission that got no answer, and may have been taken.
+        # An empty file means that a submission got no answer. Slurm may still have accepted it.
         if files.job_id.exists() and (job := squeue(launch.target).get(job_name(launch))):
             files.job_id.write_text(job.id)
             return
@@ -158,7 +159,7 @@ class Slurm(Executor):
             raise
         except UserError as refusal:
             files.job_id.unlink()
-            # As in QOSMaxSubmitJobPerUserLimit. There is room again once one of ours has ended.
+            # A limit such as QOSMaxSubmitJobPerUserLimit clears once one of the user's jobs ends.
             is_full = "SubmitJob" in refusal.message
             if is_full and not all(job.ended for job in squeue(launch.target).values()):
                 raise Unreachable(f"Waiting for earlier jobs to end. {refusal.message}") from None
@@ -167,7 +168,7 @@ class Slurm(Executor):
     def _script(self, launch: Launch, files: _Files) -> str:
         variables = [shlex.quote(f"{name}={value}") for name, value in LAUNCHER_VARIABLES.items()]
         for prefix in ("", "APPTAINERENV_") if launch.target.template.image else ("",):
-            # Only if it is set: an empty CUDA_VISIBLE_DEVICES would hide every GPU.
+            # Each is passed only if it is set, since an empty CUDA_VISIBLE_DEVICES hides every GPU.
             variables += [f'${{{name}+{prefix}{name}="${name}"}}' for name in _JOB_VARIABLES]
         assert isinstance(self._runtime, ProcessRuntime)
         wrapper = shlex.join(self._runtime.wrap(launch, files.job))
@@ -235,7 +236,7 @@ def _by_cluster(launches: Sequence[Launch]) -> dict[str, list[Launch]]:
 
 
 def _cancel(launches: Sequence[Launch]) -> None:
-    """Return once their jobs have ended. If Slurm does not answer, a later poll tries again."""
+    """Cancel the runs' jobs and wait for them. If Slurm does not answer, a later poll retries."""
     try:
         for cluster in _by_cluster(launches).values():
             if ids := _unended(cluster):
@@ -253,7 +254,7 @@ def _cancel(launches: Sequence[Launch]) -> None:
 
 
 def _unended(launches: Sequence[Launch]) -> list[str]:
-    """The ids of their jobs. They are found by name, since a submission's answer may be lost."""
+    """Return the ids of the runs' active jobs. They are found by name, as an id may be lost."""
     jobs = squeue(launches[0].target)
     found = (jobs.get(job_name(launch)) for launch in launches)
     return [job.id for job in found if job and not job.ended]

@@ -54,7 +54,7 @@ def describe(project: ProjectFolder, target: Target, isolated: bool, scratch: Pa
 
 
 def compile_all(project: ProjectFolder, target: Target, isolated: bool, layer: Path) -> None:
-    """A run cannot write to the layer, so it would compile each module that it imports anew."""
+    """Compile a layer's modules now, since a run cannot write bytecode to the layer."""
     # With -I, no module of the layer can stand in for one of Python's own.
     _run(project, target, isolated, layer, "-I", "-m", "compileall", "-qq", "-x", "/tests/", ".")
 
@@ -64,7 +64,7 @@ def _run(
 ) -> bool:
     """Run Python in a folder, which is all that it can write to, and say whether it succeeded."""
     name = f"packages-{secrets.token_hex(8)}"
-    # On this machine, also where the script will go to a cluster, which shares its files.
+    # This runs locally even for a script that goes to a cluster, since the two share their files.
     here = target.model_copy(update={"spec": Spec(time_limit=MOST_SECONDS)})
     launch = Launch(
         id=name,

@@ -30,7 +30,7 @@ _OUR_PYTHON = re.compile(rb"\A#!(?:/bin/sh\n'''exec' .*\n' '''|.*python.*)\n")
 
 
 class Layers:
-    """Those of one template, as it is now. `identity` is the runtime's, if the caller has it."""
+    """The layers of one template. Pass the runtime's `identity` if it is already known."""
 
     def __init__(self, project: ProjectFolder, target: Target, identity: str = "") -> None:
         self._project, self._target = project, target
@@ -116,7 +116,7 @@ class Layers:
 
 
 def _kept(path: Path, model: type[S]) -> S | None:
-    """What can be found out again is only missing when it is damaged."""
+    """Load a cached file, or return None if it is missing or damaged, as it can be made again."""
     with suppress(UserError, OSError):
         return storage.parse(path.read_bytes(), model, str(path))
     return None
@@ -126,11 +126,11 @@ def _seal(draft: Path, layer: Path) -> None:
     for file in (each for each in draft.rglob("*") if each.is_file() and not each.is_symlink()):
         if file.parent == draft / "bin":
             file.write_bytes(_OUR_PYTHON.sub(b"#!/usr/bin/env python3\n", file.read_bytes()))
-        # For runs that are not isolated; the others see it through a read-only mount.
+        # This protects the layer from unisolated runs. Isolated runs get a read-only mount.
         file.chmod(file.stat().st_mode & 0o555)
     layer.parent.mkdir(exist_ok=True)
     try:
         draft.rename(layer)
     except OSError:
-        if not layer.is_dir():  # else another process has just made the same
+        if not layer.is_dir():  # If it exists, another process has just made the same layer.
             raise

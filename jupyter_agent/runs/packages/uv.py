@@ -40,14 +40,14 @@ class Unsatisfiable(UserError):
 
 
 class Uv:
-    """For one install, in `scratch`, a folder that is removed afterwards."""
+    """Runs uv for one install. `scratch` is a folder that the caller removes afterwards."""
 
     def __init__(self, python: Python, scratch: Path) -> None:
         self._python, self._scratch = python, scratch
         self._variables, self._options = _settings()
 
     def resolve(self, lock: Lock) -> Lock:
-        """With the template's own versions wherever they fit, since its packages rely on them."""
+        """Pin the requirements, preferring the template's versions, which its packages rely on."""
         asked = self._file("requirements.in", lock.requirements)
         own = [
             f"{name}=={version}"
@@ -75,7 +75,7 @@ class Uv:
             for pin in pins
         )
         wanted = ["--requirements", self._file("pins.txt", lines), "--no-deps", "--require-hashes"]
-        # Copies, or a change to uv's cache would change the layer.
+        # The files are copied, because with links a change to uv's cache would change the layer.
         self._run("install", *wanted, "--target", str(layer), "--link-mode", "copy")
 
     def _file(self, name: str, lines: Iterable[str]) -> str:
@@ -96,7 +96,7 @@ class Uv:
 def _outside_any_project(
     command: list[str], variables: dict[str, str]
 ) -> subprocess.CompletedProcess[str]:
-    """So that no file that came with a clone can name the index."""
+    """Run a command from /, so that no settings file in a cloned project can choose the index."""
     return subprocess.run(
         command,
         cwd="/",
@@ -125,7 +125,7 @@ def _settings() -> tuple[dict[str, str], list[str]]:
     pip["find-links"] = [e for e in pip.get("find-links", ()) if "://" in e or Path(e).exists()]
     has_own_index = any(map(os.environ.get, _INDEX_VARIABLES))
     names = _PIPS_CONNECTION | ({} if has_own_index else _PIPS_PLACES)
-    # Variables and not options, since every user of the machine can read a command line.
+    # These are passed as variables, since every user of the machine can read a command line.
     variables = {
         name: ("," if key == "find-links" else " ").join(pip[key])
         for key, name in names.items()
@@ -136,11 +136,12 @@ def _settings() -> tuple[dict[str, str], list[str]]:
         variables["UV_INDEX_STRATEGY"] = "unsafe-first-match"
     is_offline = "".join(pip.get("no-index", ())).lower() in ("1", "true", "yes", "on")
     options = ["--no-index"] if is_offline and not has_own_index else []
-    return variables | {"UV_SYSTEM_CERTS": "1"}, options  # which pip trusts too
+    # pip trusts the system's certificates too.
+    return variables | {"UV_SYSTEM_CERTS": "1"}, options
 
 
 def _platform(python: Python) -> list[str]:
-    """Nothing for this machine's own, which uv knows best."""
+    """Return uv's options for the template's platform, or none if it is this machine's."""
     library, version = platform.libc_ver()
     own = platform.system(), platform.machine(), version if library == "glibc" else ""
     if (python.system, python.machine, python.glibc) == own:
@@ -168,7 +169,7 @@ def _pin(line: str) -> Pin:
 
 
 def _explained(output: str) -> UserError:
-    # Only the host of an address, since a token may be in any other part.
+    # Only the host of a URL is kept, since any other part may hold a token.
     said = _ADDRESS.sub(r"\1\2", " ".join(re.sub("[×╰─▶├│]", " ", output).split()))
     said = f"uv said: {shortened(_PREAMBLE.sub('', said), 900)}"
     if "No solution found" not in output or "could not be queried" in output:
@@ -177,7 +178,7 @@ def _explained(output: str) -> UserError:
             hint = "The index's file is not the one that was locked, so do not trust it."
         return UserError(f"The packages could not be installed. {said}", hint=hint)
     unknown = _UNKNOWN.search(said)
-    if unknown and "hint:" not in said:  # which tells of an index that is switched off
+    if unknown and "hint:" not in said:  # uv adds a hint when an index is switched off.
         return Unsatisfiable(
             f"The package index has no package `{unknown[1]}`.",
             hint="Check its name, which may not be the one that is imported.",

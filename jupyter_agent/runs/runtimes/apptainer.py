@@ -69,7 +69,8 @@ class Apptainer(ProcessRuntime):
         return f"apptainer:{digest.hexdigest()}"
 
     def interpreters(self, target: Target) -> frozenset[Interpreter] | None:
-        # Asking runs the image's own `sh` unapproved, and one in a project may be a clone's.
+        # The check runs the image's `sh` without approval, so it skips images that a clone could
+        # bring.
         in_project = any(
             (each / SETTINGS_FILE).exists() for each in _image(target).resolve().parents
         )
@@ -126,7 +127,7 @@ def _apptainer(target: Target) -> list[str]:
 
 
 def _exec(target: Target) -> list[str]:
-    # Root would keep its capabilities, and without a user namespace needs all that there are.
+    # Root must drop its capabilities, and Apptainer can do without them only in a user namespace.
     namespace = ["--userns", "--no-privs"] if os.getuid() == 0 else []
     return [*_apptainer(target), "--silent", "exec", *namespace, *_CONTAINED]
 
@@ -144,7 +145,8 @@ def _image(target: Target) -> Path:
 
 
 def _is_image(path: Path) -> bool:
-    # Any other folder would be shown to the run whole, and a clone's settings can name any.
+    # Only a real sandbox counts, since the run sees all of it and a clone's settings can name any
+    # folder.
     sandbox = (path / ".singularity.d").is_dir() and path.resolve() != Path("/")
     return sandbox or path.is_file()
 
@@ -178,7 +180,7 @@ def _pull(target: Target, image: Path, progress: OnProgress) -> None:
 
 
 def _mount_argument(bind: Bind) -> str:
-    """A row of CSV, which unlike the argument of `--bind` can hold any path."""
+    """Return the argument of `--mount`. It is CSV, so unlike `--bind` it can hold any path."""
     fields = ["type=bind", f"src={bind.source}", f"dst={bind.destination}"]
     fields += [] if bind.writable else ["ro"]
     return ",".join('"' + field.replace('"', '""') + '"' for field in fields)

@@ -66,14 +66,14 @@ class Launch(BaseModel):
     target: Target
     command: list[str]
     project: Path  # looks empty and read-only, but for the paths below
-    workdir: Path  # likewise, unless it is one of them
+    workdir: Path  # It also looks empty, unless it is in `readable` or `writable`.
     control: Path  # the runtime's own folder for this run, outside every writable path
     log: Path  # output and errors are appended, byte for byte
     readable: list[Path] = []
     writable: list[Path] = []
     variables: dict[str, str] = {}  # on top of the spec's; see `runs.templates.passed_variables`
     layers: list[Path] = []  # of Python packages, found before the template's; also in `readable`
-    network: bool = False  # as approved; a runtime never looks at the spec's wish
+    network: bool = False  # This is the approved value. A runtime ignores `spec.network`.
     unisolated: bool = False  # as approved; without it, a run that cannot be isolated won't start
     image: str = ""  # a container's `identity`, to run that very image even if its tag has moved
 
@@ -109,7 +109,7 @@ class Exit:
     detail: str = ""  # a sentence for people, for any cause but an exit code
     started: float | None = None  # seconds since the epoch
     finished: float | None = None
-    disk_full: bool = False  # there was no room for the record of this
+    disk_full: bool = False  # The disk had no room for the exit record.
 
     @property
     def success(self) -> bool:
@@ -147,7 +147,7 @@ class Runtime(Protocol):
         """
 
     def interpreters(self, target: Target) -> frozenset[Interpreter] | None:
-        """Those that the template has, or None if only a run can tell, or the image is not here.
+        """Return the interpreters, or None if only a run can tell or the image is absent.
 
         The first call for an image starts a container, so keep this off a good run's path.
         """

@@ -27,7 +27,7 @@ _OFTEN_LINKS = ("/bin", "/sbin", "/lib", "/lib32", "/lib64")
 # Root keeps its capabilities unless told, and could then make any mount writable.
 _NAMESPACES = ("--unshare-all", "--cap-drop", "ALL", "--die-with-parent")
 _DEVICES = ("--proc", "/proc", "--dev", "/dev")
-# Named in advance, since the command is made on a login node, which has none of them.
+# The devices are listed here, since the command is built on a login node that has no GPUs.
 _GPU_DEVICES = (
     *("nvidiactl", "nvidia-uvm", "nvidia-uvm-tools", "nvidia-caps", "kfd", "dri"),
     *(f"nvidia{number}" for number in range(16)),
@@ -80,7 +80,7 @@ def enclose(
     control.temporary.mkdir(exist_ok=True)
     command = [bwrap, *_NAMESPACES, *_DEVICES, "--bind", str(control.temporary), "/tmp"]
     if not terminal:
-        command.append("--new-session")  # or a script's `kill 0` would reach its wrapper
+        command.append("--new-session")  # Otherwise a script's `kill 0` would reach its wrapper.
     if has_gpus := launch.target.spec.has_gpus:
         for name in _GPU_DEVICES:
             command += ["--dev-bind-try", f"/dev/{name}", f"/dev/{name}"]
@@ -96,7 +96,7 @@ def enclose(
         else:
             command += ["--bind" if mount.access == "write" else "--ro-bind", path, path]
     command += ["--ro-bind", str(control.entry), ENTRY_INSIDE]
-    # Last, since the mount points within them had to be made first.
+    # These become read-only last, since the mount points within them had to be made first.
     for path in ("/", *(str(mount.path) for mount in mounts if mount.access == "empty")):
         command += ["--remount-ro", path]
     return [*command, "--chdir", "/", shell, ENTRY_INSIDE]

@@ -40,7 +40,7 @@ class Control:
 
     @property
     def short_temporary(self) -> Path:
-        """With no container to show it as /tmp, `temporary` is too long a path for sockets."""
+        """An unisolated run's temporary folder, as `temporary` is too long for sockets."""
         digest = hashlib.sha256(self._launch.id.encode()).hexdigest()
         return Path(f"/tmp/jupyter-agent-{digest[:16]}")
 
@@ -65,7 +65,7 @@ class Control:
         return is_locked(self.lock)
 
     def record(self, ending: Exit) -> Exit:
-        """Write how the run ended, unless that is known already; return what stands."""
+        """Record how the run ended, unless a record exists. Return the recorded ending."""
         self.folder.mkdir(parents=True, exist_ok=True)
         known = {key: value for key, value in asdict(ending).items() if value is not None}
         try:
@@ -73,7 +73,8 @@ class Control:
                 json.dump({"version": 1, **known}, file)
         except OSError:
             word = ending.code if ending.cause == "exit code" else ending.cause
-            with suppress(OSError):  # the caller must still learn it, and a stop still go ahead
+            # The caller must still get the ending, and a stop must go ahead.
+            with suppress(OSError):
                 Path(f"{self.exit}~{word}").touch()
         return self.recorded() or ending
 
@@ -94,7 +95,7 @@ class Control:
         )
 
     def _named(self) -> Exit | None:
-        """A full disk still takes an empty file, so there a name is the record: `exit.json~0`."""
+        """Read the ending from a file name such as `exit.json~0`, which is used on a full disk."""
         words = {path.name.partition("~")[2] for path in self.folder.glob(f"{self.exit.name}~*")}
         endings = [
             CANCELLED,

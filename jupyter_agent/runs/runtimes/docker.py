@@ -36,7 +36,8 @@ _LOG_INSIDE = "/.log"
 # clock is inside, so that it needs no supervisor; a container ends with its first command.
 _BOOT = f"""[ -z "$1" ] || ( (sleep "$1" && kill -9 $$) & )
 exec "$0" {ENTRY_INSIDE} >>{_LOG_INSIDE} 2>&1"""
-_GRACE_SECONDS = 5  # after which a supervisor ends a run that did away with that clock
+# This long past the time limit, a supervisor ends a run that killed its own timer.
+_GRACE_SECONDS = 5
 _KILLED = 137
 _ENGINE_CODES = (_KILLED, 143, 255)  # what an engine that stops or restarts leaves
 _ENDED_BY_ENGINE = "The run was ended from outside: its container or the engine was stopped."
@@ -189,7 +190,7 @@ class Docker(Runtime):
                 self._remove(launch)
             return ending
         if state and state["Status"] != "created" and not started:
-            control.started.touch()  # its starter died just before it could
+            control.started.touch()  # The process that started it died before writing this.
         if state.get("Running"):
             return Running()
         if state.get("Status") in ("exited", "stopped"):
@@ -201,7 +202,7 @@ class Docker(Runtime):
         return control.record(Exit("lost", detail="The run's container was removed from outside."))
 
     def _log_failed_boot(self, launch: Launch) -> None:
-        """What goes wrong before the run has opened its log is only in the engine's."""
+        """Copy the engine's log into an empty run log, to show errors from before the run began."""
         with suppress(UserError, OSError), self._engine(launch.target).asking() as api:
             if not launch.log.stat().st_size:
                 launch.log.write_bytes(api.logs(_name(launch), tail=20))
@@ -264,13 +265,14 @@ def _ending(launch: Launch, state: dict[str, Any], engine: Engine) -> Exit:
     )
     # The engine notes the start a little after the clock inside has begun.
     timed_out = spec.time_limit and finished - started >= spec.time_limit - 1
-    if state["OOMKilled"]:  # even with code 0: a worker died, so the result cannot be trusted
+    if state["OOMKilled"]:  # Even with exit code 0, a worker died and the result cannot be trusted.
         ending = out_of_memory(launch)
     elif code == _KILLED and timed_out:
         ending = out_of_time(launch)
     elif code in _ENGINE_CODES and engine.ended(_name(launch), since=started):
         ending = Exit("lost", detail=_ENDED_BY_ENGINE)
-    elif code == _KILLED and spec.memory:  # Podman never reports it, and Docker not always
+    # Podman never sets OOMKilled, and Docker does not always.
+    elif code == _KILLED and spec.memory:
         ending = out_of_memory(launch)
         ending = replace(ending, detail=f"{ending.detail} (Or something else killed it.)")
     else:

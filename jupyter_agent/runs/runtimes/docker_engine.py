@@ -82,7 +82,11 @@ class Engine:
 
     @property
     def _shows_user_as_root(self) -> bool:
-        """So does Docker Desktop for Linux, which unlike that for a Mac or WSL has this socket."""
+        """Whether the calling user is root inside a container.
+
+        That is so with a rootless engine, and with Docker Desktop for Linux, which has its own
+        socket.
+        """
         rootless = any("rootless" in option for option in self._info.get("SecurityOptions") or [])
         return rootless or self._address.endswith("/.docker/desktop/docker.sock")
 
@@ -144,7 +148,7 @@ def _login(image: str) -> tuple[dict[str, Any], str]:
     """The user's login to an image's registry, or why it cannot be read. Most images need none."""
     settings, registry = auth.load_config(), auth.resolve_repository_name(image)[0]
     try:
-        with warnings.catch_warnings(action="ignore"):  # of a missing helper, which we explain
+        with warnings.catch_warnings(action="ignore"):  # We report a missing helper ourselves.
             return dict(settings.resolve_authconfig(registry) or {}), ""
     except DockerException:
         return {}, (
@@ -162,7 +166,7 @@ def _pull(
     platform: str | None,
     progress: OnProgress,
 ) -> str:
-    """The engine's complaint; empty if it has the image now."""
+    """Pull an image, and return the engine's error message, or "" on success."""
     repository, tag = parse_repository_tag(image)
     layers: dict[str, tuple[int, int]] = {}
     try:

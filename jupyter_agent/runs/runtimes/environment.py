@@ -86,7 +86,7 @@ class Environment:
         return shutil.which(name, path=os.pathsep.join(self.path))
 
     def conda_prefixes(self) -> list[Path]:
-        """Those whose programs are on the PATH, the environment itself first."""
+        """Return the conda prefixes that are on the PATH, starting with the environment itself."""
         entered = (p for p in self.prefixes if p == self.prefixes[0] or str(p / "bin") in self.path)
         return [prefix for prefix in entered if (prefix / "conda-meta").is_dir()]
 
@@ -124,12 +124,12 @@ class Environment:
         return lines
 
     def readable(self, project: Path) -> list[Path]:
-        """What a run must see. Where that is home or the project, only its software is shown."""
+        """Return the paths that a run needs. Of home or the project, only software counts."""
         home = Path.home()
         private = {Path("/"), home, home / ".local"}
         paths = [*self.site_packages, *self._user_r_libraries()] if self.own else []
         paths += self._searched("LD_LIBRARY_PATH")
-        # A variable may name any folder, and one that holds all of either is no library.
+        # A variable may name any folder, so those that contain home or the project are dropped.
         paths = [
             each
             for each in paths
@@ -152,7 +152,7 @@ class Environment:
         return _unique([*found, *(path.resolve() for path in found)])
 
     def fingerprints(self, setup: list[str]) -> list[str]:
-        """They change when a Python, R or conda package is installed, removed, upgraded or edited.
+        """Return hashes that change when a Python, R or conda package is added, removed or changed.
 
         The first is the one to record. Version 0.1 recorded any of them, according to whether its
         kernel had been started as `python`, `python3` or the like.
@@ -171,7 +171,7 @@ class Environment:
         return [f"packages:{hashlib.sha256(each).hexdigest()}" for each in encoded]
 
     def _python_names(self) -> list[Path | None]:
-        """Each name that this Python has in its folder, in the same order under any of them."""
+        """Return this Python's aliases in its folder, in the same order from any alias."""
         if not (found := self.which("python")):
             return [None]
         python = Path(found)
@@ -236,7 +236,7 @@ def _packages_on_path(pth: Path) -> Iterator[Path]:
 
 
 def _packages_in_finder(finder: Path) -> Iterator[Path]:
-    """Setuptools keeps a table from module to path in a generated file."""
+    """Yield the packages in the finder module that setuptools writes for an editable install."""
     if match := re.search(r"^MAPPING\b[^=]*= (\{.*\})$", finder.read_text(), re.MULTILINE):
         for location in ast.literal_eval(match[1]).values():
             yield from map(Path, filter(_is_module, (location, f"{location}.py")))

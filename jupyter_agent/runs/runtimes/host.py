@@ -68,7 +68,7 @@ class Host(ProcessRuntime):
         return _unisolated(launch, self._environment(launch.target))
 
     def _environment(self, target: Target) -> Environment:
-        """A named one may come and go, but a kernel's own stays where it is."""
+        """Return the environment. Only the kernel's is cached, as a named one may vanish."""
         if target.template.environment:
             return Environment.of(target)
         own = self._own

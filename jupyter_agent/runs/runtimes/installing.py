@@ -32,7 +32,7 @@ def how_to_install_program(target: Target, name: str) -> str:
 
 
 def how_to_ask_for_package(name: str) -> str:
-    """For a script, and a Python package that is named as the script imports it."""
+    """Return a hint on how a script asks for a Python package, given its import name."""
     module = name.partition(".")[0]
     package = _DISTRIBUTIONS.get(module, module)
     return (

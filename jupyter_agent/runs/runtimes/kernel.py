@@ -14,7 +14,7 @@ _SEARCH_PATHS = (
     *("PYTHONPATH", "EBPYTHONPREFIXES", "LD_LIBRARY_PATH"),
     *("R_LIBS", "R_LIBS_USER", "R_LIBS_SITE"),
 )
-# Those that say where a job goes and who pays. Others, such as SBATCH_ARRAY_INX, SBATCH_WAIT and
+# These say where a job goes and who pays. Others, such as SBATCH_ARRAY_INX, SBATCH_WAIT and
 # SBATCH_CLUSTERS, would make it something other than one job that `squeue` shows.
 _SBATCH = (
     *("SBATCH_ACCOUNT", "SBATCH_PARTITION", "SBATCH_QOS", "SBATCH_CONSTRAINT"),
@@ -30,7 +30,7 @@ class Kernel(BaseModel):
     prefixes: list[Path]  # its environment, and the one that it was made from
     site_packages: list[Path]
     programs: list[Path] = []  # R and Quarto, as found on its PATH
-    docker_host: str = ""  # empty where no engine can be
+    docker_host: str = ""  # It is empty if no engine was found.
     apptainer: str = ""
     images: Path = Path()  # where Apptainer's pulled images are kept
     slurm_conf: str = ""
@@ -58,7 +58,7 @@ class Kernel(BaseModel):
 
 
 def _folders(variable: str) -> list[Path]:
-    """A relative one would mean something else in a run's folder."""
+    """Return a variable's absolute folders. A relative one would mean something else in a run."""
     named = (os.path.expanduser(each) for each in os.getenv(variable, "").split(os.pathsep))  # noqa: PTH111
     return [Path(os.path.normpath(each)) for each in named if each.startswith("/")]
 

@@ -12,7 +12,7 @@ from jupyter_agent.runs.runtimes.environment import LAUNCHER_VARIABLES
 
 
 class LocalTty:
-    """For a process with no threads and no other children, as a terminal's keeper is."""
+    """A command on a pseudo-terminal. The caller must have no threads or other children."""
 
     def __init__(self, command: list[str], watch: list[str], control: Control, mark: str) -> None:
         self._control, self._mark = control, mark

@@ -39,18 +39,18 @@ def plan_mounts(launch: Launch, environment: Iterable[Path] = ()) -> list[Mount]
     wanted |= dict.fromkeys([*extra, *launch.readable], "read")
     wanted |= dict.fromkeys(launch.writable, "write")
     home = Path.home().resolve()
-    if _around(home, wanted) == "read":
+    if _parent_access(home, wanted) == "read":
         wanted.setdefault(home, "empty")
 
     # A link within a mounted folder stays a link, so it is its target that has to be there.
     for path, access in list(wanted.items()):
-        if access != "empty" and _around(path, wanted) in ("read", "write"):
+        if access != "empty" and _parent_access(path, wanted) in ("read", "write"):
             del wanted[path]
             wanted.setdefault(path.resolve(), access)
     return [
         Mount(path, wanted[path])
         for path in sorted(wanted, key=lambda path: path.parts)
-        if wanted[path] == "empty" or _around(path, wanted) != wanted[path]
+        if wanted[path] == "empty" or _parent_access(path, wanted) != wanted[path]
     ]
 
 
@@ -82,7 +82,7 @@ def _make_mount_points(folder: Path, stands_for: Path, mounts: list[Mount]) -> N
                 point.touch()
 
 
-def _around(path: Path, mounts: dict[Path, Access]) -> Access | None:
+def _parent_access(path: Path, mounts: dict[Path, Access]) -> Access | None:
     """The access that the nearest mount above a path gives."""
     return next((mounts[parent] for parent in _parents(path) if parent in mounts), None)
 

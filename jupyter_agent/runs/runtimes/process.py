@@ -77,7 +77,7 @@ class ProcessRuntime(Runtime):
         control = Control(launch)
         _require_this_machine(control)
         control.record(CANCELLED)
-        # Only while the lock is held is the number sure to be the wrapper's still.
+        # Once the lock is free, the wrapper's process id may have been reused.
         wrapper = _wrapper(control)[0] if control.is_locked() else None
         deadline = time.monotonic() + 10
         while True:
@@ -105,7 +105,10 @@ class ProcessRuntime(Runtime):
 
 
 def mark(launch: Launch) -> str:
-    """What an unisolated run's processes are known by. An isolated run's die with its first."""
+    """Return the mark that identifies an unisolated run's processes.
+
+    An isolated run needs none, since all its processes die with the first.
+    """
     return launch.id if launch.unisolated else ""
 
 
@@ -113,7 +116,7 @@ def _claim(control: Control, lock: int) -> bool:
     while not control.used():
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:  # a poll, or another start
+        except BlockingIOError:  # A poll or another start holds the lock.
             time.sleep(0.001)
         else:
             return not control.used()
@@ -121,7 +124,7 @@ def _claim(control: Control, lock: int) -> bool:
 
 
 def _state(control: Control) -> State:
-    # In this order: a run that starts or ends between two of these looks must not seem lost.
+    # The order matters: a run that starts or ends between two of these checks must not seem lost.
     started = control.started.exists()
     if control.is_locked():
         return Running()

@@ -21,19 +21,19 @@ _DEV_IN_MEMORY = re.compile(rb" /dev(/shm)? tmpfs ")
 
 
 def processes(wrapper: int | None, mark: str) -> list[psutil.Process]:
-    """Those below the wrapper and those that bear the mark, the outermost last."""
+    """Return the wrapper's descendants and the processes with the mark, the outermost last."""
     found: list[psutil.Process] = []
     if wrapper:
         with suppress(psutil.Error):
             found += reversed(psutil.Process(wrapper).children(recursive=True))
     if mark:
         everyone = psutil.process_iter()
-        found = [each for each in everyone if each not in found and _bears(each, mark)] + found
+        found = [each for each in everyone if each not in found and _has_mark(each, mark)] + found
     return [each for each in found if each.pid not in (wrapper, os.getpid()) and _alive(each)]
 
 
 def kill(wrapper: int | None, mark: str) -> None:
-    """Return once all are gone, those forked meanwhile too."""
+    """Kill a run's processes, including any forked meanwhile, and wait until they are gone."""
     deadline = time.monotonic() + 10  # one that waits on a dead disk cannot be killed
     while (victims := processes(wrapper, mark)) and time.monotonic() < deadline:
         for victim in victims:
@@ -43,7 +43,7 @@ def kill(wrapper: int | None, mark: str) -> None:
             time.sleep(0.002)
 
 
-def _bears(process: psutil.Process, mark: str) -> bool:
+def _has_mark(process: psutil.Process, mark: str) -> bool:
     try:
         return process.environ().get(MARK) == mark
     except (psutil.Error, OSError):
@@ -81,7 +81,7 @@ def _uses_more(tree: list[psutil.Process], limit: int) -> bool:
 
 
 def _files_in_memory(tree: list[psutil.Process]) -> int:
-    """The bytes in a sandbox's own /dev/shm, which are memory that no process may hold."""
+    """Return the bytes in a sandbox's own /dev/shm, which may not count against any process."""
     for process in tree:
         with suppress(OSError):
             folder = Path(f"/proc/{process.pid}/root/dev/shm")
@@ -117,7 +117,7 @@ def main() -> None:
     orders, wrapper = json.loads(sys.argv[1]), int(sys.argv[2])
     cause = _watch(wrapper, orders["mark"], orders["seconds"], orders["memory"])
     if cause:
-        signal.signal(signal.SIGTERM, signal.SIG_IGN)  # the wrapper's farewell may come early
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)  # The wrapper sends SIGTERM as it exits.
         try:
             with suppress(FileExistsError), Path(orders["exit"]).open("x") as file:
                 json.dump({"version": 1, "cause": cause, "detail": orders["details"][cause]}, file)

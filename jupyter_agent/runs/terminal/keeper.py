@@ -57,7 +57,7 @@ class Keeper:
             raise UserError(f"The terminal's shell did not start: {plain_text(shell.screen)}")
         await asyncio.start_unix_server(self._accept, self._address, limit=2**24)
         print("ready", flush=True)
-        while not (shell.ended.is_set() or self._closing.is_set() or self._forgotten()):
+        while not (shell.ended.is_set() or self._closing.is_set() or self._is_abandoned()):
             await any_of(5, shell.ended, self._closing)
 
         self._address.unlink(missing_ok=True)
@@ -73,7 +73,7 @@ class Keeper:
         if self._tasks:
             await asyncio.wait(self._tasks, timeout=2)
 
-    def _forgotten(self) -> bool:
+    def _is_abandoned(self) -> bool:
         if self._people or self._shell.running or not self._shell.at_prompt.is_set():
             self._used = time.monotonic()
         gone = not (self._launch.project.exists() and self._address.exists())
@@ -118,7 +118,7 @@ class Keeper:
                 return
             self._concluded.clear()
             shell.begin(command)
-            self._spawn(self._see_through(seconds))
+            self._spawn(self._await_command(seconds))
             self._spawn(self._interrupt_on_request(reader))
         while shell.running and not writer.is_closing():
             if not writer.transport.get_write_buffer_size():
@@ -127,7 +127,7 @@ class Keeper:
         _send(writer, shell.report())
         await writer.drain()
 
-    async def _see_through(self, seconds: float) -> None:
+    async def _await_command(self, seconds: float) -> None:
         if await self._shell.finish(seconds):
             self._shell.conclude()
             self._concluded.set()
@@ -154,7 +154,8 @@ class Keeper:
 
     def _show(self, text: bytes) -> None:
         for person in self._people:
-            if person.transport.get_write_buffer_size() < 2**20:  # else they are not reading
+            # A client that is not reading is skipped.
+            if person.transport.get_write_buffer_size() < 2**20:
                 person.write(text)
 
 
@@ -167,7 +168,7 @@ async def _keep(launch: Launch, address: Path) -> None:
 
 
 def main() -> None:
-    """Its first line of output is `ready`, or the start of what went wrong."""
+    """Run the keeper. It prints `ready` once it is listening, or else the error."""
     launch = Launch.model_validate_json(sys.stdin.read())
     try:
         asyncio.run(_keep(launch, Path(sys.argv[1])))

@@ -81,7 +81,7 @@ class OneShot:
 
 
 def discard(runtimes: Runtimes, launch: Launch) -> None:
-    """End a terminal's launch and remove all of it. With the engine away, a later call will."""
+    """Stop a terminal's launch and remove its files. If the engine is down, a later call does."""
     runtime = runtimes[launch.target.runtime]
     with suppress(UserError):
         if not isinstance(runtime.poll([launch])[0], Exit):
@@ -91,7 +91,7 @@ def discard(runtimes: Runtimes, launch: Launch) -> None:
 
 
 def _remove_abandoned(runtimes: Runtimes) -> None:
-    """A caller that was killed could not remove its container."""
+    """Remove the containers that killed callers left behind."""
     for path in private_folder().glob("once-*/launch.json"):
         with suppress(OSError, ValueError), path.open() as claim:
             fcntl.flock(claim, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -18,7 +18,7 @@ from jupyter_agent.runs.templates import runtimes_of
 from jupyter_agent.runs.terminal.common import Report, private_folder, terminal_launch
 from jupyter_agent.runs.terminal.one_shot import discard
 
-# Without the second, Apple's bash opens with an advertisement for zsh.
+# The second variable stops Apple's bash from opening with a notice about zsh.
 _SHELL_VARIABLES = {"TERM": "xterm-256color", "BASH_SILENCE_DEPRECATION_WARNING": "1"}
 
 
@@ -39,7 +39,7 @@ class Terminal:
         return connection
 
     def opened_as(self) -> Launch | None:
-        """Its launch, if it is open."""
+        """Return the terminal's launch, or None if the terminal is not open."""
         try:
             self.connect({}).close()
         except UserError:
@@ -53,7 +53,7 @@ class Terminal:
         return False
 
     def open(self, target: Target, *, isolated: bool) -> Launch:
-        """Open it, unless someone has meanwhile."""
+        """Open the terminal, unless another process has just done so, and return its launch."""
         with locked(self.address.with_suffix(".lock")):
             if launch := self.opened_as():
                 return launch
@@ -67,7 +67,7 @@ class Terminal:
             return launch
 
     def run(self, command: str, seconds: float) -> "Typed":
-        """Type a command. An empty one follows the last."""
+        """Type a command into the terminal. An empty one reports on the previous command."""
         return Typed(self.connect({"run": command, "seconds": seconds}))
 
     def close(self) -> bool:

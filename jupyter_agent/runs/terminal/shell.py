@@ -47,7 +47,9 @@ class Shell:
         self._tty, self._folder, self._show = tty, folder, show
         self._opening = f"\x1b]777;{folder.parent.name};".encode()
         self._unread = self._unwritten = self._output = b""
-        self._typed = self._capturing = False  # the agent's command is on its way; it has begun
+        # `_typed` is true until the agent's command begins, and `_capturing` from then until it
+        # ends.
+        self._typed = self._capturing = False
         self._report = Report(message="No command has run in this terminal yet.")
         self._began = 0.0
         self._cancelled = asyncio.Event()
@@ -81,7 +83,7 @@ class Shell:
         self._cancelled.set()
 
     async def finish(self, seconds: float) -> bool:
-        """See the command to its end. False if the shell is gone, or beyond help."""
+        """Wait for the command to end. Return False if the shell has exited or is stuck."""
         await any_of(seconds, self.at_prompt, self.ended, self._cancelled)
         if not (self.at_prompt.is_set() or self.ended.is_set()):
             self._report = replace(self._report, timed_out=not self._cancelled.is_set())
@@ -89,7 +91,7 @@ class Shell:
         return self.at_prompt.is_set() and not self.ended.is_set()
 
     def conclude(self, exit_code: int | None = None, message: str = "") -> None:
-        """`exit_code` is the shell's own, if the command ended it."""
+        """Mark the command as ended. `exit_code` is the shell's, if the command ended the shell."""
         report = self._report
         code = report.exit_code if report.exit_code is not None else exit_code
         self._report = replace(

@@ -35,10 +35,10 @@ from jupyter_agent.runs.workflows.graph import Graph, Place
 from jupyter_agent.runs.workflows.planning import Planned
 from jupyter_agent.runs.workflows.record import WorkflowRun
 
-BATCH = 32  # nodes to a commit
-SMALL_BATCH = 4  # while runs are going, since none of them is finished or started meanwhile
+BATCH = 32  # The most nodes to submit in one commit.
+SMALL_BATCH = 4  # The batch size while runs are going, since submitting delays their supervision.
 LOOK_SECONDS = 0.1  # how often to read orders
-NODES_SAVED_A_SECOND = 500  # so a large record is written less often than once a second
+NODES_SAVED_A_SECOND = 500  # A large record is saved less than once a second.
 IDENTITY_SECONDS = 10  # for how long an environment's fingerprint is believed
 
 
@@ -78,9 +78,9 @@ class Driver:
         *,
         resume: bool = False,
     ) -> "Driver":
-        """A forced run starts anew, unless it is to `resume` the last."""
+        """Begin driving a workflow. A forced run starts from scratch, unless `resume` is set."""
         graph, now = Graph(planned), time.time()
-        name = f"{_sameness(planned, force)}-{time.time_ns():020}{secrets.token_hex(2)}"
+        name = f"{_work_key(planned, force)}-{time.time_ns():020}{secrets.token_hex(2)}"
         last = record.last_run(project, planned.id)
         carries_on = last and last.status != "success" and (resume or not force)
         run = WorkflowRun(
@@ -92,9 +92,9 @@ class Driver:
             first_started=last.first_started if last and carries_on else now,
             steps={},
         )
-        run.steps = graph.nodes  # the very same, not a copy
+        run.steps = graph.nodes  # The record shares this dict with the graph.
         project.prepare()
-        with project.db.transaction():  # the state folder is made, and kept out of git, by this
+        with project.db.transaction():  # This also creates the state folder and its .gitignore.
             lock = drivers.hold(drivers.lock_path(project, planned.id, name))
             with suppress(UserError):
                 record.save(project, planned.id, run, first=True)
@@ -146,10 +146,10 @@ class Driver:
         """End the workflow and its runs, also for the other drivers that share those."""
         if self.is_over:
             return
-        for path in self._alike():
+        for path in self._other_drivers():
             drivers.tell(path, "stop")
         try:
-            # With those of a submission that an interrupt has cut short.
+            # The runs of a submission that an interrupt cut short are stopped too.
             rows = self._supervisor.queue.everyones()
             cut = [row["run_id"] for row in rows if row["node_id"] in self._in_submission]
             self._supervisor.stop(list(dict.fromkeys([*self._submitted, *cut])))
@@ -163,7 +163,7 @@ class Driver:
         """Go on in a process of its own, which outlives this one and the Jupyter server."""
         assert self._lock is not None
         self._save()
-        # A file with no name, that only the child can read: nothing stored ever starts a workflow.
+        # The plan goes through an unnamed file, so that no stored file can ever start a workflow.
         with tempfile.TemporaryFile() as handed:
             pickle.dump(self._driving, handed)
             handed.seek(0)
@@ -185,7 +185,7 @@ class Driver:
 
     def stop_detached(self) -> None:
         """Stop the process that this driver became, or one that has taken on its work since."""
-        for path in (self._path, *self._alike()):
+        for path in (self._path, *self._other_drivers()):
             drivers.tell(path, "stop")
 
     def drive_detached(self) -> None:
@@ -205,7 +205,7 @@ class Driver:
             self._lock = None
 
     def _submit_ready(self) -> bool:
-        """One batch. This machine's queue is kept short, so that other runs get their turn."""
+        """Submit a batch of ready nodes. The local queue stays short, so others get a turn."""
         steps = self.graph.planned.steps
         if not any(self.graph.ready.values()):
             return False
@@ -220,7 +220,7 @@ class Driver:
                 place, taken = (name, ready.popleft()), taken + 1
                 try:
                     work = self.graph.work(self.project, place)
-                    if earlier := self._carried_on(work):
+                    if earlier := self._resumed_run(work):
                         self._take(place, earlier)
                     else:
                         batch.append((place, work))
@@ -230,8 +230,11 @@ class Driver:
             self._submit(batch)
         return bool(taken)
 
-    def _carried_on(self, work: Work) -> Submission | None:
-        """The cache serves no download or forced run, but carrying on must not repeat one."""
+    def _resumed_run(self, work: Work) -> Submission | None:
+        """Return the run that an earlier attempt at this workflow made for this work, if usable.
+
+        The cache does not serve network runs or forced runs, but resuming must not repeat them.
+        """
         if not (work.not_cacheable or self.is_forced):
             return None
         run, cache = latest_run(self.project, work.node_id), Cache(self.project, self._identities)
@@ -321,8 +324,8 @@ class Driver:
                 self._written = text
         self._saved = time.monotonic()
 
-    def _alike(self) -> list[Path]:
-        """The other drivers of this very work."""
+    def _other_drivers(self) -> list[Path]:
+        """Return the lock files of the other live drivers that are doing the same work."""
         living = drivers.living(self.project, self._id)
         return [
             path
@@ -331,14 +334,14 @@ class Driver:
         ]
 
     def _retire_earlier(self) -> None:
-        """Or each wait that timed out would leave one more process behind."""
-        for path in self._alike():
+        """Retire older drivers of this work, since each timed-out wait leaves one behind."""
+        for path in self._other_drivers():
             if path.name < self._path.name:
                 drivers.tell(path, "retire")
 
 
-def _sameness(planned: Planned, force: bool) -> str:
-    """Equal for drivers that would submit the same nodes."""
+def _work_key(planned: Planned, force: bool) -> str:
+    """Return a key that is equal for drivers that would submit the same nodes."""
     code = {
         name: digest(content)
         for step in planned.steps.values()
@@ -346,7 +349,7 @@ def _sameness(planned: Planned, force: bool) -> str:
     }
     given = list(planned.inputs.values.values())
     code |= {str(n): each.key for n, each in enumerate(planned.queries.values())}
-    # A DataFrame is not hashed until it is submitted, so it is like no other.
+    # A DataFrame is not hashed until it is submitted, so a plan that has one gets a unique key.
     frames = any(getattr(e, "frame", None) is not None for v in given for e in _listed(v))
     unlike = secrets.token_hex(8) if frames or force else ""
     return digest([planned.workflow.to_json(), code, values.as_saved(given), unlike])[:16]

@@ -45,7 +45,7 @@ def living(project: ProjectFolder, workflow_id: str) -> list[Path]:
 
 
 def is_alike(path: Path, driver: str) -> bool:
-    """A driver's name starts with a hash of its work."""
+    """Return whether two drivers do the same work. A driver's name starts with a hash of it."""
     return path.name.partition("-")[0] == driver.partition("-")[0]
 
 
@@ -76,7 +76,7 @@ def stop(project: ProjectFolder, workflow_id: str) -> tuple[bool, list[str]]:
     for path in drivers:
         tell(path, "stop")
     deadline = time.monotonic() + STOP_SECONDS
-    # Again and again: a driver may be just submitting, and a killed one stops nothing.
+    # This repeats, since a driver may still be submitting, and a killed driver stops no runs.
     while True:
         going = any(map(is_locked, drivers))
         supervisor_of(project).stop(active_runs(project, workflow_id))

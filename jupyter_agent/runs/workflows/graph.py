@@ -18,7 +18,7 @@ Place = tuple[str, int]
 
 
 class Graph:
-    """Plain data, so that another process can take it over."""
+    """Tracks a workflow run's nodes. It is plain data, so that another process can take it over."""
 
     def __init__(self, planned: Planned) -> None:
         self.planned = planned
@@ -120,7 +120,7 @@ class Graph:
         return name in step.wired.itemwise and earlier.wired.scatter is not None
 
     def _scatter_over(self, project: ProjectFolder, name: str) -> None:
-        """Give their nodes to the steps that scatter over this one's files."""
+        """Create the nodes of each step that scatters over this step's output files."""
         for step in self.planned.steps.values():
             scatter = step.wired.scatter
             if scatter is None or scatter[:2] != ("output", name):

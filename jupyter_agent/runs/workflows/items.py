@@ -97,7 +97,7 @@ def labels(items: Sequence[Any], *, discreet: bool) -> list[str]:
     choices = [_choices(item, discreet) for item in items]
     names = [each[0] for each in choices]
     for level in (1, 2):
-        # Those that differ, and yet have one name, all take a longer one.
+        # Different items that share a name all take a longer name.
         shared = Counter(name for name, _ in set(zip(names, map(tuple, choices), strict=True)))
         names = [c[level] if shared[n] > 1 else n for n, c in zip(names, choices, strict=True)]
     taken = set(names)

@@ -62,7 +62,7 @@ class Planned:
 
     @property
     def queries(self) -> dict[str, QueryInput]:
-        """Those of its inputs, and those that its definition holds."""
+        """The queries in the workflow's inputs and in its definition."""
         given = dict(self.inputs.values)
         for step in self.steps.values():
             given |= {f"{step.id}.{name}": value for name, value in step.shared.values.items()}
@@ -106,7 +106,7 @@ def plan(
     wired: Mapping[str, Wired],
     request: Mapping[str, Any],
 ) -> Planned:
-    """Every input that can be checked now is, so that a mistake in row 400 starts nothing."""
+    """Plan a run. Inputs are checked now, so that a mistake in row 400 starts nothing."""
     project = resolver.project
     inputs = resolver.resolve(
         workflow.inputs, values.with_patterns(project, workflow.inputs, request)
@@ -176,7 +176,7 @@ class _Planner:
         return PlannedStep(wired, target, isolated, self._shared(wired), labels, own)
 
     def _shared(self, wired: Wired) -> Arguments:
-        """What all of a step's nodes get alike, but for the outputs of other steps."""
+        """Return the arguments that all of a step's nodes share, except other steps' outputs."""
         project, shared = self.resolver.project, Arguments()
         for name, declared in wired.inputs.items():
             binding = wired.step.bindings.get(name)

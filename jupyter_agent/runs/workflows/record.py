@@ -39,13 +39,13 @@ class NodeState(BaseModel):
 
 class WorkflowRun(storage.Stored):
     driver: _Name
-    # `lost` is one whose driver was killed. It is told when reading, and never written.
+    # `lost` means that the driver was killed. It is worked out on reading, and never stored.
     status: Literal["running", "success", "failed", "cancelled", "lost"] = "running"
     definition: str  # a hash of the workflow as it was
     last_steps: list[str]
     request_param: dict[str, Any] = Field(default_factory=dict)
     started: float
-    # When the first of the runs began that this one carries on, since they did not succeed.
+    # When the first attempt began, if this run resumes attempts that did not succeed.
     first_started: float
     finished: float | None = None
     steps: dict[str, list[NodeState]]
@@ -106,7 +106,8 @@ def run_of(project: ProjectFolder, node: NodeState) -> Run | None:
 
 def _load(project: ProjectFolder, workflow_id: str) -> WorkflowRun | None:
     path = _path(project, workflow_id)
-    with suppress(UserError):  # none, or damaged: running it again makes another from the cache
+    # If it is missing or damaged, the next run rebuilds it from the cache.
+    with suppress(UserError):
         return storage.load(path, WorkflowRun)
     return None
 

@@ -65,7 +65,7 @@ def failures(project: ProjectFolder, record: WorkflowRun) -> list[dict[str, Any]
 
 
 def progress(project: ProjectFolder, workflow: Workflow, record: WorkflowRun) -> dict[str, Any]:
-    """For a drawing. A failure is told at once, since the rest may take hours."""
+    """Return the data for a progress drawing. It includes failures, as the rest may take hours."""
     return {"steps": step_states(workflow, record), "failed": failures(project, record)}
 
 
@@ -75,7 +75,7 @@ def run_result(
     record: WorkflowRun,
     known: Callable[[str, int], Run | None] = lambda step, number: None,
 ) -> dict[str, Any]:
-    """`known` gives the run of a step's node, where that saves reading its record."""
+    """Return a workflow run's result. `known` supplies node runs that are already loaded."""
     outputs = [
         output | {"analysis_node_id": node.id}
         for name in record.last_steps
@@ -132,7 +132,7 @@ def _failure(project: ProjectFolder, step: str, node: NodeState, with_log: bool)
 
 def _last_lines(project: ProjectFolder, run: Run) -> str:
     text = log_tail(project, run, LOG_BYTES)
-    # From the start of a line, since half of a credential would not be recognised.
+    # A partial first line is dropped, since half of a credential would not be recognized.
     is_cut = len(text.encode(errors="replace")) > LOG_BYTES - 8
     return text.partition("\n")[2] if is_cut else text
 

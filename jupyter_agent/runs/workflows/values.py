@@ -34,7 +34,7 @@ class Checker(Resolver):
 
 
 def offered(value: Any, declared: Input, columns: Mapping[str, Any]) -> Any:
-    """A resolved value as a request for this input, which may take a file as a table or not."""
+    """Turn a resolved value back into a request for this input, as a table or as a file."""
     if isinstance(value, list):
         return [offered(item, declared, columns) for item in value]
     if declared.type != "table" or value is None:
@@ -100,7 +100,7 @@ def with_patterns(
 
 
 def _matches(files: Files, pattern: str) -> Iterator[str]:
-    """As a shell would have it: `reads/*.fq` takes nothing from `reads/old/`, unlike a search.
+    """Match a pattern as a shell does: `reads/*.fq` takes nothing from `reads/old/`.
 
     A link that leads outside is a match, for the checks to refuse, so that no sample goes missing.
     """

@@ -54,7 +54,7 @@ def _summarizing(ctx: Context, room: int, read: Callable[[], _Table]) -> Action:
     def perform() -> Result:
         table = read()
         wordings = (_worded(table, room, ctx.redactor.text, data) for data in (True, False))
-        # A cell must not be able to end the note that this goes into.
+        # A table's cell must not be able to close the tag around this summary.
         return {"summary": Quoting(*(each.replace("</", r"<\/") for each in wordings))}
 
     return Action(Plan(frozenset()), perform)
@@ -104,7 +104,7 @@ def _of_frame(ctx: Context, name: str) -> _Table:
 
 
 def _worded(table: _Table, room: int, redact: Callable[[str], str], with_data: bool) -> str:
-    """As much as fits: the warnings, then every name, then the profile, and last the rows."""
+    """Describe a table within `room`: warnings first, then column names, the profile and rows."""
 
     def cell(value: Any) -> Any:
         return shorten(redact(value), LONGEST_CELL) if isinstance(value, str) else value

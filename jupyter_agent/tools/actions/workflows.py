@@ -49,7 +49,7 @@ def running_workflow(
     workflow: Workflow | None = None,
     scripts: Mapping[str, Snapshot] | None = None,
 ) -> Action:
-    """A replay gives the `workflow` and `scripts` that its turn had, in place of those on disk."""
+    """Plan a workflow's run. A replay passes `workflow` and `scripts` to override those on disk."""
     resolver = Resolver(ctx.project, ctx.variable, ctx.own_runs)
     workflow = workflow or workflows(ctx.project).get(workflow_id)
     planned = plan(resolver, workflow_id, workflow, wire(ctx.project, workflow, scripts), request)
@@ -57,7 +57,8 @@ def running_workflow(
     packages = [Packages(ctx, step.wired.script, step.target) for step in steps]
 
     def perform() -> Waiting:
-        # Once, and before anything runs: an image that cannot be pulled fails no step halfway.
+        # Images are pulled before anything runs, so that a failed pull cannot stop the workflow
+        # halfway.
         for target in {s.target.template_id: s.target for s in planned.steps.values()}.values():
             templates.prepare(ctx.project, target, lambda e: ctx.report(Progress("preparing", e)))
         locks: dict[str, bytes] = {}
@@ -153,7 +154,7 @@ class _Wait:
         try:
             return self._drive()
         except Exception:
-            self._driver.let_go()  # or a kernel would seem to be driving it still
+            self._driver.let_go()  # Otherwise the kernel would still seem to be driving it.
             raise
 
     def stop(self) -> None:
@@ -196,7 +197,7 @@ class _Wait:
         self._driver.detach()
         self._is_detached = True
         reference = Reference("workflow", self._planned.id)
-        # A forced run is like no other, so that a second call would not join it.
+        # A second call never joins a forced run, so the message must not suggest one.
         joins = not self._driver.is_forced
         if not late:
             again = "Run it again to wait for it. " if joins else ""
@@ -235,7 +236,7 @@ class _Wait:
 
 
 def workflow_done(workflow_id: str, result: Result) -> Done:
-    """With the runs and outputs of its last steps."""
+    """Wrap a workflow's result, with the runs and outputs of its last steps as its effects."""
     outputs = result.get("outputs", [])
     made_by = dict.fromkeys(producer(each["file_id"]) for each in outputs)
     return Done.on(
