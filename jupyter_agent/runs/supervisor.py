@@ -28,6 +28,7 @@ from jupyter_agent.wording import counted
 
 RETRY_SECONDS = 2  # The pause after an engine or a cluster did not answer.
 USUAL_WAIT_SECONDS = 1  # a run that is queued for longer says why
+MOST_AT_ONCE = 32  # Each run that is being finished holds a file open.
 
 Ending = tuple[Job, Exit | Exception]
 
@@ -48,12 +49,16 @@ class Supervisor:
         rows = self.queue.running()
         self._jobs = {row["run_id"]: job for row in rows if (job := self._jobs.get(row["run_id"]))}
         exits = self._poll(rows, may_start=True)
+        if exits and make_room(self.project):  # Claiming a run needs room too.
+            exits = [(job, dataclasses.replace(exit, disk_full=True)) for job, exit in exits]
         # The next runs start first, so that no CPU is idle while the records are written.
         claimed = self.queue.claim(self.capacity, self.name, {job.run_id for job, _ in exits})
         for run_id in claimed:
             if job := self._job(run_id):
                 self._start(job)
-        return self._finish(exits) or bool(claimed)
+        batches = (exits[at : at + MOST_AT_ONCE] for at in range(0, len(exits), MOST_AT_ONCE))
+        finished = [self._finish(batch) for batch in batches]
+        return any(finished) or bool(claimed)
 
     def fresh(self, run: Run) -> Run:
         """Return a run's current state, finishing it if it has exited. This starts nothing."""

@@ -103,6 +103,23 @@ def test_a_run_that_ends_on_a_full_disk_keeps_its_exit_and_is_not_served(cramped
     assert (text_of(again), again["cached"]) == ("1\n", False)
 
 
+@pytest.mark.parametrize("cramped", ["host"], indirect=True)
+def test_a_run_that_waits_behind_one_that_met_a_full_disk_starts(cramped, request):
+    cramped.configure("[specs.whole]\ncpus = 4096")
+    cramped.node(GATED, N, run=False, spec="whole")
+    cramped.node("true", name="next", run=False)
+    first = abandon(cramped)
+    with process(*COMMAND, "run", "next") as command:
+        eventually(lambda: len(list_runs(cramped.project, active=True)) == 2)
+        kill_group(command)
+    fill(cramped)
+    cramped.release()
+    eventually(lambda: has_exited(cramped, first, request))
+    assert supervisor.Supervisor(cramped.project, "caller").tick()
+    assert latest_run(cramped.project, "s").cause == "disk full"
+    assert cramped.wait(latest_run(cramped.project, "next").id).status == "success"
+
+
 FILLING = 'cat /dev/zero > "$NODE_CACHED_DIR/scratch" 2>/dev/null || :'
 FREEING = 'rm "$NODE_CACHED_DIR/scratch"'
 
