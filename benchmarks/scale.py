@@ -6,6 +6,7 @@ one folder, and the rest in folders of 100.
 
 import os
 import shutil
+import time
 from collections.abc import Callable
 from contextlib import chdir
 from pathlib import Path
@@ -15,6 +16,7 @@ from IPython.core.completer import provisionalcompleter
 
 from _common import medians, report, scratch
 from jupyter_agent import Project
+from jupyter_agent.reports.current_nodes import UNCHANGED_SECONDS
 
 NODES, FILES = 10_000, 100_000
 CALLS = {
@@ -55,6 +57,12 @@ def calling(root: Path, tool: str) -> Callable[[], None]:
     return call
 
 
+def milliseconds(call: Callable[[], None]) -> float:
+    began = time.perf_counter()
+    call()
+    return 1000 * (time.perf_counter() - began)
+
+
 def completing(shell: InteractiveShell, root: Path, typed: str) -> Callable[[], None]:
     def complete() -> None:
         (root / "flat").touch()  # as if a file had been added, so that no listing is reused
@@ -71,6 +79,9 @@ if __name__ == "__main__":
             make(folder / "whole", NODES, FILES),
             make(folder / "tenth", NODES // 10, FILES // 10),
         )
+        time.sleep(UNCHANGED_SECONDS + 1)  # A status trusts no file that has only just changed.
+        first = (milliseconds(calling(each, "project_status")) for each in roots)
+        report("The first project_status", *first, "ms", ratio=10)
         for tool in CALLS:
             report(
                 tool, *medians(*(calling(each, tool) for each in roots), rounds=3), "ms", ratio=10

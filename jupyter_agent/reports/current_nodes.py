@@ -5,6 +5,7 @@ certain, such as a folder as an input or a file that has just changed, is examin
 """
 
 import os
+import stat
 import time
 from collections import Counter
 from contextlib import suppress
@@ -111,8 +112,10 @@ class CurrentNodes:
 
     def _is_unchanged(self, path: str) -> bool:
         with suppress(OSError):
-            status = os.stat(path)  # noqa: PTH116
-            return self._began - status.st_ctime > UNCHANGED_SECONDS and is_settled(status)
+            status = os.lstat(path)
+            is_old = self._began - status.st_ctime > UNCHANGED_SECONDS and is_settled(status)
+            # A link is never trusted, because a database's log lies beside the link's target.
+            return is_old and not stat.S_ISLNK(status.st_mode)
         return False
 
 

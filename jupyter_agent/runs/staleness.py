@@ -14,7 +14,7 @@ from jupyter_agent.runs import records
 from jupyter_agent.runs.cache import Cache, comparable, differences, files_in
 from jupyter_agent.runs.finishing import INPUT_CHANGED
 from jupyter_agent.runs.hashes import digest, stamp
-from jupyter_agent.runs.input_files import FileInput, find_input, is_prefix
+from jupyter_agent.runs.input_files import find_input, is_prefix
 from jupyter_agent.runs.outputs import why_not_intact
 from jupyter_agent.runs.parameters import Parameters, Resolver
 from jupyter_agent.runs.query_inputs import QueryInput
@@ -73,13 +73,16 @@ class Staleness:
         try:
             node = self._as_run(nodes(project).get(run.node_id), run)
             setup = Setup(node.script_id, node.template_id, node.spec_id)
+            self.fingerprint(setup)  # It comes first, so that a change meanwhile is noticed later.
             changes = self._changes(run, node, setup, parameters)
             changes = changes or why_not_intact(project, run, self.cache.hashes)
             has_secrets = bool(nodes(project).kept_apart(run.node_id))
         except (UserError, OSError) as error:
             return f"it cannot be run as it is: {clause(error)}", None
         files = (file for value in parameters.values.values() for file in files_in(value))
-        are_plain = all(_is_plain(project, file) for file in files)
+        # A file that appears beside a prefix's files, or beside a SAS file, may be part of it.
+        are_plain = all(file.is_file and not is_prefix(project, file.id) for file in files)
+        are_plain &= not any(each.file_id.lower().endswith(".sas7bdat") for each in run.input_files)
         reason = changes or (INPUT_CHANGED if run.not_cacheable == INPUT_CHANGED else "")
         return reason, setup if are_plain and not has_secrets else None
 
@@ -185,12 +188,6 @@ class Staleness:
             )
         except (UserError, OSError):
             return False
-
-
-def _is_plain(project: ProjectFolder, file: FileInput) -> bool:
-    """Whether an input is one file, and stays so when other files appear beside it."""
-    has_catalog = file.path.suffix.lower() == ".sas7bdat"  # Its labels are in another file.
-    return file.is_file and not has_catalog and not is_prefix(project, file.id)
 
 
 def clause(error: UserError | OSError) -> str:

@@ -91,6 +91,15 @@ def test_a_folder_is_examined_each_time(study, examined):
     assert study.stale() == {"listing": "input `data` changed"}
 
 
+def test_a_log_beside_the_target_of_a_link_is_noticed(study, examined):
+    study.write("store/shop.db", "rows")
+    (study.root / "shop.db").symlink_to("store/shop.db")
+    study.step("size", 'wc -c "$PARAM_DATA" > output/size.txt', "shop.db")
+    assert study.stale() == {}
+    study.write("store/shop.db-wal", "more rows")
+    assert study.stale() == {"size": "input `data` changed"}
+
+
 def test_a_report_on_remembered_nodes_is_judged_as_before(chain, examined):
     chain.report("Mass", "count")
     assert chain.call("project_status") == chain.call("project_status")
