@@ -51,6 +51,10 @@ ANSWER = (
     "If the result answers the question, answer now in one sentence, in the person's language. Do "
     "not write the values out. Write their placeholders, which are filled in for the reader: "
 )
+ANSWER_FROM_LOG = (
+    "If the result answers the question, answer now. Take each figure from that result, and none "
+    "from the description of the table."
+)
 REPEATING = (
     "You have made the same calls three times, to the same effect. Try something else, or tell "
     "the person what is in the way. Once more ends the turn."
@@ -85,6 +89,7 @@ class Agent:
         self._cycles = Cycles()
         self._left_going: list[Callable[[], None]] = []
         self._compaction_failed = False
+        self._was_asked_to_call = False
         self._is_core = layers.is_core(ctx)
 
     def run(
@@ -116,8 +121,10 @@ class Agent:
             if reply.calls and reply.stop_reason == "tool_use":
                 unfinished = 0
                 steps = self._make_calls(reply.calls)
-                self._watch(steps)
-                self._advise(steps)
+                repeats = self._cycles.count(steps)
+                self._watch(steps, repeats)
+                if repeats < WARN_AT_REPEAT:
+                    self._advise(steps)
                 continue
             if reply.calls:
                 self._history.add_user(tool_result(call, NOT_RUN) for call in reply.calls)
@@ -156,7 +163,9 @@ class Agent:
         if reply.stop_reason not in ("end_turn", "stop_sequence", "tool_use", *GO_ON):
             self._active.listener_of(self._purpose).on_discard()
             raise _unusable(reply)
-        if _is_last(reply) and self._is_unsent_call(reply):
+        # This is asked only once, because an answer about code may rightly quote it.
+        if _is_last(reply) and not self._was_asked_to_call and self._is_unsent_call(reply):
+            self._was_asked_to_call = True
             reply.stop_reason = "unreadable_call"
             self._active.listener_of(self._purpose).on_discard()
         self._history.add_reply(reply)
@@ -212,8 +221,7 @@ class Agent:
         omitted = outcome.tool.core_omits if outcome.tool and self._is_core else ()
         return {key: value for key, value in outcome.shared.items() if key not in omitted}
 
-    def _watch(self, steps: list[CallStep]) -> None:
-        repeats = self._cycles.count(steps)
+    def _watch(self, steps: list[CallStep], repeats: int) -> None:
         if repeats > WARN_AT_REPEAT:
             raise Stopped(
                 f"Stopped, because the model kept repeating itself ({steps[0].tool}).",
@@ -234,10 +242,13 @@ class Agent:
         if not all(step.ok for step in steps):
             self._tell(MEND)
             return
-        names = self._answer.glued_by([run for step in steps for run in step.effects.runs])
+        runs = [run for step in steps for run in step.effects.runs]
+        names = self._answer.glued_by(runs)
         if placeholders := [f"{{{{ {name} }}}}" for name in names if name.isidentifier()]:
             advice = ANSWER + ", ".join(placeholders[:MOST_PLACEHOLDERS])
             self._tell(self._ctx.checkpoint.text(advice))
+        elif runs:
+            self._tell(ANSWER_FROM_LOG)
 
     def _is_unsent_call(self, reply: Reply) -> bool:
         """Whether a small model has written a call or its code as an answer, and run nothing."""

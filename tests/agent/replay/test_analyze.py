@@ -177,3 +177,22 @@ def test_a_small_model_is_led_from_code_in_its_reply_to_an_answer(analyst, model
     assert after_run.results[0]["values"] == {"total": 5}
     assert str(analyst.root) not in json.dumps(after_run.results)
     assert "run_dir" in turn.calls[-1].result
+
+
+def test_a_small_model_may_quote_code_in_its_answer(analyst, model):
+    analyst.conversation.configure({"toolset": "core"})
+    answer = "Call `glue(name, value)` in a script."
+    assert analyst.ask("how do I keep a value?", answer, answer).text == answer
+
+
+def test_a_small_model_that_glued_nothing_is_sent_to_the_result(analyst, model):
+    analyst.conversation.configure({"toolset": "core"})
+    analyst.ask("add 2 and 3", Call("analyze", name="sum", code="print(2 + 3)"), "It is 5.")
+    assert "Take each figure from that result" in model.requests[-1].prompt
+
+
+def test_a_small_model_that_repeats_a_failure_is_not_told_to_make_the_call_again(analyst, model):
+    analyst.conversation.configure({"toolset": "core"})
+    analyst.ask("add", *(Call("analyze", name="sum", code=" ") for _ in range(3)), "I cannot.")
+    told = model.requests[-1].prompt
+    assert "Try something else" in told and "make the whole call again" not in told
