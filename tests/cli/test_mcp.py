@@ -255,4 +255,4 @@ def test_an_old_sdk_gets_one_line(root, tmp_path):
     record.mkdir()
     (record / "METADATA").write_text("Name: mcp\nVersion: 1.9\n")
     [line] = cli("mcp", PYTHONPATH=str(tmp_path)).stderr.splitlines()
-    assert "pip install 'mcp>=2'" in line
+    assert "pip install 'jupyter-agent[mcp]'" in line

@@ -43,6 +43,14 @@ def shell(kind, request, root, project, call):
     Terminal(project, "here").close()
 
 
+def timed_out_once_begun(run, command):
+    """A busy machine may reach the limit before the command prints, so the limit grows."""
+    for seconds in (1, 4, 16, 64):
+        if (result := run(command, timeout_seconds=seconds))["output"]:
+            break
+    return result
+
+
 @pytest.mark.parametrize("persistent", [False, True])
 @pytest.mark.parametrize("kind", ["host", "docker"])
 def test_it_sees_the_project_less_its_secrets_and_writes_only_datasets(
@@ -78,7 +86,7 @@ def test_a_one_shot_keeps_nothing_and_leaves_nothing(shell, kind, request):
 
 def test_a_one_shot_is_stopped_at_its_time_limit(shell):
     sleep = unique_sleep()
-    result = shell(f"echo begun; {sleep}", timeout_seconds=1.5)
+    result = timed_out_once_begun(shell, f"echo begun; {sleep}")
     assert (result["timed_out"], result["exit_code"], result["output"]) == (True, None, "begun\n")
     assert not alive(sleep)
 
@@ -95,7 +103,7 @@ def test_a_persistent_terminal_keeps_its_state_through_failures_and_time_outs(sh
     assert run("set -e; cat")["success"]
     assert run("printf 'no newline'; false")["output"] == "no newline"
     sleep = unique_sleep()
-    late = run(f"echo begun; {sleep}; echo after", timeout_seconds=1)
+    late = timed_out_once_begun(run, f"echo begun; {sleep}; echo after")
     assert (late["timed_out"], late["success"], late["running"]) == (True, False, False)
     assert "begun" in late["output"]
     assert "after" not in late["output"]

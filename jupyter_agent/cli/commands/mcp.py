@@ -28,7 +28,7 @@ def mcp(folder: str | None) -> None:
     if not usable:
         raise UserError(
             "This command needs version 2 or later of the `mcp` package.",
-            hint="Install it with: pip install 'mcp>=2'",
+            hint="Install it with: pip install 'jupyter-agent[mcp]'",
         )
     if folder:
         os.chdir(folder)
