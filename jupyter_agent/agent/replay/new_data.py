@@ -6,6 +6,7 @@ import difflib
 import posixpath
 import re
 import shlex
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import takewhile
 from typing import TYPE_CHECKING
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
     from jupyter_agent.checks.table import Table
 
 MOST_FINDINGS = 30
+MOST_COMPARED = 12  # A file with a new path is compared with this many recorded ones at most.
 
 
 class DataChecks:
@@ -95,7 +97,7 @@ class DataChecks:
     def explanation(self) -> str:
         """Return a hint on how the data may have made the last call fail."""
         told = " ".join(each.text for each in self._found)
-        remedy = next(filter(None, map(self._remedy, self._tables[:MOST_TABLES_PER_INPUT])), "")
+        remedy = next(filter(None, map(self._remedy, self._tables[:MOST_COMPARED])), "")
         unknown = [each for each in self._tables if each.given.file and not self._recorded(each)]
         if unknown and not (told or remedy):  # With no profile, only the script knows its columns.
             return (
@@ -113,18 +115,31 @@ class DataChecks:
         self._active.notify("replay", said if checks.tables else "This turn has no table to check.")
 
     def _findings(self, sources: Iterable[StepTable]) -> list[Quoting]:
-        found = {one.text: one for each in sources for one in self._table_findings(each)}
+        covered = self._covered(sources)
+        found = {one.text: one for each in covered for one in self._table_findings(each)}
         kept = list(found.values())[:MOST_FINDINGS]
         if more := len(found) - len(kept):
             kept.append(Quoting.of(f"The checks gave {counted(more, 'more warning')}."))
         return kept
 
+    def _covered(self, sources: Iterable[StepTable]) -> Iterator[StepTable]:
+        """Leave out the end of a list that was too long to profile, as it may hold other kinds."""
+        profiled = Counter((each.step, each.input) for each in self._checks.tables)
+        seen, most = Counter[tuple[str, str]](), MOST_TABLES_PER_INPUT
+        for each in sources:
+            seen[each.place] += 1
+            if seen[each.place] <= most or profiled[each.place] < most:
+                yield each
+            elif seen[each.place] == most + 1:
+                said = f"Only the first {most} files of the input `{each.place[1]}` are checked."
+                self._active.notify("replay", said)
+
     def _recorded(self, source: StepTable) -> list[RecordedTable]:
-        """Return the profiles to compare with: the same file's, or else all of this input's."""
+        """Return the same file's profiles, or else all of this input's, the nearest name first."""
         here = [each for each in self._checks.tables if (each.step, each.input) == source.place]
-        same = [each for each in here if each.file == source.file]
-        # Only the first files of a long list were profiled, and the others may be of other kinds.
-        return same or (here if len(here) < MOST_TABLES_PER_INPUT else [])
+        return [each for each in here if each.file == source.file] or sorted(
+            here, key=lambda each: -difflib.SequenceMatcher(None, each.name, source.name).ratio()
+        )
 
     def _table_findings(self, source: StepTable) -> Iterator[Quoting]:
         recorded = self._recorded(source)
@@ -139,10 +154,11 @@ class DataChecks:
             return
         from jupyter_agent.checks.compare import compare
 
-        changes = (
-            [*_missing(source, table, each.profile.columns), *compare(each.profile, table)]
-            for each in recorded
-        )
+        changes = []
+        for profile in (each.profile for each in recorded[:MOST_COMPARED]):
+            changes.append([*_missing(source, table, profile.columns), *compare(profile, table)])
+            if not changes[-1]:
+                return
         start = f"In {source.name or f'the input `{source.place[1]}`'},"
         # Where the first row may be data, so may the names of the columns.
         names_are_safe = source.clean and source.clean.copies.header_is_certain

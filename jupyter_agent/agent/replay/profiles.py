@@ -29,7 +29,7 @@ from jupyter_agent.tools.context import Context
 if TYPE_CHECKING:
     from jupyter_agent.checks.table import Table
 
-MOST_TABLES_PER_INPUT = 12
+MOST_TABLES_PER_INPUT = 100
 # A script that reads a larger file itself may do so because it would not fit in memory.
 LARGEST_PLAIN_FILE = 200 * 10**6
 _READER_PREFIX = (

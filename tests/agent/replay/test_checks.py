@@ -13,7 +13,7 @@ from click.testing import CliRunner
 from jupyter_agent.cli import main
 from jupyter_agent.errors import UserError
 from jupyter_agent.testing import Call
-from support.recordings import run, script
+from support.recordings import notices, run, script
 
 DONE = "{# fixed #}Done."
 PROMPT = "add up the revenue by store in @file:$path"
@@ -132,6 +132,30 @@ def test_each_file_of_a_workflow_is_checked_and_its_scripts_warn(analyst, batch)
     check, own = analyst.ask("add up each of @var:files").warnings
     assert check.startswith("In mar.csv, `revenue`")
     assert own.startswith("3 orders of Mrs Quill have no store (In `sums.sum.jan`, ")
+
+
+@pytest.mark.parametrize(("most", "named"), [(100, True), (14, True), (13, False)])
+def test_each_stores_file_is_checked_under_its_new_name(analyst, batch, monkeypatch, most, named):
+    for module in ("profiles", "new_data"):
+        monkeypatch.setattr(f"jupyter_agent.agent.replay.{module}.MOST_TABLES_PER_INPUT", most)
+
+    def files(month):
+        names = [f"{store}-{month}.csv" for store in "abcdefghijklmn"]
+        for name in names:
+            frame = sales(month).assign(store=f"Store {name[0]}")
+            frame["revenue"] *= 100 if name == "n-3.csv" else 1
+            frame.to_csv(analyst.root / name, index=False)
+        return names
+
+    analyst.restart(files=files(1))
+    code = "cat $PARAM_DATA | grep -c 'store.*revenue'"
+    record(analyst, code, TABLE | {"multiple": True}, "@var:files", "add up @var:files")
+    batch(files=files(2))
+    assert analyst.ask("add up @var:files").warnings == []
+    batch(files=files(3))
+    turn = analyst.ask("add up @var:files")
+    assert [each[:21] for each in turn.warnings] == ["In n-3.csv, `revenue`"] * named
+    assert ("Only the first 13 files" in notices(turn)) is not named
 
 
 def test_fail_stops_before_any_run_of_the_turn(analyst, batch):
