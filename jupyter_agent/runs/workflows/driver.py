@@ -39,6 +39,7 @@ BATCH = 32  # The most nodes to submit in one commit.
 SMALL_BATCH = 4  # The batch size while runs are going, since submitting delays their supervision.
 LOOK_SECONDS = 0.1  # how often to read orders
 NODES_SAVED_A_SECOND = 500  # A large record is saved less than once a second.
+RETRY_SECONDS = 12 * 3600  # Later, a run is new work, so that a daily job never gets old downloads.
 IDENTITY_SECONDS = 10  # for how long an environment's fingerprint is believed
 
 
@@ -82,7 +83,12 @@ class Driver:
         graph, now = Graph(planned), time.time()
         name = f"{_work_key(planned, force)}-{time.time_ns():020}{secrets.token_hex(2)}"
         last = record.last_run(project, planned.id)
-        carries_on = last and last.status != "success" and (resume or not force)
+        carries_on = (
+            last
+            and last.status != "success"
+            and (resume or not force)
+            and (now - last.first_started < RETRY_SECONDS or drivers.living(project, planned.id))
+        )
         run = WorkflowRun(
             driver=name,
             definition=digest(planned.workflow.as_written()),

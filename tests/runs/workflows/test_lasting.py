@@ -181,6 +181,13 @@ def test_a_download_is_not_repeated_until_the_workflow_has_succeeded(yearly):
     assert counts(yearly.go(files)) == {"ran": 3, "cached": 1}
 
 
+def test_an_earlier_days_download_is_not_taken_for_todays(yearly, monkeypatch):
+    yearly.save(COUNT_STEP | {"network": True}, TOTAL_STEP)
+    assert not yearly.go(yearly.data(2, y1="bad"))["success"]
+    monkeypatch.setattr("jupyter_agent.runs.workflows.driver.RETRY_SECONDS", 0)
+    assert counts(yearly.go(yearly.data(2))) == {"ran": 3}
+
+
 @slow
 def test_a_scatter_of_twenty_runs_on_both_nodes_with_the_hosts_results(yearly, request):
     files = yearly.data(20)
