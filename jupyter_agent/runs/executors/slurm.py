@@ -42,6 +42,9 @@ _JOB_VARIABLES = (
     *("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"),
 )
 _LATE_FILE_SECONDS = 90  # NFS clients may believe an old listing for a minute
+_INCOMPLETE = Exit(
+    "lost", detail=f"Some of the job's files had not appeared {_LATE_FILE_SECONDS} s after its end."
+)
 _PAUSE_SECONDS = 10  # The pause between submissions while Slurm refuses them.
 _MOST_STARTS = 16  # The most jobs that are submitted after one poll.
 
@@ -172,7 +175,9 @@ class Slurm(Executor):
             variables += [f'${{{name}+{prefix}{name}="${name}"}}' for name in _JOB_VARIABLES]
         assert isinstance(self._runtime, ProcessRuntime)
         wrapper = shlex.join(self._runtime.wrap(launch, files.job))
-        folders = shlex.join(map(str, [launch.log, *launch.writable]))
+        # Other runs may remove files from a folder that is not this run's own.
+        own = (each for each in launch.writable if each.is_relative_to(launch.workdir))
+        folders = shlex.join(map(str, [launch.log, *own]))
         return (
             "#!/bin/sh\n"
             f"env -i {' '.join(variables)} {wrapper}\n"
@@ -202,8 +207,7 @@ def _from_files(launch: Launch) -> State | None:
         return ending
     if not files.read_id() and not control.started.exists():
         return Running(pending="being submitted") if control.is_locked() else Unstarted()
-    own = files.job.recorded()
-    return control.record(own) if own and own.success and _all_arrived(files) else None
+    return None  # Even after exit code 0, since Slurm tells of a killed worker only at the end.
 
 
 def _from_job(launch: Launch, job: Job | None) -> State:
@@ -213,14 +217,18 @@ def _from_job(launch: Launch, job: Job | None) -> State:
     own = files.job.recorded()
     if own and own.cause != "exit code":
         return control.record(own)
-    if verdict := _verdict(launch, job, _read(files.log).decode(errors="replace")):
+    verdict = _verdict(launch, job, _read(files.log).decode(errors="replace"))
+    is_complete = own and own.success and _all_arrived(files)
+    if verdict and (verdict.cause == "out of memory" or not is_complete):
         return control.record(replace(verdict, code=own.code if own else None))
     if not files.ended.exists():
         files.ended.touch()
     waited = time.time() - files.ended.stat().st_mtime > _LATE_FILE_SECONDS
-    if own and (waited or not own.success or _all_arrived(files)):
+    if own and (is_complete or not own.success):
         return control.record(own)
-    return control.record(_vanished(job, files)) if waited else Running()
+    if not waited:
+        return Running()
+    return control.record(_INCOMPLETE if own else _vanished(job, files))
 
 
 def _listing_age(files: _Files, now: float) -> float:

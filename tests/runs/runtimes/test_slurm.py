@@ -190,6 +190,22 @@ def test_an_output_that_shows_late_is_waited_for(bench):
     assert bench.wait(launch).success
 
 
+def test_an_output_that_never_shows_fails_the_run(bench, monkeypatch):
+    launch = bench.launch("echo 1 >output/n.txt")
+    job = bench.executor.start(launch)
+    eventually(lambda: not slurm("squeue", "-h", "-j", job))
+    (launch.workdir / "output/n.txt").unlink()
+    monkeypatch.setattr(module, "_LATE_FILE_SECONDS", 0)
+    assert "had not appeared" in bench.wait(launch).detail
+
+
+def test_a_worker_killed_for_memory_fails_a_job_that_exits_with_0(bench, stand_in):
+    stand_in("squeue", '"$real" "$@" | sed s/COMPLETED/OUT_OF_MEMORY/')
+    launch = bench.launch("echo 1 >output/n.txt")
+    bench.executor.start(launch)
+    assert bench.wait(launch).cause == "out of memory"
+
+
 def test_a_job_runs_in_apptainer(request, tmp_path):
     bench = make_bench(request, tmp_path, "apptainer on slurm")
     log = bench.output('echo $SLURMD_NODENAME; "$PYTHON" -c "import sys; print(sys.prefix)"')
