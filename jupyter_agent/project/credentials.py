@@ -36,6 +36,8 @@ _SECRET_IN_A_NOTEBOOK = re.compile(
     re.IGNORECASE,
 )
 
+_PASSWORD = re.compile(r"(?:password|passwd|pwd)$", re.IGNORECASE)
+
 # No pattern matches spaces, quotes or substitutions, so redaction cannot hide code from an
 # approval.
 _KEY_SHAPES = re.compile(
@@ -104,6 +106,8 @@ def named_credentials(name: str, value: Any, root: Path) -> Iterator[str]:
         for item in value:
             if isinstance(item, dict):
                 yield from named_credentials(name, item, root)
+    elif type(value) is int and _PASSWORD.search(name):  # Typed digits are read as a number.
+        yield str(value)
     elif (
         isinstance(value, str)
         and _SECRET_IN_A_NOTEBOOK.search(name)

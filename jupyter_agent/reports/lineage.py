@@ -118,7 +118,7 @@ def hiding(secrets: list[str], value: Any) -> Any:
         return {key: hiding(secrets, item) for key, item in value.items()}
     if secrets and isinstance(value, list):
         return [hiding(secrets, item) for item in value]
-    return REDACTED if value in secrets else value
+    return REDACTED if secrets and str(value) in secrets else value
 
 
 def parameters(project: ProjectFolder, run: Run) -> dict[str, str]:

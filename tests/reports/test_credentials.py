@@ -1,10 +1,11 @@
 """A credential that is given as a parameter stays out of git, pages and archives."""
 
+import json
 import shutil
 
 import pytest
 
-from jupyter_agent.project.nodes import KEPT_OUT
+from jupyter_agent.project.nodes import KEPT_OUT, nodes
 from support.analyses import text_of
 from support.reports import command, entries, exported
 
@@ -66,3 +67,12 @@ def test_it_stays_out_of_the_nodes_of_a_workflow(study, root):
     assert SECRET not in manifest.read_text()
     assert manifest.with_name("output").joinpath("told.txt").read_text() == f"{SECRET}\n"
     assert study.stale() == {}
+
+
+def test_a_password_of_digits_stays_out_of_git_and_a_count_does_not(study):
+    values = {"db_password": 73915582, "min_password_length": 12}
+    inputs = [{"name": name, "type": "integer"} for name in values]
+    ran = study.node('echo "$PARAM_DB_PASSWORD" | wc -c > output/n.txt', *inputs, values=values)
+    saved = nodes(study.project).path("s").joinpath("node.json").read_text()
+    assert json.loads(saved)["request_param"] == values | {"db_password": KEPT_OUT}
+    assert text_of(ran) == text_of(study.run(force=True)) == "9\n"
