@@ -7,6 +7,7 @@ import pytest
 from jupyter_agent.project.nodes import nodes
 from jupyter_agent.project.scripts import scripts
 from jupyter_agent.runs.unused import QUICK
+from jupyter_agent.tools.actions.typed import run_cell
 from support.kernels import write_notebook
 from support.reports import command
 
@@ -41,6 +42,12 @@ def test_they_are_listed_first_and_a_persons_own_stay(study):
     assert sorted(each.name for each in study.root.glob("analysis/nodes/*")) == ["mine"]
     [copy] = study.root.glob(".jupyter-agent/history/*/quick/main.sh")
     assert copy.read_text() == "echo 1 > output/n.txt"
+
+
+def test_a_script_that_a_person_has_changed_in_a_cell_stays(study):
+    question(study, "quick")
+    assert run_cell(study.ctx(), "quick", "echo 2 > output/n.txt", script_type="shell").ok
+    assert "No quick question" in command("clean", "--unused", "--yes")
 
 
 USERS = {

@@ -26,6 +26,7 @@ from jupyter_agent.project.scripts_content import main_file, new_files
 from jupyter_agent.runs import records
 from jupyter_agent.runs.cache import files_in
 from jupyter_agent.runs.parameters import Resolver
+from jupyter_agent.runs.unused import QUICK
 from jupyter_agent.runs.work import Work
 from jupyter_agent.tools.actions.inferring import infer_schema
 from jupyter_agent.tools.actions.running import (
@@ -125,7 +126,9 @@ def draft(
     files = {name: data for name, data in (old | written).items() if name not in dropped}
     node_id, node = node_of_script(ctx, script_id, script)
     asked = {"request_param": dict(cell.inputs), "network": cell.network}
-    asked["creation_source"] = source or node.creation_source
+    # A quick question's script that a person has changed is theirs, so `clean` must keep it.
+    is_taken_over = node.creation_source == QUICK and files != old
+    asked["creation_source"] = source or ("" if is_taken_over else node.creation_source)
     node = node.model_copy(update=asked | {"spec_id": cell.spec or node.spec_id})
     work = gather(ctx, node_id, node, script=Snapshot(script_id, script, files), run=run)
 
