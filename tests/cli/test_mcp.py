@@ -69,7 +69,7 @@ def test_it_lists_tools_previews_a_file_and_shows_an_image(talk, root, mode):
         }
         assert hints["read_file_by_id"] == (True, False)
         assert hints["save_memory"] == (False, False)
-        assert hints["write_file"] == (False, True)
+        assert hints["write_file"] == hints["save_report"] == (False, True)
         assert tools["read_file_by_id"].input_schema["required"] == ["file_id"]
         assert "run_python" not in tools
 

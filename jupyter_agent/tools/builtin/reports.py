@@ -16,7 +16,7 @@ from jupyter_agent.tools.context import Context
 from jupyter_agent.tools.definition import builtin
 
 
-@builtin("write", replay="make", makes="report")
+@builtin("write", replay="make", makes="report", destructive=True)
 def save_report(ctx: Context, title: str, items: list[Item], report_id: ReportId = "") -> Action:
     """Gather results for a report, then call get_report_context.
 

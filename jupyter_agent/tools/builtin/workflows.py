@@ -36,7 +36,7 @@ CREDENTIAL_IN_GIT = (
 )
 
 
-@builtin("write", replay="workflow")
+@builtin("write", replay="workflow", destructive=True)
 def save_workflow(
     ctx: Context, name: Name, steps: Entries, inputs: Entries | None = None, description: str = ""
 ) -> Action:
