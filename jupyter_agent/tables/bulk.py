@@ -32,7 +32,7 @@ from jupyter_agent.tables.losses import (
     Padding,
     count_leading_zeros,
 )
-from jupyter_agent.tables.splitting import read_columns
+from jupyter_agent.tables.splitting import read_columns, row_that_holds_rows
 from jupyter_agent.tables.syntax import Syntax
 
 _PIECE_BYTES = limits.MB
@@ -98,6 +98,8 @@ class _Reader:
             columns[index] = self._typed(index, columns[index])
         for column in columns:
             _require_clean(column, self.syntax)
+        if row_that_holds_rows(columns, self.syntax) is not None:
+            raise _NotClean
         # A row with a number or date in it is no gap, comment or header.
         typed = [columns[index] for index in self.types if self._has_text_header(index)]
         all_data = any(not column.null_count for column in typed) or (

@@ -33,6 +33,8 @@ _REGIONS = frozenset(["EMEA", "APAC", "LATAM", "APJ", "ANZ", "EU"])
 _MONTH = "(?:Feb|Mar|Apr|Sep|Oct|Nov|Dec)"
 _NAME_TURNED_DATE = rf"(?i)\d\d?-{_MONTH}|{_MONTH}-\d\d?|\d{{4}}-(?:03|09|12)-[01]\d"
 _DATE_NAME = re.compile(r"(?i:(?<![a-z])(?:date|day|datum|fecha|dob)(?![a-z]))|[a-z]Date")
+# Without a currency sign, money shows by its thousands and cents, or by a ledger's padded dash.
+_MONEY = re.compile(rf"{CURRENCY}|\d\D\d{{3}}[.,]\d\d\b|^ +-  +$")
 _CLUE_COLUMNS = 200
 
 
@@ -74,6 +76,10 @@ def infer(column: Column) -> pa.ChunkedArray:
         return _read_text(column, sample)
     if sample and not column.forced:
         _warn_of_dates_turned_numbers(column, sample)
+        is_code = losses.is_named_as_code(column.name) and not _DATE_NAME.search(column.name)
+        if is_code and pa.types.is_date(typed.type):
+            wording = "is named like a code, but was read as dates. If that is wrong, give `types`."
+            column.warn(wording, types=["text", "date"])
     return typed
 
 
@@ -115,8 +121,8 @@ def _read_typed(column: Column, sample: list[str]) -> pa.ChunkedArray:
     _report_missing(column, markers)
     if pa.types.is_integer(typed.type) and not column.forced:
         losses.check_missing(column, marked, [])
-    money = any(re.search(CURRENCY, cell) for cell in spread(values, 5) + markers)
-    if money and any(re.search("[-–—]", marker) for marker in markers):
+    dashes = any(re.search("[-–—]", marker) for marker in markers)
+    if dashes and any(map(_MONEY.search, sample + markers)):
         column.warn(
             "has dashes, read as missing. If they stand for 0, fill them in before averaging."
         )

@@ -47,6 +47,11 @@ class Loss(NamedTuple):
     outcome: str = ""
 
 
+def is_named_as_code(name: str) -> bool:
+    """Whether the name ends as an identifier's does: `item_code`, but not `item_price`."""
+    return any(found.end() == len(name) for found in IDENTIFIER_NAME.finditer(name))
+
+
 def check_numbers(
     column: Column, written: pa.ChunkedArray, plain: pa.ChunkedArray, numbers: pa.ChunkedArray
 ) -> None:
@@ -63,6 +68,7 @@ def check_numbers(
         losses += _doubtful_signs(written) if plain is not written else ()
         losses += _lost_digits(column, plain, numbers) if floats else ()
         losses += _colliding_spellings(column, plain, numbers) if floats else ()
+        losses += _lost_zeros(plain) if floats and is_named_as_code(column.name) else ()
     _report(column, losses)
 
 
@@ -72,7 +78,10 @@ def check_missing(column: Column, marked: pa.ChunkedArray, sample: list[str]) ->
     `marked` flags those cells, and `sample` has some of the column's text.
     """
     others = {cell.strip() for cell in sample if cell.upper() not in ("YES", "NO", "JA")} - MISSING
-    codes = [cell for cell in others if cell.isupper() or (len(cell) == 2 and cell.isascii())]
+    # Among single letters, such as M and F, NA is no code.
+    codes = [
+        cell for cell in others if (cell[1:] and cell.isupper()) or re.fullmatch("[ -~]{2}", cell)
+    ]
     among_codes = len(codes) * 2 > len(others)
     if among_codes or column.position in column.clues.quoted_na:
         alike = matches(column.cells, "NA|NULL" if among_codes else "NA")
@@ -147,7 +156,7 @@ def _possible_lists(column: Column, written: pa.ChunkedArray) -> Iterator[Loss]:
 
 def _doubtful_signs(written: pa.ChunkedArray) -> Iterator[Loss]:
     """Flag (0.11) and 2-. They are negative in a ledger, but may be a standard error or a grade."""
-    rows = where(pc.match_substring_regex(written, r"\d.*[-)]$"))
+    rows = where(pc.match_substring_regex(written, r"\d(?:.*\)|(?:.*[^.,])?-)$"))
     if not len(rows):
         return
     # Only money is written with thousands and just two decimals.
@@ -208,6 +217,14 @@ def _colliding_spellings(
             outcome = "" if IDENTIFIER_NAME.search(column.name) else "and was read as numbers"
             yield Loss(problem, row, {"types": ["text", "number"]}, outcome)
             return
+
+
+def _lost_zeros(plain: pa.ChunkedArray) -> Iterator[Loss]:
+    """Flag a code such as 3.10 beside 3.9, even if this file happens to have no 3.1."""
+    if Padding.of(plain).is_uneven:
+        problem = "may hold codes whose last zeros matter{}"
+        row = first_with(plain, r"\.\d*0$")
+        yield Loss(problem, row, {"types": ["text", "number"]}, "read as numbers")
 
 
 class Padding(NamedTuple):

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from jupyter_agent.tables.arrays import any_true, first_with, matches, spread, try_cast, where
 from jupyter_agent.tables.cells import CURRENCY, FULL_WIDTH, GROUPING
 from jupyter_agent.tables.column import Column, KeepAsText
-from jupyter_agent.tables.losses import IDENTIFIER_NAME, check_numbers
+from jupyter_agent.tables.losses import IDENTIFIER_NAME, check_numbers, is_named_as_code
 
 
 def _spelling(decimal: str) -> str:
@@ -65,7 +65,8 @@ def read_numbers(column: Column, values: pa.ChunkedArray) -> pa.ChunkedArray:
     remarks: list[str] = []
     if numbers is None:
         values = _respell(column, _strip_signs(values, remarks))
-        if not column.forced and any_true(matches(values, r"\+\d{9,}")):
+        phone = r"\+\d+" if is_named_as_code(column.name) else r"\+\d{9,}"
+        if not column.forced and any_true(matches(values, phone)):
             raise KeepAsText
         values = pc.utf8_ltrim(values, "+")
         if column.forced == "integer":
@@ -102,6 +103,8 @@ def _strip_signs(values: pa.ChunkedArray, remarks: list[str]) -> pa.ChunkedArray
     if any_true(percent) and not any_true(bare):
         values = pc.replace_substring_regex(values, "[ \u00a0]?%$", "")
         remarks.append("holds percentages; the sign was taken off, so 50% is 50.")
+    # In a price such as 199,- the dash stands for no cents.
+    values = pc.replace_substring_regex(values, r"(\d[.,])-$", r"\100")
     values = pc.replace_substring_regex(values, r"^\(([\d.,\s]+)\)$", r"-\1")
     values = pc.replace_substring_regex(values, r"^([\d.,\s]+)-$", r"-\1")
     return pc.replace_substring_regex(values, r"^(-?\d*\.\d+)D([-+]\d+)$", r"\1e\2")

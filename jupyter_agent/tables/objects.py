@@ -1,7 +1,7 @@
 """Find the tables in a JSON object: lists of records, and each way that pandas writes a frame."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from jupyter_agent.tables.header import unique_names
@@ -28,8 +28,25 @@ def tables_within(document: Any, prefix: str = "") -> dict[str, Content]:
         # The orientation `table`, whose schema only describes the records.
         del tables[f"{prefix}schema.fields"]
         return tables
-    if tables or prefix or not document:
+    if prefix or not document or (tables and len(document) == 1):
         return tables
+    whole = _whole_table(document)
+    if not tables or not whole:
+        return tables or whole
+    # The lists that were found may be mere cells of a table that has plain values too.
+    is_plain = [not isinstance(cell, dict | list) for cell in _cells(document)]
+    if not any(is_plain):
+        return tables
+    return whole | tables if sum(is_plain) * 2 > len(is_plain) else tables | whole
+
+
+def _cells(document: dict[str, Any]) -> Iterator[Any]:
+    for part in document.values():
+        yield from part.values() if isinstance(part, dict) else part if type(part) is list else ()
+
+
+def _whole_table(document: dict[str, Any]) -> dict[str, Content]:
+    """Return the object itself as a table with no name, if it has the shape of one."""
     values = list(document.values())
     if all(isinstance(each, list) for each in values) and len(set(map(len, values))) == 1:
         return {"": [dict(zip(document, row, strict=True)) for row in zip(*values, strict=True)]}
@@ -53,12 +70,16 @@ def records_of_object(
     inner = list(dict.fromkeys(key for part in document.values() for key in part))
     if orient is None:
         # A column has one type, and rows are more often numbered or dated than columns are.
-        as_rows = (
-            _mixed(part.values() for part in document.values())
-            - _mixed([part.get(key) for part in document.values()] for key in inner)
-        ) or _row_label_score(document) - _row_label_score(inner)
+        by_types = _mixed(part.values() for part in document.values()) - _mixed(
+            [part.get(key) for part in document.values()] for key in inner
+        )
+        as_rows = by_types or _row_label_score(document) - _row_label_score(inner)
         orient = "index" if as_rows > 0 else "columns"
-        if not as_rows:
+        if as_rows > 0 and not by_types and not _are_row_numbers(list(document)):
+            wording = "Each outer key of the JSON was read as a row. "
+            wording += "If those are the columns, set `orient` to columns."
+            warnings.append(Notice.of(wording, orient=["columns", "index"]))
+        elif not as_rows:
             wording = (
                 "Each outer key of the JSON was read as a column, as pandas writes by default. "
             )
@@ -87,6 +108,8 @@ def _row_label_score(keys: Iterable[str]) -> int:
 def _split_records(document: dict[str, Any]) -> list[Any] | None:
     """Return the records of a frame or series in pandas' `split` orientation, or else None."""
     names, index, data = document.get("columns"), document.get("index"), document.get("data")
+    if data is None and isinstance(names, list) and all(type(name) is str for name in names):
+        data = document.get("rows")
     if not isinstance(data, list):
         return None
     if document.keys() == {"name", "index", "data"} and not isinstance(document["name"], list):

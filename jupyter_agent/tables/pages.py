@@ -21,6 +21,12 @@ from jupyter_agent.tables.results import Dialect, LoadedTable, Notice, TableErro
 from jupyter_agent.tables.sheets import read_sheet
 
 _CHARSET = re.compile(rb"""(?i)<meta[^>]*charset=["']?([\w-]+)""")
+# A browser starts a row for a cell that stands in none, and the parser does not.
+_BEFORE_LOOSE_CELL = re.compile(rb"(?i)<(?:/tr|table|thead|tbody|tfoot)\b[^<>]*>(?=\s*<t[dh]\b)")
+_HIDDEN = "//span[@hidden or contains(translate(@style, ' ', ''), 'display:none')]"
+_BREAK = "\u2028"
+# As a space, a break here would pass for a separator of thousands.
+_BREAK_IN_NUMBER = re.compile(rf"(?<=\d)[^\S{_BREAK}]*{_BREAK}\s*(?=\d{{3}}(?!\d))")
 # The HTML standard's own bound.
 _WIDEST_SPAN = 1000
 
@@ -47,6 +53,7 @@ def page_tables(source: Source, kind: str, encoding: str | None) -> dict[str, Pa
         parser = etree.HTMLParser(encoding="utf-8", huge_tree=True)
         # The parser drops whatever follows the first end of a page, which a browser shows.
         markup = re.sub(rb"(?i)</(?:html|body)\s*>", b"", decoded.data)
+        markup = _BEFORE_LOOSE_CELL.sub(rb"\g<0><tr>", markup)
         if (page := etree.fromstring(markup or b" ", parser)) is None:
             continue
         if any(error.level_name == "FATAL" for error in parser.error_log):
@@ -55,14 +62,14 @@ def page_tables(source: Source, kind: str, encoding: str | None) -> dict[str, Pa
         if decoded.data.lower().rfind(b"<table") > decoded.data.lower().rfind(b"</table"):
             warnings.append(Notice.of("The page may be truncated: its last table is not closed."))
         etree.strip_elements(page, "script", "style", with_tail=False)
-        for element in page.xpath("//span[contains(translate(@style, ' ', ''), 'display:none')]"):
+        for element in page.xpath(_HIDDEN):
             element.clear(keep_tail=True)
         # A footnote's number must not become one more digit of a value.
         for element in page.iter("sup"):
             if "".join(element.itertext())[:1].isdigit():
                 element.text = "^" + (element.text or "")
-        for element in page.iter("br", "p", "div", "li", "td", "th"):
-            element.tail = " " + (element.tail or "")
+        for element in page.iter("br", "p", "div", "li", "td", "th", "s", "del", "strike"):
+            element.tail = _BREAK + (element.tail or "")
         for element in page.iter("table"):
             rows = sorted(_own(element, "tr"), key=lambda row: row.getparent().tag == "tfoot")
             # A table that mostly holds other tables only lays out the page.
@@ -96,6 +103,14 @@ def _decoded(data: bytes, charset: str, encoding: str | None) -> Decoded:
     return decoded
 
 
+def _text(cell: etree._Element) -> str:
+    lines = _BREAK_IN_NUMBER.split("".join(cell.itertext()))
+    text = "\n".join(" ".join(line.split()) for line in lines)
+    # Excel shortens a long number for display, and keeps its digits in an attribute.
+    exact = cell.get("x:num")
+    return exact if exact and re.fullmatch(r"-?\d[.,]?\d*E\+\d+", text) else text
+
+
 def _fill(table: PageTable, rows: list[etree._Element]) -> None:
     covered: dict[int, int] = {}  # For each column, the last row of a cell that is merged down.
     width = 0
@@ -106,7 +121,7 @@ def _fill(table: PageTable, rows: list[etree._Element]) -> None:
                 row.append("")
             left, across = len(row), min(_span(cell, "colspan"), _WIDEST_SPAN)
             bottom = min(number + _span(cell, "rowspan"), len(rows)) - 1
-            row += [" ".join("".join(cell.itertext()).split()), *[""] * (across - 1)]
+            row += [_text(cell), *[""] * (across - 1)]
             limits.check_columns(len(row))
             if across > 1 or bottom > number:
                 table.merged.append(((number, left), (bottom, len(row) - 1)))

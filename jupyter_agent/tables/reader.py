@@ -300,13 +300,13 @@ def _open_source(
         return _OpenFile("text", {stem: partial(_read_text, source, rows, written)})
     if kind not in ("parquet", "feather", "json", "jsonl", *PACKAGES):
         raise TableError(_NOT_TABLES.get(kind, f"it is a {kind.upper()} file, not a table"))
-    if options.range or options.header_rows:
-        raise TableError(f"`range` and `header` don't apply to a {kind} file")
     if kind in ("json", "jsonl"):
         from jupyter_agent.tables.records import json_tables
 
         found = json_tables(source, rows, options, lines=kind == "jsonl")
         return _OpenFile(kind, {name or stem: read for name, read in found.items()})
+    if options.range or options.header_rows:
+        raise TableError(f"`range` and `header` don't apply to a {kind} file")
     if kind in PACKAGES:
         from jupyter_agent.tables.labelled import read_labelled
 

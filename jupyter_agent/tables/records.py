@@ -17,18 +17,17 @@ import pyarrow.compute as pc
 
 from jupyter_agent.tables import limits
 from jupyter_agent.tables.arrays import spread, texts
-from jupyter_agent.tables.assemble import Origin, assemble, final_names, first_warnings
+from jupyter_agent.tables.assemble import Origin, final_names, first_warnings
 from jupyter_agent.tables.cells import kind_of
 from jupyter_agent.tables.column import Clues, Column
 from jupyter_agent.tables.encoding import decode
 from jupyter_agent.tables.formats import Source
-from jupyter_agent.tables.grid import Grid
 from jupyter_agent.tables.header import unique_names
 from jupyter_agent.tables.inference import infer
-from jupyter_agent.tables.layout import find_layout
 from jupyter_agent.tables.objects import DEEPEST, Content, records_of_object, tables_within
 from jupyter_agent.tables.options import ReadOptions
 from jupyter_agent.tables.results import Dialect, LoadedTable, Notice, TableError
+from jupyter_agent.tables.sheets import read_sheet
 
 # Comments and Markdown's fences are not JSON, but people leave them between records.
 _SEPARATORS = re.compile(r"(?>(?:[\s,\x1e\ufeff]|(?:#|//|```).*)*)")
@@ -107,9 +106,11 @@ def _values(text: str, position: int, complete: bool) -> Iterator[Any]:
 def _table(records: list[Any], options: ReadOptions, complete: bool) -> LoadedTable:
     if all(isinstance(record, list) for record in records):
         rows = [[_text(value) or "" for value in record] for record in records]
-        layout = find_layout(rows[: limits.EDGE_ROWS], options)
-        grid = Grid.from_rows(rows[layout.start :], range(layout.start + 1, len(rows) + 1))
-        return assemble(grid, layout, options, Origin(Dialect(), complete))
+        if (loaded := read_sheet(rows, [], options, Origin(Dialect(), complete))) is None:
+            raise TableError("it is empty")
+        return loaded
+    if options.range or options.header_rows:
+        raise TableError("`range` and `header` don't apply to JSON records")
     flat = [
         _flatten(record) if isinstance(record, dict) else {"value": record} for record in records
     ]

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from jupyter_agent.tables import limits
-from jupyter_agent.tables.arrays import trimmed
+from jupyter_agent.tables.arrays import contains, trimmed, where
 from jupyter_agent.tables.grid import Grid
 from jupyter_agent.tables.options import WHITESPACE, CellRange
 from jupyter_agent.tables.results import Notice
@@ -26,20 +26,43 @@ def split_body(
     """Split the rows from `offset` on. The first is row `first`, and most have `width` fields."""
     body = pa.py_buffer(data).slice(offset)
     sound = syntax.quote.encode() not in data or _quotes_are_sound(body, syntax)
-    if sound and not cells.left and cells.right is None and suits_arrow(data, syntax):
-        grid = _split_with_arrow(body, syntax, width, first)
-        if grid is not None and not _quotes_joined_lines(data, offset, grid, syntax):
-            return grid.head(max(cells.bottom - first + 1, 0)) if cells.bottom else grid, []
-        if grid is not None:
-            sound, syntax = False, replace(syntax, quote=_UNUSED)
     stop = cells.bottom and max(cells.bottom - first + 1, 0)
-    split = islice(split_rows(data[offset:].decode(), syntax), stop)
-    rows = [row[cells.left : cells.right] for row, _ in split]
-    grid = Grid.from_rows(rows, range(first, first + len(rows)))
+
+    def split_slowly(syntax: Syntax) -> Grid:
+        split = islice(split_rows(data[offset:].decode(), syntax), stop)
+        rows = [row[cells.left : cells.right] for row, _ in split]
+        return Grid.from_rows(rows, range(first, first + len(rows)))
+
+    is_plain = sound and not cells.left and cells.right is None and suits_arrow(data, syntax)
+    grid = _split_with_arrow(body, syntax, width, first) if is_plain else None
+    grid = split_slowly(syntax) if grid is None else grid
+    if _quotes_joined_lines(data, offset, grid, syntax):
+        sound, grid = False, split_slowly(replace(syntax, quote=_UNUSED))
+    grid, warnings = grid if stop is None else grid.head(stop), []
     # The test of quotes knows only delimiters of one byte, with no spaces around them.
-    if sound or syntax.padded or not _is_one_byte(syntax.delimiter):
-        return grid, []
-    return grid, [Notice.of("Some quotes are stray or unescaped; they were kept as text.")]
+    if not sound and not syntax.padded and _is_one_byte(syntax.delimiter):
+        warnings.append(Notice.of("Some quotes are stray or unescaped; they were kept as text."))
+    if (row := row_that_holds_rows(grid.columns, syntax)) is not None:
+        wording = (
+            f"A quoted value in row {grid.numbers[row]} spans lines that look like whole rows. "
+        )
+        warnings.append(Notice.of(wording + "If its quotes are stray, remove them from the file."))
+    return grid, warnings
+
+
+def row_that_holds_rows(columns: list[pa.ChunkedArray], syntax: Syntax) -> int | None:
+    """Find a value that two stray quotes may have made, with a row's delimiters for each line."""
+    for column in columns if syntax.delimiter and len(columns) > 1 else ():
+        if column.type == pa.large_string() and contains(column, b"\n"):
+            breaks = pc.count_substring(column, "\n")
+            needed = pc.multiply(breaks, len(columns) - 1)
+            fits = pc.equal(pc.count_substring(column, syntax.delimiter), needed)
+            # In prose and addresses, a space follows the comma.
+            fits = pc.and_not(fits, pc.match_substring(column, f"{syntax.delimiter} "))
+            rows = where(pc.greater(breaks, 0))
+            if len(rows) and pc.all(fits.take(rows)).as_py():
+                return int(rows[0])
+    return None
 
 
 def read_columns(
@@ -93,7 +116,8 @@ def _quotes_joined_lines(data: bytes, offset: int, grid: Grid, syntax: Syntax) -
     if syntax.delimiter != "\t" or syntax.quote.encode() not in data:
         return False
     lines = data.count(b"\n", offset) + (not data.endswith(b"\n"))
-    return len(grid) < lines and data.count(b"\t", offset) == lines * (len(grid.columns) - 1)
+    joined = len(grid) < lines and any(contains(column, b"\n") for column in grid.columns)
+    return joined and data.count(b"\t", offset) == lines * (len(grid.columns) - 1)
 
 
 def suits_arrow(data: bytes, syntax: Syntax) -> bool:

@@ -17,8 +17,10 @@ from python_calamine import (
 
 from jupyter_agent.tables import limits
 from jupyter_agent.tables.assemble import Origin
+from jupyter_agent.tables.cells import kind_of
 from jupyter_agent.tables.formats import Source, open_archive
-from jupyter_agent.tables.options import ReadOptions, column_number
+from jupyter_agent.tables.losses import EITHER_WAY
+from jupyter_agent.tables.options import ReadOptions, column_letters, column_number
 from jupyter_agent.tables.results import Dialect, LoadedTable, Notice, TableError
 from jupyter_agent.tables.sheets import read_sheet
 from jupyter_agent.tables.written import written_sheet
@@ -26,7 +28,7 @@ from jupyter_agent.tables.written import written_sheet
 Cell = int | float | str | bool | time | date | datetime | timedelta
 
 _UNSAVED_FORMULA = re.compile(rb"</f>(?:<v ?/>|<v></v>)?</c>")
-_PADDED_FORMAT = re.compile(rb'formatCode="0{2,}"')
+_PADDED_FORMAT = re.compile(rb'formatCode="0(?:\\?[- ]?0)+"')
 _CELL_ADDRESS = re.compile(rb' r="([A-Z]+)(\d+)"[^>]*[^/]>')
 
 
@@ -72,10 +74,30 @@ class Workbook:
             for index, cell in enumerate(row)
             if type(cell) is float and not cell.is_integer()
         )
+        typed = _typed_numbers(block, native)
+        if options.decimal == ",":
+            # The option is about the typed numbers, so the real ones beside them get commas too.
+            native -= typed.keys()
+            for row, texts in zip(values, text, strict=True):
+                for index in (each + cells.left for each in typed):
+                    if type(row[index]) is float:
+                        texts[index] = texts[index].replace(".", ",")
         origin = Origin(Dialect(), stop == height, native)
         if (loaded := read_sheet(text, sheet.merged_cell_ranges or [], options, origin)) is None:
             return None
         loaded.warnings += self._warnings
+        doubtful = [
+            index
+            for index, found in typed.items()
+            if not options.decimal and all(re.fullmatch(EITHER_WAY, cell) for cell in found)
+        ]
+        if doubtful:
+            letters = ", ".join(column_letters(cells.left + index + 1) for index in doubtful[:5])
+            wording = f"Some numbers in column {letters} are stored as text, and could hold "
+            wording += (
+                "decimals or thousands. If a point is not their decimal mark, give `decimal`."
+            )
+            loaded.warnings.append(Notice.of(wording, decimal=[",", "."]))
         if any(type(cell) is float and 1e15 <= cell < 1e20 for row in block for cell in row):
             wording = "Some numbers have over 15 digits, which is all that a spreadsheet keeps. "
             loaded.warnings.append(
@@ -84,6 +106,16 @@ class Workbook:
         if name in self.hidden:
             loaded.warnings.append(Notice.of("This sheet is hidden in the workbook."))
         return loaded
+
+
+def _typed_numbers(block: list[list[Cell]], columns: frozenset[int]) -> dict[int, list[str]]:
+    """Return, by column, the cells of text that spell a number with a point or a comma."""
+    found: dict[int, list[str]] = {}
+    for index in sorted(columns):
+        for cell in (row[index] for row in block):
+            if type(cell) is str and ("." in cell or "," in cell) and kind_of(cell) == "number":
+                found.setdefault(index, []).append(cell)
+    return found
 
 
 @contextmanager
@@ -148,6 +180,7 @@ def _text(cell: Cell) -> str:
     if isinstance(cell, bool):
         return "TRUE" if cell else "FALSE"
     if isinstance(cell, timedelta):
-        minutes, seconds = divmod(round(abs(cell.total_seconds())), 60)
-        return f"{'-' if cell.days < 0 else ''}{minutes // 60:02}:{minutes % 60:02}:{seconds:02}"
+        minutes, milliseconds = divmod(round(abs(cell.total_seconds()) * 1000), 60_000)
+        seconds = f"{milliseconds / 1000:06.3f}".removesuffix(".000")
+        return f"{'-' if cell.days < 0 else ''}{minutes // 60:02}:{minutes % 60:02}:{seconds}"
     return str(cell)
