@@ -66,6 +66,8 @@ def _row_changes(then: Profile, table: Table) -> Iterator[str]:
             f"{counted(repeated, 'row')} {are}, and {then.repeated or 'none'} "
             f"{'was' if then.repeated == 1 else 'were'} before. Repeated rows count twice in a sum."
         )
+    elif not then.doubled and table.is_doubled(repeated):
+        yield "every row has an exact copy. Check that the data was not loaded twice."
     for key in then.keys:
         if all(name in table.kinds and not table[name].blanks for name in key.columns):
             count = table.repeats(key.columns)

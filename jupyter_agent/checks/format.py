@@ -57,8 +57,10 @@ class Profile(_Part):
     """The full row count of a very large table. The other fields then describe a sample."""
     repeated: NonNegativeInt = 0
     """How many rows are copies of an earlier row."""
+    doubled: bool = False
+    """Whether each row occurs an even number of times."""
     coincidences: float = Field(default=0, ge=0)
-    """How many such copies chance alone would give."""
+    """How many copies chance alone would give."""
     keys: list[Key] = Field(default_factory=list)
     named: bool = True
     columns: dict[str, ColumnProfile]
@@ -75,6 +77,8 @@ class RecordedTable(_Part):
     """A digest of the file's id, which may hold a private folder's name."""
     content: str = ""
     """A digest of the file's bytes and sheet."""
+    rows: str = ""
+    """A digest of a small file's rows, which is the same in any order and any format."""
     profile: Profile
 
 

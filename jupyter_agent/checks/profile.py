@@ -60,6 +60,7 @@ def profile(
         rows=table.rows,
         sampled_from=table.sampled_from,
         repeated=repeated,
+        doubled=table.is_doubled(repeated),
         coincidences=_rounded(_coincidences(table)) if is_unique else 0,
         keys=list(_keys(table, columns)) if is_unique else [],
         named=named,
@@ -70,6 +71,7 @@ def profile(
 def _kept_labels(column: Column, named: bool, may_keep: Callable[[str], bool]) -> dict[str, str]:
     commonest = list(column.labels.items())[: roles.MOST_LABELS]
     labels = [label for label, rows in commonest if rows >= roles.MIN_LABEL_ROWS]
+    labels = [label for label in labels if len(label) <= roles.LONGEST_LABEL]
     if not all(map(may_keep, labels)):
         return {}
     return {label: label if named else str(rank) for rank, label in enumerate(labels, 1)}
@@ -78,6 +80,7 @@ def _kept_labels(column: Column, named: bool, may_keep: Callable[[str], bool]) -
 def _makes_groups(table: Table, category: Column, kept: int, named: bool) -> bool:
     """Whether its labels are lasting groups, such as shops, and not customers who come and go."""
     is_code = category.kind == "text" or roles.is_id(category) or _is_first(table, category.name)
+    is_code = is_code or roles.is_named_as_place(category.name)
     lasting = category.rows_on_fewer_than(roles.MIN_LABEL_ROWS) <= 0.02 * category.filled + 4
     # Without names, a group that was not kept could not be told from one that has changed.
     return is_code and lasting and kept >= (2 if named else max(category.distinct, 2))

@@ -11,6 +11,7 @@ MOST_LABELS = 50
 LONGEST_LABEL = 60
 _IDS = {"id", "no", "nr", "num", "number", "code", "key", "ref", "sku", "uuid", "zip"}
 _CALENDAR = {"year", "quarter", "month", "week", "day", "hour", "period", "date", "season"}
+_PLACES = {"store", "shop", "branch", "outlet", "site", "plant", "warehouse", "depot", "office"}
 DATE = re.compile(
     r"(?<!\d)(19|20)\d\d(\d\d){0,2}(?!\d)|\d[-/.:]\d\d?[-/.:]\d|^(q|h|w|wk|week|fy|p)\W?\d\d?$"
     r"|^\d*\W*(jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?"
@@ -22,6 +23,12 @@ DATE = re.compile(
 def is_named_as_id(name: str) -> bool:
     words = _words(name)
     return bool(words) and (words[-1] in _IDS or words[0] == "id")
+
+
+def is_named_as_place(name: str) -> bool:
+    """Whether its labels are such as stores, each of which should report every time."""
+    words = [word for word in _words(name) if word not in {*_IDS, "name"}]
+    return bool(words) and words[-1] in _PLACES
 
 
 def is_id(column: Column) -> bool:
@@ -38,22 +45,28 @@ def is_id(column: Column) -> bool:
     return is_named_as_id(column.name) or bool(orderly and dense) or rising
 
 
+def holds_codes(column: Column) -> bool:
+    """Whether its values name things. Other numbers, such as prices, are amounts."""
+    return column.kind != "number" or is_named_as_id(column.name) or is_named_as_place(column.name)
+
+
 def is_calendar(column: Column) -> bool:
     """Return whether a column holds times, as `2025-03`, `March` and a `week` of 12 do."""
-    named = not _CALENDAR.isdisjoint(_words(column.name)[-2:])
+    words = _words(column.name)
     if column.kind == "number":
-        # The name is not enough: `sales_per_day` is a measurement.
+        # `sales_per_day` and `day_rate` are measurements.
+        named = not _CALENDAR.isdisjoint(words[-1:]) and "per" not in words
         return named and column.is_whole and not np.any(column.numbers > 366)
-    if column.kind == "text":
+    if column.kind == "text" and not is_named_as_place(column.name):  # `W01` may be a warehouse.
         # A `day` may well hold the days of the week, which are the same every month.
-        named = named and "day" not in _words(column.name)
+        named = not _CALENDAR.isdisjoint(words[-2:]) and "day" not in words
         return named or all(map(DATE.search, list(column.labels)[:MOST_LABELS]))
     return column.kind == "date"
 
 
 def is_free_text(column: Column) -> bool:
     labels = list(column.labels)[:MOST_LABELS] if column.kind == "text" else []
-    return any(len(label) > LONGEST_LABEL for label in labels)
+    return sum(len(label) > LONGEST_LABEL for label in labels) > len(labels) / 4
 
 
 def is_category(column: Column) -> bool:
@@ -62,7 +75,7 @@ def is_category(column: Column) -> bool:
             return False
         # A count has rare values at its extremes, while codes such as shop numbers have none.
         rare = max(MIN_LABEL_ROWS, column.filled // (4 * max(column.distinct, 1)))
-        if not is_named_as_id(column.name) and column.rows_on_fewer_than(rare):
+        if not holds_codes(column) and column.rows_on_fewer_than(rare):
             return False
     elif column.kind not in ("text", "boolean") or column.distinct > MOST_DISTINCT:
         return False

@@ -3,12 +3,13 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
 from jupyter_agent.checks import chance
 from jupyter_agent.checks.format import Profile, Scale
-from jupyter_agent.checks.table import Column, Size, Table
+from jupyter_agent.checks.table import SAMPLE, Column, Size, Table
 from jupyter_agent.errors import Quoting
 from jupyter_agent.tables.results import quote
 from jupyter_agent.wording import counted, listed
@@ -46,7 +47,8 @@ def scale_changes(then: Profile, table: Table, name: str) -> Iterator[Quoting]:
     count = max(then.rows - before.blanks - scale.zeros, 1)
     zeros = int(np.count_nonzero(column.numbers == 0))
     negatives = int(np.count_nonzero(column.numbers < 0))
-    if scale.zeros <= 0.02 * count and zeros >= max(column.filled / 2, 5):
+    needed = 0.5 if scale.zeros <= 0.02 * count else 0.95
+    if is_zeroed := scale.zeros <= count / 4 and zeros >= max(needed * column.filled, 5):
         yield Quoting.of(
             f"`{name}` is zero in {zeros:,} of {counted(table.rows, 'row')}, and was zero in "
             f"{scale.zeros or 'none'} before."
@@ -54,8 +56,12 @@ def scale_changes(then: Profile, table: Table, name: str) -> Iterator[Quoting]:
     if column.size is None:
         return
     signs = {scale.negatives / count, negatives / max(column.filled - zeros, 1)}
-    if signs == {0, 1} and min(count, column.filled) >= 5:
-        yield Quoting.of(f"`{name}` has changed sign in every row.")
+    if min(signs) <= 0.05 and max(signs) >= 0.95 and min(count, column.filled) >= 5:
+        rows = "every row" if signs == {0, 1} else "nearly every row"
+        yield Quoting.of(f"`{name}` has changed sign in {rows}.")
+    elif not is_zeroed and then.named and count >= 0.9 * then.rows:
+        broken = (each for by in scale.by for each in _broken_groups(then, table, column, by))
+        yield from islice(broken, 1)
     jump = JUMP_FACTOR_NEAR_ZERO if any(0.1 < share < 0.9 for share in signs) else JUMP_FACTOR
     whole = _SizeChange(scale.typical, column.size)
     in_groups = (_in_groups(then, table, column, each, jump) for each in scale.by)
@@ -114,6 +120,30 @@ def _in_groups(
     counts = f"{start} for {counted(len(jumped), 'label')} of `{category}`."
     size = sum(move.now.count for move in jumped.values()) / len(jumped)
     return size, _sentence(full, counts, then.named)
+
+
+def _broken_groups(then: Profile, table: Table, column: Column, category: str) -> Iterator[Quoting]:
+    """Report groups that still have rows, but whose amounts are all gone or all negated."""
+    scale, before = then.columns[column.name].scale, then.columns[category].labels
+    if not (scale and before and category in table.kinds):
+        return
+    sizes, rows = column.sizes_by(table[category]), table[category].labels
+    fewest = max(4, 20 * table.rows / SAMPLE)  # A smaller group may have missed the sample.
+    known = [label for label in scale.by[category] if rows.get(label, 0) >= fewest]
+    empty = [label for label in known if label not in sizes]
+    negated = [
+        label
+        for label in known
+        if label in sizes and sizes[label].negatives >= max(0.95 * sizes[label].count, 4)
+        if scale.negatives < before.rows[label] / 2  # A group of refunds was always negative.
+    ]
+    for labels, what in ((empty, "is zero or blank in every row"), (negated, "has changed sign")):
+        if labels:
+            start = f"`{column.name}` {what}"
+            yield Quoting(
+                f"{start} where `{category}` is {listed(map(quote, sorted(labels)))}.",
+                f"{start} for {counted(len(labels), 'label')} of `{category}`.",
+            )
 
 
 def _outliers(scale: Scale, column: Column, named: bool) -> Iterator[Quoting]:

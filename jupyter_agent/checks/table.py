@@ -1,5 +1,6 @@
 """Measurements of a table's clean Parquet copy. A column is read only when it is asked about."""
 
+import hashlib
 import re
 import unicodedata
 from collections.abc import Iterable
@@ -20,6 +21,7 @@ from jupyter_agent.tables.export import type_name
 SAMPLE = 100_000  # the most rows that sizes are taken from
 # A table with more cells than this may not fit in memory, so only a part of its rows is read.
 MOST_CELLS = 50_000_000
+MOST_DIGESTED = 200_000
 MOST_DISTINCT = 1000  # A category has at most this many labels.
 _KINDS: dict[str, Kind] = {
     "integer": "number",
@@ -39,6 +41,7 @@ class Size:
     count: int
     log: float
     spread: float
+    negatives: int = 0
 
 
 class Table:
@@ -75,9 +78,7 @@ class Table:
         suspects = None  # Once few rows are still alike, only those are hashed further.
         # Numbers come first: they are quick to read, and often tell all rows apart by themselves.
         for name in sorted(names, key=lambda name: self.kinds[name] != "number"):
-            mixed ^= mixed >> np.uint64(29)
-            mixed *= _MIXER
-            mixed += self[name].identities(suspects)
+            _mix(mixed, self[name].identities(suspects))
             ordered = np.sort(mixed)
             repeated = ordered[1:][ordered[1:] == ordered[:-1]]
             if not (count := len(repeated)):
@@ -86,6 +87,26 @@ class Table:
                 suspects = np.flatnonzero(pc.is_in(pa.array(mixed), pa.array(repeated)))
                 mixed = mixed[suspects]
         return count
+
+    def is_doubled(self, repeated: int) -> bool:
+        """Whether each row occurs an even number of times, which chance repeats would not give."""
+        if not 20 <= self.rows - repeated <= repeated:
+            return False
+        mixed = np.zeros(self.rows, np.uint64)
+        for name in self.kinds:
+            _mix(mixed, self[name].identities())
+        return not np.any(np.unique(mixed, return_counts=True)[1] % 2)
+
+    def digest(self) -> str:
+        """Digest the rows in any order, or return "" if there are too few or too many to tell."""
+        from pandas.util import hash_pandas_object
+
+        names = [name for name, kind in self.kinds.items() if kind != "other"]
+        if not names or not 0 < self.rows <= MOST_DIGESTED:
+            return ""
+        frames = (each.to_pandas() for each in self._file.iter_batches(columns=names))
+        sums = (int(hash_pandas_object(each, index=False).to_numpy().sum()) for each in frames)
+        return hashlib.sha256(f"{self.kinds}{sum(sums) % 2**64}".encode()).hexdigest()[:16]
 
     def _read_sample(self, names: list[str]) -> pa.Table:
         """Sample one row from each stretch of rows. Every column gets the same rows."""
@@ -186,7 +207,8 @@ class Column:
         present = np.flatnonzero(counts[: len(labels)])
         means = sums[present] / counts[present]
         spreads = np.sqrt(np.maximum(squares[present] / counts[present] - means**2, 0))
-        sizes = map(Size, counts[present].tolist(), means.tolist(), spreads.tolist())
+        below = np.bincount(codes, self.numbers[self.sample][usable] < 0)[present].astype(int)
+        sizes = map(Size, *(each.tolist() for each in (counts[present], means, spreads, below)))
         return dict(zip(map(_as_label, labels.take(present).to_pylist()), sizes, strict=True))
 
     @cached_property
@@ -212,6 +234,12 @@ class Column:
         return np.bincount(codes, minlength=len(labels))[: len(labels)]
 
 
+def _mix(mixed: NDArray[np.uint64], codes: NDArray[np.uint64]) -> None:
+    mixed ^= mixed >> np.uint64(29)
+    mixed *= _MIXER
+    mixed += codes
+
+
 def _dictionary_columns(metadata: parquet.FileMetaData) -> list[str]:
     """Return the text columns that are dictionary-encoded, and far quicker to read that way."""
     if metadata.num_rows < SAMPLE:
@@ -225,12 +253,12 @@ def _dictionary_columns(metadata: parquet.FileMetaData) -> list[str]:
 
 
 def folded(label: str) -> str:
-    """Remove a label's case, accents, spaces and punctuation.
+    """Remove a label's case, accents, spaces, punctuation and leading zeros.
 
     The signs in `A+`, `A-` and `1.5` are kept.
     """
     letters = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", label).casefold())
-    return re.sub(r"[\s_'’\u200b\ufeff]|(?<=\D)-(?=\w)|\.(?!\d)", "", letters)
+    return re.sub(r"[\s_'’\u200b\ufeff]|(?<=\D)-(?=\w)|\.(?!\d)|(?<![\d.,])0+(?=\d)", "", letters)
 
 
 def _as_label(value: object) -> str:

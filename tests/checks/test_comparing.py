@@ -126,6 +126,12 @@ FAULTS = {
     "`units` is far larger than before in 1 row": lambda f: where(f, "units", f.index == 3, 99999),
     "`revenue` is zero in": lambda f: f.assign(revenue=0.0),
     "`revenue` has changed sign": lambda f: f.assign(revenue=-f.revenue),
+    "zero or blank in every row where `store` is 'Ely'": lambda f: where(
+        f, "revenue", f.store == "Ely", 0
+    ),
+    "changed sign where `store` is 'Ely'": lambda f: where(
+        f, "revenue", f.store == "Ely", -f.revenue
+    ),
 }
 
 
@@ -148,6 +154,86 @@ def test_a_fault_is_named_and_nothing_else_is(recorded, table, sentence):
 def test_a_fault_shows_in_sixteen_rows(recorded, table, sentence, fault):
     [found] = compare(recorded(panel(0)), table(fault(panel(1))))
     assert sentence in found.text
+
+
+def takings(month, stores, weights=None, rows=4000):
+    """With a few zeros and refunds."""
+    random = np.random.default_rng(month)
+    signs = random.choice([1, 0, -1], rows, p=[0.95, 0.04, 0.01])
+    return pd.DataFrame(
+        {
+            "order": np.arange(rows) + 10_000 * month,
+            "store": random.choice(stores, rows, p=weights),
+            "revenue": signs * random.lognormal(3, 0.5, rows).round(2),
+        }
+    )
+
+
+@pytest.mark.parametrize(
+    "stores",
+    [
+        ["Store 2001", "Store 2002", "Store 2003"],
+        ["W01", "W02", "W03"],
+        [101, 102, 103],
+    ],
+)
+def test_a_small_store_is_checked_whatever_it_is_called(recorded, table, stores):
+    january, february = (takings(month, stores, [0.5, 0.48, 0.02]) for month in (1, 2))
+    then, is_small = recorded(january), february.store == stores[2]
+    assert compare(then, table(february)) == []
+    for faulty in (february[~is_small], in_pence(february, is_small)):
+        [found] = compare(then, table(faulty))
+        assert f"'{stores[2]}'" in found.text
+
+
+@pytest.mark.parametrize(
+    ("sentence", "fault"),
+    [
+        ("`revenue` is zero in 4,000", lambda f: f.assign(revenue=0.0)),
+        ("changed sign in nearly every row", lambda f: f.assign(revenue=-f.revenue)),
+        ("'S01' for 'S1'", lambda f: f.replace("S1", "S01")),
+        ("has no rows for 'S2'", lambda f: f[f.store != "S2"]),
+    ],
+)
+def test_a_fault_shows_among_zeros_refunds_and_a_long_label(recorded, table, sentence, fault):
+    stores = ["S1", "S2", "S3", "S4", "Head office" * 6]
+    [found] = compare(recorded(takings(1, stores)), table(fault(takings(2, stores))))
+    assert sentence in found.text
+
+
+def test_a_store_is_missed_though_its_label_was_not_kept(recorded, table):
+    stores = [f"shop {number}" for number in range(70)]
+    then, february = recorded(takings(1, stores)), takings(2, stores)
+    unkept = next(each for each in stores if each not in then.columns["store"].labels.rows)
+    assert compare(then, table(february)) == []
+    [found] = compare(then, table(february[february.store != unkept]))
+    assert "`store` has 69 labels, and had 70" in found.text
+
+
+def test_a_table_whose_rows_often_repeat_was_loaded_twice(recorded, table):
+    def till(month, rows):
+        columns = np.random.default_rng(month).integers(0, [28, 6, 8], (rows, 3))
+        return pd.DataFrame(columns, columns=["day", "lane", "price"])
+
+    then, february = recorded(till(1, 3000)), till(2, 2700)
+    assert compare(then, table(february)) == []
+    [found] = compare(then, table(pd.concat([february, february])))
+    assert "loaded twice" in found.text
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [("Payroll January", "Payroll February"), ("s_jan.csv", "s_feb.csv"), ("janvier", "février")],
+)
+def test_a_label_that_names_its_month_is_expected_to_change(recorded, table, labels):
+    january, february = (pd.DataFrame({"run": each, "n": range(50)}) for each in labels)
+    assert compare(recorded(january), table(february)) == []
+
+
+def test_a_rate_for_a_day_is_an_amount(recorded, table):
+    rates = pd.DataFrame({"day_rate": np.random.default_rng(0).integers(120, 300, 60)})
+    [found] = compare(recorded(rates), table(rates * 100))
+    assert "times larger" in found.text
 
 
 def test_a_lookup_table_keeps_no_label_and_notices_a_second_row_for_a_key(recorded, table):
@@ -222,6 +308,7 @@ def test_a_very_large_table_is_checked_by_a_sample(recorded, table, monkeypatch)
         ("# not the note\nd.groupby('shop name').count().units", [], ["shop name", "units"]),
         ("d.dropna().to_csv(out)", ["note", "2025-01-31"], ["note"]),
         ("d.describe()", [], ["units", "count"]),
+        ("d.columns = d.columns.str.upper()\nd.groupby('SHOP_NAME').size()", [], ["shop name"]),
     ],
 )
 def test_which_columns_work_uses(code, made, used):

@@ -143,14 +143,16 @@ class DataChecks:
 
     def _table_findings(self, source: StepTable) -> Iterator[Quoting]:
         recorded = self._recorded(source)
-        if same := next((e for e in recorded if e.content and e.content == source.content), None):
+        same = next((e for e in recorded if e.content and e.content == source.content), None)
+        table = source.open() if recorded and not same else None
+        if same := same or (_with_same_rows(recorded, table) if table else None):
             if same.file != source.file:
                 yield Quoting.of(
                     f"{source.name} has the same content as {same.name}, which was recorded. "
                     "Check that it is the new file, and not a copy of the old one."
                 )
             return
-        if not recorded or not (table := source.open()):
+        if not table:
             return
         from jupyter_agent.checks.compare import compare
 
@@ -182,6 +184,12 @@ class DataChecks:
             *(n for e in self._recorded(source)[:1] for n in e.profile.columns),
         ]
         return _how_to_map(source, list(source.clean.copies.types), wanted)
+
+
+def _with_same_rows(recorded: list[RecordedTable], table: Table) -> RecordedTable | None:
+    """Find the recorded file of which this table is another export, perhaps in another format."""
+    alike = {each.rows: each for each in recorded if each.rows and each.profile.rows == table.rows}
+    return alike.get(table.digest()) if alike else None
 
 
 def _failure(findings: Sequence[Quoting]) -> UserError:

@@ -183,6 +183,7 @@ def _recorded(ctx: Context, source: StepTable, table: Table, runs: list[Run]) ->
         name=source.name,
         file=source.file,
         content=source.content,
+        rows=table.digest() if source.file else "",
         profile=profile(
             table,
             [name for name in used if redact(name) == name],

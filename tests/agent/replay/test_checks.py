@@ -158,6 +158,14 @@ def test_each_stores_file_is_checked_under_its_new_name(analyst, batch, monkeypa
     assert ("Only the first 13 files" in notices(turn)) is not named
 
 
+def test_the_recorded_month_is_known_when_it_is_exported_again(analyst, batch):
+    record(analyst)
+    sales(1)[::-1].to_excel(analyst.root / "again.xlsx", index=False)
+    batch(path="again.xlsx")
+    [warning] = analyst.ask(PROMPT).warnings
+    assert "again.xlsx has the same content as jan.csv" in warning
+
+
 def test_fail_stops_before_any_run_of_the_turn(analyst, batch):
     prompt = "add up @file:$first and @file:$path"
     analyst.restart(first="feb.csv")
