@@ -148,6 +148,8 @@ class Recording(Stored):
     """False if the model only looked about and talked."""
     steps: list[Work]
     fixed: list[Fixed] = Field(default_factory=list)
+    copied: dict[str, str] = Field(default_factory=dict)
+    """By step and name, a digest of each earlier turn's value that the code writes out."""
     uses: list[Use] = Field(default_factory=list)
     read: dict[str, str] = Field(default_factory=dict)
     """By reference, a digest of the state of what the turn read and did not change."""

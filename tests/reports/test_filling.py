@@ -227,6 +227,8 @@ def test_a_paragraph_without_a_placeholder_borrows_no_condition():
         ("{{ 'North' if total else '' }}", False),
         ("Online sales: {{ total }}", False),
         ("北京卖了{{ total }}", False),
+        ("Norths sold {{ total }}", False),
+        ("Sales in Jan: {{ total }}", False),
         ("Northern sales: {{ total }}", True),
         ("Total for the top 3 in Leeds: {{ total }}", True),
         ("1. {{ total }}", True),

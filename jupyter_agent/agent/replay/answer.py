@@ -8,7 +8,7 @@ from functools import partial
 from jupyter_agent.agent.active import ActiveTurn
 from jupyter_agent.agent.answers import numbers_from_results, still_in_results
 from jupyter_agent.agent.recap import describe_call, join_calls, table_heads
-from jupyter_agent.agent.replay import writings
+from jupyter_agent.agent.replay import copied, writings
 from jupyter_agent.agent.replay.filling import (
     NOTHING_LEFT,
     GluedValues,
@@ -52,7 +52,7 @@ def replay(asked: AskedPrompt, recording: Recording, active: ActiveTurn) -> None
         )
 
     results = Replay(asked, recording, active).run()
-    changes = asked.changes(recording)
+    changes = [*asked.changes(recording), *copied.changed(asked, recording)]
     turn.trace.runs, turn.trace.results = asked.runs.now, asked.digest([*results, *changes])
     if turn.trace.results != recording.results:
         _refuse_cut_tables(asked, recording)
@@ -93,6 +93,8 @@ def _answer(
         # A turn that only wrote files has no new results, and a new answer would suggest that the
         # files were rewritten too.
         if (writings.wrote(recording) and not turn.calls) or active.settings.replay != "auto":
+            return ""
+        if copied.changed(asked, recording):  # The new results answer last month's question.
             return ""
         # If what the turn read has changed, an earlier rewrite no longer applies.
         kept = "" if has_changes else _rewritten_before(asked, active, earlier)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from jupyter_agent.agent.active import ActiveTurn
 from jupyter_agent.agent.answers import numbers_from_results
-from jupyter_agent.agent.replay import files
+from jupyter_agent.agent.replay import copied, files
 from jupyter_agent.agent.replay.compare import state_of
 from jupyter_agent.agent.replay.filling import rests_on, without_tags
 from jupyter_agent.agent.replay.find import AskedPrompt
@@ -133,6 +133,7 @@ class Recorder:
             has_result=acted or has_values or bool(kinds & {"call", "look", "report", "question"}),
             steps=turn.work,
             fixed=asked.references.fixed(turn.work, kept.unclear),
+            copied=copied.in_work(asked, turn.work),
             uses=asked.runs.uses("\n".join([*map(text_of, turn.work), turn.template]), turn.prompt),
             read={str(each): state_of(ctx, each) for each in depends_on},
             failed=self._failed_nodes(),
@@ -155,6 +156,8 @@ class Recorder:
             active.warn(f"This turn was not recorded. {error}")
             return
         turn.recording = asked.key
+        if recording.copied:
+            active.notify("note", copied.note(recording))
         for each in recording.fixed:
             if "$" in each.reference or each.reference.startswith("@var:"):
                 active.warn(f"A replay will stop if {each.reference} changes: {each.reason}.")

@@ -11,7 +11,7 @@ LONGEST_LABEL = 80
 # A text that names a month is about that month, whether or not a result spells it out.
 MONTHS = re.compile(
     r"(?<![A-Za-z])(?:January|February|March|April|May|June|July|August|September|October"
-    r"|November|December)(?![A-Za-z])"
+    r"|November|December|Jan|Feb|Mar|Apr|Jun|Jul|Aug|Sept?|Oct|Nov|Dec)(?![A-Za-z])"
 )
 # These are not taken for labels, since tables use them for summary rows and prose needs them too.
 _COMMON = {
@@ -43,7 +43,8 @@ def results_in(wording: str, results: Results, asked: str = "") -> list[str]:
         and not _has_word(asked, label)
     }
     # A glued text counts even if it was asked, as in "Which sold more, North or South?"
-    labels.update(each for each in texts_in(list(results.values)) if _has_word(prose, each))
+    glued = (form for each in texts_in(list(results.values)) for form in _with_plurals(each))
+    labels.update(each for each in glued if _has_word(prose, each))
     found = [each.text for each in numbers if each.source is not None]
     return list(dict.fromkeys([*found, *sorted(labels), *MONTHS.findall(prose)]))
 
@@ -76,6 +77,12 @@ def texts_in(value: Any) -> Iterator[str]:
     elif isinstance(value, Mapping | list | tuple):
         for each in value.values() if isinstance(value, Mapping) else value:
             yield from texts_in(each)
+
+
+def _with_plurals(label: str) -> list[str]:
+    if len(label) < 4:
+        return [label]
+    return [label, f"{label}s", f"{label}es", f"{label.removesuffix('y')}ies"]
 
 
 def _prose(wording: str) -> str:

@@ -73,6 +73,7 @@ class Piece:
 class _Variable:
     value: Any
     basis: Basis
+    tested: frozenset[str] = frozenset()  # The names that chose it, as in `a if growth > 0 else b`.
 
 
 @dataclass(frozen=True)
@@ -183,7 +184,11 @@ class _Interpreter:
 
     def _set(self, node: nodes.Assign, scope: _Scope) -> None:
         try:
-            _assign(node.target, _Variable(*self._value(node.node, scope)), scope)
+            _assign(
+                node.target,
+                _Variable(*self._value(node.node, scope), self._tested(node.node, scope)),
+                scope,
+            )
         except _Unfilled as error:
             # The error is kept, and fails only the paragraphs that use the name.
             for name in _find_all(node.target, nodes.Name):
@@ -195,13 +200,17 @@ class _Interpreter:
             text = written(value)
         except _FAILURES as error:
             raise self._explain(error, node, scope) from None
-        # In `{{ "up" if growth > 0 else "down" }}`, the value is tested.
-        tests = (self._basis(each.test, scope) for each in _find_all(node, nodes.CondExpr))
-        under = scope.under | Basis(frozenset(name for each in tests for name in each.names))
+        under = scope.under | Basis(self._tested(node, scope))
         key = f"{' '.join(sorted(basis.names))} {digest([_canonical(node), scope.items])[:8]}"
         row = ", ".join(each for each in scope.items if isinstance(each, str))
         quantities = dict(self._quantities(node, scope))
         return Piece(text, under, basis, key, row, quantities, syntax.own_words(node))
+
+    def _tested(self, node: nodes.Node, scope: _Scope) -> frozenset[str]:
+        """Return the names that it tests, as `"up" if growth > 0 else "down"` does `growth`."""
+        tests = (self._basis(each.test, scope).names for each in _find_all(node, nodes.CondExpr))
+        used = (scope.variables.get(each.name) for each in _find_all(node, nodes.Name))
+        return frozenset().union(*tests, *(each.tested for each in used if each))
 
     def _quantities(self, node: nodes.Expr, scope: _Scope) -> Iterator[tuple[str, Quantity]]:
         for term in filter(_is_quantity, _find_all(node, nodes.Expr)):

@@ -60,6 +60,37 @@ def test_on_new_data_what_cannot_follow_is_withheld_or_marked(analyst, batch):
     assert all(each.source is not None for each in turn.numbers)
 
 
+BEST = """\
+best=$(grep -q 700 <(awk '{n += $1} END {print n}' "$PARAM_DATA") && sed -n 2p "$PARAM_NAMES" \\
+  || sed -n 1p "$PARAM_NAMES")
+echo "{\\"best\\": \\"$best\\"}" > output/values.json
+"""
+
+
+def test_code_that_writes_out_an_earlier_turns_label_holds_only_while_that_does(analyst, batch):
+    (analyst.root / "names.txt").write_text("Widget\nGadget\n")
+    inputs = [{"name": name, "type": "file"} for name in ("data", "names")]
+    first = script("best", BEST, *inputs), run("best", data="@file:$path", names="@file:names.txt")
+    analyst.ask(PROMPT, *first, "{{ best }} led.")
+    follow_up = "and its total?"
+    second = glued("{{ best }} made {{ total }}.", code=f"product=Widget\n{GLUE}")
+    assert "today's value of `best`" in notices(analyst.ask(follow_up, *second))
+    for path, text in (("c.txt", "Widget made 45."), ("b.txt", OUTDATED)):
+        batch(path=path)
+        analyst.ask(PROMPT)
+        turn = analyst.ask(follow_up)
+        assert (turn.text, turn.outdated) == (text, text == OUTDATED)
+    assert "the old value of `best`" in turn.warnings[0]
+
+
+def test_a_word_that_is_set_under_a_condition_needs_no_check(analyst, batch):
+    answer = '{% set way = "over" if over > 0 else "under" %}It is {{ over | abs }} {{ way }}.'
+    analyst.ask(PROMPT, *glued(answer))
+    batch(path="c.txt")
+    turn = analyst.ask(PROMPT)
+    assert (turn.text, turn.warnings) == ("It is 5 under.", [])
+
+
 def test_a_model_rewrites_only_what_was_withheld_and_only_once(analyst, model):
     analyst.ask(PROMPT, *glued(f"It is flat.\n\n{FOLLOWS}\n\nAll is well."))
     analyst.restart(path="c.txt")
