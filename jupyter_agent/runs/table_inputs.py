@@ -83,10 +83,12 @@ class TableStore:
         from jupyter_agent.tables import TableError
         from jupyter_agent.tables.corrections import Saved
         from jupyter_agent.tables.formats import Source
+        from jupyter_agent.tables.stated import stated_columns
 
         try:
             others = [
                 [Saved.of(path, self._root).content(), catalog and self._hashes.of(catalog)[0]]
+                + [each.model_dump() for each in stated_columns(path)]
                 for path in paths
                 for catalog in [Source(path, None).catalog]
             ]

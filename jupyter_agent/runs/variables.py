@@ -11,6 +11,7 @@ import decimal
 import math
 import os
 import sys
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -127,14 +128,31 @@ def frame_notes(frame: Any, *, with_names: bool) -> Notes:
     return {key: value for key, value in notes.items() if value}
 
 
+def shown_notes(path: Path) -> Notes:
+    """Return notes on the ordered categories and time zones of a table that a cell showed."""
+    from jupyter_agent.tables.stated import stated_columns
+
+    columns: list[Notes] = []
+    for position, stated in enumerate(stated_columns(path)):
+        if levels := list(dict.fromkeys(map(_scalar, stated.levels or ()))):
+            order = {"levels": {"values": levels}, "written": levels, "ordered": True}
+            columns.append({"position": position, "type": "category", **order})
+        elif stated.zone:
+            columns.append({"position": position, "type": "zoned", "zone": stated.zone})
+    return {"columns": columns} if columns else {}
+
+
 def _column(position: int, values: pd.Series[Any]) -> Notes:
     import pandas as pd
+    import pyarrow as pa
 
     from jupyter_agent.tables.export import from_frame
 
     kind = values.dtype
     if isinstance(kind, pd.PeriodDtype):
         return {"position": position, "type": "period", "frequency": pd.PeriodIndex(values).freqstr}
+    if isinstance(kind, pd.DatetimeTZDtype):
+        return {"position": position, "type": "zoned", "zone": pa.timestamp("s", kind.tz).tz}
     if not isinstance(kind, pd.CategoricalDtype):
         return {}
     # This finds how the copies spell each category. For intervals, that depends on missing values.

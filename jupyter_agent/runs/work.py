@@ -11,7 +11,7 @@ from jupyter_agent.project.scripts import Snapshot
 from jupyter_agent.runs import languages
 from jupyter_agent.runs.parameters import Parameters, TableInput
 from jupyter_agent.runs.runtimes.base import Target
-from jupyter_agent.runs.variables import array_notes, frame_notes
+from jupyter_agent.runs.variables import array_notes, frame_notes, shown_notes
 
 
 @dataclass(frozen=True)
@@ -88,4 +88,6 @@ def _table_notes(value: Any) -> Any:
     if isinstance(value, TableInput) and value.frame is not None:
         # A chosen column is named by text, so then the names must stay text.
         return frame_notes(value.frame, with_names=not value.declared.columns)
+    if isinstance(value, TableInput) and value.file and not value.options:
+        return shown_notes(value.file.path)
     return {}

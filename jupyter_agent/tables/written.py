@@ -1,5 +1,6 @@
 """Read a table that a run wrote, as it was written: its first row has the names, and every other
-row is data. Nothing is left out, and a column gets a type only from that type's plain spelling.
+row is data. Nothing is left out, and a column gets a type only from that type's plain spelling, or
+from what a cell has stated.
 """
 
 from __future__ import annotations
@@ -27,6 +28,7 @@ from jupyter_agent.tables.formats import Source
 from jupyter_agent.tables.header import unique_names
 from jupyter_agent.tables.options import ReadOptions
 from jupyter_agent.tables.results import Copied, Dialect, LoadedTable
+from jupyter_agent.tables.stated import StatedColumn, stated_columns
 
 _RUN = re.compile(r"(.*/analysis/nodes/[^/]+/runs/[^/]+)/output/")
 _DELIMITERS = {"csv": ",", "tsv": "\t"}
@@ -59,11 +61,11 @@ def read_written(source: Source, rows: int | None, options: ReadOptions) -> Load
     """
     with suppress(*_NOT_PLAIN):
         if start := _start(source, options):
-            names, delimiter, from_r = start
+            names, delimiter, from_r, stated = start
             with source.open() as raw:
                 cells, complete = _cells(_batches(raw, len(names), delimiter, from_r), rows)
             dialect = Dialect(source.compression, "utf-8", delimiter, header=1)
-            return _table(names, cells.columns, dialect, complete, options)
+            return _table(names, cells.columns, dialect, complete, options, stated)
     return None
 
 
@@ -74,8 +76,8 @@ def copy_written(source: Source, options: ReadOptions, target: Path) -> Copied |
     with suppress(*_NOT_PLAIN), Spool(target.parent) as spool, source.open() as raw:
         if options.types or not (start := _start(source, options)):
             return None
-        names, delimiter, from_r = start
-        columns, shown = [_TypeTracker() for _ in names], final_names(unique_names(names), options)
+        names, delimiter, from_r, stated = start
+        columns, shown = _trackers(names, stated), final_names(unique_names(names), options)
         for number, batch in enumerate(_batches(raw, len(names), delimiter, from_r)):
             part = pa.Table.from_batches([batch]).slice(number == 0)
             cells = [column.add(each) for column, each in zip(columns, part.columns, strict=True)]
@@ -89,8 +91,13 @@ def copy_written(source: Source, options: ReadOptions, target: Path) -> Copied |
     return None
 
 
-def _start(source: Source, options: ReadOptions) -> tuple[list[str], str, bool] | None:
-    """Return the names, the delimiter and whether R wrote the file, or None if it is not plain."""
+def _start(
+    source: Source, options: ReadOptions
+) -> tuple[list[str], str, bool, list[StatedColumn]] | None:
+    """Return the names, the delimiter, whether R wrote the file, and what a cell stated about it.
+
+    Return None if it is not plain.
+    """
     delimiter = _DELIMITERS.get(source.suffix)
     if delimiter is None or not _has_no_layout_options(options):
         return None
@@ -98,6 +105,9 @@ def _start(source: Source, options: ReadOptions) -> tuple[list[str], str, bool] 
         file = io.TextIOWrapper(raw, "utf-8-sig", newline="")
         line = file.readline(limits.MAX_ROW_BYTES)
         names = next(csv.reader(chain([line], file), delimiter=delimiter), [])
+    if names and len(stated := stated_columns(source.path)) == len(names):
+        limits.check_columns(len(names))
+        return names, delimiter, False, stated
     bare, others = re.sub('"[^"]*"', "", line), set(";\t|,") - {delimiter}
     # A comment, or fields that something else separates, is the work of some other tool.
     if not names or (len(names) == 1 and (line.startswith("#") or others & set(bare))):
@@ -106,7 +116,7 @@ def _start(source: Source, options: ReadOptions) -> tuple[list[str], str, bool] 
     # R writes a missing value as NA, and by default puts all names and text in quotes.
     folder = run_folder(source.path)
     from_r = not bare.strip(f"{delimiter}\r\n") or bool(folder and (folder / "main.R").exists())
-    return names, delimiter, from_r
+    return names, delimiter, from_r, []
 
 
 def written_sheet(
@@ -161,13 +171,15 @@ def _table(
     dialect: Dialect,
     complete: bool,
     options: ReadOptions,
+    stated: Sequence[StatedColumn] = (),
 ) -> LoadedTable:
     certain, names = _are_names(names), unique_names(names)
     typed = []
-    for name, cells in zip(final_names(names, options), columns, strict=True):
-        tracker = _TypeTracker()
+    trackers = _trackers(names, stated)
+    for name, cells, tracker in zip(final_names(names, options), columns, trackers, strict=True):
         cells = tracker.add(cells)
-        typed.append(cells if name in (options.types or ()) else tracker.typed(cells))
+        is_forced = name in (options.types or ())
+        typed.append(cells if is_forced else tracker.in_order(tracker.typed(cells)))
     table = pa.Table.from_arrays(typed, names=names)
     loaded = LoadedTable(table, dialect, header_is_certain=certain, complete=complete)
     return with_options(loaded, options)
@@ -178,11 +190,16 @@ def _are_names(names: list[str]) -> bool:
     return all(kind_of(name) == "text" for name in names if name)
 
 
+def _trackers(names: list[str], stated: Sequence[StatedColumn]) -> list[_TypeTracker]:
+    return list(map(_TypeTracker, stated or [StatedColumn()] * len(names)))
+
+
 class _TypeTracker:
     """The spellings that all of a column's values have so far, and the types that hold them."""
 
-    def __init__(self) -> None:
-        self._spellings = dict(_SPELLINGS)
+    def __init__(self, stated: StatedColumn) -> None:
+        self._stated = stated
+        self._spellings = {} if stated.type == "text" else dict(_SPELLINGS)
         self._offsets: set[str] = set()
         self._has_values = self._has_empty = self._has_na = False
 
@@ -210,6 +227,11 @@ class _TypeTracker:
         kinds = next(iter(self._spellings.values()), [])
         if not (kinds and self._has_values):
             return None
+        if _ZONED in self._spellings and self._stated.zone:
+            with suppress(pa.ArrowInvalid):  # This machine may not know the zone.
+                zoned = pa.timestamp(kinds[0].unit, self._stated.zone)
+                pa.array([0], zoned).cast(pa.string())
+                return zoned
         # Times that share an offset keep it. Those with several can only be in UTC.
         if _ZONED in self._spellings and len(self._offsets) == 1 and min(self._offsets)[0] in "+-":
             return pa.timestamp(kinds[0].unit, min(self._offsets))
@@ -225,6 +247,17 @@ class _TypeTracker:
         NA is missing among numbers or dates, but not among text.
         """
         return cells if self._type is None else _without_na(cells).cast(self._type)
+
+    def in_order(self, values: pa.ChunkedArray) -> pa.ChunkedArray:
+        """Make an ordered category of a whole column, if it was one and no value would be lost."""
+        if self._stated.levels:
+            with suppress(pa.ArrowException, OverflowError):
+                levels = pa.array(self._stated.levels, values.type).unique()
+                codes = pc.index_in(values, levels).combine_chunks()
+                if codes.null_count == values.null_count:
+                    coded = pa.DictionaryArray.from_arrays(codes, levels, ordered=True)
+                    return pa.chunked_array([coded])
+        return values
 
 
 def _without_na(cells: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -92,6 +92,36 @@ def test_r_gets_row_names_factors_and_named_vectors(study, rscript):
     assert result["log"] == "2021 3 7 15 70 NA small medium large 3.5 4 TRUE TRUE notes.md 1"
 
 
+def test_r_gets_times_durations_and_every_digit(study, rscript):
+    frame = pd.DataFrame(
+        {
+            "day": pd.to_datetime(["2025-01-30", "2025-01-31", None]),
+            "at": DAYS,
+            "took": pd.to_timedelta(["10h", "-2h", "2D"]),
+            "key": [2**53, 2**53 + 1, 100000],
+        },
+        index=[100000, 2, 3],
+    )
+    code = """cat(sum(df$day <= "2025-01-31", na.rm = TRUE), sum(df$at <= "2025-03-30"),
+        format(df$at[3], "%d/%H"), as.numeric(df$took, units = "hours"), df$key, rownames(df)[1],
+        format(max(days, na.rm = TRUE)), format(at[[3]], "%d/%H"), sum(took) / 3600, keys)"""
+    series = {"days": frame.day, "at": frame["at"], "took": frame.took, "keys": frame.key}
+    result = cell(study, code, "r", df=frame, **series)
+    keys = "9007199254740992 9007199254740993 100000"
+    assert result["log"].endswith(f"2 2 31/00 10 -2 48 {keys} 100000 2025-01-31 31/00 56 {keys}")
+    assert [each.partition(" has ")[0] for each in result["warnings"]] == [
+        "The column `key` of `df`",
+        "The input `keys`",
+    ]
+
+
+def test_r_gets_times_without_a_zone_as_they_read(study, rscript):
+    frame = pd.DataFrame({"t": pd.to_datetime(["2025-03-30 02:30", "2025-03-30 10:00"])})
+    frame["india"] = frame.t.dt.tz_localize("+05:30")
+    code = 'cat(sum(df$t > "2025-03-30 9:00"), format(df$t[1], "%R"), format(df$india[1], "%R"))'
+    assert cell(study, code, "r", df=frame)["log"] == "1 02:30 02:30"
+
+
 def test_other_labels_alone_are_another_input(study):
     code = "print(df.n.idxmax(), s.idxmax())"
     frame, series = pd.DataFrame({"n": [1, 2]}, [2019, 2021]), pd.Series([1, 2], ["a", "b"])
