@@ -75,6 +75,7 @@ def test_glued_values_are_in_the_result_also_from_the_cache(study, rscript, kind
         ("python", "glue('x', print)", "`x`: it is a builtin_function_or_method"),
         ("python", "glue('x', [[[1]]])", "nested"),
         ("python", "for n in range(99): glue(f'x{n}', 'x' * 2000)", "100 kB"),
+        ("python", "glue('x', {1: 'a', '1': 'b'})", "the same as text"),
         ("r", "glue('x', 1:101)", "`x`: it has over 100 items"),
         ("r", "glue('x', print)", "`x`: it is a function"),
     ],
@@ -84,6 +85,31 @@ def test_a_value_that_cannot_be_glued_stops_the_script_at_its_line(
 ):
     error = cell(study, f"# first\n{code}", kind)["error"]
     assert error.startswith("line 2: ") and says in error
+
+
+def test_a_glued_values_shape_and_digits_do_not_depend_on_its_rows(study):
+    code = """import pandas as pd
+d = pd.DataFrame({"shop": list("abb"), "n": [3, 2, 2]})
+glue("first", d.shop[d.n > 2])
+glue("last", d.shop[d.n < 3])
+glue("rows", d.tail(1))
+glue("counts", d.n.value_counts())
+glue("unnamed", d.n.rename(None).value_counts())
+glue("time", pd.Timestamp("2025-01-01 00:00:00.5"))
+glue("small", pd.Series([0.1], dtype="float32"))
+glue("small_rows", pd.DataFrame({"x": [0.1]}, dtype="float32"))
+glue("shops", d.groupby("shop").shop.count().to_frame())"""
+    assert cell(study, code)["values"] == {
+        "first": ["a"],
+        "last": ["b", "b"],
+        "rows": [{"shop": "b", "n": 2}],
+        "counts": {"2": 2, "3": 1},
+        "unnamed": {"2": 2, "3": 1},
+        "time": "2025-01-01T00:00:00.500000",
+        "small": [0.1],
+        "small_rows": [{"x": 0.1}],
+        "shops": [{"shop_label": "a", "shop": 1}, {"shop_label": "b", "shop": 2}],
+    }
 
 
 def test_any_script_may_write_its_values_and_a_bad_file_is_named(study):
