@@ -152,6 +152,21 @@ def test_plain_values_arrive_under_their_names_unless_that_hides_a_builtin(study
     np.testing.assert_array_equal(seen["array"] * 2, [3, np.nan])
 
 
+@pytest.mark.parametrize(
+    ("kind", "code", "warned"),
+    [
+        ("python", "print(2 == id, max(1, 2), [max for max in 'a'], params['max'])", ["id"]),
+        ("python", "id = params['id']\nprint(id)", []),
+        ("r", "pi <- params$pi\ncat(10 * T, pi)", ["T"]),
+        ("r", "cat(params$T, list(pi = 1)$pi)", []),
+    ],
+)
+def test_reading_a_builtin_that_has_an_inputs_name_is_warned_of(study, rscript, kind, code, warned):
+    result = cell(study, code, kind, "id=2", "max=3", "T=5", "pi=1")
+    assert result["success"]
+    assert [each.split("`")[1] for each in result.get("warnings", [])] == warned
+
+
 def test_an_input_that_was_none_keeps_the_type_of_a_later_value(study):
     assert cell(study, "print([1, 2, 3][:limit])", limit=None)["log"] == "[1, 2, 3]\n"
     assert study.update("c", limit=2)["log"] == "[1, 2]\n"

@@ -169,3 +169,14 @@ def test_warnings_are_found_in_any_script_however_long_its_log(study):
     assert warnings_of(study, study.node(code, kind="python")) == ["early", "late"]
     many = warnings_of(study, study.node("seq -f 'WARNING: %g' 500", name="many"))
     assert len(many) == 21 and "more warnings" in many[-1]
+
+
+def test_the_package_glue_does_not_hide_ours(study, rscript):
+    code = """if (!require(glue, quietly = TRUE)) quit()
+f <- function(n) glue("{n} of {m}", m = 3)
+glue("total", 42)
+glue("said", as.character(f(2)))"""
+    result = cell(study, code, "r")
+    if "no package called" in result["log"]:
+        pytest.skip("R has no package glue.")
+    assert result["values"] == {"total": 42, "said": "2 of 3"}
