@@ -109,6 +109,7 @@ def test_the_file_browser_begins_a_prompt_in_a_new_notebook(lab, model, server, 
     expect(lab.cell(1).locator(".cm-content")).to_be_focused()
     lab.page.keyboard.type("how long is it?")
     assert lab.sources() == [LOAD, '%agent @file:"data/my table.csv" how long is it?']
+    lab.wait_for_kernel()  # Lab runs no cell while the kernel is starting.
     lab.page.keyboard.press("Control+Enter")
     expect(lab.output(1)).to_contain_text("It has one row.")
 
