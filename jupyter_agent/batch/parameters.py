@@ -2,6 +2,7 @@
 
 import ast
 import datetime
+import json
 import math
 import re
 from collections.abc import Mapping, Sequence
@@ -17,7 +18,13 @@ from jupyter_agent.wording import listed
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 # A parameter that is None or computed gets its type from its annotation, by way of these example
 # values.
-_EXAMPLES = {"str": "", "int": 0, "float": 0.0, "bool": False, "list": [], "dict": {}}
+_EXAMPLES = {
+    "str": "''", "int": "0", "float": "0.0", "bool": "False", "dict": "{}",
+    "list": "[]", "tuple": "()",
+}
+_FROM_TEXT = {"Path", "PurePath", "Timestamp", "Period", "Decimal", "datetime64", "to_datetime"}
+_DATES = {"date", "datetime"}
+_UNKNOWN = ast.Constant(None)
 _MAGIC = re.compile(r"^[%!]", re.MULTILINE)
 
 
@@ -63,7 +70,7 @@ def _has_tag(cell: NotebookNode, tag: str) -> bool:
 
 
 def _assignments(cell: NotebookNode) -> dict[str, ast.Assign | ast.AnnAssign]:
-    """Return the first assignment to each name in a cell."""
+    """Return the assignment that gives each name its value: the last that does not read it."""
     try:
         statements = ast.parse(_MAGIC.sub("#", cell.source)).body
     except SyntaxError as error:
@@ -72,55 +79,92 @@ def _assignments(cell: NotebookNode) -> dict[str, ast.Assign | ast.AnnAssign]:
     for statement in statements:
         match statement:
             case ast.Assign([ast.Name(name)]) | ast.AnnAssign(ast.Name(name), value=ast.expr()):
-                found.setdefault(name, statement)
+                used = (each for each in ast.walk(statement) if isinstance(each, ast.Name))
+                if name not in found or sum(each.id == name for each in used) == 1:
+                    found[name] = statement
     return found
 
 
 def _source(assignment: ast.Assign | ast.AnnAssign, texts: Sequence[str]) -> str:
     """Return the Python source of a parameter's new value."""
-    assert assignment.value
-    example = _example(assignment)
-    if isinstance(example, list | tuple | set):
-        return repr(type(example)(_items(next(iter(example), None), texts)))
+    old = _example(assignment)
+    if isinstance(old, ast.List | ast.Tuple | ast.Set):
+        items = f"[{', '.join(_items(next(iter(old.elts), _UNKNOWN), texts))}]"
+        return items if isinstance(old, ast.List) else f"{type(old).__name__.lower()}({items})"
     if len(texts) > 1:
         raise ValueError(f"takes one value, and was given {len(texts)}")
-    match assignment.value:
-        case ast.Call(maker, [ast.Constant(str())], []):  # Path("a.csv"), Timestamp("2025-01")
-            return f"{ast.unparse(maker)}({texts[0]!r})"
-        case ast.Call(
-            ast.Name("date" | "datetime") | ast.Attribute(_, "date" | "datetime") as maker
-        ):
-            with suppress(ValueError):
-                datetime.datetime.fromisoformat(texts[0])
-                return f"{ast.unparse(maker)}.fromisoformat({texts[0]!r})"
-            raise ValueError(f"takes a date such as 2025-03-31, not {texts[0]!r}")
-    return repr(_convert_like(example, texts[0]))
+    return _like(old, texts[0])
 
 
-def _example(assignment: ast.Assign | ast.AnnAssign) -> Any:
-    """Return a value of the parameter's type, or None if that is not known."""
+def _example(assignment: ast.Assign | ast.AnnAssign) -> ast.expr:
+    """Return an expression of the parameter's type. An annotation tells what the value doesn't."""
     assert assignment.value
-    if isinstance(assignment.value, ast.JoinedStr):
-        return ""
-    value = None
+    if isinstance(assignment, ast.AnnAssign) and _literal(assignment.value) in (None, [], ()):
+        words = re.findall(r"[\w.]+", ast.unparse(assignment.annotation))
+        if kinds := [ast.parse(e, mode="eval").body for e in map(_example_of, words) if e]:
+            if isinstance(kinds[0], ast.List | ast.Tuple):
+                kinds[0].elts = kinds[1:2]
+            return kinds[0]
+    match assignment.value:
+        case ast.ListComp() | ast.Call(ast.Name("list" | "sorted")):
+            return ast.List([], ast.Load())
+        case ast.Call(ast.Attribute(_, "split")):
+            return ast.List([ast.Constant("")], ast.Load())
+    return assignment.value
+
+
+def _example_of(type_name: str) -> str:
+    last = type_name.rpartition(".")[2]
+    if last in _FROM_TEXT or last in _DATES:
+        return f"{type_name}()"
+    return _EXAMPLES.get(last.lower(), "")
+
+
+def _like(old: ast.expr, text: str) -> str:
+    """Return the source of one value that has the type of an expression."""
+    if isinstance(old, ast.Call):
+        maker = ast.unparse(old.func)
+        owner = re.sub(r"\.(today|now|fromisoformat)$", "", maker)
+        if owner.rpartition(".")[2] in _FROM_TEXT:
+            return f"{owner}({text!r})"
+        if owner.rpartition(".")[2] in _DATES:
+            with suppress(ValueError):
+                datetime.datetime.fromisoformat(text)
+                return f"{owner}.fromisoformat({text!r})"
+            raise ValueError(f"takes a date such as 2025-03-31, not {text!r}")
+        if maker.endswith(("getenv", "environ.get", "strftime")):
+            return repr(text)
+    if isinstance(old, ast.JoinedStr):
+        return repr(text)
+    if re.fullmatch(r"[-+*/\d. ()]+", ast.unparse(old)) and _literal(old) is None:  # 10 * 1000
+        return repr(_convert_like(0, text))
+    value = _convert_like(_literal(old), text)
+    if _literal(old) is None and not isinstance(old, ast.Constant) and value != text:
+        raise ValueError("is computed, so its type is not known. Annotate it, as in `x: int = ...`")
+    return repr(value)
+
+
+def _literal(node: ast.expr) -> Any:
     with suppress(ValueError, TypeError):
-        value = ast.literal_eval(assignment.value)
-    if value in (None, []) and isinstance(assignment, ast.AnnAssign):
-        words = re.findall(r"\w+", ast.unparse(assignment.annotation).lower())
-        kinds = [_EXAMPLES[word] for word in words if word in _EXAMPLES]
-        return kinds[1:2] if kinds[:1] == [[]] else next(iter(kinds), value)
-    return value
+        return ast.literal_eval(node)
+    return None
 
 
-def _items(example: Any, texts: Sequence[str]) -> list[Any]:
+def _items(old: ast.expr, texts: Sequence[str]) -> list[str]:
+    """Return the source of each item of a list."""
     if len(texts) == 1 and texts[0].lstrip().startswith("["):
         if (items := typed_list(texts[0])) is None:
             raise ValueError(f'takes a list such as ["a", "b"] or a,b, not {texts[0]!r}')
-        is_plain = isinstance(example, str | int | float)
-        return [_convert_like(example, str(item)) if is_plain else item for item in items]
-    if len(texts) == 1:
+        if not (isinstance(old, ast.Call) or isinstance(_literal(old), str | int | float)):
+            return list(map(repr, items))
+        with suppress(ValueError):  # The code 1.10 must keep its zero.
+            items = json.loads(texts[0], parse_float=str)
+        texts = list(map(str, items))
+    elif len(texts) == 1:
         texts = [each.strip() for each in texts[0].split(",") if each.strip()]
-    return [_convert_like(example, text) for text in texts]
+    if old is _UNKNOWN and any(literal(each) == each for each in texts):
+        return list(map(repr, texts))  # Beside `012`, 13 is a code too.
+    return [_like(old, text) for text in texts]
 
 
 def _convert_like(example: Any, text: str) -> Any:

@@ -1,5 +1,6 @@
 """Values take the types of the notebook's own parameters."""
 
+import os
 from datetime import date
 from pathlib import Path
 
@@ -18,7 +19,7 @@ def given(source, *typed):
     ]
     notebook = new_notebook(cells=cells)
     set_parameters(notebook, assignments(typed))
-    variables = {"date": date, "Path": Path}
+    variables = {"date": date, "Path": Path, "os": os}
     exec("\n".join(cell.source for cell in notebook.cells).replace("%magic", ""), variables)
     return variables
 
@@ -45,6 +46,18 @@ def given(source, *typed):
         ("x: list[str] = []", "1,2", ["1", "2"]),
         ("x = date(2025, 1, 1)", "2025-02-01", date(2025, 2, 1)),
         ("x = Path('a.csv')", "b.csv", Path("b.csv")),
+        ("x = os.getenv('STORE')", "12", "12"),
+        ("x = {'a': 'b'}.get('a')", "York", "York"),
+        ("x = 'a,b'.split(',')", "York,12", ["York", "12"]),
+        ("x = 'a'\nx = 'b'\nx = x.upper()", "c", "C"),
+        ("x = ['1.10']", "[1.10, 1.20]", ["1.10", "1.20"]),
+        ("x = []", "012,13", ["012", "13"]),
+        ("x = list(range(3))", "1,2", [1, 2]),
+        ("x: tuple[str, ...] = ()", "12,13", ("12", "13")),
+        ("x = date.today()", "2025-02-01", date(2025, 2, 1)),
+        ("x: date | None = None", "2025-02-01", date(2025, 2, 1)),
+        ("x = [date(2025, 1, 1)]", "2025-02-01,2025-03-01", [date(2025, 2, 1), date(2025, 3, 1)]),
+        ("x: int = len('ab')", "3", 3),
         ("%magic\né = 'é'; x = f'{é}.csv'  # = the file", "12", "12"),
     ],
 )
@@ -69,6 +82,8 @@ def test_what_is_worked_out_from_a_parameter_follows_it():
         ("x = ['a']", ["x=[a, b]"], "takes a list such as"),
         ("x = [1]", ["x=1,b"], "takes a number, not 'b'"),
         ("x = date(2025, 1, 1)", ["x=1/2/2025"], "takes a date"),
+        ("x = 10 * 1000", ["x=abc"], "takes a number"),
+        ("x = last_month()", ["x=202502"], "is computed, so its type is not known"),
         ("x = (", ["x=1"], "has a mistake in line 1"),
     ],
 )
