@@ -117,6 +117,8 @@ class Trace(BaseModel):
     """The digests of the earlier turns' results that `rewrite` was written for."""
     usual: list[str] = []
     """Those of the reader's warnings that the recording had too."""
+    edited: list[str] = []
+    """The recorded code that a replay found edited, as in "script `means`"."""
     tables: str = ""
     """What the model was told of the tables that the prompt names."""
     scripts: dict[str, str] = {}

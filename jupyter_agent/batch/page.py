@@ -46,6 +46,9 @@ def page(project: ProjectFolder, path: Path, done: NotebookNode, given: Mapping[
             folded=True,
             notes={
                 "Questions": [each.question for each in summaries if each.question],
+                "Edited since the wording was recorded": list(
+                    dict.fromkeys(f"The {what}" for each in summaries for what in each.edited)
+                ),
                 "How the data was read": usual,
             },
             footnote=_SCRIPTED if any(each.scripted for each in summaries) else "",

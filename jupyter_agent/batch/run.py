@@ -11,6 +11,7 @@ from jupyter_agent.batch.summary import AS_SAVED, IN_BATCH, as_saved, warnings_i
 from jupyter_agent.errors import UserError
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.project.io_schema import assignments
+from jupyter_agent.project.recordings import FOLDER
 from jupyter_agent.project.storage import write_atomic
 
 WARNED = 3  # the exit code
@@ -34,17 +35,24 @@ def run_batch(
     if output.resolve() == path.resolve():
         raise UserError(f"{output} is the notebook itself.", hint="Give -o another name.")
     own = {"JUPYTER_AGENT_REPLAY": "only", IN_BATCH: "accept" if accept else "check"}
+    baselines: dict[Path, bytes] = {}
     try:
         notebook, folder = read_notebook(path), path.absolute().parent
+        project = ProjectFolder(folder)
+        if accept:
+            baselines = {e: e.read_bytes() for e in (project.root / FOLDER).glob("*.json")}
         saved = [(cell, cell.source) for cell in notebook.cells]
         given = set_parameters(notebook, assignments(values))
         own[AS_SAVED] = json.dumps({c.source.strip(): was for c, was in saved if c.source != was})
         done = execute(notebook, folder, {**(variables or {}), **own})
-        project = ProjectFolder(folder)
         warnings, _ = warnings_in(project, done)
         result = as_saved(done) if as_notebook else page(project, path, done, given)
         write_atomic(output, result)
     except BaseException as error:
+        # Data on which the notebook fails must not become what later data is checked against.
+        for recording, content in baselines.items():
+            if recording.is_file() and recording.read_bytes() != content:
+                write_atomic(recording, content)
         # Whatever sends the file on must not find last month's in its place.
         if output.is_file():
             output.replace(output.with_name(f"{output.name}.old"))

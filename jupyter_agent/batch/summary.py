@@ -21,7 +21,9 @@ IN_BATCH = "JUPYTER_AGENT_IN_BATCH"
 AS_SAVED = "JUPYTER_AGENT_CELLS_AS_SAVED"
 # A magic's first output has nothing under this key, and its last has the summary.
 KEY = "jupyter_agent_summary"
-# This matches warnings from the notebook's own code and from `read_table`, but not from libraries.
+# An invisible output has a warning of the notebook's own code under this key.
+WARNING_KEY = "jupyter_agent_warning"
+# This matches such warnings as printed, for the cells above the one that loads the magics.
 _OWN_WARNING = re.compile(
     r"^(?:WARNING:(?:root:)?|\S*ipykernel_\d+\S*:\d+: (?:User|Table)Warning:)(.+)", re.MULTILINE
 )
@@ -33,6 +35,8 @@ class Summary(Stored):
     warnings: list[str] = Field(default_factory=list)
     usual: list[str] = Field(default_factory=list)
     """The reader's warnings that the recording had too."""
+    edited: list[str] = Field(default_factory=list)
+    """The code that a person edited after the turn was recorded, as in "script `means`"."""
     answer: str = ""
     """The answer as HTML, since only the kernel knows which of its parts are values."""
     reports: list[str] = Field(default_factory=list)
@@ -78,9 +82,13 @@ def warnings_in(project: ProjectFolder, notebook: NotebookNode) -> tuple[list[st
         if isinstance(each, Summary):
             found += each.warnings
             usual += each.usual
+        elif own := each.get("metadata", {}).get(WARNING_KEY):
+            found.append(own)
         elif each.output_type == "stream":
             found += (match[1].strip() for match in _OWN_WARNING.finditer(each.text))
-    found += _out_of_order(project, [each for each in shown if isinstance(each, Summary)])
+    summaries = [each for each in shown if isinstance(each, Summary)]
+    found += _out_of_order(project, summaries)
+    found += _left_over(project, notebook, summaries)
     # A turn repeats its report's warnings, with the report's name added.
     told = {*usual, *(f"{each.partition(' (in the report ')[0]}." for each in found)}
     return [each for each in dict.fromkeys(found) if each not in told], list(dict.fromkeys(usual))
@@ -99,10 +107,25 @@ def _out_of_order(project: ProjectFolder, summaries: list[Summary]) -> Iterator[
                 )
 
 
+def _left_over(
+    project: ProjectFolder, notebook: NotebookNode, summaries: list[Summary]
+) -> Iterator[str]:
+    """Warn of each result that depends on a variable of this notebook, and that no cell ran."""
+    code = "\n".join(cell.source for cell in notebook.cells if cell.cell_type == "code")
+    assigned = set(re.findall(r"(?m)^(\w+) *(?::.*)?=", code))
+    ran = {node for each in summaries for node, _ in each.ran}
+    for run in runs_in(project, summaries):
+        if run.node_id not in ran and (names := sorted(assigned & {*run.variables.values()})):
+            yield (
+                f"A result comes from an earlier run of `{run.node_id}`, with an earlier value of "
+                f"`{names[0]}`. Add a cell that runs `{run.node_id}`."
+            )
+
+
 def as_saved(notebook: NotebookNode) -> str:
     """Return the text of the notebook's file, without the summaries."""
-    saved = copy.deepcopy(notebook)
+    saved, hidden = copy.deepcopy(notebook), {KEY, WARNING_KEY}
     for cell in saved.cells:
         if "outputs" in cell:
-            cell.outputs = [each for each in cell.outputs if KEY not in each.get("metadata", {})]
+            cell.outputs = [e for e in cell.outputs if hidden.isdisjoint(e.get("metadata", {}))]
     return f"{nbformat.writes(saved)}\n"

@@ -1,5 +1,6 @@
 """The notebook's magics and widgets. Loading them imports only IPython and the standard library."""
 
+import os
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -11,6 +12,10 @@ def load(shell: "InteractiveShell") -> None:
 
     unload(shell)
     AgentMagics(shell).install()
+    if "JUPYTER_AGENT_IN_BATCH" in os.environ:  # Importing its constant would slow every load.
+        from jupyter_agent.notebook.own_warnings import report_to_batch
+
+        report_to_batch()
 
 
 def unload(shell: "InteractiveShell") -> None:

@@ -27,7 +27,8 @@ def ask(cell: Cell, options: Namespace, prompt: str) -> None:
     if options.resume:
         _resume(cell, "" if options.resume is True else options.resume)
     if prompt:
-        accept = options.accept or os.environ.get(IN_BATCH) == "accept"
+        # An --accept that was left in the cell would turn off the checks of every batch.
+        accept = os.environ[IN_BATCH] == "accept" if IN_BATCH in os.environ else options.accept
         turn = _take_turn(cell, prompt, options.fresh or wants_fresh(cell.shell), accept)
     elif cell.conversation.last:
         turn = cell.conversation.last

@@ -57,6 +57,7 @@ def _add_turn(cell: Cell, summary: Summary, turn: Turn) -> None:
     summary.question, summary.scripted = redact(_readable_prompt(cell, turn.prompt)), turn.scripted
     summary.warnings += map(redact, turn.warnings)
     summary.usual += map(redact, turn.trace.usual)
+    summary.edited += turn.trace.edited
     if turn.text == OUTDATED:
         summary.answer = prose_block(_WITHHELD).html
     elif turn.text:

@@ -98,6 +98,8 @@ class Basis(BaseModel):
     runs: dict[str, str]  # by node
     # As `results`, but the same on a machine whose libraries draw a figure a little differently.
     portable: dict[str, str] = Field(default_factory=dict)
+    # The notebook's variables that had one value in all the runs, such as a month's file.
+    shared: list[str] = Field(default_factory=list)
     written: Written | None = None  # if the text is a template
 
 

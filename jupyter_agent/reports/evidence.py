@@ -15,7 +15,7 @@ from jupyter_agent.project.nodes import nodes
 from jupyter_agent.project.references import parse_reference
 from jupyter_agent.project.reports import EMBED, TEXT_FILE, Basis, Item, Report, Written, reports
 from jupyter_agent.project.workflows import workflows
-from jupyter_agent.reports.lineage import maker, short_name
+from jupyter_agent.reports.lineage import maker, short_name, with_upstream
 from jupyter_agent.reports.status import NodeStatus, Status
 from jupyter_agent.runs import records
 from jupyter_agent.runs.hashes import digest
@@ -23,6 +23,7 @@ from jupyter_agent.runs.logs import log_tail
 from jupyter_agent.runs.records import Run
 from jupyter_agent.runs.staleness import clause
 from jupyter_agent.runs.workflows.record import last_run, last_runs
+from jupyter_agent.wording import listed
 
 State = Literal["current", "stale", "failed", "never ran", "running", "missing"]
 
@@ -181,7 +182,29 @@ class OpenReport:
 
     @property
     def problems(self) -> list[str]:
-        return [f"{each.problem}." for each in self.evidence if each.state != "current"]
+        found = [f"{each.problem}." for each in self.evidence if each.state != "current"]
+        return found + [f"The report is stale: {each}." for each in self.mismatches]
+
+    @property
+    def mismatches(self) -> list[str]:
+        """How results that belonged together have come apart, as when a batch stops half way."""
+        return [
+            f"{listed(f'`{node}`' for node in values.values())} ran on different values of `{name}`"
+            for name in (self.report.basis.shared if self.report.basis else ())
+            if len(values := self._values_given.get(name, {})) > 1
+        ]
+
+    @cached_property
+    def _values_given(self) -> dict[str, dict[str, str]]:
+        """By variable, a hash of each value that the runs got from it, with a node that got it."""
+        found: dict[str, dict[str, str]] = {}
+        for run in with_upstream(self.status.project, self.runs):
+            for name, variable in run.variables.items():
+                files = "".join(each.sha256 for each in run.input_files if each.input == name)
+                found.setdefault(variable, {})[files or run.facts.inputs.get(name, "")] = (
+                    run.node_id
+                )
+        return found
 
     @property
     def untouched(self) -> bool:
@@ -223,6 +246,7 @@ class OpenReport:
             results={each.reference: each.digest for each in results},
             runs={run.node_id: run.id for run in self.runs},
             portable={each.reference: each.portable for each in results if each.portable},
+            shared=sorted(name for name, values in self._values_given.items() if len(values) == 1),
             written=written,
         )
 

@@ -103,7 +103,7 @@ class ReportText:
         # No run stands between the text and a plain file, so only writing again clears that.
         files = [each for each in self.current.changed if not each.runs]
         stale += (f"`{each.item.name}` changed" for each in files if self.outdated)
-        return first_of(stale)
+        return first_of([*stale, *self.current.mismatches])
 
     @property
     def outdated(self) -> str:

@@ -15,6 +15,7 @@ from jupyter_agent.errors import UserError
 from jupyter_agent.project import storage
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.project.nodes import NodeType
+from jupyter_agent.project.references import parse_reference
 
 Status = Literal["queued", "running", "success", "failed", "cancelled"]
 
@@ -112,6 +113,12 @@ class Run(storage.Stored):
     @property
     def ended(self) -> bool:
         return self.status not in ("queued", "running")
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """By input, the notebook's variable that it was given."""
+        given = {name: parse_reference(value) for name, value in self.request_param.items()}
+        return {name: each.variable for name, each in given.items() if each and each.variable}
 
     @property
     def folder_id(self) -> str:

@@ -188,3 +188,85 @@ def test_a_closing_summary_follows_the_month_and_cells_out_of_order_are_named(ro
     assert "an earlier run of `clean`" in done.stderr
     page = (root / "n.html").read_text()
     assert "121,770" in page and "Move" in page.partition("<main")[0]
+
+
+@pytest.fixture
+def two_questions(root):
+    """Recorded on jan.csv: a total, a count, and a report of both. The count needs `store`."""
+    (root / "jupyter-agent.toml").write_text(ON_HOST)
+    for month, name in enumerate(["jan.csv", "feb.csv"], 1):
+        write_sales(root / name, month)
+    (root / "bad.csv").write_text("shop,revenue\n" + "".join(f"x,{n}\n" for n in range(3000, 3060)))
+    cells = "%agent add up @file:$path", "%agent count @file:$path", "%agent write it up"
+    path = write_notebook(root / "n.ipynb", *cells, parameters="path = 'jan.csv'")
+    codes = {"total": 'glue("total", sales.revenue.sum())', "n": 'glue("n", sales.store.count())'}
+    total, count = (
+        Call("analyze", name=name, code=code, inputs={"sales": "@file:$path"})
+        for name, code in codes.items()
+    )
+    items = [{"name": name, "analysis_node_id": name} for name in codes]
+    with ScriptedModel(
+        *(total, "It was {{ total }}.", count, "There were {{ n }}."),
+        Call("save_report", title="Both", items=items),
+        Call("write_file", path="analysis/reports/both/output.md", content="{{ total / n }} each."),
+        "{# fixed #}It is written.",
+    ) as model:
+        run_notebook(path, env=model.environ | {"JUPYTER_AGENT_ALLOW": GRANTS})
+    return path
+
+
+def change_cell(path, start, source):
+    saved = nbformat.read(path, 4)
+    next(cell for cell in saved.cells if cell.source.startswith(start)).source = source
+    nbformat.write(saved, path)
+
+
+@slow
+def test_after_a_batch_that_stops_half_way_nothing_passes_for_current(two_questions, root):
+    def recordings():
+        return {each: each.read_bytes() for each in root.glob("analysis/recordings/*")}
+
+    assert batch(two_questions, "path=bad.csv", JUPYTER_AGENT_CHECKS="fail").returncode == 1
+    export = "export", "@report:both", "--check", "-o", root / "both.html"
+    done = cli(*export)
+    assert done.returncode == 3 and "ran on different values of `path`" in done.stderr
+    assert batch(two_questions, "path=feb.csv").returncode == 0
+    assert cli(*export).returncode == 0
+
+    before = recordings()
+    assert batch(two_questions, "path=bad.csv", "--accept").returncode == 1
+    assert recordings() == before
+
+
+@slow
+def test_a_batch_tells_of_what_was_changed_by_hand(two_questions, root):
+    change_cell(two_questions, "%agent add", "%agent --accept add up @file:$path")
+    change_cell(two_questions, "%agent write", "%agent_show @report:both")
+    change_cell(two_questions, "%agent count", "pass")
+    (root / "feb.csv").write_text("store,revenue\nLeeds,60000\n")
+    [main] = root.glob("analysis/scripts/total/*.py")
+    main.write_text(main.read_text() + "\n# edited\n")
+    done = batch(two_questions, "path=feb.csv")
+    assert done.returncode == 1 and "The script `total` was edited" in done.stderr
+    done = batch(two_questions, "path=feb.csv", JUPYTER_AGENT_ALLOW=GRANTS)
+    assert done.returncode == 3 and "the table has 1 row" in done.stderr
+    assert "an earlier run of `n`, with an earlier value of `path`" in done.stderr
+    assert "Edited since the wording was recorded" in (root / "n.html").read_text()
+
+
+def test_the_notebooks_own_warnings_count_and_a_librarys_do_not(root):
+    (root / "helper.py").write_text("import warnings\ndef check(): warnings.warn('in a module')")
+    code = """\
+import helper, logging, warnings
+class Doubt(UserWarning): pass
+logging.getLogger(__name__).warning("from a %s", "logger")
+warnings.warn("of its own kind", Doubt)
+warnings.warn("at run time", RuntimeWarning)
+warnings.warn("a library will change", FutureWarning)
+helper.check()
+logging.warning("from the root")
+"""
+    done = batch(write_notebook(root / "n.ipynb", code))
+    said = ["from a logger", "of its own kind", "at run time", "in a module", "from the root"]
+    assert done.returncode == 3
+    assert sorted(done.stderr.splitlines()) == sorted(f"Warning: {each}" for each in said)

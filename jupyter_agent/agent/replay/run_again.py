@@ -63,6 +63,7 @@ from jupyter_agent.tools.calls import Outcome
 from jupyter_agent.tools.definition import Tool
 from jupyter_agent.tools.dispatcher import call_tool
 from jupyter_agent.tools.registry import builtin_tool
+from jupyter_agent.wording import listed
 
 Arguments = Mapping[str, Any]
 Versioned = ScriptWork | WorkflowWork | NodeWork
@@ -192,6 +193,7 @@ class Replay:
             f"The {what} was edited after this turn was recorded. The edited one is run."
         )
         self._edited.add(what)
+        self._active.turn.trace.edited.append(what)
         return on_disk
 
     def _is_saved_by_its_run(self, script: ScriptWork) -> bool:
@@ -354,6 +356,10 @@ class Replay:
         self._active.turn.steps.append(CallStep.of(outcome))
         self._active.save()
         if isinstance(outcome.error, Denied):
+            if self._edited:
+                edited = listed(sorted(self._edited))
+                why = f"The {edited} was edited, so `recorded` does not cover it."
+                outcome.error.hint = f"{why} {outcome.error.hint}".strip()
             raise outcome.error
         self._checks.after(outcome)
         return outcome
