@@ -63,7 +63,8 @@ class Input(_Entry):
     options: list[Scalar] = Field(default_factory=list)
     columns: list[Column] = Field(default_factory=list)
     lazy: bool = False  # The script gets the table as the path of a Parquet file.
-    # True if the type `integer` was guessed from the first value, so later values may be fractions.
+    # True if the type was guessed from the first value. An `integer` may then be a fraction later,
+    # and a list of `string` may have numbers in it.
     inferred: bool = False
 
     @model_validator(mode="before")

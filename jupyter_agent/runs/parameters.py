@@ -97,6 +97,8 @@ class Resolver:
         if is_array(value) and not declared.takes_files:
             arrays[declared.name] = value
             return [None if item is None else self._item(declared, item) for item in items]
+        if declared.inferred and declared.type == "string" and _has_variable(given):
+            arrays[declared.name] = items  # Its numbers are text in params.json.
         return [self._item(declared, item) for item in items]
 
     def _mistyped(self, declared: Input, given: Any) -> list[str]:

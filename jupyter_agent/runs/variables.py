@@ -19,6 +19,9 @@ if TYPE_CHECKING:
 
 Notes = dict[str, Any]
 _NEVER_FRAMES = ("builtins", "datetime", "decimal", "numpy", "pandas", "pathlib")
+# These name the type of each item in a mixed column. The starter has the same letters.
+_LETTERS = {"str": "s", "int": "i", "float": "f", "bool": "b", "Decimal": "m", "date": "d"}
+_LETTERS |= {"datetime": "t", "Timestamp": "t"}
 
 
 def is_frame(value: Any) -> bool:
@@ -83,7 +86,9 @@ def items_of(array: Any) -> list[Any]:
 
 
 def array_notes(array: Any) -> Notes:
-    """Return the notes that rebuild a Series or a NumPy array from its list in `params`."""
+    """Return the notes that rebuild a Series, an array or a mixed list from `params`."""
+    if isinstance(array, list):
+        return {"items": list(map(_scalar, array))}
     import pandas as pd
 
     if not is_series(array):
@@ -153,6 +158,8 @@ def _column(position: int, values: pd.Series[Any]) -> Notes:
         return {"position": position, "type": "period", "frequency": pd.PeriodIndex(values).freqstr}
     if isinstance(kind, pd.DatetimeTZDtype):
         return {"position": position, "type": "zoned", "zone": pa.timestamp("s", kind.tz).tz}
+    if pd.api.types.is_object_dtype(kind):
+        return _objects(position, values)
     if not isinstance(kind, pd.CategoricalDtype):
         return {}
     # This finds how the copies spell each category. For intervals, that depends on missing values.
@@ -166,6 +173,28 @@ def _column(position: int, values: pd.Series[Any]) -> Notes:
         "written": list(map(_scalar, written)),
         "ordered": bool(kind.ordered),
     }
+
+
+def _objects(position: int, values: pd.Series[Any]) -> Notes:
+    """Return notes on a column of dates, or of mixed objects that the copies hold as text."""
+    import numpy as np
+    import pandas as pd
+
+    from jupyter_agent.tables.export import from_frame, type_name
+
+    if pd.api.types.infer_dtype(values) in ("string", "empty"):
+        return {}
+    stored = type_name(from_frame(values.reset_index(drop=True)).schema.types[0])
+    if stored == "date":
+        return {"position": position, "type": "date"}
+    if stored != "text":
+        return {}
+    kinds = (type(each.item() if isinstance(each, np.generic) else each) for each in values)
+    letters = "".join(
+        "-" if missing else _LETTERS.get(kind.__name__, "?")
+        for kind, missing in zip(kinds, values.isna(), strict=True)
+    )
+    return {"position": position, "type": "mixed", "letters": letters}
 
 
 def _labels(array: Any) -> Notes:

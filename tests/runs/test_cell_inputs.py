@@ -28,6 +28,10 @@ UNCHANGED = {
     "days": pd.DataFrame({"d": pd.Categorical(DAYS[::-1], DAYS[::-1], ordered=True)}),
     "index_twice": pd.DataFrame({"index": [1, 2], "on": [True, False]}, index=["a", "a"]),
     "numbered": pd.DataFrame([[1, 2]], columns=[2024, 2025]),
+    "mixed": pd.DataFrame({"x": [1, "n/a", 2.5, True, "1", np.nan, DAYS[0]]}),
+    "turned": SALES.T,
+    "with_total": pd.DataFrame({"n": [1, 2, 3]}, index=[2024, 2025, "Total"]),
+    "date_column": pd.DataFrame({"d": [datetime.date(2025, 1, 2), None]}),
     "by_shop": SALES.groupby("shop").n.sum(),
     "by_both": SALES.groupby(["shop", "year"]).n.sum(),
     "by_band": BANDS.groupby("band", observed=False).age.mean(),
@@ -61,6 +65,17 @@ def test_frames_and_series_keep_their_labels_and_categories(study):
         check(seen[name], sent, check_freq=False, obj=name)
     assert params["by_shop"] == [4.0, 3.5]
     assert list(params["years"]["types"]) == ["revenue"]
+
+
+def test_a_mixed_list_keeps_its_numbers_unless_it_is_stated_to_be_text(study):
+    seen, params = received(study, "zips:string=@var:ids", ids=[2, "other"])
+    assert (seen["ids"], seen["zips"], params["ids"]) == ([2, "other"], *[["2", "other"]] * 2)
+
+
+@pytest.mark.parametrize("kind", ["python", "r"])
+def test_a_column_that_can_only_arrive_as_text_is_named(study, rscript, kind):
+    [warning] = cell(study, "1", kind, df=pd.DataFrame({"x": [1, "a", (1, 2)]}))["warnings"]
+    assert warning.startswith("The column `x` of `df`")
 
 
 def test_a_named_index_arrives_as_columns(study):

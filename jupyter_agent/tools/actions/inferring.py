@@ -135,7 +135,9 @@ def _entry(ctx: Context, name: str, value: Any, stated: str) -> dict[str, Any]:
         return {"name": name, "type": "json"}
     mixed = "json" if {"boolean", "json"} & kinds else "string"
     kind = stated or (next(iter(kinds)) if len(kinds) == 1 else _WIDEST.get(kinds, mixed))
-    return {"name": name, "type": kind, "multiple": True} | ({} if items else {"required": False})
+    entry = {"name": name, "type": kind, "multiple": True} | ({} if items else {"required": False})
+    is_mixed = variable and kind == "string" and kinds & {"integer", "number"}
+    return entry | {"inferred": True} if is_mixed else entry
 
 
 def _type(ctx: Context, name: str, value: Any, is_path: bool, is_literal: bool) -> InputType:
