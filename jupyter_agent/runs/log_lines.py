@@ -25,6 +25,8 @@ _WARNING = re.compile(
     re.MULTILINE,
 )
 _SHOWN = re.compile(r"\[output/([^\n]{1,300})\]\n((?:\| .*\n)*)")
+# A figure that was shown gets another name when the script writes over its file.
+_MOVED = re.compile(r"(figure-\d+\.\w+) was output/(.+)")
 _STOPPED = re.compile(r"^Stopped at line (\d+): (\w+): ?", re.MULTILINE)
 
 
@@ -60,7 +62,11 @@ def scan(project: ProjectFolder, run: Run) -> Scan:
                 (each["line"] or each["python"] or "").strip() for each in _WARNING.finditer(text)
             )
             warnings |= {_short(each): None for each in said if each}
-        shown |= {each[1]: None for each in _SHOWN.finditer(text)}
+        for each in _SHOWN.finditer(text):
+            if not (moved := _MOVED.fullmatch(each[1])):
+                shown[each[1]] = None
+            elif moved[1] not in shown:  # Pieces overlap, so a line may be met twice.
+                shown = {moved[1] if name == moved[2] else name: None for name in shown}
     kept = list(warnings)[:MOST_WARNINGS]
     if len(warnings) > MOST_WARNINGS:
         kept.append("The script gave more warnings than these. Its log has them all.")
@@ -78,10 +84,16 @@ def split(log: str) -> Iterator[str | Shown]:
     if stops := list(_STOPPED.finditer(log)):
         log = log[: stops[-1].start()]
     end = 0
+    pieces: list[str | Shown] = []
     for match in _SHOWN.finditer(log):
-        yield log[end : match.start()]
-        yield Shown(match[1], re.sub(r"(?m)^\| ", "", match[2]))
+        pieces.append(log[end : match.start()])
+        if moved := _MOVED.fullmatch(match[1]):
+            old, new = Shown(moved[2], ""), Shown(moved[1], "")
+            pieces = [new if each == old else each for each in pieces]
+        else:
+            pieces.append(Shown(match[1], re.sub(r"(?m)^\| ", "", match[2])))
         end = match.end()
+    yield from pieces
     yield log[end:]
 
 

@@ -6,6 +6,9 @@ import pandas as pd
 import pytest
 
 from jupyter_agent import read_table
+from jupyter_agent.runs.log_lines import Shown, split
+from jupyter_agent.runs.logs import read_log
+from jupyter_agent.runs.reading import get_run
 from jupyter_agent.tables import streaming
 from jupyter_agent.tools.actions.typed import run_cell
 
@@ -89,3 +92,24 @@ glue("rows", data.frame(v = 5:6)[2, , drop = FALSE])"""
         [100000, 1234567890123456],
     ]
     assert result["values"] == {"id": [1234567890123456, None], "rows": [{"v": 6}]}
+
+
+def test_nothing_that_a_cell_shows_is_lost(study):
+    code = """import matplotlib.pyplot as plt, pandas as pd
+from IPython.display import JSON, SVG, Latex
+for k in (1, 2):
+    plt.plot([0, k]); plt.savefig("output/p.png"); plt.show()
+display(SVG("<svg xmlns='http://www.w3.org/2000/svg'/>"), Latex("$x^2$"), JSON({"a": 1}))
+fig, ax = plt.subplots()
+ax.plot([1, 2])
+fig, pd.DataFrame({"a": [1]}), 42"""
+    result = cell(study, code)
+    files = {each["name"]: Path(each["path"]).read_bytes() for each in result["outputs"]}
+    log = read_log(study.project, get_run(study.project, result["run_id"]), 0, 10_000)[0]
+    assert [each.path for each in split(log) if isinstance(each, Shown)] == list(files)
+    assert " ".join(files) == (
+        "figure-1.png p.png figure-2.svg text-1.md text-2.out figure-3.png table-1.csv text-3.out"
+    )
+    assert files["figure-1.png"] != files["p.png"]
+    texts = [content for name, content in files.items() if name.startswith("text")]
+    assert texts == [b"$x^2$", b'{\n  "a": 1\n}\n', b"42\n"]
