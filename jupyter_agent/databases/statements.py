@@ -82,11 +82,20 @@ def parse(sql: str, params: Mapping[str, Any], dialect: str) -> Statement:
     numbers: list[int] = []
     values: list[Any] = []
     starts: dict[tuple[str, bool], int] = {}  # where the values of each name are
+    brackets: list[str] = []  # those that are open
     for kind, text in tokens:
         at += kind != "space"
         name = text[1:]
-        # In a slice such as `tags[1 :n]`, a colon is SQL's own.
-        if kind != "placeholder" or (name not in params and code[at + 1 : at + 2] == ["]"]):
+        if text in ("(", "[", "{"):
+            brackets.append(text)
+        elif text in (")", "]", "}"):
+            del brackets[-1:]
+        # In a slice such as `tags[1 :n]`, and in a struct such as `{'b' :k}`, a colon is SQL's own.
+        if (
+            kind != "placeholder"
+            or (name not in params and code[at + 1 : at + 2] == ["]"])
+            or (dialect == "duckdb" and brackets[-1:] == ["{"] and _follows_key(code, at))
+        ):
             pieces[-1] += text
             continue
         if name not in params:
@@ -94,9 +103,11 @@ def parse(sql: str, params: Mapping[str, Any], dialect: str) -> Statement:
         value = params[name]
         bare, enclosed = code[at - 1] == "in", code[max(at - 2, 0) : at] == ["in", "("]
         is_spread = isinstance(value, list) and (bare or enclosed)
-        items = value if is_spread else [value]
+        # A null in the list matches nothing, and would make NOT IN leave out every row.
+        items = [each for each in value if each is not None] if is_spread else [value]
         if not items:
-            raise UserError(f"`{name}` is an empty list, and SQL's IN needs at least one value.")
+            what = "holds only missing values" if value else "is an empty list"
+            raise UserError(f"`{name}` {what}, and SQL's IN needs at least one value.")
         if (start := starts.setdefault((name, is_spread), len(values))) == len(values):
             values += items
         numbers += range(start + 1, start + 1 + len(items))
@@ -108,6 +119,10 @@ def parse(sql: str, params: Mapping[str, Any], dialect: str) -> Statement:
             hint=f"Write :{unused[0]} in the SQL, with no quotes around it.",
         )
     return Statement(tuple(pieces), tuple(numbers), tuple(values))
+
+
+def _follows_key(code: list[str], at: int) -> bool:
+    return code[at - 2] in ("{", ",") and bool(re.match(r"""[\w'"]""", code[at - 1]))
 
 
 def _check(code: list[str], dialect: str) -> None:
@@ -123,7 +138,9 @@ def _check(code: list[str], dialect: str) -> None:
             hint="Start with SELECT or WITH.",
         )
     # A read-only transaction does not stop MySQL's INTO OUTFILE. DuckDB's UNPIVOT has an INTO.
-    if "into" in code and dialect != "duckdb":
+    # MySQL may see the word where we see the end of a longer one, as in `\Ninto outfile`.
+    glued = next((at for at, word in enumerate(code) if word.endswith("into")), len(code))
+    if dialect != "duckdb" and ("into" in code or {"outfile", "dumpfile"} & {*code[glued:]}):
         raise UserError("Only a query that reads is run, and INTO writes. Nothing was run.")
 
 
@@ -133,7 +150,8 @@ def _tokens(sql: str, dialect: str) -> Iterator[tuple[str, str]]:
     token = re.compile(
         # MySQL runs the text inside `/*! */`, so that is not a comment.
         rf"(?P<quoted>{quoted})|(?P<space>\s+|{comment})|(?P<block>/\*(?!M?!))"
-        r"""|(?P<placeholder>(?<![\w'"\]]):[^\W\d]\w*)|(?P<code>::|\d+|\w[\w$]*|.)""",
+        r"""|(?P<placeholder>(?<![\w'"\]]):[^\W\d]\w*)"""
+        r"|(?P<code>::|\d+(?:\.\d*)?(?:[eE][-+]?\d+)?|\w[\w$]*|.)",
         re.DOTALL,
     )
     at = 0
