@@ -24,6 +24,7 @@ _UTC = pa.timestamp("us", "UTC")
 _CANDIDATE_TYPES = {
     pa.date32(): [pa.date32(), pa.timestamp("us"), _UTC],
     pa.timestamp("us"): [pa.timestamp("us"), _UTC],
+    pa.timestamp("ns"): [pa.timestamp("ns")],
     _UTC: [_UTC],
     pa.time64("us"): [pa.time64("us")],
     pa.duration("us"): [pa.duration("us")],
@@ -166,9 +167,14 @@ def _cast(part: pa.Array, kind: pa.DataType) -> pa.Array:
     if part.type == TEXT and pa.types.is_duration(kind):
         return pa.array([text and _duration(text) for text in part.to_pylist()], kind)
     if part.type == TEXT and pa.types.is_time(kind):
-        times = [text and datetime.time.fromisoformat(text) for text in part.to_pylist()]
-        return pa.array(times, kind)
+        return pa.array([text and _time(text) for text in part.to_pylist()], kind)
     return part.cast(kind)
+
+
+def _time(text: str) -> datetime.time:
+    if text.startswith("24"):  # Python 3.14 would read the day's end as its start.
+        raise ValueError(text)
+    return datetime.time.fromisoformat(text)
 
 
 def _duration(text: str) -> datetime.timedelta:

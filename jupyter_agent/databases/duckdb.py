@@ -33,6 +33,10 @@ _AS_TEXT = {
     "VARINT": DECIMAL,
     "DATE": pa.date32(),
     "TIMESTAMP": pa.timestamp("us"),
+    "TIMESTAMP_S": pa.timestamp("us"),
+    "TIMESTAMP_MS": pa.timestamp("us"),
+    "TIMESTAMP_NS": pa.timestamp("ns"),
+    "TIME": pa.time64("us"),
     "TIMESTAMP WITH TIME ZONE": pa.timestamp("us", "UTC"),
     "INTERVAL": pa.duration("us"),
     "TIME WITH TIME ZONE": pa.large_string(),
@@ -41,6 +45,8 @@ _AS_TEXT = {
     "UNION": pa.large_string(),
     "VARCHAR": pa.large_string(),
 }
+# Sums of 32-bit floats drift. Widening one by way of its text keeps 0.1 as 0.1.
+_CASTS = {**dict.fromkeys(_AS_TEXT, "::VARCHAR"), "FLOAT": "::VARCHAR::DOUBLE"}
 _BATCH_ROWS = 8192
 _IN_THIS_DATABASE = "database_name = current_database()"
 
@@ -68,10 +74,7 @@ class DuckdbSession(Session):
         described = self._rows(f"DESCRIBE SELECT * FROM {query}", *values)
         self._planned = True
         kinds = [_base_type(row[1]) for row in described]
-        chosen = ", ".join(
-            f"#{number}::VARCHAR" if kind in _AS_TEXT else f"#{number}"
-            for number, kind in enumerate(kinds, 1)
-        )
+        chosen = ", ".join(f"#{n}{_CASTS.get(kind, '')}" for n, kind in enumerate(kinds, 1))
         reader = self._reader(f"SELECT {chosen} FROM {query}", values or None)
 
         def fetch(_: int) -> list[pa.Array]:
