@@ -37,6 +37,8 @@ class Database:
     path: Path | None = None
     url: URL | None = field(default=None, repr=False)
     live: Any = field(default=None, repr=False)  # the notebook's engine or SQLite connection
+    # This is set if the variable holds an open SQLAlchemy connection. `live` is then its engine.
+    connection: Any = field(default=None, repr=False)
     file_id: str = ""  # set for a file that tools may read anyway
     description: str = ""
     read_only_login: bool = False
@@ -159,7 +161,11 @@ def _live(name: str, value: Any) -> Database:
     if isinstance(value, sqlite3.Connection):
         return Database(name, "sqlite", "a SQLite connection in the notebook", live=value)
     engine = value.engine
-    return Database(name, engine.dialect.name, _place(engine.url), live=engine)
+    is_open = value is not engine and not (value.closed or value.invalidated)
+    connection = value if is_open else None
+    return Database(
+        name, engine.dialect.name, _place(engine.url), live=engine, connection=connection
+    )
 
 
 def _place(url: URL) -> str:

@@ -19,6 +19,7 @@ from jupyter_agent.databases.session import (
     Table,
     by_column,
     missing_driver,
+    new_connection_caution,
 )
 from jupyter_agent.databases.statements import Statement
 from jupyter_agent.errors import UserError
@@ -52,6 +53,8 @@ class EngineSession(Session):
         self.errors = (driver_error, exc.SQLAlchemyError, TypeError, ValueError, OverflowError)
         self.connection: Any = None
         self.cursor: Any = None
+        if database.connection:
+            self.cautions.append(new_connection_caution(database))
         if self.engine is database.live:
             # Connect now, since an in-memory database exists only in the thread that made it.
             with suppress(*self.errors):

@@ -165,4 +165,4 @@ class _Result:
         ]
         if not self.rows:
             found.append("The query gave no rows.")
-        return [*map(Quoting.of, found), *self._database_warnings]
+        return [*map(Quoting.of, found + self.session.cautions), *self._database_warnings]

@@ -80,6 +80,8 @@ class Session(ABC):
         self.database, self.seconds = database, seconds
         self.stopping = threading.Event()
         self._opened = False
+        # These warnings are known before any row is read. They quote no data.
+        self.cautions: list[str] = []
 
     @abstractmethod
     def open(self) -> None:
@@ -199,6 +201,13 @@ class Session(ABC):
 
 def by_column(rows: Sequence[Sequence[Any]]) -> list[list[Any]]:
     return [[row[index] for row in rows] for index in range(len(rows[0]))] if rows else []
+
+
+def new_connection_caution(database: Database) -> str:
+    return (
+        f"The query used a new connection, so it did not see what only {database.name} sees: "
+        "uncommitted changes, temporary tables, and settings such as a search path."
+    )
 
 
 def missing_driver(database: Database, package: str) -> UserError:
