@@ -20,7 +20,9 @@ from jupyter_agent.databases.session import (
     Structure,
     Table,
     by_column,
+    new_connection_caution,
 )
+from jupyter_agent.databases.sqlite_times import as_text, time_cautions
 from jupyter_agent.databases.statements import Statement
 from jupyter_agent.errors import UserError
 
@@ -29,6 +31,11 @@ _READ_ACTIONS = (
     sqlite3.SQLITE_READ,
     sqlite3.SQLITE_FUNCTION,
     sqlite3.SQLITE_RECURSIVE,
+)
+# SQLite needs `data_version` for full-text search. The others only describe tables.
+_READ_PRAGMAS = (
+    *("data_version", "table_list", "table_info", "table_xinfo"),
+    *("index_list", "index_info", "index_xinfo", "foreign_key_list"),
 )
 # SQLite does not enforce declared types, so these are only tried. The first match is used.
 _DECLARED = (
@@ -61,13 +68,25 @@ class SqliteSession(Session):
         try:
             if isinstance(database.live, sqlite3.Connection):
                 self._locate_data(database.live)
+            elif database.connection:
+                self._locate_data(database.connection.connection.driver_connection)
             elif database.live:
-                with closing(database.live.raw_connection()) as pooled:
-                    self._locate_data(pooled.driver_connection)
+                self._locate_data_of_engine(database.live)
         except sqlite3.Error as error:
             raise UserError(
                 f"Cannot connect to {database.name}: {self.error_message(error)}."
             ) from error
+
+    def _locate_data_of_engine(self, engine: Any) -> None:
+        from sqlalchemy import StaticPool
+
+        if isinstance(engine.pool, StaticPool):
+            # Its one connection is shared, and returning it would roll back the notebook's work.
+            shared: Any = engine.pool.connection.get_connection()
+            self._locate_data(shared)
+        else:
+            with closing(engine.raw_connection()) as pooled:
+                self._locate_data(pooled.driver_connection)
 
     def _locate_data(self, connection: sqlite3.Connection) -> None:
         """Find the file of the notebook's connection, or copy its data if that is in memory.
@@ -78,12 +97,17 @@ class SqliteSession(Session):
             cursor.row_factory = None
             file = cursor.execute("PRAGMA database_list").fetchone()[2]
             has_pages = cursor.execute("PRAGMA page_count").fetchone()[0]
-        if file and connection.in_transaction:
+            has_temporary = cursor.execute("SELECT count(*) FROM sqlite_temp_master").fetchone()[0]
+        uncommitted = file and connection.in_transaction
+        # SQLAlchemy may begin a transaction for a mere SELECT, so its connection is not refused.
+        if uncommitted and not self.database.connection:
             raise UserError(
                 f"{self.database.name} has changes that are not committed, and a query would not "
                 "see them.",
                 hint="Commit them, or roll them back.",
             )
+        if uncommitted or has_temporary:
+            self.cautions.append(new_connection_caution(self.database))
         if file:
             self._path = Path(file)
         elif has_pages:
@@ -102,6 +126,7 @@ class SqliteSession(Session):
         self._connection.execute("PRAGMA query_only = ON")
         self._connection.set_authorizer(_only_reading)
         self._check_quoted_names(statement)
+        self.cautions += time_cautions(statement)
         cursor = self._connection.execute(
             statement.with_markers("?{}"), [_to_sqlite(value) for value in statement.values]
         )
@@ -230,17 +255,19 @@ def _in_backticks(match: re.Match[str]) -> str:
 
 
 def _only_reading(action: int, name: str | None, *_: str | None) -> int:
-    # SQLite needs these internally for a table such as `json_each`, and for full-text search.
-    internal = (sqlite3.SQLITE_UPDATE, "sqlite_master"), (sqlite3.SQLITE_PRAGMA, "data_version")
-    allowed = action in _READ_ACTIONS or (action, name) in internal
+    allowed = (
+        action in _READ_ACTIONS
+        or (action == sqlite3.SQLITE_PRAGMA and name in _READ_PRAGMAS)
+        # SQLite needs this internally for a table such as `json_each`.
+        or (action, name) == (sqlite3.SQLITE_UPDATE, "sqlite_master")
+    )
     return sqlite3.SQLITE_OK if allowed else sqlite3.SQLITE_DENY
 
 
 def _to_sqlite(value: Any) -> Any:
     """Convert a value to the form in which SQLite's own functions write it."""
     if isinstance(value, datetime.datetime):
-        # Texts are compared letter by letter, so "2025-03-01" is before "2025-03-01 00:00:00".
-        return str(value).removesuffix(" 00:00:00")
+        return as_text(value)
     if isinstance(value, datetime.date | datetime.time | uuid.UUID):
         return str(value)
     return float(value) if isinstance(value, decimal.Decimal) else value
