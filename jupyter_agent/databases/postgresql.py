@@ -1,6 +1,7 @@
 """PostgreSQL: a cursor in a read-only transaction. A cursor can be declared only for a query."""
 
 import math
+import re
 from typing import Any
 
 import pyarrow as pa
@@ -41,6 +42,10 @@ _ERRORS_WITHOUT_DATA = (
     "25006",
     "0A000",
 )
+# The server cannot tell the type of a value, or finds two.
+_UNTYPED_VALUE = ("42P18", "42P08")
+_START_OF_CONDITION = re.compile(r"(?i)(?:[(,]|\b(?:select|where|and|or|not|when|on|having))\s*\Z")
+_NULL_TEST = re.compile(r"(?i)\s*is\s+(?:not\s+)?null\b")
 _RELATIONS = """
     FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace {}
     WHERE c.relkind IN ('r', 'p', 'f', 'v', 'm') AND NOT c.relispartition
@@ -78,6 +83,8 @@ class PostgresqlSession(ServerSession):
     def execute(self, statement: Statement) -> Cursor:
         dialect = self.engine.dialect
         cursor = self.cursor = self.connection.connection.cursor()
+        if dialect.driver == "psycopg":
+            statement = _typed_as_literals(statement)
         sql, *values = statement.for_driver(dialect.paramstyle)
         # With a binary result, psycopg uses the extended protocol, which allows only one statement.
         options = {"binary": True} if dialect.driver == "psycopg" else {}
@@ -108,16 +115,46 @@ class PostgresqlSession(ServerSession):
 
     def quotes_no_data(self, error: Exception) -> bool:
         code = getattr(error, "sqlstate", None) or getattr(error, "pgcode", None)
-        return not self._planned and code in _ERRORS_WITHOUT_DATA
+        return not self._planned and code in (*_ERRORS_WITHOUT_DATA, *_UNTYPED_VALUE)
 
     def error_message(self, error: Exception) -> str:
         """The message and its hint, without the lines that repeat the SQL."""
         report = getattr(getattr(error, "orig", error), "diag", None)
         if report and report.message_primary:
-            error = Exception(
-                ". ".join(filter(None, [report.message_primary, report.message_hint]))
-            )
+            hint = report.message_hint
+            if report.sqlstate in _UNTYPED_VALUE:
+                hint = "Give the value a type in the SQL, as in `cast(:name as text)`"
+            error = Exception(". ".join(filter(None, [report.message_primary, hint])))
         return super().error_message(error)
+
+
+def _typed_as_literals(statement: Statement) -> Statement:
+    """Make values that the server binds behave as they would if they were written in the SQL.
+
+    The server finds no type for a null, or for text that is only tested for null. Those become
+    the constants NULL and '', so still no value is pasted in.
+    """
+    pieces, numbers = [statement.pieces[0]], []
+    for number, after in zip(statement.numbers, statement.pieces[1:], strict=True):
+        if statement.values[number - 1] is None:
+            pieces[-1] += f"NULL{after}"
+        elif _NULL_TEST.match(after) and _START_OF_CONDITION.search(pieces[-1]):
+            pieces[-1] += f"''{after}"
+        else:
+            pieces.append(after)
+            numbers.append(number)
+    return Statement(tuple(pieces), tuple(numbers), tuple(map(_as_integer, statement.values)))
+
+
+def _as_integer(value: Any) -> Any:
+    """Bind a small number as an integer. psycopg would choose smallint, which soon overflows."""
+    from psycopg.types.numeric import Int4
+
+    items = value if isinstance(value, list) else [value]
+    if not all(each is None or (type(each) is int and abs(each) < 2**31) for each in items):
+        return value
+    items = [each if each is None else Int4(each) for each in items]
+    return items if isinstance(value, list) else items[0]
 
 
 def _leave_as_text(cursor: Any, driver: str) -> None:
