@@ -189,7 +189,11 @@ def _objects(position: int, values: pd.Series[Any]) -> Notes:
         return {"position": position, "type": "date"}
     if stored != "text":
         return {}
-    kinds = (type(each.item() if isinstance(each, np.generic) else each) for each in values)
+    # NumPy's times and durations would pass for integers.
+    kinds = (
+        type(each.item() if isinstance(each, np.generic) and each.dtype.kind not in "Mm" else each)
+        for each in values
+    )
     letters = "".join(
         "-" if missing else _LETTERS.get(kind.__name__, "?")
         for kind, missing in zip(kinds, values.isna(), strict=True)

@@ -104,7 +104,9 @@ def test_r_gets_row_names_factors_and_named_vectors(study, rscript):
     sent = {name: UNCHANGED[name] for name in ("years", "bands", "sizes", "by_shop", "index_twice")}
     study.write("notes.md", "# Notes")
     result = cell(study, code, "r", "min=4", "pi=1", "notes=@file:notes.md", limit=None, **sent)
-    assert result["log"] == "2021 3 7 15 70 NA small medium large 3.5 4 TRUE TRUE notes.md 1"
+    warning, printed = result["log"].splitlines()
+    assert warning.startswith("WARNING: `pi`")
+    assert printed == "2021 3 7 15 70 NA small medium large 3.5 4 TRUE TRUE notes.md 1"
 
 
 def test_r_gets_times_durations_and_every_digit(study, rscript):
