@@ -11,6 +11,7 @@ from jupyter_agent.runs.logs import read_log
 from jupyter_agent.runs.reading import get_run
 from jupyter_agent.tables import streaming
 from jupyter_agent.tools.actions.typed import run_cell
+from support.reports import command
 
 SHOWN = {
     "python": """import pandas as pd
@@ -60,6 +61,15 @@ def test_the_same_csv_with_other_types_is_another_input(study):
     for value, expected in (("'1'", "11\n"), ("1", "2\n")):
         cell(study, f"import pandas\npandas.DataFrame({{'a': [{value}]}})")
         assert cell(study, "print(t.a[0] * 2)", "python", FIRST, name="next")["log"] == expected
+
+
+@pytest.mark.slow
+def test_a_step_of_an_archive_gets_the_stated_types(study, monkeypatch):
+    monkeypatch.setenv("JUPYTER_AGENT_ALLOW", "analysis_node,unisolated")
+    cell(study, "import pandas\npandas.DataFrame({'v': ['1.1', '1.10']})")
+    cell(study, "t.v.value_counts()", "python", FIRST, name="next")
+    command("export", "next", "-o", "out.zip")
+    assert "4 identical." in command("verify", "out.zip", "--rerun")
 
 
 def test_odd_names_and_line_breaks_are_kept(study):

@@ -94,7 +94,11 @@ def rerun(
         restored = restoring.Restored(opened, root, code, supplied)
         # A folder is kept for comparing results, so it gets the original outputs too.
         made = [path for path, each in files.items() if keep and each.included]
-        restored.unpack([*made, *(path for step in ready for path in step.taken())])
+        taken = [path for step in ready for path in step.taken()]
+        # A table that a cell showed is read with the types that are stated beside it.
+        beside = (path.removesuffix("csv") + "types.json" for path in taken)
+        stated = [path for path in beside if path in files and files[path].included]
+        restored.unpack([*made, *taken, *stated])
         wait = _Wait(ctx, opened, restored, placed, lacking)
         cleanup.callback(wait.stop)
         return Waiting(wait.poll, wait.stop)
