@@ -19,8 +19,13 @@ _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, 
 # A parameter that is None or computed gets its type from its annotation, by way of these example
 # values.
 _EXAMPLES = {
-    "str": "''", "int": "0", "float": "0.0", "bool": "False", "dict": "{}",
-    "list": "[]", "tuple": "()",
+    "str": "''",
+    "int": "0",
+    "float": "0.0",
+    "bool": "False",
+    "dict": "{}",
+    "list": "[]",
+    "tuple": "()",
 }
 _FROM_TEXT = {"Path", "PurePath", "Timestamp", "Period", "Decimal", "datetime64", "to_datetime"}
 _DATES = {"date", "datetime"}

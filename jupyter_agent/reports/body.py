@@ -75,7 +75,8 @@ class Body:
         if each.item.content:
             yield self._prose(each.item.content, self.opened.folder_id, [], nested=False)
         order = ("document", "figure", "chart", "table", "text", "other")
-        files = sorted(each.files, key=lambda file_id: order.index(contents.kind_of(file_id)))
+        results = (file_id for file_id in each.files if not contents.states_types(file_id))
+        files = sorted(results, key=lambda file_id: order.index(contents.kind_of(file_id)))
         for file_id in files[:MOST_FILES]:
             if contents.find(self.opened.status.project, file_id) not in self._shown:
                 name = redact(short_name(file_id))

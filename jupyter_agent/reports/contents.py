@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import posixpath
+import re
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -40,6 +41,11 @@ def kind_of(file_id: str) -> Kind:
     if file_id.lower().removesuffix(".gz").endswith(_TABLES):
         return "table"
     return "text" if suffix in _TEXTS else "other"
+
+
+def states_types(file_id: str) -> bool:
+    """Whether it is the note that a cell writes beside a shown table, which is no result itself."""
+    return bool(re.search(r"/output/table-\d+\.types\.json$", file_id))
 
 
 def find(project: ProjectFolder, file_id: str) -> Path | None:

@@ -18,6 +18,7 @@ class StatedColumn(BaseModel):
 
 
 class Stated(BaseModel):
+    format_version: Literal[1]
     size: int  # of the CSV, in bytes
     columns: list[StatedColumn]
 

@@ -95,6 +95,7 @@ glue("last", d.shop[d.n < 3])
 glue("rows", d.tail(1))
 glue("counts", d.n.value_counts())
 glue("unnamed", d.n.rename(None).value_counts())
+glue("years", pd.Series({2024: 5, 2025: 6}))
 glue("time", pd.Timestamp("2025-01-01 00:00:00.5"))
 glue("small", pd.Series([0.1], dtype="float32"))
 glue("small_rows", pd.DataFrame({"x": [0.1]}, dtype="float32"))
@@ -105,6 +106,7 @@ glue("shops", d.groupby("shop").shop.count().to_frame())"""
         "rows": [{"shop": "b", "n": 2}],
         "counts": {"2": 2, "3": 1},
         "unnamed": {"2": 2, "3": 1},
+        "years": {"2024": 5, "2025": 6},
         "time": "2025-01-01T00:00:00.500000",
         "small": [0.1],
         "small_rows": [{"x": 0.1}],

@@ -13,7 +13,7 @@ from jupyter_agent.rendering.block import Block, Link
 from jupyter_agent.rendering.charts import chart_block
 from jupyter_agent.rendering.parts import code_block, heading_block, quiet_block
 from jupyter_agent.rendering.tables import MOST_ROWS, facts_block, sheet_block
-from jupyter_agent.reports.contents import FIGURES
+from jupyter_agent.reports.contents import FIGURES, states_types
 from jupyter_agent.runs.log_lines import Shown
 from jupyter_agent.runs.reading import run_outputs
 from jupyter_agent.runs.values import VALUES_FILE
@@ -50,7 +50,9 @@ def result_blocks(
 class _Results:
     def __init__(self, cell: Cell, effects: Effects, ids: set[str]) -> None:
         self._cell, self._effects, self._ids = cell, effects, ids
-        self._not_shown = {each.file_id: each for each in effects.outputs or ()}
+        self._not_shown = {
+            each.file_id: each for each in effects.outputs or () if not states_types(each.file_id)
+        }
         # The nodes of a scattered step all name their outputs alike.
         self._several_nodes = len({each.analysis_node_id for each in self._not_shown.values()}) > 1
         self._counts: Counter[str] = Counter()
