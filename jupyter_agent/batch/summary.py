@@ -113,12 +113,14 @@ def _left_over(
     """Warn of each result that depends on a variable of this notebook, and that no cell ran."""
     code = "\n".join(cell.source for cell in notebook.cells if cell.cell_type == "code")
     assigned = set(re.findall(r"(?m)^(\w+) *(?::.*)?=", code))
-    ran = {node for each in summaries for node, _ in each.ran}
+    # A workflow names only its last nodes, and the ids of all its nodes start with its own.
+    ran = {node.partition(".")[0] for each in summaries for node, _ in each.ran}
     for run in runs_in(project, summaries):
-        if run.node_id not in ran and (names := sorted(assigned & {*run.variables.values()})):
+        work = run.node_id.partition(".")[0]
+        if work not in ran and (names := sorted(assigned & {name for _, name in run.variables})):
             yield (
-                f"A result comes from an earlier run of `{run.node_id}`, with an earlier value of "
-                f"`{names[0]}`. Add a cell that runs `{run.node_id}`."
+                f"A result comes from an earlier run of `{work}`, with an earlier value of "
+                f"`{names[0]}`. Add a cell that runs `{work}`."
             )
 
 

@@ -57,6 +57,15 @@ def parse_reference(value: object) -> Reference | None:
     return Reference(cast(Kind, match["kind"]), name)
 
 
+def variables_in(value: object) -> list[str]:
+    """Return the variables that a value refers to, also within a list or a query's values."""
+    if isinstance(value, dict | list):
+        items = value.values() if isinstance(value, dict) else value
+        return [name for item in items for name in variables_in(item)]
+    reference = parse_reference(value)
+    return [reference.variable] if reference and reference.variable else []
+
+
 def find_references(prose: str) -> list[Reference]:
     """Each reference in a prompt, once, in order. A sentence's punctuation is not part of an id."""
     found = []

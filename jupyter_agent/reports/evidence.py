@@ -198,12 +198,13 @@ class OpenReport:
     def _values_given(self) -> dict[str, dict[str, str]]:
         """By variable, a hash of each value that the runs got from it, with a node that got it."""
         found: dict[str, dict[str, str]] = {}
-        for run in with_upstream(self.status.project, self.runs):
-            for name, variable in run.variables.items():
+        # An item may name an earlier run's file on purpose, to compare with it.
+        latest = (r for e in self.evidence for r in e.runs if r.id not in (e.item.file_id or ""))
+        for run in with_upstream(self.status.project, latest):
+            for name, variable in run.variables:
                 files = "".join(each.sha256 for each in run.input_files if each.input == name)
-                found.setdefault(variable, {})[files or run.facts.inputs.get(name, "")] = (
-                    run.node_id
-                )
+                value = files or run.facts.inputs.get(name, "")
+                found.setdefault(variable, {})[value] = run.node_id
         return found
 
     @property

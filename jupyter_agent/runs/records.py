@@ -15,7 +15,7 @@ from jupyter_agent.errors import UserError
 from jupyter_agent.project import storage
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.project.nodes import NodeType
-from jupyter_agent.project.references import parse_reference
+from jupyter_agent.project.references import variables_in
 
 Status = Literal["queued", "running", "success", "failed", "cancelled"]
 
@@ -115,10 +115,11 @@ class Run(storage.Stored):
         return self.status not in ("queued", "running")
 
     @property
-    def variables(self) -> dict[str, str]:
-        """By input, the notebook's variable that it was given."""
-        given = {name: parse_reference(value) for name, value in self.request_param.items()}
-        return {name: each.variable for name, each in given.items() if each and each.variable}
+    def variables(self) -> list[tuple[str, str]]:
+        """Each input that took a variable of the notebook, with that variable's name."""
+        return [
+            (name, e) for name, value in self.request_param.items() for e in variables_in(value)
+        ]
 
     @property
     def folder_id(self) -> str:
