@@ -33,11 +33,8 @@ class Slot:
         """Show a block now; or a widget, or a MIME bundle."""
         with self._output.lock:
             self.settle()
-            try:
-                self._output.publish(self, content)
-            # Otherwise, after an interrupt here, the next block would appear beside this one.
-            finally:
-                self.content, self._painted = content, time.monotonic()
+            self._output.publish(self, content)
+            self.content, self._painted = content, time.monotonic()
 
     def soon(self, make: Callable[[], Block]) -> None:
         """Show a transient state in a live output. Of rapid updates, only the last is shown."""
@@ -134,6 +131,8 @@ class Output:
         format_ = self._shell.display_formatter.format
         data, metadata = (content, {}) if isinstance(content, dict) else format_(content)
         transient, update = {"display_id": slot.id}, slot.content is not None
+        # Otherwise, after an interrupt while it is sent, the next block would appear beside it.
+        slot.content = content
         self._publisher.publish(data, metadata | slot.metadata, transient=transient, update=update)
 
 

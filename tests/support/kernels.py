@@ -145,7 +145,9 @@ class Kernel:
         kind, content = message["msg_type"], message["content"]
         display_id = content.get("transient", {}).get("display_id")
         if kind == "update_display_data":
-            self._displays[display_id].update(data=content["data"], metadata=content["metadata"])
+            # A frontend ignores the update of an output that an interrupt kept from being sent.
+            shown = self._displays.get(display_id, {})
+            shown.update(data=content["data"], metadata=content["metadata"])
         elif message["parent_header"].get("msg_id") != request:
             return False
         elif kind in ("stream", "display_data", "execute_result", "error"):
