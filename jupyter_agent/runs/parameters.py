@@ -12,7 +12,7 @@ from jupyter_agent.project.datasets import datasets
 from jupyter_agent.project.folder import ProjectFolder
 from jupyter_agent.project.io_schema import TABLE_KEYS, Input, typed_list
 from jupyter_agent.project.nodes import KEPT_OUT
-from jupyter_agent.project.references import Reference, parse_reference
+from jupyter_agent.project.references import Reference, parse_reference, variables_in
 from jupyter_agent.runs import records
 from jupyter_agent.runs.input_files import FileInput, find_input
 from jupyter_agent.runs.query_inputs import QueryInput
@@ -57,7 +57,7 @@ class Resolver:
             except (UserError, OSError) as error:
                 # An error may quote a literal value, which the caller knows, but not a variable's
                 # value.
-                problem = error if _has_variable(given) else str(error)
+                problem = error if variables_in(given) else str(error)
                 found.errors[name] = Quoting.join(f"Input `{name}`:", problem)
         names = [each.name for each in inputs]
         found.warnings += [
@@ -86,7 +86,7 @@ class Resolver:
         # References are expanded in a literal list, but not in a list that a variable holds.
         if isinstance(given, list):
             value = [expanded(item) for item in given]
-        elif _has_variable(given) and (written := typed_list(self._expanded(given))) is not None:
+        elif variables_in(given) and (written := typed_list(self._expanded(given))) is not None:
             # papermill makes text of `-p shops '["a", "b"]'`.
             value = self.project.files.from_variable(written) if declared.takes_files else written
         items = _listed(value)
@@ -97,7 +97,7 @@ class Resolver:
         if is_array(value) and not declared.takes_files:
             arrays[declared.name] = value
             return [None if item is None else self._item(declared, item) for item in items]
-        if declared.inferred and declared.type == "string" and _has_variable(given):
+        if declared.inferred and declared.type == "string" and variables_in(given):
             arrays[declared.name] = items  # Its numbers are text in params.json.
         return [self._item(declared, item) for item in items]
 
@@ -262,13 +262,6 @@ def portable(
 
     files = {each.name for each in inputs if each.takes_files}
     return {name: saved(value) if name in files else value for name, value in request.items()}
-
-
-def _has_variable(value: Any) -> bool:
-    if isinstance(value, list | dict):
-        return any(map(_has_variable, value.values() if isinstance(value, dict) else value))
-    reference = parse_reference(value)
-    return bool(reference and reference.variable)
 
 
 def _listed(value: Any) -> list[Any]:
